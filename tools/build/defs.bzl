@@ -1,0 +1,31 @@
+"""The C++ rules with Ferry's flags and include paths."""
+
+load("@rules_cc//cc:defs.bzl", "cc_binary", "cc_library", "cc_test")
+
+COPTS = ["-std=c++20", "-Wall", "-Wextra", "-Wno-missing-field-initializers", "-fvisibility=hidden"]
+
+def ferry_library(name, copts = [], **kwargs):
+    """A library whose headers are included as "ferry/PACKAGE/FILE"."""
+    cc_library(
+        name = name,
+        copts = COPTS + copts,
+        include_prefix = ("ferry/" + native.package_name()).rstrip("/"),
+        strip_include_prefix = ".",
+        **kwargs
+    )
+
+def ferry_binary(name, copts = [], **kwargs):
+    cc_binary(name = name, copts = COPTS + copts, **kwargs)
+
+# Tests spend their time compiling, not running.
+TEST_COPTS = ["-O0", "-U_FORTIFY_SOURCE"]
+
+def ferry_test(name, deps = [], copts = [], size = "small", main = "//tests/support:main", **kwargs):
+    """A GoogleTest program."""
+    cc_test(
+        name = name,
+        size = size,
+        copts = COPTS + TEST_COPTS + copts,
+        deps = deps + [main],
+        **kwargs
+    )
