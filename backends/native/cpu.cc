@@ -1,0 +1,99 @@
+#include "ferry/backends/native/cpu.h"
+
+#include <sched.h>
+#include <unistd.h>
+
+#include <cstring>
+#include <fstream>
+
+#include "ferry/backends/native/host.h"
+#include "ferry/framework/detail/device_state.h"
+#include "ferry/framework/error.h"
+#include "ferry/framework/host_stream.h"
+#include "ferry/framework/registry.h"
+
+namespace ferry {
+namespace native {
+namespace {
+
+std::string model_name() {
+  std::ifstream info("/proc/cpuinfo");
+  for (std::string line; std::getline(info, line);) {
+    const std::size_t value = line.find(": ");
+    if (line.starts_with("model name") && value != std::string::npos) return line.substr(value + 2);
+  }
+  return "CPU";
+}
+
+Hardware describe() {
+  cpu_set_t allowed;
+  const int cores = sched_getaffinity(0, sizeof allowed, &allowed) == 0
+                        ? CPU_COUNT(&allowed)
+                        : static_cast<int>(sysconf(_SC_NPROCESSORS_ONLN));
+  const auto memory = static_cast<std::uint64_t>(sysconf(_SC_PHYS_PAGES)) * sysconf(_SC_PAGESIZE);
+  return {"native", 0, model_name(), HardwareType::kCpu, cores, memory};
+}
+
+struct Abilities : IAddressing, detail::IHost {
+  void* address(const boost::any& memory) override {
+    return boost::any_cast<const FlatBox&>(memory).data();
+  }
+};
+
+}  // namespace
+
+Hardware Cpu::hardware() const { return describe(); }
+
+boost::any Cpu::alloc_memory(std::size_t bytes) { return FlatBox(bytes); }
+
+std::unique_ptr<IStream> Cpu::create_stream() { return std::make_unique<HostStream>(); }
+
+SyncResult Cpu::sync_in(const boost::any& target, IDevice& other, const boost::any& source,
+                        std::span<const Region> regions, IStream& stream) {
+  return sync_out(source, other, target, regions, stream);
+}
+
+SyncResult Cpu::sync_out(const boost::any& source, IDevice& other, const boost::any& target,
+                         std::span<const Region> regions, IStream& stream) {
+  if (!is_host(other)) return SyncResult::kNoRoute;
+  const auto& from = boost::any_cast<const FlatBox&>(source);
+  const auto& to = boost::any_cast<const FlatBox&>(target);
+  check_regions(regions, from.size(), to.size());
+  if (regions.empty()) return SyncResult::kEnqueued;
+  find_extension<IHostFunctions>(stream)->enqueue(
+      [from = from.data(), to = to.data(), pieces = std::vector(regions.begin(), regions.end())] {
+        for (const Region& piece : pieces) {
+          std::memmove(to + piece.target_offset, from + piece.source_offset, piece.size);
+        }
+      });
+  return SyncResult::kEnqueued;
+}
+
+void* Cpu::extension(const boost::typeindex::type_index& type) {
+  static Abilities& abilities = *new Abilities;
+  return offer<IAddressing, detail::IHost>(&abilities, type);
+}
+
+class Framework : public IFramework {
+ public:
+  std::string name() const override { return "native"; }
+  std::vector<Hardware> hardware() override { return {describe()}; }
+  std::shared_ptr<IDevice> open(int id) override {
+    if (id != 0) throw Error(ErrorCode::kNoDevice, "the only native device is native:0");
+    return std::shared_ptr<Cpu>(new Cpu);
+  }
+};
+
+// The priority puts this before any static initialiser that opens a device.
+[[gnu::constructor(101)]] static void add_backend() {
+  register_backend(std::make_shared<Framework>());
+}
+
+}  // namespace native
+
+Device host() {
+  static const Device& device = *new Device(open("native"));
+  return device;
+}
+
+}  // namespace ferry

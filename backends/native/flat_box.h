@@ -1,0 +1,38 @@
+// The host's memory type.
+#pragma once
+
+#include <boost/any.hpp>
+#include <cstddef>
+#include <memory>
+
+#include "ferry/framework/api.h"
+
+namespace ferry {
+
+namespace detail {
+class Pages;
+}
+
+namespace native {
+
+/// A shared handle to uninitialised host memory.
+class FERRY_API FlatBox {
+ public:
+  static constexpr std::size_t kAlignment = 64;
+
+  /// Throws `kOutOfMemory`.
+  explicit FlatBox(std::size_t bytes);
+
+  std::byte* data() const noexcept { return data_; }
+  std::size_t size() const noexcept { return size_; }
+
+ private:
+  friend class detail::Pages;
+
+  std::shared_ptr<detail::Pages> pages_;
+  std::byte* data_ = nullptr;
+  std::size_t size_;
+};
+
+}  // namespace native
+}  // namespace ferry

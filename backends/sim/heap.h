@@ -1,0 +1,33 @@
+// A simulated device's limited, poisoned memory.
+#pragma once
+
+#include <cstddef>
+#include <deque>
+#include <memory>
+#include <mutex>
+
+#include "ferry/backends/native/flat_box.h"
+#include "ferry/backends/sim/memory.h"
+
+namespace ferry::sim {
+
+void fill_with_poison(std::byte* data, std::size_t size) noexcept;
+
+class Heap : public std::enable_shared_from_this<Heap> {
+ public:
+  explicit Heap(std::size_t capacity) : capacity_(capacity) {}
+
+  Memory allocate(std::size_t bytes);
+
+ private:
+  void free(const native::FlatBox& box) noexcept;
+
+  const std::size_t capacity_;
+  std::mutex mutex_;
+  std::size_t used_ = 0;
+  // Freed blocks stay a while, so that a late reader finds poison rather than someone's data.
+  std::deque<native::FlatBox> quarantine_;
+  std::size_t quarantined_ = 0;
+};
+
+}  // namespace ferry::sim

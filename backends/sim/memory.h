@@ -1,0 +1,26 @@
+// The simulated device's memory type.
+#pragma once
+
+#include <boost/any.hpp>
+#include <cstddef>
+#include <memory>
+
+#include "ferry/framework/api.h"
+
+namespace ferry::sim {
+
+/// A shared handle. Only functions enqueued on a stream of its device should touch `data()`.
+class FERRY_API Memory {
+ public:
+  std::byte* data() const noexcept { return data_.get(); }
+  std::size_t size() const noexcept { return size_; }
+
+ private:
+  friend class Heap;
+  Memory(std::shared_ptr<std::byte> data, std::size_t size) : data_(std::move(data)), size_(size) {}
+
+  std::shared_ptr<std::byte> data_;
+  std::size_t size_;
+};
+
+}  // namespace ferry::sim

@@ -1,0 +1,166 @@
+#include "ferry/framework/detail/device_state.h"
+
+#include <algorithm>
+#include <thread>
+
+namespace ferry::detail {
+namespace {
+
+constexpr std::size_t kMostTransferStreams = 6;
+std::atomic<std::uint64_t> next_id{1};
+
+// The host never says that it is full, so its cache needs a limit of its own.
+std::size_t cache_limit(bool is_host, const Hardware& hardware) {
+  return is_host ? hardware.memory_bytes / 8 : SIZE_MAX;
+}
+
+// A device waits for its streams as it goes, which a stream's own thread cannot do.
+void destroy(DeviceState* device) noexcept {
+  if (!Timeline::inside_function()) {
+    delete device;
+    return;
+  }
+  try {
+    std::thread([device] { delete device; }).detach();
+  } catch (...) {  // Ignored: leaking the device is better than hanging.
+  }
+}
+
+}  // namespace
+
+std::shared_ptr<DeviceState> DeviceState::create(std::shared_ptr<IDevice> backend) {
+  return {new DeviceState(std::move(backend)), destroy};
+}
+
+DeviceState::DeviceState(std::shared_ptr<IDevice> backend)
+    : backend_(std::move(backend)),
+      id_(next_id++),
+      hardware_(backend_->hardware()),
+      name_(hardware_.device_name()),
+      is_host_(find_extension<IHost>(*backend_) != nullptr),
+      pinning_(find_extension<IPinning>(*backend_)),
+      pool_(*backend_, name_, cache_limit(is_host_, hardware_)),
+      modules_(*this) {}
+
+DeviceState::~DeviceState() {
+  for (const auto& timeline : timelines_) timeline->retire();
+  try {
+    pool_.release_cached();  // Other devices' streams may still be copying from these blocks.
+  } catch (...) {            // Ignored: there is nobody left to tell.
+  }
+  modules_.clear();
+  backend_->close();
+}
+
+std::shared_ptr<StreamState> DeviceState::track(std::unique_ptr<IStream> stream) {
+  auto state = std::make_shared<StreamState>(
+      *this, std::make_shared<Timeline>(backend_, name_, std::move(stream)));
+  const std::lock_guard lock(mutex_);
+  if (timelines_.size() >= prune_at_) {
+    bool kept_a_failure = false;
+    std::erase_if(timelines_, [&](const std::shared_ptr<Timeline>& timeline) {
+      if (!timeline->closed()) return false;
+      const Progress progress = timeline->last().poll();
+      if (progress == Progress::kPending) return false;
+      if (progress == Progress::kFailed && !timeline->reported() && !kept_a_failure) {
+        kept_a_failure = true;
+        return false;
+      }
+      timeline->retire();
+      return true;
+    });
+    prune_at_ = 2 * timelines_.size() + 8;
+  }
+  timelines_.push_back(state->timeline);
+  return state;
+}
+
+std::shared_ptr<StreamState> DeviceState::adopt(std::unique_ptr<IStream> stream) {
+  std::shared_ptr<StreamState> state = track(std::move(stream));
+  state->keep_device = shared_from_this();
+  return state;
+}
+
+StreamState& DeviceState::renew_default_stream() {
+  const std::shared_ptr<StreamState> fresh = track(is_host_ ? nullptr : backend_->create_stream());
+  const std::lock_guard lock(mutex_);
+  if (default_streams_.empty() || default_streams_.back()->timeline->reported()) {
+    default_streams_.push_back(fresh);
+    default_stream_.store(fresh.get(), std::memory_order_release);
+  }
+  return *default_streams_.back();
+}
+
+std::shared_ptr<StreamState> DeviceState::transfer_stream() {
+  std::vector<std::shared_ptr<StreamState>> failed;  // Closed after the lock is released.
+  {
+    const std::lock_guard lock(mutex_);
+    for (auto it = transfer_streams_.begin(); it != transfer_streams_.end();) {
+      Timeline& timeline = *(*it)->timeline;
+      const bool idle = timeline.last().poll() == Progress::kDone && it->use_count() == 1;
+      if (timeline.failed()) {
+        failed.push_back(*it);
+        it = transfer_streams_.erase(it);
+      } else if (idle) {
+        return *it;
+      } else {
+        ++it;
+      }
+    }
+    if (transfer_streams_.size() >= kMostTransferStreams) {
+      return transfer_streams_[next_transfer_stream_++ % transfer_streams_.size()];
+    }
+  }
+  std::shared_ptr<StreamState> fresh = track(backend_->create_stream());
+  const std::lock_guard lock(mutex_);
+  transfer_streams_.push_back(fresh);
+  return fresh;
+}
+
+void DeviceState::synchronize() {
+  default_stream();  // So that a lost device says so even when it has no stream.
+  std::vector<std::shared_ptr<Timeline>> timelines;
+  {
+    const std::lock_guard lock(mutex_);
+    timelines = timelines_;
+  }
+  std::vector<Stamp> ends;
+  ends.reserve(timelines.size());
+  for (const auto& timeline : timelines) ends.push_back(timeline->drain_point());
+  for (const Stamp& end : ends) end.host_wait(Need::kOrder);
+  for (const Stamp& end : ends) {
+    if (!end.done() && !end.timeline->reported()) end.timeline->report();
+  }
+}
+
+std::optional<Route> DeviceState::route_from(const DeviceState& source) {
+  const std::lock_guard lock(mutex_);
+  const auto found = routes_.find(source.id_);
+  return found == routes_.end() ? std::nullopt : std::optional(found->second);
+}
+
+void DeviceState::remember_route(const DeviceState& source, Route route) {
+  const std::lock_guard lock(mutex_);
+  routes_[source.id_] = route;
+}
+
+void DeviceState::count_transfer(DeviceState& source, DeviceState& target,
+                                 std::size_t bytes) noexcept {
+  if (&source == &target) return;
+  source.bytes_out_ += bytes;
+  ++source.transfers_out_;
+  target.bytes_in_ += bytes;
+  ++target.transfers_in_;
+}
+
+Stats DeviceState::stats() {
+  Stats stats;
+  stats.bytes_in = bytes_in_;
+  stats.bytes_out = bytes_out_;
+  stats.transfers_in = transfers_in_;
+  stats.transfers_out = transfers_out_;
+  pool_.add_to(stats);
+  return stats;
+}
+
+}  // namespace ferry::detail

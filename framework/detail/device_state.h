@@ -1,0 +1,101 @@
+// What the core keeps for each open device and stream.
+#pragma once
+
+#include <atomic>
+#include <cstdint>
+#include <map>
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "ferry/framework/detail/module_cache.h"
+#include "ferry/framework/detail/pool.h"
+#include "ferry/framework/detail/timeline.h"
+
+namespace ferry::detail {
+
+/// The extension that marks the host, whose default stream is the calling thread.
+class FERRY_API IHost{};
+
+/// Owns a stream: the timeline closes when this goes.
+struct StreamState {
+  StreamState(DeviceState& device, std::shared_ptr<Timeline> timeline)
+      : device(&device), timeline(std::move(timeline)) {}
+  StreamState(const StreamState&) = delete;
+  StreamState& operator=(const StreamState&) = delete;
+  ~StreamState() { timeline->close(); }
+
+  DeviceState* device;
+  /// Null for the streams that the device itself owns.
+  std::shared_ptr<DeviceState> keep_device;
+  std::shared_ptr<Timeline> timeline;
+};
+
+/// Which side of a pair of devices does the copying.
+enum class Route { kSourcePushes, kTargetPulls, kNone };
+
+class DeviceState : public std::enable_shared_from_this<DeviceState> {
+ public:
+  static std::shared_ptr<DeviceState> create(std::shared_ptr<IDevice> backend);
+  ~DeviceState();
+
+  IDevice& backend() const noexcept { return *backend_; }
+  const Hardware& hardware() const noexcept { return hardware_; }
+  const std::string& name() const noexcept { return name_; }
+  bool is_host() const noexcept { return is_host_; }
+  IPinning* pinning() const noexcept { return pinning_; }
+  Pool& pool() noexcept { return pool_; }
+  ModuleCache& modules() noexcept { return modules_; }
+
+  StreamState& default_stream() {
+    StreamState* stream = default_stream_.load(std::memory_order_acquire);
+    return stream && !stream->timeline->reported() ? *stream : renew_default_stream();
+  }
+  std::shared_ptr<StreamState> adopt(std::unique_ptr<IStream> stream);
+  /// A stream for the core's own copies, idle if possible, so that unrelated copies do not queue
+  /// behind each other. Each use must end with an event.
+  std::shared_ptr<StreamState> transfer_stream();
+  void synchronize();
+
+  /// The route from `source` to this device, if it has been found.
+  std::optional<Route> route_from(const DeviceState& source);
+  void remember_route(const DeviceState& source, Route route);
+
+  static void count_transfer(DeviceState& source, DeviceState& target, std::size_t bytes) noexcept;
+  Stats stats();
+
+ private:
+  explicit DeviceState(std::shared_ptr<IDevice> backend);
+  StreamState& renew_default_stream();
+  /// A stream that does not keep the device alive. A null `stream` is the calling thread.
+  std::shared_ptr<StreamState> track(std::unique_ptr<IStream> stream);
+
+  const std::shared_ptr<IDevice> backend_;
+  const std::uint64_t id_;
+  const Hardware hardware_;
+  const std::string name_;
+  const bool is_host_;
+  IPinning* const pinning_;
+  Pool pool_;
+  ModuleCache modules_;
+
+  std::atomic<StreamState*> default_stream_{nullptr};
+  std::mutex mutex_;
+  // Replaced default streams stay, because handles to them own only the device.
+  std::vector<std::shared_ptr<StreamState>> default_streams_;
+  std::vector<std::shared_ptr<StreamState>> transfer_streams_;
+  std::size_t next_transfer_stream_ = 0;
+  // Every timeline that is open, or has work or an unreported failure left.
+  std::vector<std::shared_ptr<Timeline>> timelines_;
+  std::size_t prune_at_ = 0;
+  std::map<std::uint64_t, Route> routes_;
+
+  std::atomic<std::uint64_t> bytes_in_{0};
+  std::atomic<std::uint64_t> bytes_out_{0};
+  std::atomic<std::uint64_t> transfers_in_{0};
+  std::atomic<std::uint64_t> transfers_out_{0};
+};
+
+}  // namespace ferry::detail

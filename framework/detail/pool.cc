@@ -1,0 +1,198 @@
+#include "ferry/framework/detail/pool.h"
+
+#include <algorithm>
+#include <new>
+
+#include "ferry/framework/error.h"
+
+namespace ferry::detail {
+namespace {
+
+constexpr std::size_t kGranule = 256;
+constexpr int kMostCandidates = 16;
+// Waiting for another stream's block ties two streams together, so it is worth it only when
+// several blocks and this much memory are already held up.
+constexpr int kBusyBlocksWorthAWait = 4;
+constexpr std::size_t kBusyBytesWorthAWait = std::size_t{64} << 20;
+constexpr std::size_t kLeastCacheAllowance = std::size_t{256} << 20;
+
+/// Whether the block's work has ended, apart from that on `stream`.
+bool free_for(Block& block, const Timeline* stream) {
+  const auto own = [&](const Stamp& stamp) { return stamp.timeline.get() == stream; };
+  if (std::ranges::all_of(block.busy, own)) return true;
+  block.busy.forget_ended();
+  return std::ranges::all_of(block.busy, own);
+}
+
+void wait_for(const Block& block) {
+  for (const Stamp& stamp : block.busy) stamp.host_wait(Need::kOrder);
+}
+
+}  // namespace
+
+Pool::Pool(IDevice& device, std::string device_name, std::size_t cache_limit)
+    : device_(device),
+      device_name_(std::move(device_name)),
+      cache_limit_(cache_limit),
+      addressing_(find_extension<IAddressing>(device)),
+      poisoning_(find_extension<IPoisoning>(device)) {}
+
+std::unique_ptr<Block> Pool::allocate(std::size_t bytes, Timeline& stream) {
+  std::unique_ptr<Block> block = obtain((bytes + kGranule - 1) / kGranule * kGranule, stream);
+  if (!block->needs_poison) return block;
+  try {
+    block->busy.reserve(block->busy.size() + 1);
+    for (const Stamp& stamp : block->busy) stream.wait(stamp, Need::kOrder);
+    poisoning_->poison(block->memory, &stream.backend());
+    block->busy.add(stream.now());
+    block->needs_poison = false;
+  } catch (...) {
+    free(std::move(block));
+    throw;
+  }
+  return block;
+}
+
+std::unique_ptr<Block> Pool::obtain(std::size_t size, const Timeline& stream) {
+  if (auto block = take(size, stream, Reuse::kIfCheap)) return block;
+  std::unique_lock lock(mutex_);
+  // Sizes that never repeat would otherwise grow the cache for ever.
+  const std::size_t allowance = std::max(2 * peak_, kLeastCacheAllowance);
+  lock.unlock();
+  release_idle_above(allowance);
+  for (bool last_try = false;;) {
+    try {
+      return create(size);
+    } catch (const Error& error) {
+      if (error.code() != ErrorCode::kOutOfMemory) throw;
+      if (auto block = take(size, stream, Reuse::kAnyway)) return block;
+      if (!last_try && release_cached()) {
+        last_try = true;
+        continue;
+      }
+      lock.lock();
+      throw Error(ErrorCode::kOutOfMemory,
+                  device_name_ + " has no room for " + std::to_string(size) + " bytes, with " +
+                      std::to_string(allocated_) + " held by tensors: " + error.what());
+    }
+  }
+}
+
+std::unique_ptr<Block> Pool::take(std::size_t size, const Timeline& stream, Reuse reuse) {
+  Stamps unmarked;
+  {
+    const std::lock_guard lock(mutex_);
+    const auto first = cache_.lower_bound(size);
+    auto chosen = cache_.end();
+    int busy_blocks = 0;
+    for (auto it = first; it != cache_.end() && it->first <= size + size / 8; ++it) {
+      if (free_for(*it->second, &stream)) {
+        chosen = it;
+        break;
+      }
+      for (const Stamp& stamp : it->second->busy) unmarked.add(stamp);
+      if (++busy_blocks == kMostCandidates) break;
+    }
+    const bool wait = reuse == Reuse::kAnyway || (busy_blocks >= kBusyBlocksWorthAWait &&
+                                                  size >= kBusyBytesWorthAWait / busy_blocks);
+    if (chosen == cache_.end() && busy_blocks > 0 && wait) chosen = first;
+    if (chosen != cache_.end()) {
+      std::unique_ptr<Block> block = std::move(chosen->second);
+      cache_.erase(chosen);
+      cached_ -= block->size;
+      count_allocated_locked(block->size);
+      return block;
+    }
+  }
+  // Without an event, these blocks would look busy for ever.
+  for (const Stamp& stamp : unmarked) stamp.try_mark();
+  return nullptr;
+}
+
+std::unique_ptr<Block> Pool::create(std::size_t size) {
+  auto block = std::make_unique<Block>();
+  try {
+    block->memory = device_.alloc_memory(size);
+  } catch (const std::bad_alloc&) {
+    throw Error(ErrorCode::kOutOfMemory, "the host is out of memory");
+  }
+  block->address = addressing_ ? addressing_->address(block->memory) : nullptr;
+  block->size = size;
+  const std::lock_guard lock(mutex_);
+  count_allocated_locked(size);
+  return block;
+}
+
+void Pool::count_allocated_locked(std::size_t size) {
+  allocated_ += size;
+  peak_ = std::max(peak_, allocated_);
+}
+
+void Pool::free(std::unique_ptr<Block> block) noexcept {
+  std::unique_lock lock(mutex_);
+  allocated_ -= block->size;
+  try {
+    if (poisoning_) {
+      block->needs_poison = !free_for(*block, nullptr);
+      if (!block->needs_poison) poisoning_->poison(block->memory, nullptr);
+    }
+    const auto slot = cache_.emplace(block->size, nullptr);
+    cached_ += block->size;
+    slot->second = std::move(block);
+    if (cached_ <= cache_limit_) return;
+    lock.unlock();
+    release_idle_above(cache_limit_);
+  } catch (...) {
+    if (lock) lock.unlock();
+    try {
+      if (block) wait_for(*block);
+    } catch (...) {
+      // Leaking is the only safe end for memory that work may still touch.
+      [[maybe_unused]] const Block* leaked = block.release();
+    }
+  }
+}
+
+void Pool::release_idle_above(std::size_t limit) {
+  Cache idle;  // Destroyed after the lock is released: freeing can be slow.
+  Stamps unmarked;
+  {
+    const std::lock_guard lock(mutex_);
+    if (cached_ <= limit) return;
+    // Going well below the limit keeps this scan rare.
+    for (auto it = cache_.end(); it != cache_.begin() && cached_ > limit / 2;) {
+      const auto largest = std::prev(it);
+      if (free_for(*largest->second, nullptr)) {
+        cached_ -= largest->first;
+        idle.insert(cache_.extract(largest));
+      } else {
+        for (const Stamp& stamp : largest->second->busy) unmarked.add(stamp);
+        it = largest;
+      }
+    }
+  }
+  for (const Stamp& stamp : unmarked) stamp.try_mark();
+}
+
+bool Pool::release_cached() {
+  Stamps busy;
+  {
+    const std::lock_guard lock(mutex_);
+    if (cache_.empty()) return false;
+    for (const auto& [size, block] : cache_) {
+      for (const Stamp& stamp : block->busy) busy.add(stamp);
+    }
+  }
+  for (const Stamp& stamp : busy) stamp.host_wait(Need::kOrder);
+  release_idle_above(0);
+  return true;
+}
+
+void Pool::add_to(Stats& stats) {
+  const std::lock_guard lock(mutex_);
+  stats.allocated_bytes = allocated_;
+  stats.peak_bytes = peak_;
+  stats.cached_bytes = cached_;
+}
+
+}  // namespace ferry::detail

@@ -1,0 +1,51 @@
+#include <algorithm>
+
+#include "ferry/framework/detail/timeline.h"
+
+namespace ferry::detail {
+
+Progress Stamp::poll() const { return done() ? Progress::kDone : timeline->poll(seq); }
+
+void Stamp::mark() const {
+  if (!done()) timeline->mark(seq);
+}
+
+void Stamp::try_mark() const noexcept {
+  try {
+    mark();
+  } catch (...) {  // Ignored: whoever needs the event records it, and hears of the error.
+  }
+}
+
+void Stamp::host_wait(Need need) const {
+  if (!done() && !timeline->is_inline()) timeline->host_wait(seq, need);
+}
+
+void Stamp::wait_quietly() const noexcept {
+  // A failure to record an event can pass, as when the host is short of memory for a moment.
+  for (int tries = 0; tries < 3; ++tries) {
+    try {
+      return host_wait(Need::kOrder);
+    } catch (...) {  // Ignored: tried again.
+    }
+  }
+}
+
+void Stamps::add(const Stamp& stamp) {
+  if (stamp.done()) return;
+  for (Stamp& known : *this) {
+    if (known.timeline == stamp.timeline) {
+      known.seq = std::max(known.seq, stamp.seq);
+      return;
+    }
+  }
+  push_back(stamp);
+}
+
+void Stamps::forget_ended() {
+  erase(std::remove_if(begin(), end(),
+                       [](const Stamp& stamp) { return stamp.poll() != Progress::kPending; }),
+        end());
+}
+
+}  // namespace ferry::detail

@@ -1,0 +1,396 @@
+#include "ferry/framework/detail/timeline.h"
+
+#include <algorithm>
+#include <new>
+#include <utility>
+
+#include "ferry/framework/error.h"
+
+namespace ferry::detail {
+namespace {
+
+std::atomic<std::uint64_t> next_id{1};
+thread_local const Timeline* running = nullptr;
+
+class InlineStream : public IStream, public IHostFunctions {
+ public:
+  void enqueue(std::function<void()> function) override { function(); }
+  std::shared_ptr<IEvent> record() override { return std::make_shared<Passed>(); }
+  bool wait(const std::shared_ptr<IEvent>& event) override {
+    event->synchronize();
+    return true;
+  }
+  void* extension(const boost::typeindex::type_index& type) override {
+    return offer<IHostFunctions>(this, type);
+  }
+
+ private:
+  struct Passed : IEvent {
+    bool query() override { return true; }
+    void synchronize() override {}
+  };
+};
+
+/// Hides an event's failure, for a waiter that needs only the order.
+class QuietEvent : public IEvent {
+ public:
+  explicit QuietEvent(std::shared_ptr<IEvent> event) : event_(std::move(event)) {}
+
+  bool query() override {
+    try {
+      return event_->query();
+    } catch (...) {
+      return true;
+    }
+  }
+  void synchronize() override {
+    try {
+      event_->synchronize();
+    } catch (...) {  // Ignored: failed work has ended too.
+    }
+  }
+
+ private:
+  std::shared_ptr<IEvent> event_;
+};
+
+bool has_succeeded(IEvent& event) noexcept {
+  try {
+    return event.query();
+  } catch (...) {
+    return false;
+  }
+}
+
+/// An event whose owners also own the device, as the contract promises backends.
+std::shared_ptr<IEvent> with_device(std::shared_ptr<IEvent> event,
+                                    std::shared_ptr<IDevice> device) {
+  const auto both = std::make_shared<std::pair<std::shared_ptr<IDevice>, std::shared_ptr<IEvent>>>(
+      std::move(device), std::move(event));
+  return {both, both->second.get()};
+}
+
+}  // namespace
+
+/// A user's function in a stream. That it starts at all shows that earlier work succeeded, which
+/// keeps that work's results readable if this one throws.
+class Timeline::Function {
+ public:
+  Function(std::shared_ptr<Timeline> timeline, std::function<void()> body)
+      : timeline_(std::move(timeline)), body_(std::move(body)) {}
+  Function(const Function&) = delete;
+  Function& operator=(const Function&) = delete;
+  ~Function() {
+    const Scope scope(timeline_.get());
+    body_ = nullptr;
+  }
+
+  void run(std::uint64_t earlier) {
+    timeline_->succeed(earlier);
+    const Scope scope(timeline_.get());
+    try {
+      body_();
+    } catch (const Error&) {
+      throw;
+    } catch (const std::exception& error) {
+      throw Error(ErrorCode::kDevice, std::string("an enqueued function threw: ") + error.what());
+    } catch (...) {
+      throw Error(ErrorCode::kDevice, "an enqueued function threw");
+    }
+  }
+
+ private:
+  struct Scope {
+    explicit Scope(const Timeline* timeline) : outer(std::exchange(running, timeline)) {}
+    ~Scope() { running = outer; }
+    const Timeline* outer;
+  };
+
+  std::shared_ptr<Timeline> timeline_;
+  std::function<void()> body_;
+};
+
+Timeline::Timeline(std::shared_ptr<IDevice> device, std::string device_name,
+                   std::unique_ptr<IStream> stream)
+    : device_(std::move(device)),
+      device_name_(std::move(device_name)),
+      id_(next_id++),
+      is_inline_(!stream),
+      stream_(stream ? std::move(stream) : std::make_unique<InlineStream>()),
+      functions_(find_extension<IHostFunctions>(*stream_)),
+      gates_(find_extension<IGates>(*stream_)),
+      usable_(find_extension<IStreamCheck>(*stream_)) {}
+
+bool Timeline::inside_function() noexcept { return running != nullptr; }
+
+void Timeline::enqueue(std::function<void()> function) {
+  if (is_inline_) return function();
+  check();
+  // Declared before the lock, so that what the user captured is never destroyed under it.
+  const auto task = std::make_shared<Function>(shared_from_this(), std::move(function));
+  if (functions_) {
+    functions_->enqueue([task, earlier = next_++] { task->run(earlier); });
+  } else if (gates_) {
+    const std::lock_guard lock(submit_mutex_);
+    const Marker reached = record_locked();
+    HostStream& helper = helper_locked();
+    helper.wait(reached.event);
+    helper.enqueue(
+        [task, earlier = reached.seq, gate = gates_->close_gate()] { task->run(earlier); });
+  } else {
+    synchronize();
+    try {
+      task->run(0);
+    } catch (const Error&) {
+      fail(next_++, std::current_exception());
+    }
+  }
+}
+
+void Timeline::wait(const Stamp& stamp, Need need) {
+  if (stamp.done() || stamp.timeline.get() == this) return;
+  if (is_inline_) return stamp.host_wait(need);
+  Timeline& source = *stamp.timeline;
+  const std::optional<Marker> marker = source.marker_for(stamp.seq);
+  const bool source_failed = source.failed();
+  if (!marker || (source_failed && stamp.poll() != Progress::kPending)) {
+    return stamp.host_wait(need);  // It has ended, so this only throws or returns.
+  }
+  {
+    const std::lock_guard lock(submit_mutex_);
+    if (last_wait_id_ == source.id_ && last_wait_seq_ >= stamp.seq) return;
+    if (usable_) usable_->check_usable();
+    if (wait_locked(*marker, need, source_failed)) {
+      if (need == Need::kData) {
+        last_wait_id_ = source.id_;
+        last_wait_seq_ = marker->seq;
+      }
+      return;
+    }
+  }
+  stamp.host_wait(need);
+}
+
+bool Timeline::wait_locked(const Marker& marker, Need need, bool source_failed) {
+  if (need == Need::kOrder) {
+    const auto quiet = std::make_shared<QuietEvent>(marker.event);
+    return stream_->wait(quiet) || (!source_failed && stream_->wait(marker.event)) ||
+           bridge_locked(quiet);
+  }
+  if (!stream_->wait(marker.event) && !bridge_locked(marker.event)) return false;
+  // The device event gave the order. This passes on a host function's failure.
+  if (marker.helper_event && !stream_->wait(marker.helper_event)) {
+    helper_locked().wait(marker.helper_event);
+  }
+  return true;
+}
+
+bool Timeline::bridge_locked(const std::shared_ptr<IEvent>& event) {
+  if (gates_) {
+    HostStream& helper = helper_locked();
+    helper.wait(event);
+    helper.enqueue([gate = gates_->close_gate()] {});
+  } else if (functions_) {
+    functions_->enqueue([event] { event->synchronize(); });
+  }
+  return gates_ || functions_;
+}
+
+HostStream& Timeline::helper_locked() {
+  if (!helper_) helper_ = std::make_unique<HostStream>();
+  return *helper_;
+}
+
+void Timeline::synchronize() {
+  if (is_inline_) return;
+  refuse_own_function(seq());
+  if (usable_) usable_->check_usable();
+  std::uint64_t seq = 0;
+  std::shared_ptr<IEvent> helper_event;
+  {
+    const std::lock_guard lock(submit_mutex_);
+    seq = next_++;
+    if (helper_) helper_event = helper_->record();
+  }
+  try {
+    stream_->synchronize();
+    if (helper_event) helper_event->synchronize();
+    succeed(seq);
+  } catch (const std::bad_alloc&) {
+    throw;
+  } catch (...) {
+    fail(seq, std::current_exception());
+  }
+  if (!done(seq)) report();
+}
+
+Progress Timeline::poll(std::uint64_t seq) {
+  const bool ended = seq <= ended_.load();
+  const std::optional<Marker> marker = find_marker(seq);
+  const Progress seen = marker ? observe(*marker, false) : Progress::kPending;
+  if (done(seq)) return Progress::kDone;
+  return ended && !marker ? Progress::kFailed : seen;
+}
+
+void Timeline::host_wait(std::uint64_t seq, Need need) {
+  refuse_own_function(seq);
+  if (const std::optional<Marker> marker = marker_for(seq)) observe(*marker, true);
+  if (need == Need::kData && !done(seq)) report();
+}
+
+void Timeline::refuse_own_function(std::uint64_t seq) const {
+  if (running == this && !done(seq)) {
+    throw Error(ErrorCode::kAccessConflict, "a function on a stream of " + device_name_ +
+                                                " would wait for its own stream for ever");
+  }
+}
+
+std::optional<Timeline::Marker> Timeline::find_marker(std::uint64_t seq) {
+  const std::lock_guard lock(lock_);
+  if (done(seq) || markers_.empty() || markers_.back().seq < seq) return std::nullopt;
+  return *std::ranges::lower_bound(markers_, seq, {}, &Marker::seq);
+}
+
+std::optional<Timeline::Marker> Timeline::marker_for(std::uint64_t seq) {
+  if (auto marker = find_marker(seq)) return marker;
+  if (seq <= ended_.load()) return std::nullopt;
+  const std::lock_guard lock(submit_mutex_);
+  if (auto marker = find_marker(seq)) return marker;
+  if (seq <= ended_.load()) return std::nullopt;
+  if (usable_) usable_->check_usable();
+  return record_locked();
+}
+
+Timeline::Marker Timeline::record_locked() {
+  thin_markers();
+  Marker marker{next_++, with_device(stream_->record(), device_), nullptr};
+  if (helper_) {
+    marker.helper_event = helper_->record();
+    if (has_succeeded(*marker.helper_event)) marker.helper_event = nullptr;
+  }
+  const std::lock_guard lock(lock_);
+  markers_.push_back(marker);
+  return marker;
+}
+
+// Keeps the markers in proportion to the work in flight, at one query for many records.
+void Timeline::thin_markers() {
+  Marker middle;
+  {
+    const std::lock_guard lock(lock_);
+    if (markers_.size() < marker_limit_) return;
+    middle = markers_[markers_.size() / 2];
+  }
+  const Progress progress = observe(middle, false);
+  if (progress == Progress::kPending) marker_limit_ *= 2;
+  if (progress != Progress::kFailed) return;
+  // One failed marker speaks for all the failed ones before it.
+  const std::lock_guard lock(lock_);
+  std::erase_if(markers_, [&](const Marker& marker) {
+    return marker.seq > first_failed_ && marker.seq < middle.seq;
+  });
+}
+
+Progress Timeline::observe(const Marker& marker, bool block) {
+  for (IEvent* event : {marker.event.get(), marker.helper_event.get()}) {
+    if (!event) continue;
+    try {
+      if (block) {
+        event->synchronize();
+      } else if (!event->query()) {
+        return Progress::kPending;
+      }
+    } catch (...) {
+      fail(marker.seq, std::current_exception());
+      return Progress::kFailed;
+    }
+  }
+  succeed(marker.seq);
+  return done(marker.seq) ? Progress::kDone : Progress::kFailed;
+}
+
+void Timeline::succeed(std::uint64_t seq) noexcept {
+  const std::lock_guard lock(lock_);
+  if (seq < first_failed_ && seq > done_.load()) {
+    done_ = seq;
+    markers_.erase(markers_.begin(), std::ranges::upper_bound(markers_, seq, {}, &Marker::seq));
+  }
+  if (seq > ended_.load()) ended_ = seq;
+}
+
+void Timeline::fail(std::uint64_t seq, std::exception_ptr failure) noexcept {
+  const std::lock_guard lock(lock_);
+  if (!failure_) failure_ = std::move(failure);
+  first_failed_ = std::min(first_failed_, seq);
+  failed_ = true;
+  if (seq > ended_.load()) ended_ = seq;
+}
+
+void Timeline::report() {
+  std::exception_ptr failure;
+  {
+    const std::lock_guard lock(lock_);
+    failure = failure_;
+  }
+  reported_ = true;
+  const std::string prefix = "a stream of " + device_name_ + " failed: ";
+  try {
+    std::rethrow_exception(failure);
+  } catch (const Error& error) {
+    throw Error(error.code(), prefix + error.what());
+  } catch (const std::exception& error) {
+    throw Error(ErrorCode::kDevice, prefix + error.what());
+  } catch (...) {
+    throw Error(ErrorCode::kDevice, prefix + "unknown exception");
+  }
+}
+
+Stamp Timeline::drain_point() {
+  if (is_inline_) return {};
+  const std::lock_guard lock(submit_mutex_);
+  if (closed_) return last();
+  if (usable_) usable_->check_usable();
+  return {shared_from_this(), record_locked().seq};
+}
+
+void Timeline::close() noexcept {
+  if (is_inline_) return;
+  const std::lock_guard lock(submit_mutex_);
+  if (closed_) return;
+  try {
+    if (usable_) usable_->check_usable();
+    try {
+      record_locked();
+    } catch (...) {
+      // With no event to leave behind, the work has to end now.
+      if (running == this) throw;
+      stream_->synchronize();
+      if (helper_) helper_->synchronize();
+      succeed(next_++);
+    }
+  } catch (...) {
+    fail(next_++, std::current_exception());
+  }
+  closed_ = true;
+  helper_.reset();
+  stream_.reset();
+}
+
+void Timeline::retire() noexcept {
+  close();
+  if (is_inline_) return;
+  std::deque<Marker> markers;
+  for (std::uint64_t seq = 1;;) {
+    const std::optional<Marker> marker = find_marker(std::max(seq, done_.load() + 1));
+    if (!marker) break;
+    observe(*marker, true);
+    seq = marker->seq + 1;
+  }
+  {
+    const std::lock_guard lock(lock_);
+    markers.swap(markers_);
+  }
+  device_.reset();
+}
+
+}  // namespace ferry::detail

@@ -1,0 +1,169 @@
+// A stream's progress as sequence numbers, and the waits between streams.
+#pragma once
+
+#include <atomic>
+#include <boost/container/small_vector.hpp>
+#include <cstdint>
+#include <deque>
+#include <exception>
+#include <functional>
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <string>
+
+#include "ferry/framework/detail/spin_lock.h"
+#include "ferry/framework/extensions.h"
+#include "ferry/framework/host_stream.h"
+
+namespace ferry::detail {
+
+class Timeline;
+
+enum class Progress { kPending, kDone, kFailed };
+
+/// Why one piece of work waits for another. Only a need for its data passes a failure on.
+enum class Need { kOrder, kData };
+
+/// A point on a timeline. One with no timeline has always been passed.
+struct Stamp {
+  std::shared_ptr<Timeline> timeline;
+  std::uint64_t seq = 0;
+
+  /// Whether it is known to have succeeded. Asks no backend.
+  bool done() const noexcept;
+  /// Asks the backend, if an event covers the point. Never blocks.
+  Progress poll() const;
+  /// Makes sure that an event covers the point.
+  void mark() const;
+  /// The same, where a later and less exact event would also do.
+  void try_mark() const noexcept;
+  /// Blocks until the point has been passed.
+  void host_wait(Need need) const;
+  /// The same as a last resort, where nothing can be thrown or remembered.
+  void wait_quietly() const noexcept;
+
+  bool operator==(const Stamp&) const = default;
+};
+
+/// At most one stamp for each timeline: the latest.
+class Stamps : public boost::container::small_vector<Stamp, 2> {
+ public:
+  void add(const Stamp& stamp);
+  /// Forgets the stamps whose work has ended, well or badly.
+  void forget_ended();
+};
+
+/// All work enqueued between two recorded events shares one sequence number, so taking a stamp is
+/// a load. A timeline outlives its stream for as long as stamps refer to it.
+class Timeline : public std::enable_shared_from_this<Timeline> {
+ public:
+  /// A null `stream` stands for the calling thread, whose work is finished when it returns.
+  Timeline(std::shared_ptr<IDevice> device, std::string device_name,
+           std::unique_ptr<IStream> stream);
+
+  bool is_inline() const noexcept { return is_inline_; }
+  const std::string& device_name() const noexcept { return device_name_; }
+  const IDevice* device() const noexcept { return device_.get(); }
+  /// Valid until `close`.
+  IStream& backend() const noexcept { return *stream_; }
+
+  /// The number that covers all work enqueued so far.
+  std::uint64_t seq() const noexcept { return next_.load(); }
+  Stamp now() { return is_inline_ ? Stamp{} : Stamp{shared_from_this(), seq()}; }
+  /// The point of the latest event. On a closed timeline it covers everything.
+  Stamp last() { return {shared_from_this(), seq() - 1}; }
+  /// A point after all work so far, whether or not the stream is closed meanwhile.
+  Stamp drain_point();
+  bool done(std::uint64_t seq) const noexcept { return seq <= done_.load(); }
+
+  /// Throws if the stream cannot take new work.
+  void check() {
+    if (reported()) report();
+    if (usable_) usable_->check_usable();
+  }
+  /// The same for an access that may enqueue nothing.
+  void check_access() {
+    if (reported()) report();
+    if (usable_) usable_->check_access();
+  }
+
+  void enqueue(std::function<void()> function);
+  /// Holds this stream's later work until `stamp`. The calling thread's timeline blocks.
+  void wait(const Stamp& stamp, Need need);
+  void synchronize();
+
+  Progress poll(std::uint64_t seq);
+  void mark(std::uint64_t seq) { marker_for(seq); }
+  void host_wait(std::uint64_t seq, Need need);
+
+  /// Records a final event and destroys the backend's stream.
+  void close() noexcept;
+  bool closed() const noexcept { return closed_.load(); }
+  /// Closes, waits, and lets go of every backend object, for a device that is going away.
+  void retire() noexcept;
+
+  /// Whether a failure has been seen, and whether it has been thrown to anyone.
+  bool failed() const noexcept { return failed_.load(); }
+  bool reported() const noexcept { return reported_.load(std::memory_order_acquire); }
+  /// Throws the failure that has been seen.
+  [[noreturn]] void report();
+
+  /// Whether the calling thread is running, or destroying, a function of some stream.
+  static bool inside_function() noexcept;
+
+ private:
+  struct Marker {
+    std::uint64_t seq = 0;
+    std::shared_ptr<IEvent> event;
+    // The helper's share of the same point, while it has unfinished or failed work.
+    std::shared_ptr<IEvent> helper_event;
+  };
+  class Function;
+
+  std::optional<Marker> find_marker(std::uint64_t seq);
+  /// Records one if need be. Empty if the work is known to have ended.
+  std::optional<Marker> marker_for(std::uint64_t seq);
+  Marker record_locked();
+  void thin_markers();
+  Progress observe(const Marker& marker, bool block);
+  void succeed(std::uint64_t seq) noexcept;
+  void fail(std::uint64_t seq, std::exception_ptr failure) noexcept;
+  void refuse_own_function(std::uint64_t seq) const;
+  HostStream& helper_locked();
+  bool wait_locked(const Marker& marker, Need need, bool source_failed);
+  bool bridge_locked(const std::shared_ptr<IEvent>& event);
+
+  std::shared_ptr<IDevice> device_;
+  const std::string device_name_;
+  const std::uint64_t id_;
+  const bool is_inline_;
+
+  // Held around calls that enqueue, so that markers are in the stream's order.
+  std::mutex submit_mutex_;
+  std::unique_ptr<IStream> stream_;
+  IHostFunctions* functions_ = nullptr;
+  IGates* gates_ = nullptr;
+  IStreamCheck* usable_ = nullptr;
+  // Runs host functions and bridges while a gate holds the stream.
+  std::unique_ptr<HostStream> helper_;
+  std::uint64_t last_wait_id_ = 0;
+  std::uint64_t last_wait_seq_ = 0;
+  std::size_t marker_limit_ = 128;
+
+  SpinLock lock_;
+  std::deque<Marker> markers_;
+  std::exception_ptr failure_;
+  std::uint64_t first_failed_ = UINT64_MAX;
+
+  std::atomic<std::uint64_t> next_{1};
+  std::atomic<std::uint64_t> done_{0};   // All work up to here succeeded.
+  std::atomic<std::uint64_t> ended_{0};  // All work up to here has stopped.
+  std::atomic<bool> failed_{false};
+  std::atomic<bool> reported_{false};
+  std::atomic<bool> closed_{false};
+};
+
+inline bool Stamp::done() const noexcept { return !timeline || timeline->done(seq); }
+
+}  // namespace ferry::detail

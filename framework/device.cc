@@ -1,0 +1,31 @@
+#include "ferry/framework/device.h"
+
+#include "ferry/framework/detail/device_state.h"
+
+namespace ferry {
+
+const Hardware& Device::hardware() const noexcept { return state_->hardware(); }
+
+const std::string& Device::name() const noexcept { return state_->name(); }
+
+bool Device::is_host() const noexcept { return state_->is_host(); }
+
+Stream Device::default_stream() const {
+  // The device owns its default stream, so the handle shares ownership of the device.
+  return Stream(std::shared_ptr<detail::StreamState>(state_, &state_->default_stream()));
+}
+
+Stream Device::new_stream() const { return make_stream(*this, state_->backend().create_stream()); }
+
+void Device::synchronize() const { state_->synchronize(); }
+
+Module Device::compile(std::string_view source, const std::vector<std::string>& options) const {
+  return Module(
+      std::shared_ptr<detail::ModuleState>(state_, &state_->modules().compile(source, options)));
+}
+
+Stats Device::stats() const { return state_->stats(); }
+
+void Device::release_cached_memory() const { state_->pool().release_cached(); }
+
+}  // namespace ferry

@@ -1,0 +1,59 @@
+// The handle to an open device.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "ferry/framework/api.h"
+#include "ferry/framework/handle.h"
+#include "ferry/framework/hardware.h"
+#include "ferry/framework/kernel.h"
+#include "ferry/framework/stream.h"
+
+namespace ferry {
+
+/// Counters since the device was opened. A transfer counts when it is enqueued.
+struct Stats {
+  std::uint64_t bytes_in = 0;  // From other devices.
+  std::uint64_t bytes_out = 0;
+  std::uint64_t transfers_in = 0;  // Calls to the backend, each with any number of regions.
+  std::uint64_t transfers_out = 0;
+  std::uint64_t allocated_bytes = 0;  // Held by tensors now.
+  std::uint64_t peak_bytes = 0;       // The most that `allocated_bytes` has been.
+  std::uint64_t cached_bytes = 0;     // Freed by tensors and kept for reuse.
+  std::uint64_t evicted_bytes = 0;
+};
+
+/// Cheap to copy, and safe to use from any thread.
+class FERRY_API Device : public detail::Handle<detail::DeviceState> {
+ public:
+  using Handle::Handle;
+
+  const Hardware& hardware() const noexcept;
+  /// Such as "cuda:0".
+  const std::string& name() const noexcept;
+  bool is_host() const noexcept;
+
+  /// Made on first use, and made anew once a failure of it has been thrown.
+  /// The host's is the calling thread.
+  Stream default_stream() const;
+  operator Stream() const { return default_stream(); }
+  /// On the host, a worker thread.
+  Stream new_stream() const;
+
+  /// Blocks until all of this device's streams are idle. Throws a stream's failure if nobody has
+  /// been told of it yet.
+  void synchronize() const;
+
+  /// Compiles `source`, or finds it in the cache. Blocks. Throws `kCompile` with the compiler's
+  /// log, or `kUnsupported` if the device has no compiler.
+  Module compile(std::string_view source, const std::vector<std::string>& options = {}) const;
+
+  Stats stats() const;
+  /// Gives the pool's cached blocks back to the system. Blocks until work on them has ended.
+  void release_cached_memory() const;
+};
+
+}  // namespace ferry

@@ -1,0 +1,103 @@
+// The optional abilities of a backend, found through `Extensible::extension`.
+#pragma once
+
+#include <cstddef>
+#include <functional>
+#include <memory>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "ferry/framework/backend.h"
+#include "ferry/framework/kernel.h"
+
+namespace ferry {
+
+/// Device: its memory has addresses. Without this, `Access::data` is `kUnsupported`.
+class FERRY_API IAddressing {
+ public:
+  virtual ~IAddressing() = default;
+  virtual void* address(const boost::any& memory) = 0;
+};
+
+/// Device: it copies faster, or without blocking, from host memory that is pinned.
+class FERRY_API IPinning {
+ public:
+  virtual ~IPinning() = default;
+  /// Pins whole pages, for every device of this backend, until the result is destroyed, which may
+  /// be after this device is. Holding on to `pages` keeps them from being freed.
+  /// Returns null if it cannot; copies must then still work.
+  virtual std::shared_ptr<void> pin(const std::shared_ptr<void>& pages, std::size_t bytes) = 0;
+};
+
+/// Device: the pool poisons its memory between one tensor and the next, to expose stale pointers
+/// and reads of what was never written.
+class FERRY_API IPoisoning {
+ public:
+  virtual ~IPoisoning() = default;
+  /// In the order of `stream`, or at once if that is null.
+  virtual void poison(const boost::any& memory, IStream* stream) = 0;
+};
+
+/// Stream: it runs host functions itself. One that throws fails the stream.
+/// With neither this nor `IGates`, `Stream::enqueue` and waits for foreign events block the caller.
+class FERRY_API IHostFunctions {
+ public:
+  virtual ~IHostFunctions() = default;
+  virtual void enqueue(std::function<void()> function) = 0;
+};
+
+/// Stream: the host can hold it up. The core builds host functions and event bridges from this.
+class FERRY_API IGates {
+ public:
+  virtual ~IGates() = default;
+  /// Holds later work until the result is destroyed, which may be after the stream is.
+  virtual std::shared_ptr<void> close_gate() = 0;
+};
+
+/// Stream: its owner can put it in a state where Ferry must not use it.
+class FERRY_API IStreamCheck {
+ public:
+  virtual ~IStreamCheck() = default;
+  /// Throws if so. The core calls this before it enqueues or waits.
+  virtual void check_usable() = 0;
+  /// The same before every access, which may enqueue nothing. This is on the hot path.
+  virtual void check_access() = 0;
+};
+
+/// One argument of a launch.
+struct KernelArgument {
+  /// The bytes to pass: for a tensor, its address.
+  const void* value = nullptr;
+  std::size_t size = 0;
+  bool is_tensor = false;
+  /// A tensor's memory, null if it is empty, and where in it the tensor starts.
+  const boost::any* memory = nullptr;
+  std::size_t offset = 0;
+};
+
+class FERRY_API IKernel : public Extensible {
+ public:
+  /// Enqueues the kernel, or throws having enqueued nothing. The grid is never empty.
+  virtual void launch(IStream& stream, const LaunchConfig& config,
+                      std::span<const KernelArgument> arguments) = 0;
+};
+
+/// The core keeps a module alive as long as its kernels, and its device as long as the module.
+class FERRY_API IModule : public Extensible {
+ public:
+  /// Throws `kInvalidArgument` if there is no such kernel.
+  virtual std::unique_ptr<IKernel> kernel(const std::string& name) = 0;
+};
+
+/// Device: it compiles and launches kernels. The core caches the modules.
+class FERRY_API ICompiler {
+ public:
+  virtual ~ICompiler() = default;
+  /// Throws `kCompile` with the compiler's log.
+  virtual std::unique_ptr<IModule> compile(std::string_view source,
+                                           const std::vector<std::string>& options) = 0;
+};
+
+}  // namespace ferry

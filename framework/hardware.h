@@ -1,0 +1,30 @@
+// What is known about a device before it is opened.
+#pragma once
+
+#include <cstdint>
+#include <string>
+
+#include "ferry/framework/api.h"
+
+namespace ferry {
+
+/// In rising order of preference for `open("auto")`, which never picks a simulated device.
+enum class HardwareType { kSimulated, kCpu, kAccelerator, kGpu };
+
+FERRY_API const char* to_string(HardwareType type) noexcept;
+
+struct FERRY_API Hardware {
+  std::string backend;  // "cuda"
+  int id = 0;           // The index within the backend.
+  std::string name;     // "NVIDIA H100 80GB HBM3"
+  HardwareType type = HardwareType::kCpu;
+  int compute_units = 0;
+  std::uint64_t memory_bytes = 0;  // Zero when unknown.
+
+  /// The name that `open` takes, such as "cuda:0".
+  std::string device_name() const;
+
+  bool operator==(const Hardware&) const = default;
+};
+
+}  // namespace ferry

@@ -1,0 +1,32 @@
+// A ready-made stream for backends whose work is host code.
+#pragma once
+
+#include <functional>
+#include <memory>
+
+#include "ferry/framework/extensions.h"
+
+namespace ferry {
+
+/// Runs functions in order on a thread of its own, which exists only while there is work. After
+/// one throws, the rest are destroyed in order without being run. It accepts any backend's events.
+class FERRY_API HostStream : public IStream, public IHostFunctions {
+ public:
+  HostStream();
+  /// Does not block: the thread finishes what is queued.
+  ~HostStream() override;
+  HostStream(const HostStream&) = delete;
+  HostStream& operator=(const HostStream&) = delete;
+
+  void enqueue(std::function<void()> function) override;
+  std::shared_ptr<IEvent> record() override;
+  bool wait(const std::shared_ptr<IEvent>& event) override;
+  void* extension(const boost::typeindex::type_index& type) override;
+
+ private:
+  class Queue;
+  class Point;
+  std::shared_ptr<Queue> queue_;
+};
+
+}  // namespace ferry

@@ -1,0 +1,36 @@
+#include "ferry/framework/stream.h"
+
+#include "ferry/framework/detail/device_state.h"
+#include "ferry/framework/error.h"
+
+namespace ferry {
+
+bool Event::query() const {
+  const detail::Progress progress = state_->poll();
+  if (progress == detail::Progress::kFailed) state_->timeline->report();
+  return progress == detail::Progress::kDone;
+}
+
+void Event::synchronize() const { state_->host_wait(detail::Need::kData); }
+
+Device Stream::device() const { return Device(state_->device->shared_from_this()); }
+
+void Stream::enqueue(std::function<void()> function) const {
+  if (!function) throw Error(ErrorCode::kInvalidArgument, "enqueue: the function is empty");
+  state_->timeline->enqueue(std::move(function));
+}
+
+Event Stream::record() const {
+  auto stamp = std::make_shared<const detail::Stamp>(state_->timeline->now());
+  stamp->mark();
+  return Event(std::move(stamp));
+}
+
+void Stream::wait(const Event& event) const {
+  state_->timeline->check();
+  state_->timeline->wait(*detail::Handles::state(event), detail::Need::kData);
+}
+
+void Stream::synchronize() const { state_->timeline->synchronize(); }
+
+}  // namespace ferry

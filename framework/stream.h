@@ -1,0 +1,51 @@
+// The handles that order work: streams and events.
+#pragma once
+
+#include <functional>
+
+#include "ferry/framework/api.h"
+#include "ferry/framework/handle.h"
+
+namespace ferry {
+
+namespace detail {
+struct Stamp;
+}
+
+class Device;
+
+/// A point in a stream. It may outlive the stream.
+class FERRY_API Event : public detail::Handle<const detail::Stamp> {
+ public:
+  using Handle::Handle;
+
+  /// Whether the work before the point has finished. Never blocks. Throws that work's failure.
+  bool query() const;
+  /// Blocks until it has. Throws that work's failure.
+  void synchronize() const;
+};
+
+/// A queue of work that runs in order. Cheap to copy, and safe to use from any thread. Its work
+/// goes on after its last handle has gone.
+///
+/// A failure sticks. It is thrown to whoever next waits for the stream or needs what it wrote, and
+/// from then on the stream refuses new work with the same error.
+class FERRY_API Stream : public detail::Handle<detail::StreamState> {
+ public:
+  using Handle::Handle;
+
+  Device device() const;
+
+  /// Runs `function` on the host, after earlier work and before later work. If it throws, the
+  /// stream fails. It must not wait for anything that is enqueued after it.
+  /// The host's default stream runs it at once, and passes on what it throws.
+  void enqueue(std::function<void()> function) const;
+
+  Event record() const;
+  /// Holds later work until `event`, of any device. Only the host's default stream blocks.
+  void wait(const Event& event) const;
+  /// Blocks until all work so far has finished. Throws the stream's failure.
+  void synchronize() const;
+};
+
+}  // namespace ferry
