@@ -1,0 +1,93 @@
+#include "ferry/backends/cuda/detail/context_state.h"
+
+#include <algorithm>
+#include <array>
+#include <map>
+
+namespace ferry::cuda::detail {
+namespace {
+
+/// The errors after which a context can only be destroyed.
+bool is_fault(Result result) {
+  constexpr std::array kFaults{214, 226, 700, 702, 710, 714, 715,
+                               716, 717, 718, 719, 721, 810, 911};
+  return std::ranges::find(kFaults, result) != kFaults.end();
+}
+
+}  // namespace
+
+CUctx_st* ContextState::primary(int ordinal) {
+  const Driver& api = driver();
+  static std::mutex& mutex = *new std::mutex;
+  static auto& retained = *new std::map<int, CUctx_st*>;
+  const std::lock_guard lock(mutex);
+  CUctx_st*& context = retained[ordinal];
+  if (!context)
+    detail::check(api.cuDevicePrimaryCtxRetain(&context, ordinal), "cuDevicePrimaryCtxRetain");
+  return context;
+}
+
+void ContextState::fail(Result result, const char* call) {
+  Result none = kSuccess;
+  if (is_fault(result)) fault_.compare_exchange_strong(none, result);
+  const Result fault = fault_.load();
+  throw error_from(fault != kSuccess ? fault : result, call);
+}
+
+void ContextState::throw_dead() const {
+  driver();
+  throw error_from(fault_.load(), "an earlier fault ended this CUDA context");
+}
+
+CUevent_st* ContextState::take_event() {
+  const std::lock_guard lock(mutex_);
+  if (idle_events_.empty()) {
+    // Room for every event to come back, so that returning one cannot fail.
+    if (events_.size() == events_.capacity()) events_.reserve(2 * events_.size() + 16);
+    idle_events_.reserve(events_.capacity());
+    CUevent_st* event = nullptr;
+    check(driver().cuEventCreate(&event, kEventDisableTiming), "cuEventCreate");
+    return events_.emplace_back(event);
+  }
+  CUevent_st* event = idle_events_.back();
+  idle_events_.pop_back();
+  return event;
+}
+
+void ContextState::return_event(CUevent_st* event) noexcept {
+  if (forked()) return;
+  const std::lock_guard lock(mutex_);
+  idle_events_.push_back(event);
+}
+
+bool ContextState::wait_event(CUevent_st* event, bool block) {
+  std::shared_lock open(closing_, std::defer_lock);
+  if (kind_ != Kind::kPrimary) {
+    open.lock();
+    if (closed_) {  // Which it is only after all of its work has ended.
+      check_alive();
+      return true;
+    }
+  }
+  const Unobtrusive api(handle_);
+  const Result result = block ? api->cuEventSynchronize(event) : api->cuEventQuery(event);
+  if (result == kNotReady) return false;
+  check(result, block ? "cuEventSynchronize" : "cuEventQuery");
+  return true;
+}
+
+void ContextState::close() noexcept {
+  if (forked()) return;
+  const std::unique_lock closing(closing_);
+  closed_ = true;
+  try {
+    {
+      const Current api(handle_);
+      for (CUevent_st* event : events_) api->cuEventDestroy(event);
+    }
+    if (kind_ == Kind::kOwned) driver().cuCtxDestroy(handle_);
+  } catch (...) {  // Ignored: the driver has shut down.
+  }
+}
+
+}  // namespace ferry::cuda::detail

@@ -1,0 +1,110 @@
+// One CUDA context, with what Ferry has made in it and the fault that ended it, if any.
+#pragma once
+
+#include <atomic>
+#include <memory>
+#include <mutex>
+#include <shared_mutex>
+#include <vector>
+
+#include "ferry/backends/cuda/detail/driver.h"
+
+namespace ferry::cuda::detail {
+
+/// Makes a context current for a scope, and restores the caller's.
+class Current {
+ public:
+  explicit Current(CUctx_st* context) : api_(driver()) {
+    CUctx_st* before = nullptr;
+    check(api_.cuCtxGetCurrent(&before), "cuCtxGetCurrent");
+    if (before == context) return;
+    check(api_.cuCtxPushCurrent(context), "cuCtxPushCurrent");
+    pushed_ = true;
+  }
+  ~Current() {
+    CUctx_st* popped = nullptr;
+    if (pushed_) api_.cuCtxPopCurrent(&popped);
+  }
+  Current(const Current&) = delete;
+  Current& operator=(const Current&) = delete;
+
+  const Driver* operator->() const noexcept { return &api_; }
+
+ private:
+  const Driver& api_;
+  bool pushed_ = false;
+};
+
+/// The same, for calls that allocate, free or wait. Those would otherwise spoil a graph that the
+/// program is capturing on some other stream.
+class Unobtrusive : public Current {
+ public:
+  explicit Unobtrusive(CUctx_st* context) : Current(context) { exchange(); }
+  ~Unobtrusive() { exchange(); }
+
+ private:
+  void exchange() noexcept { (*this)->cuThreadExchangeStreamCaptureMode(&mode_); }
+  int mode_ = kCaptureRelaxed;
+};
+
+class ContextState {
+ public:
+  enum class Kind { kPrimary, kOwned, kBorrowed };
+
+  /// Retained for the rest of the process.
+  static CUctx_st* primary(int ordinal);
+
+  ContextState(CUctx_st* handle, int ordinal, Kind kind)
+      : handle_(handle), ordinal_(ordinal), kind_(kind) {}
+
+  CUctx_st* handle() const noexcept { return handle_; }
+  int ordinal() const noexcept { return ordinal_; }
+
+  /// Throws unless `result` is success. After a fault, what it throws is the first one.
+  void check(Result result, const char* call) {
+    if (result != kSuccess) fail(result, call);
+  }
+  /// Throws if the context has faulted, or this is a forked child. Calls no driver.
+  void check_alive() const {
+    if (fault_.load(std::memory_order_relaxed) != kSuccess || forked()) throw_dead();
+  }
+
+  /// Events are recycled: recording one again does not disturb earlier waits for it.
+  CUevent_st* take_event();
+  void return_event(CUevent_st* event) noexcept;
+  /// Whether it has completed. Throws the context's fault.
+  bool wait_event(CUevent_st* event, bool block);
+
+  /// Runs `action(driver)` in the context, unless that is gone or out of reach. For destructors.
+  template <class Action>
+  void clean_up(Action action) noexcept {
+    try {
+      const std::shared_lock open(closing_);
+      if (closed_) return;
+      const Unobtrusive current(handle_);
+      action(driver());
+    } catch (...) {  // Ignored: the driver has shut down, or this is a forked child.
+    }
+  }
+
+  /// Destroys the events, and the context if it is owned. Nothing touches it afterwards.
+  void close() noexcept;
+
+ private:
+  [[noreturn]] void fail(Result result, const char* call);
+  [[noreturn]] void throw_dead() const;
+
+  CUctx_st* const handle_;
+  const int ordinal_;
+  const Kind kind_;
+  std::atomic<Result> fault_{kSuccess};
+
+  std::shared_mutex closing_;
+  bool closed_ = false;
+
+  std::mutex mutex_;
+  std::vector<CUevent_st*> events_;
+  std::vector<CUevent_st*> idle_events_;
+};
+
+}  // namespace ferry::cuda::detail

@@ -1,0 +1,145 @@
+#include "ferry/backends/cuda/detail/cuda_device.h"
+
+#include "ferry/backends/cuda/detail/allocation.h"
+#include "ferry/backends/cuda/detail/cuda_module.h"
+#include "ferry/backends/cuda/detail/cuda_stream.h"
+#include "ferry/backends/cuda/detail/gates.h"
+#include "ferry/backends/native/cpu.h"
+
+namespace ferry::cuda::detail {
+namespace {
+
+constexpr int kOldestCapability = 6;
+
+const Allocation& allocation_in(const boost::any& memory) {
+  return Allocation::of(boost::any_cast<const Memory&>(memory));
+}
+
+CUstream_st* handle_of(IStream& stream) { return static_cast<CudaStream&>(stream).handle(); }
+
+bool is_cuda(const IDevice& device) {
+  return boost::typeindex::type_id_runtime(device) == boost::typeindex::type_id<CudaDevice>();
+}
+
+}  // namespace
+
+Hardware hardware_of(const DeviceInfo& info) {
+  return {"cuda",           info.ordinal, info.name, HardwareType::kGpu, info.multiprocessors,
+          info.memory_bytes};
+}
+
+void require_supported(const DeviceInfo& info) {
+  if (info.capability_major >= kOldestCapability) return;
+  throw Error(ErrorCode::kNoDevice, "the card is too old: " + info.name + " is " + info.arch() +
+                                        ", and Ferry needs sm_" +
+                                        std::to_string(kOldestCapability) + "0");
+}
+
+CudaDevice& CudaDevice::of(const Device& device) {
+  IDevice& backend = backend_of(device);
+  if (!is_cuda(backend))
+    throw Error(ErrorCode::kInvalidArgument, device.name() + " is not a CUDA device");
+  return static_cast<CudaDevice&>(backend);
+}
+
+boost::any CudaDevice::alloc_memory(std::size_t bytes) {
+  return Allocation::create(context_, bytes);
+}
+
+std::unique_ptr<IStream> CudaDevice::create_stream() { return CudaStream::create(context_, 0); }
+
+void CudaDevice::close() noexcept {
+  run_postponed_releases(true);
+  context_->close();
+}
+
+SyncResult CudaDevice::sync_in(const boost::any& target, IDevice& other, const boost::any& source,
+                               std::span<const Region> regions, IStream& stream) {
+  if (is_cuda(other)) {
+    copy_on_device(source, target, regions, stream);
+    return SyncResult::kEnqueued;
+  }
+  if (!ferry::native::is_host(other)) return SyncResult::kNoRoute;
+  const auto& from = boost::any_cast<const ferry::native::FlatBox&>(source);
+  const Allocation& to = allocation_in(target);
+  check_regions(regions, from.size(), to.size);
+  const Current api(context_->handle());
+  if (!regions.empty()) before_upload(*context_, handle_of(stream), from.data());
+  for (const Region& region : regions) {
+    if (region.size == 0) continue;
+    context_->check(
+        api->cuMemcpyHtoDAsync(to.address + region.target_offset,
+                               from.data() + region.source_offset, region.size, handle_of(stream)),
+        "cuMemcpyHtoDAsync");
+  }
+  return SyncResult::kEnqueued;
+}
+
+SyncResult CudaDevice::sync_out(const boost::any& source, IDevice& other, const boost::any& target,
+                                std::span<const Region> regions, IStream& stream) {
+  // A peer pulls instead, on the stream that wants the data.
+  if (&other == this) return sync_in(target, other, source, regions, stream);
+  if (!ferry::native::is_host(other)) return SyncResult::kNoRoute;
+  const Allocation& from = allocation_in(source);
+  const auto& to = boost::any_cast<const ferry::native::FlatBox&>(target);
+  check_regions(regions, from.size, to.size());
+  const Current api(context_->handle());
+  for (const Region& region : regions) {
+    if (region.size == 0) continue;
+    context_->check(
+        api->cuMemcpyDtoHAsync(to.data() + region.target_offset,
+                               from.address + region.source_offset, region.size, handle_of(stream)),
+        "cuMemcpyDtoHAsync");
+  }
+  return SyncResult::kEnqueued;
+}
+
+void CudaDevice::copy_on_device(const boost::any& source, const boost::any& target,
+                                std::span<const Region> regions, IStream& stream) {
+  const Allocation& from = allocation_in(source);
+  const Allocation& to = allocation_in(target);
+  check_regions(regions, from.size, to.size);
+  const Current api(context_->handle());
+  const bool local = from.context == to.context;
+  int reachable = 0;
+  if (regions.empty() && from.context->ordinal() != info_.ordinal &&
+      api->cuDeviceCanAccessPeer(&reachable, info_.ordinal, from.context->ordinal()) == kSuccess &&
+      reachable) {
+    // Once, when the core asks for the route. If it fails, the driver goes through the host.
+    api->cuCtxEnablePeerAccess(from.context->handle(), 0);
+  }
+  for (const Region& region : regions) {
+    if (region.size == 0) continue;
+    const Address to_address = to.address + region.target_offset;
+    const Address from_address = from.address + region.source_offset;
+    if (local) {
+      context_->check(
+          api->cuMemcpyDtoDAsync(to_address, from_address, region.size, handle_of(stream)),
+          "cuMemcpyDtoDAsync");
+    } else {
+      context_->check(
+          api->cuMemcpyPeerAsync(to_address, to.context->handle(), from_address,
+                                 from.context->handle(), region.size, handle_of(stream)),
+          "cuMemcpyPeerAsync");
+    }
+  }
+}
+
+void* CudaDevice::address(const boost::any& memory) {
+  return boost::any_cast<const Memory&>(memory).data();
+}
+
+std::shared_ptr<void> CudaDevice::pin(const std::shared_ptr<void>& pages, std::size_t bytes) {
+  return detail::pin(info_.ordinal, pages, bytes);
+}
+
+std::unique_ptr<IModule> CudaDevice::compile(std::string_view source,
+                                             const std::vector<std::string>& options) {
+  return build_module(context_, info_, source, options);
+}
+
+void* CudaDevice::extension(const boost::typeindex::type_index& type) {
+  return offer<IAddressing, IPinning, ICompiler>(this, type);
+}
+
+}  // namespace ferry::cuda::detail

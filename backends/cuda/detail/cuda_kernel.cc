@@ -1,0 +1,110 @@
+#include "ferry/backends/cuda/detail/cuda_kernel.h"
+
+#include <boost/container/small_vector.hpp>
+
+#include "ferry/backends/cuda/detail/cuda_stream.h"
+
+namespace ferry::cuda::detail {
+namespace {
+
+/// The driver numbers the attributes for x, y and z in a row.
+Dim3 limits(int ordinal, int first) {
+  return {attribute(ordinal, first), attribute(ordinal, first + 1), attribute(ordinal, first + 2)};
+}
+
+bool fits(const Dim3& size, const Dim3& limit) {
+  return size.x <= limit.x && size.y <= limit.y && size.z <= limit.z;
+}
+
+std::string text(const Dim3& size) {
+  return std::to_string(size.x) + " x " + std::to_string(size.y) + " x " + std::to_string(size.z);
+}
+
+}  // namespace
+
+CudaKernel::CudaKernel(ContextState& context, CUfunc_st* function, std::string name)
+    : context_(context),
+      function_(function),
+      name_(std::move(name)),
+      max_grid_(limits(context.ordinal(), kMaxGridDimX)),
+      max_block_(limits(context.ordinal(), kMaxBlockDimX)) {
+  const Driver& api = driver();
+  const auto get = [&](int which) {
+    int value = 0;
+    context.check(api.cuFuncGetAttribute(&value, which, function), "cuFuncGetAttribute");
+    return value;
+  };
+  max_threads_ = get(kFunctionMaxThreads);
+  allowed_shared_ = get(kFunctionDynamicShared);
+  max_shared_ = attribute(context.ordinal(), kMaxSharedOptIn) - get(kFunctionStaticShared);
+  if (!api.cuFuncGetParamInfo) return;
+  parameter_sizes_.emplace();
+  std::size_t offset = 0;
+  std::size_t size = 0;
+  // The driver has no count: the first index past the end is an error.
+  while (api.cuFuncGetParamInfo(function, parameter_sizes_->size(), &offset, &size) == kSuccess) {
+    parameter_sizes_->push_back(size);
+  }
+}
+
+void CudaKernel::launch(IStream& stream, const LaunchConfig& config,
+                        std::span<const KernelArgument> arguments) {
+  check_arguments(arguments);
+  check_geometry(config);
+  boost::container::small_vector<void*, 16> values;
+  for (const KernelArgument& argument : arguments)
+    values.push_back(const_cast<void*>(argument.value));
+  const Current api(context_.handle());
+  if (config.shared_bytes > allowed_shared_) allow_shared_memory(config.shared_bytes);
+  const Result result =
+      api->cuLaunchKernel(function_, config.grid.x, config.grid.y, config.grid.z, config.block.x,
+                          config.block.y, config.block.z, config.shared_bytes,
+                          static_cast<CudaStream&>(stream).handle(), values.data(), nullptr);
+  if (result == kSuccess) return;
+  if (result == kInvalidValue || result == kLaunchOutOfResources)
+    refuse(error_from(result, "cuLaunchKernel").what());
+  context_.check(result, ("cuLaunchKernel of '" + name_ + "'").c_str());
+}
+
+void CudaKernel::check_arguments(std::span<const KernelArgument> arguments) const {
+  if (!parameter_sizes_) return;
+  const std::vector<std::size_t>& sizes = *parameter_sizes_;
+  if (arguments.size() != sizes.size()) {
+    refuse("it takes " + std::to_string(sizes.size()) + " arguments, not " +
+           std::to_string(arguments.size()));
+  }
+  for (std::size_t i = 0; i < sizes.size(); ++i) {
+    if (arguments[i].size == sizes[i]) continue;
+    refuse("argument " + std::to_string(i + 1) + " must have " + std::to_string(sizes[i]) +
+           " bytes, not " + std::to_string(arguments[i].size));
+  }
+}
+
+void CudaKernel::check_geometry(const LaunchConfig& config) const {
+  const Dim3& block = config.block;
+  if (!fits(block, max_block_) || block.x * block.y * block.z > max_threads_) {
+    refuse("the block " + text(block) + " is too large; the most is " +
+           std::to_string(max_threads_) + " threads, within " + text(max_block_));
+  }
+  if (!fits(config.grid, max_grid_)) {
+    refuse("the grid " + text(config.grid) + " is too large; the most is " + text(max_grid_));
+  }
+}
+
+void CudaKernel::allow_shared_memory(std::size_t bytes) {
+  if (bytes > max_shared_) {
+    refuse(std::to_string(bytes) + " bytes of dynamic shared memory are too many; the most is " +
+           std::to_string(max_shared_));
+  }
+  // Straight to the most, so that no thread can lower it under another.
+  context_.check(
+      driver().cuFuncSetAttribute(function_, kFunctionDynamicShared, static_cast<int>(max_shared_)),
+      "cuFuncSetAttribute");
+  allowed_shared_ = max_shared_;
+}
+
+void CudaKernel::refuse(const std::string& why) const {
+  throw Error(ErrorCode::kInvalidArgument, "cannot launch '" + name_ + "': " + why);
+}
+
+}  // namespace ferry::cuda::detail

@@ -1,0 +1,39 @@
+// A CUDA function, with the limits that a launch is checked against.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "ferry/backends/cuda/detail/context_state.h"
+#include "ferry/framework/extensions.h"
+
+namespace ferry::cuda::detail {
+
+class CudaKernel final : public IKernel {
+ public:
+  /// The context must be current.
+  CudaKernel(ContextState& context, CUfunc_st* function, std::string name);
+
+  void launch(IStream& stream, const LaunchConfig& config,
+              std::span<const KernelArgument> arguments) override;
+
+ private:
+  void check_arguments(std::span<const KernelArgument> arguments) const;
+  void check_geometry(const LaunchConfig& config) const;
+  void allow_shared_memory(std::size_t bytes);
+  [[noreturn]] void refuse(const std::string& why) const;
+
+  ContextState& context_;
+  CUfunc_st* const function_;
+  const std::string name_;
+  /// Drivers before 12.4 cannot tell.
+  std::optional<std::vector<std::size_t>> parameter_sizes_;
+  Dim3 max_grid_;
+  Dim3 max_block_;
+  std::int64_t max_threads_ = 0;
+  std::size_t max_shared_ = 0;
+  std::atomic<std::size_t> allowed_shared_{0};
+};
+
+}  // namespace ferry::cuda::detail

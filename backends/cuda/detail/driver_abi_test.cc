@@ -1,0 +1,50 @@
+// Checks Ferry's own declarations of the driver API against the toolkit's.
+#include <gtest/gtest.h>
+
+#include "ferry/backends/cuda/detail/driver.h"
+
+#ifdef FERRY_HAVE_CUDA_TOOLKIT
+#include <cuda.h>
+#endif
+
+#if defined(CUDA_VERSION) && CUDA_VERSION >= 12040
+#include <cudaTypedefs.h>
+
+#include "tests/support/abi.h"
+
+template <>
+struct ferry::testing::Plain<CUDA_MEMCPY2D> {
+  using type = cuda::detail::PitchedCopy;
+};
+
+namespace ferry::cuda::detail {
+namespace {
+
+TEST(DriverAbi, ConstantsMatch){
+#define FERRY_CHECK(name, toolkit_name, value) \
+  EXPECT_EQ(name, static_cast<int>(toolkit_name)) << #name;
+    FERRY_CUDA_CONSTANTS(FERRY_CHECK)
+#undef FERRY_CHECK
+}
+
+TEST(DriverAbi, SignaturesMatch){
+#define FERRY_CHECK(name, since, ...) \
+  EXPECT_TRUE((testing::kSameAbi<PFN_##name##_v##since, Result (*)(__VA_ARGS__)>)) << #name;
+    FERRY_CUDA_FUNCTIONS(FERRY_CHECK)
+#undef FERRY_CHECK
+}
+
+TEST(DriverAbi, PitchedCopyMatches) {
+  EXPECT_EQ(sizeof(PitchedCopy), sizeof(CUDA_MEMCPY2D));
+  EXPECT_EQ(offsetof(PitchedCopy, source.memory_type), offsetof(CUDA_MEMCPY2D, srcMemoryType));
+  EXPECT_EQ(offsetof(PitchedCopy, source.host), offsetof(CUDA_MEMCPY2D, srcHost));
+  EXPECT_EQ(offsetof(PitchedCopy, source.device), offsetof(CUDA_MEMCPY2D, srcDevice));
+  EXPECT_EQ(offsetof(PitchedCopy, target.pitch), offsetof(CUDA_MEMCPY2D, dstPitch));
+  EXPECT_EQ(offsetof(PitchedCopy, height), offsetof(CUDA_MEMCPY2D, Height));
+}
+
+}  // namespace
+}  // namespace ferry::cuda::detail
+#else
+TEST(DriverAbi, SignaturesMatch) { GTEST_SKIP() << "needs the headers of CUDA 12.4 or later"; }
+#endif

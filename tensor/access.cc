@@ -1,0 +1,53 @@
+#include "ferry/tensor/access.h"
+
+#include <boost/core/demangle.hpp>
+#include <exception>
+
+#include "ferry/framework/error.h"
+#include "ferry/tensor/detail/leases.h"
+
+namespace ferry::detail {
+
+void acquire(Where where, std::span<const Operand> operands, std::span<Guard* const> guards) {
+  const Place place(where);
+  place.timeline.check_access();
+  boost::container::small_vector<Lease*, 8> leases(guards.begin(), guards.end());
+  open_leases(place, operands, {leases.data(), leases.size()});
+  for (std::size_t i = 0; i < operands.size(); ++i) {
+    if (!guards[i]->storage) continue;
+    // A default stream needs no owner here: the tensor's copy keeps its device alive.
+    if (place.owner) guards[i]->stream = *place.owner;
+    if (operands[i].mode == Mode::kWriteOnly) guards[i]->exceptions = std::uncaught_exceptions();
+  }
+}
+
+void Guard::release() noexcept {
+  if (storage) {
+    const bool unwinding = exceptions >= 0 && std::uncaught_exceptions() > exceptions;
+    Lease* const lease = this;
+    close_leases({&lease, 1}, unwinding ? Ending::kAbandon : Ending::kPublish);
+  }
+  static_cast<Lease&>(*this) = {};
+  stream.reset();
+}
+
+void Guard::throw_no_address() const {
+  throw Error(ErrorCode::kUnsupported, "memory on " + timeline->device_name() +
+                                           " has no address; use memory<M>() and offset()");
+}
+
+void Guard::throw_not_host() const {
+  throw Error(ErrorCode::kInvalidArgument,
+              "span() needs an access on the host" +
+                  (storage ? ", and this one is on " + timeline->device_name() : "") +
+                  "; use data()");
+}
+
+void Guard::throw_wrong_memory(const std::type_info& wanted) const {
+  if (!memory) throw Error(ErrorCode::kInvalidArgument, "an empty access has no memory");
+  throw Error(ErrorCode::kInvalidArgument, "memory on " + timeline->device_name() + " is " +
+                                               boost::core::demangle(memory->type().name()) +
+                                               ", not " + boost::core::demangle(wanted.name()));
+}
+
+}  // namespace ferry::detail

@@ -1,0 +1,143 @@
+// The guard that makes a tensor's bytes usable on one device.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <span>
+#include <type_traits>
+#include <typeinfo>
+#include <utility>
+
+#include "ferry/framework/api.h"
+#include "ferry/framework/handle.h"
+#include "ferry/tensor/where.h"
+
+namespace boost {
+class any;
+}
+
+namespace ferry {
+namespace detail {
+
+struct Guards;
+class Storage;
+class TensorBase;
+class Timeline;
+
+enum class Mode : std::uint8_t { kRead, kReadWrite, kWriteOnly };
+
+struct Operand {
+  const TensorBase* tensor;
+  Mode mode;
+};
+
+/// An open access, in bytes.
+struct Lease {
+  Storage* storage = nullptr;  // Null if the access is empty or has ended.
+  Timeline* timeline = nullptr;
+  const boost::any* memory = nullptr;
+  void* data = nullptr;
+  std::size_t offset = 0;
+  std::size_t bytes = 0;
+  std::uint32_t claim = 0;
+  int exceptions = -1;  // For `write_only`: how many were in flight when it began.
+  bool on_host = true;
+};
+
+struct FERRY_API Guard : Lease {
+  Guard() noexcept = default;
+  Guard(Guard&& other) noexcept { take(other); }
+  Guard& operator=(Guard&& other) noexcept {
+    if (this != &other) {
+      release();
+      take(other);
+    }
+    return *this;
+  }
+  ~Guard() {
+    if (storage) release();
+  }
+
+  void take(Guard& other) noexcept {
+    static_cast<Lease&>(*this) = std::exchange(static_cast<Lease&>(other), {});
+    stream = std::move(other.stream);
+  }
+  void release() noexcept;
+  [[noreturn]] void throw_no_address() const;
+  [[noreturn]] void throw_not_host() const;
+  [[noreturn]] void throw_wrong_memory(const std::type_info& wanted) const;
+
+  std::shared_ptr<StreamState> stream;
+};
+
+/// Opens one guard for each operand, or none.
+FERRY_API void acquire(Where where, std::span<const Operand> operands,
+                       std::span<Guard* const> guards);
+
+}  // namespace detail
+
+/// `T` is const for a read. Addresses hold only while the guard lives, and work that uses them must
+/// be enqueued on its stream before it ends. It may outlive the tensor, stream and device handles.
+///
+/// A `write_only` guard that an exception ends publishes nothing.
+template <class T>
+class Access {
+ public:
+  /// Guards nothing.
+  Access() noexcept = default;
+
+  /// The address on the device; null if the tensor is empty. Throws `kUnsupported` if the
+  /// backend's memory has no addresses.
+  T* data() const& {
+    if (!guard_.data && guard_.bytes != 0) guard_.throw_no_address();
+    return static_cast<T*>(guard_.data);
+  }
+  /// Throws `kInvalidArgument` unless the access is on the host.
+  std::span<T> span() const& {
+    if (!guard_.on_host) guard_.throw_not_host();
+    return {data(), size()};
+  }
+  /// The backend's own memory type, or `boost::any` for that type erased. Throws
+  /// `kInvalidArgument` if it is another type, or the tensor is empty.
+  template <class Memory>
+  const Memory& memory() const& {
+    const Memory* found = nullptr;
+    if constexpr (std::is_same_v<Memory, boost::any>) {
+      found = guard_.memory;
+    } else {
+      found = any_cast<Memory>(guard_.memory);  // Found through the header that defines Memory.
+    }
+    if (!found) guard_.throw_wrong_memory(typeid(Memory));
+    return *found;
+  }
+  /// Where the elements start in `memory`, in bytes.
+  std::size_t offset() const& noexcept { return guard_.offset; }
+  /// The number of elements.
+  std::size_t size() const noexcept { return guard_.bytes / sizeof(T); }
+
+  /// Ends the access now, leaving a guard of nothing.
+  void release() noexcept { guard_.release(); }
+
+  // A temporary guard would be gone before its address was used.
+  void data() const&& = delete;
+  void span() const&& = delete;
+  template <class Memory>
+  void memory() const&& = delete;
+  void offset() const&& = delete;
+
+ private:
+  friend struct detail::Guards;
+  detail::Guard guard_;
+};
+
+namespace detail {
+struct Guards {
+  template <class T>
+  static Guard* of(Access<T>& access) noexcept {
+    return &access.guard_;
+  }
+};
+}  // namespace detail
+
+}  // namespace ferry

@@ -1,0 +1,61 @@
+// Opening several accesses together.
+#pragma once
+
+#include <array>
+#include <concepts>
+#include <tuple>
+#include <type_traits>
+#include <utility>
+
+#include "ferry/tensor/access.h"
+#include "ferry/tensor/tensor_base.h"
+
+namespace ferry {
+
+namespace detail {
+template <class T>
+concept Tensor = std::derived_from<std::remove_cvref_t<T>, TensorBase>;
+
+/// Refers to a named tensor, and owns a temporary one.
+template <class Held, Mode kMode>
+struct Request {
+  using Element = typename std::remove_cvref_t<Held>::element_type;
+  using Result = Access<std::conditional_t<kMode == Mode::kRead, const Element, Element>>;
+
+  Operand operand() const noexcept { return {&tensor, kMode}; }
+
+  Held tensor;
+};
+}  // namespace detail
+
+/// Requests for `acquire` and `launch`. They do nothing by themselves.
+template <detail::Tensor T>
+[[nodiscard]] detail::Request<T, detail::Mode::kRead> read(T&& tensor) {
+  return {std::forward<T>(tensor)};
+}
+template <detail::Tensor T>
+[[nodiscard]] detail::Request<T, detail::Mode::kReadWrite> read_write(T&& tensor) {
+  return {std::forward<T>(tensor)};
+}
+template <detail::Tensor T>
+[[nodiscard]] detail::Request<T, detail::Mode::kWriteOnly> write_only(T&& tensor) {
+  return {std::forward<T>(tensor)};
+}
+
+/// A tuple with an `Access` for each request: all of them, or an exception and none. Requests may
+/// overlap, as for work in place, and then share memory. Blocks and throws as one access does.
+template <class... Held, detail::Mode... kModes>
+[[nodiscard]] auto acquire(Where where, const detail::Request<Held, kModes>&... requests) {
+  constexpr std::size_t kCount = sizeof...(requests);
+  std::tuple<typename detail::Request<Held, kModes>::Result...> accesses;
+  const std::array<detail::Operand, kCount> operands{requests.operand()...};
+  const auto guards = std::apply(
+      [](auto&... access) {
+        return std::array<detail::Guard*, kCount>{detail::Guards::of(access)...};
+      },
+      accesses);
+  detail::acquire(where, operands, guards);
+  return accesses;
+}
+
+}  // namespace ferry

@@ -1,0 +1,129 @@
+#include "ferry/tensor/detail/leases.h"
+
+#include "ferry/tensor/detail/fetch.h"
+#include "ferry/tensor/detail/ordering.h"
+#include "ferry/tensor/detail/waiting.h"
+
+namespace ferry::detail {
+namespace {
+
+const char* verb(Mode mode) {
+  return mode == Mode::kRead ? "read" : mode == Mode::kWriteOnly ? "write" : "update";
+}
+
+Claim claim_for(const Place& place, Range range, Mode mode) {
+  return {range, static_cast<Intent>(mode), &place.device};
+}
+
+void attach(Lease& lease, Claim& claim, Copy& copy) noexcept {
+  claim.copy = &copy;
+  lease.memory = &copy.block->memory;
+  lease.offset = claim.range.begin - copy.extent.begin;
+  if (copy.block->address) lease.data = static_cast<std::byte*>(copy.block->address) + lease.offset;
+}
+
+/// Claims one operand unless a guard other than `siblings` is in the way. If it needs nothing more,
+/// attaches its memory too.
+bool try_claim(const Place& place, const Operand& operand, Lease& lease,
+               std::span<Lease* const> siblings) {
+  const View view(*operand.tensor);
+  Storage& storage = view.storage;
+  const Range range = view.range;
+  const Claim claim = claim_for(place, range, operand.mode);
+  const std::lock_guard held(storage.lock);
+  storage.catch_up();
+  bool clear = true;
+  storage.visit_conflicts(claim, [&](Storage::ClaimId id, const Claim&) {
+    clear = clear && std::ranges::any_of(siblings, [&](const Lease* sibling) {
+              return sibling->storage == &storage && sibling->claim == id;
+            });
+  });
+  if (!clear) return false;
+  lease.claim = storage.add_claim(claim);
+  lease.storage = &storage;
+  lease.timeline = &place.timeline;
+  lease.bytes = range.size();
+  Copy* copy = storage.find_copy(place.device, range);
+  if (copy &&
+      is_ready(*copy, range, place.timeline, operand.mode != Mode::kWriteOnly, claim.writes())) {
+    attach(lease, storage.claim_at(lease.claim), *copy);
+  }
+  return true;
+}
+
+/// Waits holding nothing, so the order of the operands cannot cause a deadlock.
+void claim_all(const Place& place, std::span<const Operand> operands,
+               std::span<Lease* const> leases) {
+  for (std::size_t i = 0; i < operands.size();) {
+    const Operand& operand = operands[i];
+    leases[i]->on_host = place.device.is_host();
+    if (operand.tensor->size_bytes() == 0 ||
+        try_claim(place, operand, *leases[i], leases.first(i))) {
+      ++i;
+      continue;
+    }
+    close_leases(leases, Ending::kCancel);
+    const View view(*operand.tensor);
+    explaining(verb(operand.mode), view.storage, view.range, &place.device,
+               [&] { wait_until_clear(view.storage, claim_for(place, view.range, operand.mode)); });
+    i = 0;
+  }
+}
+
+/// The slow path: allocates, fetches and orders.
+void prepare(const Place& place, const View& view, Mode mode, Lease& lease) {
+  Storage& storage = view.storage;
+  const bool reads = mode != Mode::kWriteOnly;
+  Dependencies dependencies;
+  std::unique_lock held(storage.lock);
+  Copy* copy = storage.find_copy(place.device, view.range);
+  if (!copy) {
+    if (reads) require_initialised(storage, view.range);
+    held.unlock();
+    copy = &storage.ensure_copy(place.device, view.range, place.timeline);
+    held.lock();
+  } else if (reads) {
+    copy->forget_failed_fetches(view.range);
+  }
+  while (reads && !copy->cells.all(view.range, [](const Cell& cell) { return cell.current; })) {
+    held.unlock();
+    place.timeline.check();
+    fetch(storage, *copy, {view.range}, &place.timeline, Gaps::kRefuse);
+    held.lock();
+  }
+  dependencies.add(*copy, view.range, place.timeline, reads, mode != Mode::kRead);
+  if (!dependencies.empty()) storage.crossings.crossed();
+  attach(lease, storage.claim_at(lease.claim), *copy);
+  held.unlock();
+  dependencies.enqueue_on(place.timeline);
+}
+
+}  // namespace
+
+void open_leases(const Place& place, std::span<const Operand> operands,
+                 std::span<Lease* const> leases) {
+  try {
+    claim_all(place, operands, leases);
+    for (std::size_t i = 0; i < operands.size(); ++i) {
+      if (!leases[i]->storage || leases[i]->memory) continue;
+      const View view(*operands[i].tensor);
+      explaining(verb(operands[i].mode), view.storage, view.range, &place.device,
+                 [&] { prepare(place, view, operands[i].mode, *leases[i]); });
+    }
+  } catch (...) {
+    close_leases(leases, Ending::kCancel);
+    throw;
+  }
+}
+
+void close_leases(std::span<Lease* const> leases, Ending ending) noexcept {
+  Stamp wanted;
+  for (Lease* lease : leases) {
+    if (!lease->storage) continue;
+    lease->storage->end_claim(lease->claim, ending, lease->timeline, wanted);
+    *lease = {};
+  }
+  if (wanted.timeline) wanted.try_mark();
+}
+
+}  // namespace ferry::detail

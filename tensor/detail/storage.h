@@ -1,0 +1,151 @@
+// The bytes that tensor handles share: their copies, and the claims on them.
+#pragma once
+
+#include <boost/container/small_vector.hpp>
+#include <cstdint>
+#include <memory>
+#include <mutex>
+#include <string>
+
+#include "ferry/framework/detail/spin_lock.h"
+#include "ferry/framework/error.h"
+#include "ferry/tensor/detail/claim.h"
+#include "ferry/tensor/detail/copy.h"
+
+namespace ferry::detail {
+
+/// Predicts which releases another stream will wait for. An event recorded only when that stream
+/// asks would also cover unrelated later work; one recorded at every release would slow the hot
+/// path. So it learns how many releases come between one crossing and the next.
+class Crossings {
+ public:
+  void crossed() noexcept {
+    if (run_ == 0) return;
+    if (run_ <= kLongestWindow) window_ = std::max(window_, run_);
+    last_run_ = std::exchange(run_, 0);
+  }
+  /// Whether to record an event now.
+  bool released() noexcept { return ++run_ <= window_ || run_ == last_run_; }
+
+ private:
+  static constexpr std::uint64_t kLongestWindow = 64;
+  std::uint64_t run_ = 0;
+  std::uint64_t window_ = 0;
+  std::uint64_t last_run_ = 0;
+};
+
+/// `lock` guards all that changes, and is never held across a call that enqueues, allocates device
+/// memory or blocks. Claims are what keep a range still meanwhile.
+class Storage {
+ public:
+  using ClaimId = std::uint32_t;
+
+  /// The storage lives until the last handle has gone and the last claim has ended.
+  static std::shared_ptr<Storage> create(std::size_t size, std::string name);
+
+  std::size_t size() const noexcept { return size_; }
+  const std::string& name() const noexcept { return name_; }
+  /// Such as "bytes [0, 16) of tensor 'x'".
+  std::string describe(Range range) const;
+
+  /// Finds or allocates a copy on `device` that covers `range`, for a caller with a claim on it.
+  Copy& ensure_copy(DeviceState& device, Range range, Timeline& stream);
+
+  /// Adds `claim`, after waiting for those in its way. Throws `kAccessConflict`.
+  ClaimId claim(const Claim& claim);
+  /// Ends a claim, and publishes its work on `timeline`. Sets `wanted` if an event should be
+  /// recorded there now. May destroy the storage.
+  void end_claim(ClaimId id, Ending ending, Timeline* timeline, Stamp& wanted) noexcept;
+
+  // The rest needs `lock`.
+
+  Copy* find_copy(const DeviceState& device, Range range) const noexcept {
+    for (const auto& copy : copies) {
+      if (copy->device.get() == &device && copy->extent.contains(range)) return copy.get();
+    }
+    return nullptr;
+  }
+
+  /// Calls `visitor(id, claim)` for the claims in the way of `claim`.
+  template <class Visitor>
+  void visit_conflicts(const Claim& claim, Visitor visitor) const {
+    if (open_ == 0) return;
+    for (ClaimId id = 0; id < slots_.size(); ++id) {
+      const Slot& slot = slots_[id];
+      if (!slot.unpublished && claim.conflicts_with(slot.claim)) visitor(id, slot.claim);
+    }
+  }
+
+  ClaimId add_claim(const Claim& claim) {
+    ClaimId id = 0;
+    while (id < slots_.size() && slots_[id].claim.intent != Intent::kNone) ++id;
+    if (id == slots_.size()) slots_.emplace_back();
+    slots_[id].claim = claim;
+    ++open_;
+    return id;
+  }
+  Claim& claim_at(ClaimId id) noexcept { return slots_[id].claim; }
+
+  /// Finishes publishing what `end_claim` had no memory for. Call it before trusting the cells.
+  void catch_up() {
+    if (unpublished_ != 0) publish_leftovers();
+  }
+
+  SpinLock lock;
+  boost::container::small_vector<std::unique_ptr<Copy>, 2> copies;
+  Crossings crossings;
+  /// Only ever compared.
+  const DeviceState* last_device = nullptr;
+  int waiters = 0;
+
+ private:
+  struct Slot {
+    Claim claim;
+    bool unpublished = false;
+    Ending ending = Ending::kCancel;
+    Stamp stamp;
+  };
+
+  Storage(std::size_t size, std::string name) : size_(size), name_(std::move(name)) {}
+  ~Storage();
+  static void orphan(Storage* storage) noexcept;
+  void publish_leftovers();
+
+  const std::size_t size_;
+  const std::string name_;
+  boost::container::small_vector<Slot, 2> slots_;
+  std::uint32_t open_ = 0;
+  std::uint32_t unpublished_ = 0;
+  bool orphaned_ = false;
+};
+
+/// A claim for the length of a scope, with no work of its own to publish.
+class ScopedClaim {
+ public:
+  ScopedClaim(Storage& storage, const Claim& claim)
+      : storage_(storage), id_(storage.claim(claim)) {}
+  ~ScopedClaim() {
+    Stamp unused;
+    storage_.end_claim(id_, Ending::kCancel, nullptr, unused);
+  }
+  ScopedClaim(const ScopedClaim&) = delete;
+  ScopedClaim& operator=(const ScopedClaim&) = delete;
+
+ private:
+  Storage& storage_;
+  Storage::ClaimId id_;
+};
+
+/// Runs `action`, and makes any `Error` from it say what was being done, to what, and where.
+template <class Action>
+void explaining(const char* verb, const Storage& storage, Range range, const DeviceState* device,
+                Action action) {
+  try {
+    action();
+  } catch (const Error& error) {
+    throw Error(error.code(), std::string("cannot ") + verb + " " + storage.describe(range) +
+                                  (device ? " on " + device->name() : "") + ": " + error.what());
+  }
+}
+
+}  // namespace ferry::detail

@@ -1,0 +1,48 @@
+// Running a compiled kernel on tensors.
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <span>
+#include <type_traits>
+
+#include "ferry/framework/api.h"
+#include "ferry/framework/kernel.h"
+#include "ferry/tensor/acquire.h"
+
+namespace ferry {
+
+namespace detail {
+/// A tensor if `operand` names one, else a value.
+struct LaunchArgument {
+  template <class Held, Mode kMode>
+  LaunchArgument(const Request<Held, kMode>& request) noexcept : operand(request.operand()) {}
+
+  template <class Value>
+  LaunchArgument(const Value& argument) noexcept : value(&argument), size(sizeof(Value)) {
+    static_assert(!Tensor<Value>,
+                  "say how a tensor is used: read(x), read_write(x), write_only(x)");
+    static_assert(std::is_trivially_copyable_v<Value>, "a kernel's arguments are passed as bytes");
+  }
+
+  Operand operand{};
+  const void* value = nullptr;
+  std::size_t size = 0;
+};
+
+FERRY_API void launch(Where where, const Kernel& kernel, const LaunchConfig& config,
+                      std::span<const LaunchArgument> arguments);
+}  // namespace detail
+
+/// Acquires the tensors, enqueues the kernel and releases them. A request is passed as a pointer to
+/// its first element, anything else by value, with no conversion.
+/// Throws as `acquire` does, or `kInvalidArgument` for a launch that the device refuses; the
+/// tensors are then as they were.
+template <class... Arguments>
+void launch(Where where, const Kernel& kernel, const LaunchConfig& config,
+            const Arguments&... arguments) {
+  const std::array<detail::LaunchArgument, sizeof...(arguments)> list{arguments...};
+  detail::launch(where, kernel, config, list);
+}
+
+}  // namespace ferry
