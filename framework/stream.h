@@ -37,7 +37,8 @@ class FERRY_API Stream : public detail::Handle<detail::StreamState> {
   Device device() const;
 
   /// Runs `function` on the host, after earlier work and before later work. If it throws, the
-  /// stream fails. It must not wait for anything that is enqueued after it.
+  /// stream fails. Acquire tensors outside it and capture their addresses: a function that itself
+  /// waits for a guard or a stream holds this one up, and deadlocks if that depends on this one.
   /// The host's default stream runs it at once, and passes on what it throws.
   void enqueue(std::function<void()> function) const;
 

@@ -80,7 +80,8 @@ FERRY_API void acquire(Where where, std::span<const Operand> operands,
 /// `T` is const for a read. Addresses hold only while the guard lives, and work that uses them must
 /// be enqueued on its stream before it ends. It may outlive the tensor, stream and device handles.
 ///
-/// A `write_only` guard that an exception ends publishes nothing.
+/// A `write_only` guard that an exception ends publishes nothing. A guard may end on any thread,
+/// but in telling a wait from a deadlock it counts as the guard of the thread that opened it.
 template <class T>
 class Access {
  public:

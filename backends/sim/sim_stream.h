@@ -19,6 +19,7 @@ class SimStream : public HostStream {
   void enqueue(std::function<void()> function) override;
   std::shared_ptr<IEvent> record() override;
   bool wait(const std::shared_ptr<IEvent>& event) override;
+  void synchronize() override { HostStream::record()->synchronize(); }
 
   /// Enqueues work that is not counted as a call.
   void enqueue_late(std::function<void()> function);

@@ -6,7 +6,6 @@
 namespace ferry::detail {
 namespace {
 
-constexpr std::size_t kMostTransferStreams = 6;
 std::atomic<std::uint64_t> next_id{1};
 
 // The host never says that it is full, so its cache needs a limit of its own.
@@ -89,32 +88,6 @@ StreamState& DeviceState::renew_default_stream() {
     default_stream_.store(fresh.get(), std::memory_order_release);
   }
   return *default_streams_.back();
-}
-
-std::shared_ptr<StreamState> DeviceState::transfer_stream() {
-  std::vector<std::shared_ptr<StreamState>> failed;  // Closed after the lock is released.
-  {
-    const std::lock_guard lock(mutex_);
-    for (auto it = transfer_streams_.begin(); it != transfer_streams_.end();) {
-      Timeline& timeline = *(*it)->timeline;
-      const bool idle = timeline.last().poll() == Progress::kDone && it->use_count() == 1;
-      if (timeline.failed()) {
-        failed.push_back(*it);
-        it = transfer_streams_.erase(it);
-      } else if (idle) {
-        return *it;
-      } else {
-        ++it;
-      }
-    }
-    if (transfer_streams_.size() >= kMostTransferStreams) {
-      return transfer_streams_[next_transfer_stream_++ % transfer_streams_.size()];
-    }
-  }
-  std::shared_ptr<StreamState> fresh = track(backend_->create_stream());
-  const std::lock_guard lock(mutex_);
-  transfer_streams_.push_back(fresh);
-  return fresh;
 }
 
 void DeviceState::synchronize() {

@@ -13,6 +13,7 @@
 #include "ferry/framework/detail/module_cache.h"
 #include "ferry/framework/detail/pool.h"
 #include "ferry/framework/detail/timeline.h"
+#include "ferry/framework/detail/transfer_streams.h"
 
 namespace ferry::detail {
 
@@ -54,9 +55,9 @@ class DeviceState : public std::enable_shared_from_this<DeviceState> {
     return stream && !stream->timeline->reported() ? *stream : renew_default_stream();
   }
   std::shared_ptr<StreamState> adopt(std::unique_ptr<IStream> stream);
-  /// A stream for the core's own copies, idle if possible, so that unrelated copies do not queue
-  /// behind each other. Each use must end with an event.
-  std::shared_ptr<StreamState> transfer_stream();
+  /// A stream that does not keep the device alive. A null `stream` is the calling thread.
+  std::shared_ptr<StreamState> track(std::unique_ptr<IStream> stream);
+  TransferStreams& transfer_streams() noexcept { return transfer_streams_; }
   void synchronize();
 
   /// The route from `source` to this device, if it has been found.
@@ -69,8 +70,6 @@ class DeviceState : public std::enable_shared_from_this<DeviceState> {
  private:
   explicit DeviceState(std::shared_ptr<IDevice> backend);
   StreamState& renew_default_stream();
-  /// A stream that does not keep the device alive. A null `stream` is the calling thread.
-  std::shared_ptr<StreamState> track(std::unique_ptr<IStream> stream);
 
   const std::shared_ptr<IDevice> backend_;
   const std::uint64_t id_;
@@ -80,13 +79,12 @@ class DeviceState : public std::enable_shared_from_this<DeviceState> {
   IPinning* const pinning_;
   Pool pool_;
   ModuleCache modules_;
+  TransferStreams transfer_streams_{*this};
 
   std::atomic<StreamState*> default_stream_{nullptr};
   std::mutex mutex_;
   // Replaced default streams stay, because handles to them own only the device.
   std::vector<std::shared_ptr<StreamState>> default_streams_;
-  std::vector<std::shared_ptr<StreamState>> transfer_streams_;
-  std::size_t next_transfer_stream_ = 0;
   // Every timeline that is open, or has work or an unreported failure left.
   std::vector<std::shared_ptr<Timeline>> timelines_;
   std::size_t prune_at_ = 0;

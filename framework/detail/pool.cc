@@ -93,8 +93,10 @@ std::unique_ptr<Block> Pool::take(std::size_t size, const Timeline& stream, Reus
       for (const Stamp& stamp : it->second->busy) unmarked.add(stamp);
       if (++busy_blocks == kMostCandidates) break;
     }
-    const bool wait = reuse == Reuse::kAnyway || (busy_blocks >= kBusyBlocksWorthAWait &&
-                                                  size >= kBusyBytesWorthAWait / busy_blocks);
+    // A stream's own function could be what the block is waiting for.
+    const bool wait = reuse == Reuse::kAnyway ||
+                      (busy_blocks >= kBusyBlocksWorthAWait && !Timeline::inside_function() &&
+                       size >= kBusyBytesWorthAWait / busy_blocks);
     if (chosen == cache_.end() && busy_blocks > 0 && wait) chosen = first;
     if (chosen != cache_.end()) {
       std::unique_ptr<Block> block = std::move(chosen->second);

@@ -160,6 +160,7 @@ void Timeline::wait(const Stamp& stamp, Need need) {
     const std::lock_guard lock(submit_mutex_);
     if (last_wait_id_ == source.id_ && last_wait_seq_ >= stamp.seq) return;
     if (usable_) usable_->check_usable();
+    if (need == Need::kData) remember_source(source);
     if (wait_locked(*marker, need, source_failed)) {
       if (need == Need::kData) {
         last_wait_id_ = source.id_;
@@ -202,26 +203,8 @@ HostStream& Timeline::helper_locked() {
 }
 
 void Timeline::synchronize() {
-  if (is_inline_) return;
   refuse_own_function(seq());
-  if (usable_) usable_->check_usable();
-  std::uint64_t seq = 0;
-  std::shared_ptr<IEvent> helper_event;
-  {
-    const std::lock_guard lock(submit_mutex_);
-    seq = next_++;
-    if (helper_) helper_event = helper_->record();
-  }
-  try {
-    stream_->synchronize();
-    if (helper_event) helper_event->synchronize();
-    succeed(seq);
-  } catch (const std::bad_alloc&) {
-    throw;
-  } catch (...) {
-    fail(seq, std::current_exception());
-  }
-  if (!done(seq)) report();
+  drain_point().host_wait(Need::kData);
 }
 
 Progress Timeline::poll(std::uint64_t seq) {
@@ -271,6 +254,15 @@ Timeline::Marker Timeline::record_locked() {
   const std::lock_guard lock(lock_);
   markers_.push_back(marker);
   return marker;
+}
+
+bool Timeline::try_record_locked() noexcept {
+  try {
+    record_locked();
+    return true;
+  } catch (...) {
+    return false;
+  }
 }
 
 // Keeps the markers in proportion to the work in flight, at one query for many records.
@@ -326,13 +318,39 @@ void Timeline::fail(std::uint64_t seq, std::exception_ptr failure) noexcept {
   if (seq > ended_.load()) ended_ = seq;
 }
 
+void Timeline::remember_source(Timeline& source) {
+  const std::lock_guard lock(lock_);
+  for (const auto& [id, known] : sources_) {
+    if (id == source.id_) return;
+  }
+  std::erase_if(sources_, [](const auto& known) { return known.second.expired(); });
+  sources_.emplace_back(source.id_, source.weak_from_this());
+}
+
+// A failure is often thrown from downstream of where it began. The streams that it came through
+// must count as reported too, or they would go on taking work and skipping it.
+void Timeline::mark_reported() {
+  if (reported_.exchange(true)) return;
+  std::unique_lock lock(lock_);
+  const auto sources = std::move(sources_);
+  sources_.clear();
+  lock.unlock();
+  for (const auto& [id, weak] : sources) {
+    const std::shared_ptr<Timeline> source = weak.lock();
+    if (!source) continue;
+    while (source->poll(source->done_.load() + 1) == Progress::kDone) {
+    }
+    if (source->failed()) source->mark_reported();
+  }
+}
+
 void Timeline::report() {
   std::exception_ptr failure;
   {
     const std::lock_guard lock(lock_);
     failure = failure_;
   }
-  reported_ = true;
+  mark_reported();
   const std::string prefix = "a stream of " + device_name_ + " failed: ";
   try {
     std::rethrow_exception(failure);
@@ -359,11 +377,11 @@ void Timeline::close() noexcept {
   if (closed_) return;
   try {
     if (usable_) usable_->check_usable();
-    try {
-      record_locked();
-    } catch (...) {
-      // With no event to leave behind, the work has to end now.
-      if (running == this) throw;
+    // An error from recording can pass. If it does not, the work has to end now.
+    bool recorded = false;
+    for (int tries = 0; tries < 3 && !recorded; ++tries) recorded = try_record_locked();
+    if (!recorded) {
+      refuse_own_function(seq());
       stream_->synchronize();
       if (helper_) helper_->synchronize();
       succeed(next_++);

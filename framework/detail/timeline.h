@@ -11,6 +11,7 @@
 #include <mutex>
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "ferry/framework/detail/spin_lock.h"
 #include "ferry/framework/extensions.h"
@@ -125,7 +126,10 @@ class Timeline : public std::enable_shared_from_this<Timeline> {
   /// Records one if need be. Empty if the work is known to have ended.
   std::optional<Marker> marker_for(std::uint64_t seq);
   Marker record_locked();
+  bool try_record_locked() noexcept;
   void thin_markers();
+  void remember_source(Timeline& source);
+  void mark_reported();
   Progress observe(const Marker& marker, bool block);
   void succeed(std::uint64_t seq) noexcept;
   void fail(std::uint64_t seq, std::exception_ptr failure) noexcept;
@@ -153,6 +157,8 @@ class Timeline : public std::enable_shared_from_this<Timeline> {
 
   SpinLock lock_;
   std::deque<Marker> markers_;
+  // The timelines whose failure this one would inherit.
+  std::vector<std::pair<std::uint64_t, std::weak_ptr<Timeline>>> sources_;
   std::exception_ptr failure_;
   std::uint64_t first_failed_ = UINT64_MAX;
 

@@ -16,20 +16,17 @@ void pin_host_side(const Copy& source, const Copy& target, DeviceState& runner) 
   }
 }
 
-void order(const Site& site, const Ranges& ranges, Timeline& stream, bool is_source) {
-  Dependencies dependencies;
-  {
-    const std::lock_guard held(site.storage.lock);
-    for (const Range range : ranges) {
-      dependencies.add(site.copy, site.place(range), stream, is_source, !is_source);
-      if (is_source &&
-          !site.copy.cells.all(site.place(range), [](const Cell& cell) { return cell.current; })) {
-        throw Error(ErrorCode::kDevice, "the transfer to " + site.copy.device->name() + " failed");
-      }
+void gather(Dependencies& dependencies, const Site& site, const Ranges& ranges,
+            const Timeline& stream, bool is_source) {
+  const std::lock_guard held(site.storage.lock);
+  for (const Range range : ranges) {
+    dependencies.add(site.copy, site.place(range), stream, is_source, !is_source);
+    if (is_source &&
+        !site.copy.cells.all(site.place(range), [](const Cell& cell) { return cell.current; })) {
+      throw Error(ErrorCode::kDevice, "the transfer to " + site.copy.device->name() + " failed");
     }
-    if (!dependencies.empty()) site.storage.crossings.crossed();
   }
-  dependencies.enqueue_on(stream);
+  if (!dependencies.empty()) site.storage.crossings.crossed();
 }
 
 void stamp(const Site& source, const Site& target, const Ranges& ranges, Timeline& stream,
@@ -61,8 +58,19 @@ void transfer(const Site& source, const Site& target, const Ranges& ranges, Time
   if (route == Route::kNone) throw_no_route(*source.copy.device, *target.copy.device);
   DeviceState& runner = runner_of(route, source.copy, target.copy);
 
+  const bool use_preferred = preferred && preferred->device() == &runner.backend();
+  // The calling thread's timeline has waited for nothing, like a stream not yet chosen.
+  const Timeline& waiter = use_preferred ? *preferred : *host_state().default_stream().timeline;
+  Dependencies dependencies;
+  gather(dependencies, source, ranges, waiter, true);
+  gather(dependencies, target, ranges, waiter, false);
   std::shared_ptr<StreamState> borrowed;
-  if (!preferred || preferred->device() != &runner.backend()) borrowed = runner.transfer_stream();
+  if (!use_preferred) {
+    const Lane lane = preferred && preferred->is_inline()   ? Lane::kExpress
+                      : &runner == target.copy.device.get() ? Lane::kIn
+                                                            : Lane::kOut;
+    borrowed = runner.transfer_streams().choose(lane, dependencies.data, dependencies.order);
+  }
   Timeline& stream = borrowed ? *borrowed->timeline : *preferred;
 
   std::vector<Region> regions;
@@ -75,8 +83,7 @@ void transfer(const Site& source, const Site& target, const Ranges& ranges, Time
   }
 
   pin_host_side(source.copy, target.copy, runner);
-  order(source, ranges, stream, true);
-  order(target, ranges, stream, false);
+  dependencies.enqueue_on(stream);
   try {
     if (call_route(route, source.copy, target.copy, regions, stream.backend()) !=
         SyncResult::kEnqueued) {

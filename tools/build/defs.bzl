@@ -29,3 +29,12 @@ def ferry_test(name, deps = [], copts = [], size = "small", main = "//tests/supp
         deps = deps + [main],
         **kwargs
     )
+
+def embed(name, src):
+    """Makes SRC.inc, which holds the text of `src` as a C++ string literal."""
+    native.genrule(
+        name = name,
+        srcs = [src],
+        outs = [src + ".inc"],
+        cmd = "(printf 'R\"embedded('; cat $<; echo ')embedded\"') > $@",
+    )

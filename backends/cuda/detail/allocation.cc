@@ -34,10 +34,9 @@ Memory Allocation::create(std::shared_ptr<ContextState> context, std::size_t byt
   context->check_alive();
   auto allocation = std::make_shared<Allocation>();
   if (bytes != 0) {
-    run_postponed_releases(false);
     const Unobtrusive api(context->handle());
     Result result = api->cuMemAlloc(&allocation->address, bytes);
-    if (result == kOutOfMemory && run_postponed_releases(true)) {
+    if (result == kOutOfMemory && finish_releases()) {
       result = api->cuMemAlloc(&allocation->address, bytes);
     }
     // The driver calls a size that no card could hold invalid.

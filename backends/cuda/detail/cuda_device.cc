@@ -49,7 +49,7 @@ boost::any CudaDevice::alloc_memory(std::size_t bytes) {
 std::unique_ptr<IStream> CudaDevice::create_stream() { return CudaStream::create(context_, 0); }
 
 void CudaDevice::close() noexcept {
-  run_postponed_releases(true);
+  finish_releases();
   context_->close();
 }
 

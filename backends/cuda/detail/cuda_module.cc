@@ -4,6 +4,7 @@
 #include <boost/core/demangle.hpp>
 
 #include "ferry/backends/cuda/detail/cuda_kernel.h"
+#include "ferry/backends/cuda/detail/gates.h"
 #include "ferry/backends/cuda/detail/nvrtc.h"
 
 namespace ferry::cuda::detail {
@@ -30,8 +31,11 @@ class CudaModule final : public IModule {
     std::array options{kJitErrorLog, kJitErrorLogSize};
     std::array<void*, 2> values{log.data(), reinterpret_cast<void*>(log.size() - 1)};
     const Unobtrusive api(context_->handle());
-    const Result result = api->cuModuleLoadDataEx(&handle_, image.c_str(), options.size(),
-                                                  options.data(), values.data());
+    Result result = kSuccess;
+    run_ungated([&] {
+      result = api->cuModuleLoadDataEx(&handle_, image.c_str(), options.size(), options.data(),
+                                       values.data());
+    });
     try {
       context_->check(result, "cuModuleLoadDataEx");
     } catch (const Error& error) {

@@ -1,6 +1,8 @@
 #include "ferry/backends/cuda/detail/gates.h"
 
 #include <atomic>
+#include <condition_variable>
+#include <utility>
 
 namespace ferry::cuda::detail {
 namespace {
@@ -12,7 +14,9 @@ struct Gates {
   std::mutex mutex;
   std::vector<std::uint32_t*> idle_flags;
   std::size_t flags = 0;
+  std::condition_variable changed;
   std::atomic<int> closed{0};
+  int ungated_calls = 0;
   std::vector<std::function<void()>> postponed;
 };
 
@@ -44,17 +48,44 @@ std::uint32_t* take_flag(ContextState& context) {
   return flag;
 }
 
+/// Keeps gates from closing, and unlocks, for its lifetime. Waits for those that are closed.
+class Ungated {
+ public:
+  explicit Ungated(std::unique_lock<std::mutex>& lock) : lock_(lock) {
+    ++gates().ungated_calls;
+    gates().changed.wait(lock, [] { return gates().closed == 0; });
+    const auto due = std::exchange(gates().postponed, {});
+    lock.unlock();
+    for (const auto& release : due) release();
+  }
+  ~Ungated() {
+    lock_.lock();
+    --gates().ungated_calls;
+    gates().changed.notify_all();
+  }
+  Ungated(const Ungated&) = delete;
+  Ungated& operator=(const Ungated&) = delete;
+
+ private:
+  std::unique_lock<std::mutex>& lock_;
+};
+
 class Gate {
  public:
   explicit Gate(ContextState& context) : flag_(take_flag(context)), open_value_(*flag_ + 1) {
+    std::unique_lock lock(gates().mutex);
+    gates().changed.wait(lock, [] { return gates().ungated_calls == 0; });
     ++gates().closed;
   }
   ~Gate() {
     if (forked()) return;
     std::atomic_ref(*flag_).store(open_value_);
-    --gates().closed;
-    const std::lock_guard lock(gates().mutex);
+    std::unique_lock lock(gates().mutex);
     gates().idle_flags.push_back(flag_);
+    if (--gates().closed > 0) return;
+    gates().changed.notify_all();
+    // A call that is already waiting will run the releases itself.
+    if (gates().ungated_calls == 0 && !gates().postponed.empty()) const Ungated releasing(lock);
   }
   Gate(const Gate&) = delete;
   Gate& operator=(const Gate&) = delete;
@@ -80,29 +111,32 @@ std::shared_ptr<void> close_gate(ContextState& context, CUstream_st* stream) {
 
 bool any_gate_closed() noexcept { return gates().closed > 0; }
 
-void release_when_ungated(std::function<void()> release) noexcept {
-  if (forked()) return;
-  if (any_gate_closed()) {
-    try {
-      const std::lock_guard lock(gates().mutex);
-      gates().postponed.push_back(release);
-      return;
-    } catch (const std::bad_alloc&) {  // Ignored: it is released now instead.
-    }
-  }
-  release();
-  run_postponed_releases(false);
+void run_ungated(const std::function<void()>& action) {
+  std::unique_lock lock(gates().mutex);
+  const Ungated ungated(lock);
+  action();
 }
 
-bool run_postponed_releases(bool force) noexcept {
-  if (forked() || (!force && any_gate_closed())) return false;
-  std::vector<std::function<void()>> due;
-  {
-    const std::lock_guard lock(gates().mutex);
-    due.swap(gates().postponed);
+void release_when_ungated(const std::function<void()>& release) noexcept {
+  if (forked()) return;
+  std::unique_lock lock(gates().mutex);
+  if (any_gate_closed()) {
+    try {
+      gates().postponed.push_back(release);
+      return;
+    } catch (const std::bad_alloc&) {  // Ignored: it waits for the gates instead.
+    }
   }
-  for (const auto& release : due) release();
-  return !due.empty();
+  const Ungated ungated(lock);
+  release();
+}
+
+bool finish_releases() noexcept {
+  if (forked()) return false;
+  std::unique_lock lock(gates().mutex);
+  if (gates().postponed.empty()) return false;
+  const Ungated releasing(lock);
+  return true;
 }
 
 }  // namespace ferry::cuda::detail

@@ -16,11 +16,15 @@ std::shared_ptr<void> close_gate(ContextState& context, CUstream_st* stream);
 
 bool any_gate_closed() noexcept;
 
-/// The driver's calls that free wait for every stream, and keep other threads from enqueuing while
-/// they do. Behind a gate that could last for ever, so `release` is put off while any is closed.
-void release_when_ungated(std::function<void()> release) noexcept;
+/// The driver's calls that free memory or load a module wait for every stream, and keep other
+/// threads from enqueuing while they do. Behind a gate that could last for ever. This runs `action`
+/// once no gate is closed, and keeps gates from closing meanwhile.
+void run_ungated(const std::function<void()>& action);
 
-/// Runs what was put off, if no gate is closed or `force` is set. Returns whether there was any.
-bool run_postponed_releases(bool force) noexcept;
+/// The same without waiting: if a gate is closed, `release` runs when the last one opens.
+void release_when_ungated(const std::function<void()>& release) noexcept;
+
+/// Waits for the releases that were put off. Returns whether there were any.
+bool finish_releases() noexcept;
 
 }  // namespace ferry::cuda::detail

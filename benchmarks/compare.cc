@@ -1,0 +1,39 @@
+// Times Ferry beside its baselines.
+#include <iostream>
+#include <stdexcept>
+
+#include "benchmarks/rows.h"
+#include "tools/cli/flags.h"
+
+namespace {
+
+constexpr char kUsage[] = R"(usage: compare [--device auto] [--filter TEXT] [--json]
+
+Times Ferry and a baseline in turn for each row whose name contains TEXT, and prints the ratio of
+their medians.
+)";
+
+int run(const cli::Flags& flags) {
+  const ferry::Device device = ferry::open(flags.text("device", "auto"));
+  compare::Table table(flags.text("filter"));
+  for (const auto rows : {compare::overhead_rows, compare::kmeans_rows}) {
+    rows(table, device);
+    device.release_cached_memory();
+  }
+  if (table.empty())
+    throw std::invalid_argument("no row's name contains '" + flags.text("filter") + "'");
+  const std::string hardware = device.hardware().name + ", " + ferry::host().hardware().name;
+  if (flags.has("json")) {
+    table.print_json(std::cout, hardware);
+  } else {
+    std::cout << device.name() << ": " << hardware << "\n\n";
+    table.print(std::cout);
+  }
+  return 0;
+}
+
+}  // namespace
+
+int main(int argc, char** argv) {
+  return cli::run(argc, argv, {kUsage, {"device", "filter"}, {"json"}}, run);
+}

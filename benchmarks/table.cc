@@ -1,0 +1,86 @@
+#include "benchmarks/table.h"
+
+#include <algorithm>
+#include <iomanip>
+#include <nlohmann/json.hpp>
+#include <ostream>
+#include <sstream>
+
+namespace compare {
+namespace {
+
+double median(std::vector<double> samples) {
+  std::ranges::sort(samples);
+  return samples[samples.size() / 2];
+}
+
+std::string amount(double value, const std::string& unit) {
+  std::ostringstream out;
+  out << std::setprecision(4);
+  if (unit != "s") {
+    out << value << ' ' << unit;
+  } else if (value < 1e-6) {
+    out << value * 1e9 << " ns";
+  } else if (value < 1e-3) {
+    out << value * 1e6 << " us";
+  } else {
+    out << value * 1e3 << " ms";
+  }
+  return out.str();
+}
+
+}  // namespace
+
+void Table::measure(const Row& row, const Sampler& ferry, const Sampler& baseline) {
+  if (!wants(row.name)) return;
+  ferry();
+  baseline();
+  std::vector<double> ours;
+  std::vector<double> theirs;
+  for (int i = 0; i < row.samples; ++i) {
+    if (i % 2 == 0) ours.push_back(ferry());
+    theirs.push_back(baseline());
+    if (i % 2 != 0) ours.push_back(ferry());
+  }
+  results_.push_back({row, median(ours), median(theirs)});
+}
+
+void Table::skip(const std::string& name, const std::string& reason) {
+  if (wants(name)) skipped_.emplace_back(name, reason);
+}
+
+void Table::print(std::ostream& out) const {
+  out << std::left << std::setw(26) << "row" << std::setw(12) << "Ferry" << std::setw(12)
+      << "baseline" << std::setw(8) << "ratio" << std::setw(17) << "target" << "the baseline is\n";
+  for (const Result& result : results_) {
+    const Row& row = result.row;
+    std::ostringstream target;
+    target << (row.target.is_speed ? ">= " : "<= ") << row.target.ratio
+           << (result.met() ? " met" : " MISSED");
+    out << std::setw(26) << row.name << std::setw(12) << amount(result.ferry, row.unit)
+        << std::setw(12) << amount(result.baseline, row.unit) << std::fixed << std::setprecision(3)
+        << std::setw(8) << result.ratio() << std::setw(17) << target.str() << row.baseline << '\n';
+  }
+  for (const auto& [name, reason] : skipped_)
+    out << std::setw(26) << name << "skipped: " << reason << '\n';
+}
+
+void Table::print_json(std::ostream& out, const std::string& hardware) const {
+  nlohmann::ordered_json document{{"hardware", hardware}, {"rows", nlohmann::json::array()}};
+  for (const Result& result : results_) {
+    const Row& row = result.row;
+    document["rows"].push_back({{"name", row.name},
+                                {"unit", row.unit},
+                                {"ferry", result.ferry},
+                                {"baseline", result.baseline},
+                                {"baseline_is", row.baseline},
+                                {"ratio", result.ratio()},
+                                {row.target.is_speed ? "at_least" : "at_most", row.target.ratio},
+                                {"met", result.met()}});
+  }
+  for (const auto& [name, reason] : skipped_)
+    document["rows"].push_back({{"name", name}, {"skipped", reason}});
+  out << document.dump(1) << '\n';
+}
+
+}  // namespace compare

@@ -1,0 +1,116 @@
+#include "examples/clustering/kmeans.h"
+
+#include <fstream>
+#include <limits>
+
+#include "examples/clustering/points_file.h"
+#include "tests/support/helpers.h"
+
+namespace kmeans {
+namespace {
+
+using namespace ferry::testing;
+
+struct Result {
+  std::vector<std::int32_t> labels;
+  double inertia = 0;
+};
+
+/// The textbook algorithm, in double precision.
+Result reference(const std::vector<float>& points, std::size_t d, std::size_t k, int iterations) {
+  const std::size_t n = points.size() / d;
+  std::vector<double> centres(points.begin(), points.begin() + k * d);
+  Result result{std::vector<std::int32_t>(n)};
+  for (int iteration = 0; iteration < iterations; ++iteration) {
+    std::vector<double> sums(k * d);
+    std::vector<double> counts(k);
+    result.inertia = 0;
+    for (std::size_t row = 0; row < n; ++row) {
+      std::vector<double> distances(k);
+      for (std::size_t i = 0; i < k * d; ++i) {
+        const double gap = points[row * d + i % d] - centres[i];
+        distances[i / d] += gap * gap;
+      }
+      const auto label = std::ranges::min_element(distances) - distances.begin();
+      result.labels[row] = static_cast<std::int32_t>(label);
+      result.inertia += distances[label];
+      counts[label] += 1;
+      for (std::size_t i = 0; i < d; ++i) sums[label * d + i] += points[row * d + i];
+    }
+    for (std::size_t i = 0; i < k * d; ++i) {
+      if (counts[i / d] > 0) centres[i] = sums[i] / counts[i / d];
+    }
+  }
+  return result;
+}
+
+class KMeans : public ::testing::TestWithParam<std::string> {};
+
+TEST_P(KMeans, MatchesTheReferenceAndUploadsThePointsOnce) {
+  const ferry::Device device = ferry::open(GetParam());
+  for (const auto& [n, d, k] : std::vector<std::array<std::size_t, 3>>{
+           {1, 1, 1}, {1001, 64, 10}, {333, 7, 3}, {257, 33, 32}, {150, 200, 4}, {300, 8, 40}}) {
+    SCOPED_TRACE(std::to_string(n) + " x " + std::to_string(d) + ", k = " + std::to_string(k));
+    const auto points = generate(n, d, k);
+    const Meter meter(device);
+    Clustering clustering(device.new_stream(), points, k);
+    EXPECT_EQ(clustering.iterate(), n);
+    clustering.iterate();
+    clustering.iterate();
+    const Result expected = reference(contents(points), d, k, 3);
+    EXPECT_EQ(contents(clustering.labels()), expected.labels);
+    EXPECT_NEAR(clustering.inertia(), expected.inertia, 1e-5 * expected.inertia);
+    EXPECT_EQ(meter.bytes_in(), device.is_host() ? 0 : 4 * (n * d + n + 3 * k * d));
+  }
+}
+
+TEST_P(KMeans, KeepsACentreThatHasNoPoints) {
+  auto points = tensor_of<float>({1, 1, 1});
+  points.reshape({3, 1});
+  Clustering clustering(ferry::open(GetParam()), points, 2);
+  clustering.iterate();
+  EXPECT_EQ(clustering.iterate(), 0);
+  EXPECT_EQ(clustering.inertia(), 0);
+}
+
+INSTANTIATE_TEST_SUITE_P(, KMeans, ::testing::ValuesIn(first_device_of_each_backend()),
+                         DeviceLabel());
+
+TEST(Clustering, RefusesMoreClustersThanPoints) {
+  EXPECT_FERRY_ERROR(Clustering(ferry::host(), generate(3, 2, 1), 4), kInvalidShape, "4 clusters");
+}
+
+std::string write_npy(const std::string& header, const std::vector<float>& values) {
+  const std::string path = ::testing::TempDir() + "points.npy";
+  std::ofstream out(path, std::ios::binary);
+  out << "\x93NUMPY\x01" << '\0' << static_cast<char>(header.size()) << '\0' << header;
+  out.write(reinterpret_cast<const char*>(values.data()),
+            static_cast<std::streamsize>(4 * values.size()));
+  return path;
+}
+
+std::string header(const std::string& type, const std::string& fortran, const std::string& shape) {
+  return "{'descr': '" + type + "', 'fortran_order': " + fortran + ", 'shape': (" + shape +
+         "), }\n";
+}
+
+TEST(PointsFile, LoadsAMatrix) {
+  const auto points = load_points(write_npy(header("<f4", "False", "2, 2"), {1, 2, 3, 4}));
+  EXPECT_EQ(points.shape(), ferry::Shape({2, 2}));
+  EXPECT_EQ(contents(points), (std::vector<float>{1, 2, 3, 4}));
+}
+
+TEST(PointsFile, NamesWhatIsWrong) {
+  const float nan = std::numeric_limits<float>::quiet_NaN();
+  EXPECT_FERRY_ERROR(load_points("/no/such.npy"), kIo, "/no/such.npy");
+  EXPECT_FERRY_ERROR(load_points(write_npy(header("<f8", "False", "1, 1"), {0, 0})), kIo, "<f8");
+  EXPECT_FERRY_ERROR(load_points(write_npy(header("<f4", "True", "1, 1"), {0})), kIo, "Fortran");
+  EXPECT_FERRY_ERROR(load_points(write_npy(header("<f4", "False", "1,"), {0})), kIo, "2-D");
+  EXPECT_FERRY_ERROR(load_points(write_npy(header("<f4", "False", "9, 9"), {0})), kIo, "truncated");
+  EXPECT_FERRY_ERROR(load_points(write_npy(header("<f4", "False", "-1, 9"), {0})), kIo, "negative");
+  EXPECT_FERRY_ERROR(load_points(write_npy(header("<f4", "False", "2, 1"), {0, nan})), kIo,
+                     "row 1");
+}
+
+}  // namespace
+}  // namespace kmeans

@@ -1,0 +1,60 @@
+// Clusters the rows of a matrix with k-means, on any device.
+#include <chrono>
+#include <iomanip>
+#include <iostream>
+#include <vector>
+
+#include "examples/clustering/kmeans.h"
+#include "examples/clustering/points_file.h"
+#include "tools/cli/flags.h"
+
+namespace {
+
+constexpr char kUsage[] =
+    R"(usage: kmeans [--input X.npy] [--k 10] [--device auto] [--max-iterations 10000]
+
+Runs Lloyd's algorithm from the first k rows until no label changes. X.npy is a 2-D float32 array
+with a point in each row; without it, the points are generated.
+)";
+
+void print_sizes(const kmeans::Clustering& clustering, std::int64_t k) {
+  std::vector<std::int64_t> sizes(k);
+  const auto labels = clustering.labels().read(ferry::host());
+  for (const std::int32_t label : labels.span()) ++sizes[label];
+  std::cout << "cluster sizes:";
+  for (const std::int64_t size : sizes) std::cout << ' ' << size;
+  std::cout << '\n';
+}
+
+int run(const cli::Flags& flags) {
+  const std::int64_t k = flags.positive("k", 10);
+  const std::int64_t most_iterations = flags.positive("max-iterations", 10000);
+  const ferry::Device device = ferry::open(flags.text("device", "auto"));
+  const ferry::SharedTensor<float> points =
+      flags.has("input") ? kmeans::load_points(flags.path("input"))
+                         : kmeans::generate(100000, 32, std::min<std::int64_t>(k, 100000));
+  kmeans::Clustering clustering(device, points, k);
+  std::cout << "device: " << device.name() << " (" << device.hardware().name << ")\n"
+            << "points: " << points.shape() << '\n';
+
+  const auto start = std::chrono::steady_clock::now();
+  std::int64_t iterations = 0;
+  std::int64_t changed = 1;
+  for (; changed != 0 && iterations < most_iterations; ++iterations) changed = clustering.iterate();
+  const std::chrono::duration<double, std::milli> time = std::chrono::steady_clock::now() - start;
+
+  std::cout << "iterations: " << iterations << '\n'
+            << "inertia: " << std::setprecision(10) << clustering.inertia() << '\n';
+  print_sizes(clustering, k);
+  std::cout << "bytes to device: " << device.stats().bytes_in << '\n'
+            << "bytes from device: " << device.stats().bytes_out << '\n'
+            << "time: " << std::fixed << std::setprecision(2) << time.count() << " ms\n";
+  if (changed != 0) std::cerr << "kmeans: stopped with " << changed << " labels still changing\n";
+  return 0;
+}
+
+}  // namespace
+
+int main(int argc, char** argv) {
+  return cli::run(argc, argv, {kUsage, {"input", "k", "device", "max-iterations"}}, run);
+}

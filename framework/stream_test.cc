@@ -1,0 +1,111 @@
+#include <thread>
+
+#include "tests/support/fake_backend.h"
+#include "tests/support/helpers.h"
+
+namespace ferry::testing {
+namespace {
+
+void fail(const Stream& stream) {
+  stream.enqueue([] { throw std::runtime_error("planted"); });
+}
+
+TEST(Stream, TheHostsDefaultIsTheCallingThreadAndItsOthersAreWorkers) {
+  std::thread::id ran_on;
+  const auto note = [&] { ran_on = std::this_thread::get_id(); };
+  const Stream caller = host();
+  caller.enqueue(note);
+  EXPECT_EQ(ran_on, std::this_thread::get_id());
+  EXPECT_TRUE(caller.record().query());
+  EXPECT_THROW(fail(caller), std::runtime_error);
+  EXPECT_NO_THROW(caller.synchronize());
+
+  const Stream worker = host().new_stream();
+  worker.enqueue(note);
+  caller.wait(worker.record());
+  EXPECT_NE(ran_on, std::this_thread::get_id());
+}
+
+TEST(Stream, AnEventIgnoresLaterWorkHoweverManyThereAre) {
+  const Stream stream = host().new_stream();
+  Hold first(stream);
+  const Event event = stream.record();
+  const Hold second(stream);
+  for (int i = 0; i < 1000; ++i) stream.record();
+  EXPECT_FALSE(event.query());
+  first.release();
+  event.synchronize();
+  EXPECT_TRUE(event.query());
+}
+
+TEST(Stream, WaitingAcrossBackendsDoesNotBlockTheCaller) {
+  for (const auto kind : {FakeOptions::Streams::kGates, FakeOptions::Streams::kHostFunctions}) {
+    const Stream worker = host().new_stream();
+    const Stream stream = fake_device({.streams = kind}).new_stream();
+    Hold hold(worker);
+    stream.wait(worker.record());
+    const Event event = stream.record();
+    EXPECT_FALSE(event.query());
+    hold.release();
+    event.synchronize();
+  }
+}
+
+TEST(Stream, KeepsTheCodeOfAnErrorThatAFunctionThrows) {
+  const Stream stream = host().new_stream();
+  stream.enqueue([] { throw Error(ErrorCode::kIo, "planted"); });
+  EXPECT_FERRY_ERROR(stream.synchronize(), kIo, "planted");
+}
+
+TEST(Stream, AFunctionCannotWaitForItsOwnStream) {
+  const Stream stream = host().new_stream();
+  stream.enqueue([&] { stream.synchronize(); });
+  EXPECT_FERRY_ERROR(stream.synchronize(), kAccessConflict, "its own stream");
+}
+
+TEST(Stream, RefusesAnEmptyFunction) {
+  EXPECT_FERRY_ERROR(host().new_stream().enqueue(nullptr), kInvalidArgument, "empty");
+}
+
+TEST(Device, ReportsADeadStreamsFailureOnce) {
+  const Device device = sim::new_device();
+  fail(device.new_stream());
+  for (int i = 0; i < 50; ++i) device.new_stream().synchronize();
+  EXPECT_FERRY_ERROR(device.synchronize(), kDevice, "planted");
+  EXPECT_NO_THROW(device.synchronize());
+}
+
+TEST(Device, ReplacesAFailedDefaultStreamOnlyOnceItIsReported) {
+  const Device device = sim::new_device();
+  const Stream first = device;
+  fail(first);
+  EXPECT_EQ(device.default_stream(), first);
+  EXPECT_FERRY_ERROR(first.synchronize(), kDevice, "planted");
+  EXPECT_NO_THROW(device.default_stream().synchronize());
+}
+
+TEST(Device, CanLoseItsLastHandleOnItsOwnStream) {
+  const auto backend =
+      std::make_shared<FakeDevice>(FakeOptions{.streams = FakeOptions::Streams::kHostFunctions});
+  std::promise<void> dropped;
+  {
+    const Stream stream = make_device(backend).new_stream();
+    stream.enqueue([stream, go = dropped.get_future().share()] { go.wait(); });
+  }
+  EXPECT_GT(backend.use_count(), 1);
+  dropped.set_value();
+  while (backend.use_count() > 1) std::this_thread::yield();
+}
+
+TEST(Device, CachesModulesByContentAndOptions) {
+  const auto backend = std::make_shared<FakeDevice>(FakeOptions{});
+  const Device device = make_device(backend);
+  EXPECT_EQ(device.compile("one").kernel("add"), device.compile("one").kernel("add"));
+  EXPECT_NE(device.compile("one"), device.compile("two"));
+  EXPECT_NE(device.compile("one", {"a", "b"}), device.compile("one", {"ab"}));
+  EXPECT_EQ(backend->compilations, 4);
+  EXPECT_FERRY_ERROR(host().compile("one"), kUnsupported, "native:0");
+}
+
+}  // namespace
+}  // namespace ferry::testing

@@ -1,0 +1,13 @@
+// The conformance suite, which any backend must pass.
+#pragma once
+
+#include "ferry/framework/api.h"
+
+namespace ferry::conformance {
+
+/// Runs the suite as a program's `main` would, and returns its exit status. Register your backend
+/// first. Takes GoogleTest's flags, and `--device=NAME` any number of times; with none it tests
+/// every device present. A named device that is absent is a failure.
+FERRY_API int run(int argc, char** argv);
+
+}  // namespace ferry::conformance

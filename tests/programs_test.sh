@@ -1,0 +1,32 @@
+#!/usr/bin/env bash
+# Runs the programs as a user would.
+set -uo pipefail
+status=0
+
+# expect EXIT_STATUS PATTERN COMMAND...
+expect() {
+  local wanted=$1 pattern=$2 output got
+  shift 2
+  output=$("$@" 2>&1)
+  got=$?
+  if [ "$got" != "$wanted" ] || ! grep -Eq -- "$pattern" <<<"$output"; then
+    printf 'FAILED: %s\nwanted status %s and /%s/, got %s and:\n%s\n' "$*" "$wanted" "$pattern" "$got" "$output"
+    status=1
+  fi
+}
+
+expect 0 '^  native:0 ' tools/devices
+expect 0 '^  (cuda:0 |absent: .*CUDA)' tools/devices
+
+expect 0 '^iterations: [0-9]+$' examples/kmeans --k 3
+expect 0 '^device: sim:3 ' env FERRY_DEVICE=sim:3 examples/kmeans --k=2
+expect 1 "no backend named 'tpu'" examples/kmeans --device tpu:0
+expect 1 'not a .npy file' examples/kmeans --input "$0"
+expect 2 'positive whole number' examples/kmeans --k 0
+expect 2 'unknown option --colour' examples/kmeans --colour
+
+expect 0 '"ratio": [0-9]' benchmarks/compare --device sim:0 --filter acquire/read_write --json
+expect 0 'skipped: needs a CUDA device' benchmarks/compare --device sim:0 --filter pool
+
+expect 1 "FAILED: cannot open 'cuda:99'" tests/conformance --device=cuda:99
+exit $status

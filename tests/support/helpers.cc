@@ -1,0 +1,66 @@
+#include "tests/support/helpers.h"
+
+#include <thread>
+
+namespace ferry::testing {
+
+::testing::AssertionResult throws(const std::function<void()>& action, ErrorCode code,
+                                  const std::string& text) {
+  auto failure = ::testing::AssertionFailure()
+                 << "expected " << to_string(code) << " with \"" << text << "\", but ";
+  try {
+    action();
+  } catch (const Error& error) {
+    if (error.code() == code && std::string(error.what()).find(text) != std::string::npos) {
+      return ::testing::AssertionSuccess();
+    }
+    return failure << "got " << to_string(error.code()) << ": " << error.what();
+  }
+  return failure << "nothing was thrown";
+}
+
+Ints ramp(std::size_t count, int first) {
+  Ints values(count);
+  std::iota(values.begin(), values.end(), first);
+  return values;
+}
+
+void fill_on(const Stream& stream, const SharedTensor<int>& tensor, int value) {
+  const auto access = tensor.write_only(stream);
+  stream.enqueue(
+      [data = access.data(), size = access.size(), value] { std::fill_n(data, size, value); });
+}
+
+void add_on(const Stream& stream, const SharedTensor<int>& tensor, int amount) {
+  const auto access = tensor.read_write(stream);
+  stream.enqueue([values = std::span(access.data(), access.size()), amount] {
+    for (int& value : values) value += amount;
+  });
+}
+
+void delay(const Stream& stream, std::chrono::milliseconds time) {
+  stream.enqueue([time] { std::this_thread::sleep_for(time); });
+}
+
+Hold::Hold(const Stream& stream) {
+  stream.enqueue([released = promise_.get_future().share()] { released.wait(); });
+}
+
+void Hold::release() {
+  if (!std::exchange(released_, true)) promise_.set_value();
+}
+
+std::vector<std::string> first_device_of_each_backend() {
+  std::vector<std::string> names;
+  for (const BackendInfo& backend : backends()) {
+    if (!backend.hardware.empty()) names.push_back(backend.hardware.front().device_name());
+  }
+  return names;
+}
+
+std::string DeviceLabel::of(std::string name) {
+  std::ranges::replace_if(name, [](char c) { return c == ':' || c == '-'; }, '_');
+  return name;
+}
+
+}  // namespace ferry::testing

@@ -1,0 +1,33 @@
+// Lists each backend with its hardware, or the reason it has none.
+#include <iomanip>
+#include <iostream>
+
+#include "ferry/ferry.h"
+#include "tools/cli/flags.h"
+
+namespace {
+
+void print(const ferry::Hardware& hardware) {
+  std::cout << "  " << hardware.device_name() << "  " << hardware.name << " ("
+            << to_string(hardware.type) << "), " << hardware.compute_units << " compute units";
+  if (hardware.memory_bytes != 0) {
+    std::cout << ", " << std::fixed << std::setprecision(1)
+              << static_cast<double>(hardware.memory_bytes) / (1 << 30) << " GiB";
+  }
+  std::cout << '\n';
+}
+
+int run(const cli::Flags& /*flags*/) {
+  for (const ferry::BackendInfo& backend : ferry::backends()) {
+    std::cout << backend.name << '\n';
+    if (backend.hardware.empty()) std::cout << "  absent: " << backend.reason << '\n';
+    for (const ferry::Hardware& hardware : backend.hardware) print(hardware);
+  }
+  return 0;
+}
+
+}  // namespace
+
+int main(int argc, char** argv) {
+  return cli::run(argc, argv, {"usage: devices\n\nLists each backend with its hardware.\n"}, run);
+}
