@@ -1,5 +1,3 @@
-#include <benchmark/benchmark.h>
-
 #include <mutex>
 #include <thread>
 
@@ -21,14 +19,14 @@ void access_rows(Table& table, const ferry::Device& device) {
   const auto baseline = [&] {
     return time_each(20000, [&] {
       const std::lock_guard lock(mutex);
-      benchmark::ClobberMemory();
+      keep(&mutex);
     });
   };
   const auto row = [&](const char* name, auto open) {
     const auto ferry = [&] {
       return time_each(20000, [&] {
         const auto access = open();
-        benchmark::DoNotOptimize(access.offset());
+        keep(access.offset());
       });
     };
     table.measure({name, "a mutex lock and unlock", Target::at_most(5)}, ferry, baseline);
@@ -96,7 +94,7 @@ void pool_row(Table& table, const ferry::Device& device) {
   const auto ours = [&] {
     const ferry::SharedTensor<std::byte> tensor({kBytes});
     const auto access = tensor.write_only(stream);
-    benchmark::DoNotOptimize(access.data());
+    keep(access.data());
   };
   const auto theirs = [&] {
     Address address = 0;

@@ -20,6 +20,12 @@ double time_each(int count, Operation operation) {
   return std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count() / count;
 }
 
+/// Keeps the compiler from dropping the work that made `value`.
+template <class T>
+void keep(T value) {
+  asm volatile("" : : "g"(value) : "memory");
+}
+
 struct Target {
   /// Ferry's cost over the baseline's.
   static Target at_most(double ratio) { return {ratio, false}; }

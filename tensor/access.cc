@@ -8,16 +8,16 @@
 
 namespace ferry::detail {
 
-void acquire(Where where, std::span<const Operand> operands, std::span<Guard* const> guards) {
+void acquire(Where where, std::span<const Operand> operands, std::span<Lease* const> leases) {
   const Place place(where);
   place.timeline.check_access();
-  boost::container::small_vector<Lease*, 8> leases(guards.begin(), guards.end());
-  open_leases(place, operands, {leases.data(), leases.size()});
+  open_leases(place, operands, leases);
   for (std::size_t i = 0; i < operands.size(); ++i) {
-    if (!guards[i]->storage) continue;
+    auto& guard = static_cast<Guard&>(*leases[i]);
+    if (!guard.storage) continue;
     // A default stream needs no owner here: the tensor's copy keeps its device alive.
-    if (place.owner) guards[i]->stream = *place.owner;
-    if (operands[i].mode == Mode::kWriteOnly) guards[i]->exceptions = std::uncaught_exceptions();
+    if (place.owner) guard.stream = *place.owner;
+    if (operands[i].mode == Mode::kWriteOnly) guard.exceptions = std::uncaught_exceptions();
   }
 }
 

@@ -71,9 +71,9 @@ struct FERRY_API Guard : Lease {
   std::shared_ptr<StreamState> stream;
 };
 
-/// Opens one guard for each operand, or none.
+/// Opens one guard for each operand, or none. Each lease is a `Guard`.
 FERRY_API void acquire(Where where, std::span<const Operand> operands,
-                       std::span<Guard* const> guards);
+                       std::span<Lease* const> leases);
 
 }  // namespace detail
 
@@ -135,7 +135,7 @@ class Access {
 namespace detail {
 struct Guards {
   template <class T>
-  static Guard* of(Access<T>& access) noexcept {
+  static Lease* of(Access<T>& access) noexcept {
     return &access.guard_;
   }
 };

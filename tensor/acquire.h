@@ -51,7 +51,7 @@ template <class... Held, detail::Mode... kModes>
   const std::array<detail::Operand, kCount> operands{requests.operand()...};
   const auto guards = std::apply(
       [](auto&... access) {
-        return std::array<detail::Guard*, kCount>{detail::Guards::of(access)...};
+        return std::array<detail::Lease*, kCount>{detail::Guards::of(access)...};
       },
       accesses);
   detail::acquire(where, operands, guards);

@@ -62,7 +62,7 @@ class FERRY_API TensorBase {
   Access<T> open(Where where, Mode mode) const {
     Access<T> access;
     const Operand operand{this, mode};
-    Guard* const guard = Guards::of(access);
+    Lease* const guard = Guards::of(access);
     detail::acquire(where, {&operand, 1}, {&guard, 1});
     return access;
   }

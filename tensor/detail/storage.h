@@ -25,7 +25,10 @@ class Crossings {
     last_run_ = std::exchange(run_, 0);
   }
   /// Whether to record an event now.
-  bool released() noexcept { return ++run_ <= window_ || run_ == last_run_; }
+  bool released() noexcept {
+    ++run_;
+    return run_ <= window_ || run_ == last_run_;
+  }
 
  private:
   static constexpr std::uint64_t kLongestWindow = 64;

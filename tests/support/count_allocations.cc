@@ -17,7 +17,9 @@ std::atomic<std::int64_t> live{0};
 
 void* operator new(std::size_t size, const std::nothrow_t& /*tag*/) noexcept {
   ++count;
-  if (until_failure != 0 && --until_failure == 0) return nullptr;
+  const bool fails = until_failure == 1;
+  if (until_failure != 0) --until_failure;
+  if (fails) return nullptr;
   void* memory = std::malloc(size == 0 ? 1 : size);
   live.fetch_add(static_cast<std::int64_t>(malloc_usable_size(memory)), std::memory_order_relaxed);
   return memory;

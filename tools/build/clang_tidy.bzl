@@ -1,7 +1,6 @@
 """Runs clang-tidy as a build action, so that Bazel's cache skips files that have not changed."""
 
-load("@rules_cc//cc/common:cc_info.bzl", "CcInfo")
-
+# buildifier: disable=native-cc-info
 def _clang_tidy_impl(target, ctx):
     if CcInfo not in target or target.label.workspace_name:
         return []

@@ -39,8 +39,7 @@ Memory Allocation::create(std::shared_ptr<ContextState> context, std::size_t byt
     if (result == kOutOfMemory && finish_releases()) {
       result = api->cuMemAlloc(&allocation->address, bytes);
     }
-    // The driver calls a size that no card could hold invalid.
-    context->check(result == kInvalidValue ? kOutOfMemory : result, "cuMemAlloc");
+    context->check(result, "cuMemAlloc");
   }
   allocation->context = std::move(context);
   allocation->size = bytes;

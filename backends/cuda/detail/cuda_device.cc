@@ -43,6 +43,10 @@ CudaDevice& CudaDevice::of(const Device& device) {
 }
 
 boost::any CudaDevice::alloc_memory(std::size_t bytes) {
+  if (bytes > info_.memory_bytes) {
+    throw Error(ErrorCode::kOutOfMemory,
+                "the card has only " + std::to_string(info_.memory_bytes) + " bytes");
+  }
   return Allocation::create(context_, bytes);
 }
 

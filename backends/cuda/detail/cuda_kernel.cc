@@ -22,7 +22,8 @@ std::string text(const Dim3& size) {
 
 }  // namespace
 
-CudaKernel::CudaKernel(ContextState& context, CUfunc_st* function, std::string name)
+CudaKernel::CudaKernel(ContextState& context, CUfunc_st* function, std::string name,
+                       std::optional<std::size_t> parameter_count)
     : context_(context),
       function_(function),
       name_(std::move(name)),
@@ -41,8 +42,9 @@ CudaKernel::CudaKernel(ContextState& context, CUfunc_st* function, std::string n
   parameter_sizes_.emplace();
   std::size_t offset = 0;
   std::size_t size = 0;
-  // The driver has no count: the first index past the end is an error.
-  while (api.cuFuncGetParamInfo(function, parameter_sizes_->size(), &offset, &size) == kSuccess) {
+  // The driver has no count. Asking past the end tells, but shows as an error in NVIDIA's tools.
+  for (std::size_t i = 0; i != parameter_count; ++i) {
+    if (api.cuFuncGetParamInfo(function, i, &offset, &size) != kSuccess) break;
     parameter_sizes_->push_back(size);
   }
 }

@@ -13,7 +13,8 @@ namespace ferry::cuda::detail {
 class CudaKernel final : public IKernel {
  public:
   /// The context must be current.
-  CudaKernel(ContextState& context, CUfunc_st* function, std::string name);
+  CudaKernel(ContextState& context, CUfunc_st* function, std::string name,
+             std::optional<std::size_t> parameter_count);
 
   void launch(IStream& stream, const LaunchConfig& config,
               std::span<const KernelArgument> arguments) override;

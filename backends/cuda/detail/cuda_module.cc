@@ -5,6 +5,7 @@
 
 #include "ferry/backends/cuda/detail/cuda_kernel.h"
 #include "ferry/backends/cuda/detail/gates.h"
+#include "ferry/backends/cuda/detail/image.h"
 #include "ferry/backends/cuda/detail/nvrtc.h"
 
 namespace ferry::cuda::detail {
@@ -22,18 +23,23 @@ std::string plain_name(const char* symbol) {
   return name;
 }
 
+[[noreturn]] void throw_missing(const std::string& name, const std::string& hint) {
+  throw Error(ErrorCode::kInvalidArgument,
+              "the module has no kernel named '" + name + "'; " + hint);
+}
+
 class CudaModule final : public IModule {
  public:
-  /// `image` ends with a NUL, as PTX must.
-  CudaModule(std::shared_ptr<ContextState> context, const std::string& image)
-      : context_(std::move(context)) {
+  CudaModule(std::shared_ptr<ContextState> context, std::string image)
+      : context_(std::move(context)), image_(std::move(image)) {
+    check_bounds(image_);
     std::string log(8192, '\0');
     std::array options{kJitErrorLog, kJitErrorLogSize};
     std::array<void*, 2> values{log.data(), reinterpret_cast<void*>(log.size() - 1)};
     const Unobtrusive api(context_->handle());
     Result result = kSuccess;
     run_ungated([&] {
-      result = api->cuModuleLoadDataEx(&handle_, image.c_str(), options.size(), options.data(),
+      result = api->cuModuleLoadDataEx(&handle_, image_.c_str(), options.size(), options.data(),
                                        values.data());
     });
     try {
@@ -51,26 +57,18 @@ class CudaModule final : public IModule {
 
   std::unique_ptr<IKernel> kernel(const std::string& name) override {
     const Unobtrusive api(context_->handle());
+    const std::string symbol = api->cuModuleEnumerateFunctions ? symbol_for(name) : name;
     CUfunc_st* function = nullptr;
-    const Result result = api->cuModuleGetFunction(&function, handle_, name.c_str());
-    if (result == kNotFound || result == kInvalidValue) {
-      const std::string symbol = symbol_for(name);
-      context_->check(api->cuModuleGetFunction(&function, handle_, symbol.c_str()),
-                      "cuModuleGetFunction");
-    } else {
-      context_->check(result, "cuModuleGetFunction");
-    }
-    return std::make_unique<CudaKernel>(*context_, function, name);
+    const Result result = api->cuModuleGetFunction(&function, handle_, symbol.c_str());
+    if (result == kNotFound || result == kInvalidValue) throw_missing(name, "is it extern \"C\"?");
+    context_->check(result, "cuModuleGetFunction");
+    return std::make_unique<CudaKernel>(*context_, function, name, parameter_count(image_, symbol));
   }
 
  private:
-  /// The mangled name of the one kernel that C++ calls `name`.
+  /// The symbol of the one kernel that C++ or the linker calls `name`.
   std::string symbol_for(const std::string& name) {
     const Driver& api = driver();
-    const std::string missing = "the module has no kernel named '" + name + "'";
-    if (!api.cuModuleEnumerateFunctions) {
-      throw Error(ErrorCode::kInvalidArgument, missing + "; is it extern \"C\"?");
-    }
     unsigned count = 0;
     context_->check(api.cuModuleGetFunctionCount(&count, handle_), "cuModuleGetFunctionCount");
     std::vector<CUfunc_st*> functions(count);
@@ -83,17 +81,18 @@ class CudaModule final : public IModule {
     for (CUfunc_st* function : functions) {
       const char* symbol = "";
       context_->check(api.cuFuncGetName(&symbol, function), "cuFuncGetName");
+      if (symbol == name) return name;
       known += (known.empty() ? "" : ", ") + plain_name(symbol);
       if (plain_name(symbol) == name) matches.emplace_back(symbol);
     }
+    if (matches.empty()) throw_missing(name, "it has " + (known.empty() ? "none" : known));
     if (matches.size() == 1) return matches.front();
     throw Error(ErrorCode::kInvalidArgument,
-                matches.empty() ? missing + "; it has " + (known.empty() ? "none" : known)
-                                : "'" + name + "' is overloaded; use a mangled name, such as " +
-                                      matches.front());
+                "'" + name + "' is overloaded; use a mangled name, such as " + matches.front());
   }
 
   const std::shared_ptr<ContextState> context_;
+  const std::string image_;
   CUmod_st* handle_ = nullptr;
 };
 
