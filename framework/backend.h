@@ -57,7 +57,7 @@ class FERRY_API IEvent : public Extensible {
 };
 
 /// A queue whose work runs in order. A failure sticks: every later event reports it.
-/// Destroying a stream does not cancel its work.
+/// Destroying a stream does not cancel its work. Calls to one stream's `record` never overlap.
 class FERRY_API IStream : public Extensible {
  public:
   /// An event for the point after everything enqueued so far.

@@ -43,6 +43,7 @@ struct Lease {
   std::uint32_t claim = 0;
   int exceptions = -1;  // For `write_only`: how many were in flight when it began.
   bool on_host = true;
+  bool records = false;  // Another stream is expected to wait for this one's end.
 };
 
 struct FERRY_API Guard : Lease {

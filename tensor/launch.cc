@@ -1,6 +1,6 @@
 #include "ferry/tensor/launch.h"
 
-#include <boost/container/small_vector.hpp>
+#include <memory>
 
 #include "ferry/framework/error.h"
 #include "ferry/tensor/detail/leases.h"
@@ -8,8 +8,28 @@
 namespace ferry::detail {
 namespace {
 
+/// Uninitialised room, on the stack unless there is much of it. A small vector costs a tenth of
+/// what Ferry adds to a launch.
 template <class T>
-using List = boost::container::small_vector<T, 12>;
+class List {
+ public:
+  explicit List(std::size_t capacity) {
+    if (capacity <= kOnStack) return;
+    heap_ = std::make_unique<T[]>(capacity);
+    items_ = heap_.get();
+  }
+  T& add(const T& item) noexcept { return *std::construct_at(items_ + size_++, item); }
+  std::span<T> all() const noexcept { return {items_, size_}; }
+
+ private:
+  static constexpr std::size_t kOnStack = 16;
+  union {
+    T stack_[kOnStack];
+  };
+  std::unique_ptr<T[]> heap_;
+  T* items_ = stack_;
+  std::size_t size_ = 0;
+};
 
 [[noreturn]] void refuse(const KernelState& kernel, const std::string& why) {
   throw Error(ErrorCode::kInvalidArgument, "cannot launch '" + kernel.name + "': " + why);
@@ -41,29 +61,30 @@ void launch(Where where, const Kernel& handle, const LaunchConfig& config,
   for (const Event& event : config.after) place.timeline.wait(*Handles::state(event), Need::kData);
   if (!runs) return;
 
-  List<Operand> operands;
+  List<Operand> operands(arguments.size());
+  List<Lease> leases(arguments.size());
+  List<Lease*> pointers(arguments.size());
+  List<KernelArgument> values(arguments.size());
   for (const LaunchArgument& argument : arguments) {
-    if (argument.operand.tensor) operands.push_back(argument.operand);
+    if (!argument.operand.tensor) continue;
+    operands.add(argument.operand);
+    pointers.add(&leases.add({}));
   }
-  List<Lease> leases(operands.size());
-  List<Lease*> pointers;
-  for (Lease& lease : leases) pointers.push_back(&lease);
-  const std::span<Lease* const> all(pointers.data(), pointers.size());
-  List<KernelArgument> values;
-  values.reserve(arguments.size());
+  const std::span<Lease* const> all = pointers.all();
 
-  open_leases(place, {operands.data(), operands.size()}, all);
-  const Lease* lease = leases.data();
+  open_leases(place, operands.all(), all);
+  const Lease* lease = leases.all().data();
   for (const LaunchArgument& argument : arguments) {
     if (argument.operand.tensor) {
-      values.push_back({&lease->data, sizeof(void*), true, lease->memory, lease->offset});
+      values.add({static_cast<const void*>(&lease->data), sizeof(void*), true, lease->memory,
+                  lease->offset});
       ++lease;
     } else {
-      values.push_back({argument.value, argument.size});
+      values.add({argument.value, argument.size});
     }
   }
   try {
-    kernel.backend->launch(place.timeline.backend(), config, {values.data(), values.size()});
+    kernel.backend->launch(place.timeline.backend(), config, values.all());
   } catch (...) {
     close_leases(all, Ending::kCancel);
     throw;

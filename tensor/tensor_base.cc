@@ -51,7 +51,7 @@ TensorBase& TensorBase::operator=(TensorBase&& other) noexcept {
 }
 
 const std::string& TensorBase::name() const noexcept {
-  static const std::string& none = *new std::string;
+  static const std::string& none = *new std::string;  // NOLINT(*-exception-at-new): once
   return storage_ ? storage_->name() : none;
 }
 

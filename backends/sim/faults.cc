@@ -23,8 +23,8 @@ std::optional<Error> Faults::enter(Call call) {
 
   constexpr std::array kNames{"call",    "allocation", "copy", "stream creation",
                               "enqueue", "record",     "wait"};
-  const Error error(call == Call::kAllocate ? ErrorCode::kOutOfMemory : ErrorCode::kDevice,
-                    std::string("simulated failure of ") + kNames[index]);
+  Error error(call == Call::kAllocate ? ErrorCode::kOutOfMemory : ErrorCode::kDevice,
+              std::string("simulated failure of ") + kNames[index]);
   if (failure_ == Failure::kAtOnce || call == Call::kAllocate || call == Call::kCreateStream) {
     throw Error(error);
   }

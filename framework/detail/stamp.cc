@@ -11,10 +11,7 @@ void Stamp::mark() const {
 }
 
 void Stamp::try_mark() const noexcept {
-  try {
-    mark();
-  } catch (...) {  // Ignored: whoever needs the event records it, and hears of the error.
-  }
+  if (!done()) timeline->try_mark(seq);
 }
 
 void Stamp::host_wait(Need need) const {

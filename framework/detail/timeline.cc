@@ -62,7 +62,7 @@ bool has_succeeded(IEvent& event) noexcept {
   }
 }
 
-/// An event whose owners also own the device, as the contract promises backends.
+/// An event whose owners also own the device.
 std::shared_ptr<IEvent> with_device(std::shared_ptr<IEvent> event,
                                     std::shared_ptr<IDevice> device) {
   const auto both = std::make_shared<std::pair<std::shared_ptr<IDevice>, std::shared_ptr<IEvent>>>(
@@ -112,14 +112,15 @@ class Timeline::Function {
 
 Timeline::Timeline(std::shared_ptr<IDevice> device, std::string device_name,
                    std::unique_ptr<IStream> stream)
-    : device_(std::move(device)),
+    : device_key_(device.get()),
       device_name_(std::move(device_name)),
       id_(next_id++),
       is_inline_(!stream),
       stream_(stream ? std::move(stream) : std::make_unique<InlineStream>()),
       functions_(find_extension<IHostFunctions>(*stream_)),
       gates_(find_extension<IGates>(*stream_)),
-      usable_(find_extension<IStreamCheck>(*stream_)) {}
+      usable_(find_extension<IStreamCheck>(*stream_)),
+      device_(std::move(device)) {}
 
 bool Timeline::inside_function() noexcept { return running != nullptr; }
 
@@ -132,11 +133,12 @@ void Timeline::enqueue(std::function<void()> function) {
     functions_->enqueue([task, earlier = next_++] { task->run(earlier); });
   } else if (gates_) {
     const std::lock_guard lock(submit_mutex_);
-    const Marker reached = record_locked();
+    const std::uint64_t earlier = record_locked();
     HostStream& helper = helper_locked();
-    helper.wait(reached.event);
-    helper.enqueue(
-        [task, earlier = reached.seq, gate = gates_->close_gate()] { task->run(earlier); });
+    if (const std::optional<Marker> reached = find_marker(earlier, device_key_)) {
+      helper.wait(reached->event);
+    }
+    helper.enqueue([task, earlier, gate = gates_->close_gate()] { task->run(earlier); });
   } else {
     synchronize();
     try {
@@ -151,7 +153,8 @@ void Timeline::wait(const Stamp& stamp, Need need) {
   if (stamp.done() || stamp.timeline.get() == this) return;
   if (is_inline_) return stamp.host_wait(need);
   Timeline& source = *stamp.timeline;
-  const std::optional<Marker> marker = source.marker_for(stamp.seq);
+  source.mark(stamp.seq);
+  std::optional<Marker> marker = source.find_marker(stamp.seq, device_key_);
   const bool source_failed = source.failed();
   if (!marker || (source_failed && stamp.poll() != Progress::kPending)) {
     return stamp.host_wait(need);  // It has ended, so this only throws or returns.
@@ -160,7 +163,7 @@ void Timeline::wait(const Stamp& stamp, Need need) {
     const std::lock_guard lock(submit_mutex_);
     if (last_wait_id_ == source.id_ && last_wait_seq_ >= stamp.seq) return;
     if (usable_) usable_->check_usable();
-    if (need == Need::kData) remember_source(source);
+    if (need == Need::kData && last_wait_id_ != source.id_) remember_source(source);
     if (wait_locked(*marker, need, source_failed)) {
       if (need == Need::kData) {
         last_wait_id_ = source.id_;
@@ -172,7 +175,8 @@ void Timeline::wait(const Stamp& stamp, Need need) {
   stamp.host_wait(need);
 }
 
-bool Timeline::wait_locked(const Marker& marker, Need need, bool source_failed) {
+bool Timeline::wait_locked(Marker& marker, Need need, bool source_failed) {
+  if (marker.device) marker.event = with_device(std::move(marker.event), marker.device);
   if (need == Need::kOrder) {
     const auto quiet = std::make_shared<QuietEvent>(marker.event);
     return stream_->wait(quiet) || (!source_failed && stream_->wait(marker.event)) ||
@@ -217,7 +221,8 @@ Progress Timeline::poll(std::uint64_t seq) {
 
 void Timeline::host_wait(std::uint64_t seq, Need need) {
   refuse_own_function(seq);
-  if (const std::optional<Marker> marker = marker_for(seq)) observe(*marker, true);
+  mark(seq);
+  if (const std::optional<Marker> marker = find_marker(seq)) observe(*marker, true);
   if (need == Need::kData && !done(seq)) report();
 }
 
@@ -228,32 +233,45 @@ void Timeline::refuse_own_function(std::uint64_t seq) const {
   }
 }
 
-std::optional<Timeline::Marker> Timeline::find_marker(std::uint64_t seq) {
+std::optional<Timeline::Marker> Timeline::find_marker(std::uint64_t seq, const IDevice* holder) {
   const std::lock_guard lock(lock_);
   if (done(seq) || markers_.empty() || markers_.back().seq < seq) return std::nullopt;
-  return *std::ranges::lower_bound(markers_, seq, {}, &Marker::seq);
+  std::optional found = markers_.back().seq == seq
+                            ? markers_.back()
+                            : *std::ranges::lower_bound(markers_, seq, {}, &Marker::seq);
+  if (holder != device_key_) found->device = device_;
+  return found;
 }
 
-std::optional<Timeline::Marker> Timeline::marker_for(std::uint64_t seq) {
-  if (auto marker = find_marker(seq)) return marker;
-  if (seq <= ended_.load()) return std::nullopt;
+void Timeline::mark(std::uint64_t seq) {
+  const auto covered = [&] { return seq <= marked_.load() || seq <= ended_.load(); };
+  if (covered()) return;
   const std::lock_guard lock(submit_mutex_);
-  if (auto marker = find_marker(seq)) return marker;
-  if (seq <= ended_.load()) return std::nullopt;
+  if (covered()) return;
   if (usable_) usable_->check_usable();
-  return record_locked();
+  record_locked();
 }
 
-Timeline::Marker Timeline::record_locked() {
-  thin_markers();
-  Marker marker{next_++, with_device(stream_->record(), device_), nullptr};
+void Timeline::try_mark(std::uint64_t seq) noexcept {
+  try {
+    mark(seq);
+  } catch (...) {  // Ignored: whoever needs the event records it, and hears of the error.
+  }
+}
+
+std::uint64_t Timeline::record_locked() {
+  if (markers_at_last_record_ >= marker_limit_) thin_markers();
+  const std::uint64_t seq = next_++;
+  Marker marker{seq, nullptr, stream_->record(), nullptr};
   if (helper_) {
     marker.helper_event = helper_->record();
     if (has_succeeded(*marker.helper_event)) marker.helper_event = nullptr;
   }
   const std::lock_guard lock(lock_);
-  markers_.push_back(marker);
-  return marker;
+  markers_.push_back(std::move(marker));
+  markers_at_last_record_ = markers_.size();
+  marked_.store(seq, std::memory_order_release);
+  return seq;
 }
 
 bool Timeline::try_record_locked() noexcept {
@@ -368,7 +386,7 @@ Stamp Timeline::drain_point() {
   const std::lock_guard lock(submit_mutex_);
   if (closed_) return last();
   if (usable_) usable_->check_usable();
-  return {shared_from_this(), record_locked().seq};
+  return {shared_from_this(), record_locked()};
 }
 
 void Timeline::close() noexcept {
@@ -397,6 +415,7 @@ void Timeline::close() noexcept {
 void Timeline::retire() noexcept {
   close();
   if (is_inline_) return;
+  std::shared_ptr<IDevice> device;
   std::deque<Marker> markers;
   for (std::uint64_t seq = 1;;) {
     const std::optional<Marker> marker = find_marker(std::max(seq, done_.load() + 1));
@@ -404,11 +423,9 @@ void Timeline::retire() noexcept {
     observe(*marker, true);
     seq = marker->seq + 1;
   }
-  {
-    const std::lock_guard lock(lock_);
-    markers.swap(markers_);
-  }
-  device_.reset();
+  const std::lock_guard lock(lock_);
+  markers.swap(markers_);
+  device.swap(device_);
 }
 
 }  // namespace ferry::detail

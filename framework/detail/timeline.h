@@ -63,9 +63,12 @@ class Timeline : public std::enable_shared_from_this<Timeline> {
   Timeline(std::shared_ptr<IDevice> device, std::string device_name,
            std::unique_ptr<IStream> stream);
 
+  /// Never zero, and never used again.
+  std::uint64_t id() const noexcept { return id_; }
   bool is_inline() const noexcept { return is_inline_; }
   const std::string& device_name() const noexcept { return device_name_; }
-  const IDevice* device() const noexcept { return device_.get(); }
+  /// Only ever compared.
+  const IDevice* device() const noexcept { return device_key_; }
   /// Valid until `close`.
   IStream& backend() const noexcept { return *stream_; }
 
@@ -95,7 +98,8 @@ class Timeline : public std::enable_shared_from_this<Timeline> {
   void synchronize();
 
   Progress poll(std::uint64_t seq);
-  void mark(std::uint64_t seq) { marker_for(seq); }
+  void mark(std::uint64_t seq);
+  void try_mark(std::uint64_t seq) noexcept;
   void host_wait(std::uint64_t seq, Need need);
 
   /// Records a final event and destroys the backend's stream.
@@ -116,16 +120,18 @@ class Timeline : public std::enable_shared_from_this<Timeline> {
  private:
   struct Marker {
     std::uint64_t seq = 0;
+    // Only in a marker that was handed out: the contract keeps a device alive for its events.
+    std::shared_ptr<IDevice> device;
     std::shared_ptr<IEvent> event;
     // The helper's share of the same point, while it has unfinished or failed work.
     std::shared_ptr<IEvent> helper_event;
   };
   class Function;
 
-  std::optional<Marker> find_marker(std::uint64_t seq);
-  /// Records one if need be. Empty if the work is known to have ended.
-  std::optional<Marker> marker_for(std::uint64_t seq);
-  Marker record_locked();
+  /// Empty if no event covers the point, or it has succeeded. `holder` is a device that the caller
+  /// keeps alive.
+  std::optional<Marker> find_marker(std::uint64_t seq, const IDevice* holder = nullptr);
+  std::uint64_t record_locked();
   bool try_record_locked() noexcept;
   void thin_markers();
   void remember_source(Timeline& source);
@@ -135,10 +141,10 @@ class Timeline : public std::enable_shared_from_this<Timeline> {
   void fail(std::uint64_t seq, std::exception_ptr failure) noexcept;
   void refuse_own_function(std::uint64_t seq) const;
   HostStream& helper_locked();
-  bool wait_locked(const Marker& marker, Need need, bool source_failed);
+  bool wait_locked(Marker& marker, Need need, bool source_failed);
   bool bridge_locked(const std::shared_ptr<IEvent>& event);
 
-  std::shared_ptr<IDevice> device_;
+  const IDevice* const device_key_;
   const std::string device_name_;
   const std::uint64_t id_;
   const bool is_inline_;
@@ -153,9 +159,11 @@ class Timeline : public std::enable_shared_from_this<Timeline> {
   std::unique_ptr<HostStream> helper_;
   std::uint64_t last_wait_id_ = 0;
   std::uint64_t last_wait_seq_ = 0;
-  std::size_t marker_limit_ = 128;
+  std::size_t marker_limit_ = 64;
+  std::size_t markers_at_last_record_ = 0;
 
   SpinLock lock_;
+  std::shared_ptr<IDevice> device_;
   std::deque<Marker> markers_;
   // The timelines whose failure this one would inherit.
   std::vector<std::pair<std::uint64_t, std::weak_ptr<Timeline>>> sources_;
@@ -163,8 +171,9 @@ class Timeline : public std::enable_shared_from_this<Timeline> {
   std::uint64_t first_failed_ = UINT64_MAX;
 
   std::atomic<std::uint64_t> next_{1};
-  std::atomic<std::uint64_t> done_{0};   // All work up to here succeeded.
-  std::atomic<std::uint64_t> ended_{0};  // All work up to here has stopped.
+  std::atomic<std::uint64_t> marked_{0};  // An event was recorded here.
+  std::atomic<std::uint64_t> done_{0};    // All work up to here succeeded.
+  std::atomic<std::uint64_t> ended_{0};   // All work up to here has stopped.
   std::atomic<bool> failed_{false};
   std::atomic<bool> reported_{false};
   std::atomic<bool> closed_{false};

@@ -15,10 +15,19 @@ Claim claim_for(const Place& place, Range range, Mode mode) {
   return {range, static_cast<Intent>(mode), &place.device};
 }
 
-void attach(Lease& lease, Claim& claim, Copy& copy) noexcept {
+void begin(Lease& lease, Storage& storage, Storage::ClaimId id, const Place& place) noexcept {
+  lease.storage = &storage;
+  lease.claim = id;
+  lease.timeline = &place.timeline;
+}
+
+[[gnu::always_inline]] inline void attach(Lease& lease, Copy& copy) noexcept {
+  Claim& claim = lease.storage->claim_at(lease.claim);
   claim.copy = &copy;
+  lease.records = !lease.timeline->is_inline() && lease.storage->crossings.accessed();
   lease.memory = &copy.block->memory;
   lease.offset = claim.range.begin - copy.extent.begin;
+  lease.bytes = claim.range.size();
   if (copy.block->address) lease.data = static_cast<std::byte*>(copy.block->address) + lease.offset;
 }
 
@@ -29,8 +38,13 @@ bool try_claim(const Place& place, const Operand& operand, Lease& lease,
   const View view(*operand.tensor);
   Storage& storage = view.storage;
   const Range range = view.range;
-  const Claim claim = claim_for(place, range, operand.mode);
   const std::lock_guard held(storage.lock);
+  if (storage.repeat_claim(range, static_cast<Intent>(operand.mode), place.timeline)) {
+    begin(lease, storage, 0, place);
+    attach(lease, *storage.claim_at(0).copy);
+    return true;
+  }
+  const Claim claim = claim_for(place, range, operand.mode);
   storage.catch_up();
   bool clear = true;
   storage.visit_conflicts(claim, [&](Storage::ClaimId id, const Claim&) {
@@ -39,14 +53,11 @@ bool try_claim(const Place& place, const Operand& operand, Lease& lease,
             });
   });
   if (!clear) return false;
-  lease.claim = storage.add_claim(claim);
-  lease.storage = &storage;
-  lease.timeline = &place.timeline;
-  lease.bytes = range.size();
+  begin(lease, storage, storage.add_claim(claim), place);
   Copy* copy = storage.find_copy(place.device, range);
   if (copy &&
       is_ready(*copy, range, place.timeline, operand.mode != Mode::kWriteOnly, claim.writes())) {
-    attach(lease, storage.claim_at(lease.claim), *copy);
+    attach(lease, *copy);
   }
   return true;
 }
@@ -71,7 +82,7 @@ void claim_all(const Place& place, std::span<const Operand> operands,
 }
 
 /// The slow path: allocates, fetches and orders.
-void prepare(const Place& place, const View& view, Mode mode, Lease& lease) {
+[[gnu::noinline]] void prepare(const Place& place, const View& view, Mode mode, Lease& lease) {
   Storage& storage = view.storage;
   const bool reads = mode != Mode::kWriteOnly;
   Dependencies dependencies;
@@ -82,18 +93,20 @@ void prepare(const Place& place, const View& view, Mode mode, Lease& lease) {
     held.unlock();
     copy = &storage.ensure_copy(place.device, view.range, place.timeline);
     held.lock();
-  } else if (reads) {
-    copy->forget_failed_fetches(view.range);
   }
-  while (reads && !copy->cells.all(view.range, [](const Cell& cell) { return cell.current; })) {
-    held.unlock();
-    place.timeline.check();
-    fetch(storage, *copy, {view.range}, &place.timeline, Gaps::kRefuse);
-    held.lock();
+  const auto made_here = [](const Cell& cell) { return cell.current && !cell.fetched; };
+  if (reads && !copy->cells.all(view.range, made_here)) {
+    copy->forget_failed_fetches(view.range);
+    while (!copy->cells.all(view.range, [](const Cell& cell) { return cell.current; })) {
+      held.unlock();
+      place.timeline.check();
+      fetch(storage, *copy, {view.range}, &place.timeline, Gaps::kRefuse);
+      held.lock();
+    }
   }
   dependencies.add(*copy, view.range, place.timeline, reads, mode != Mode::kRead);
   if (!dependencies.empty()) storage.crossings.crossed();
-  attach(lease, storage.claim_at(lease.claim), *copy);
+  attach(lease, *copy);
   held.unlock();
   dependencies.enqueue_on(place.timeline);
 }
@@ -117,13 +130,19 @@ void open_leases(const Place& place, std::span<const Operand> operands,
 }
 
 void close_leases(std::span<Lease* const> leases, Ending ending) noexcept {
-  Stamp wanted;
+  Timeline* timeline = nullptr;
+  bool records = false;
+  for (const Lease* lease : leases) {
+    if (lease->storage) timeline = lease->timeline;
+    records |= lease->records;
+  }
+  if (!timeline) return;
+  const std::uint64_t seq = timeline->seq();
+  if (records && ending != Ending::kCancel) timeline->try_mark(seq);
   for (Lease* lease : leases) {
-    if (!lease->storage) continue;
-    lease->storage->end_claim(lease->claim, ending, lease->timeline, wanted);
+    if (lease->storage) lease->storage->end_claim(lease->claim, ending, timeline, seq);
     *lease = {};
   }
-  if (wanted.timeline) wanted.try_mark();
 }
 
 }  // namespace ferry::detail

@@ -67,21 +67,24 @@ Storage::ClaimId Storage::claim(const Claim& claim) {
   }
 }
 
-void Storage::end_claim(ClaimId id, Ending ending, Timeline* timeline, Stamp& wanted) noexcept {
+void Storage::publish_and_unlock(ClaimId id, Ending ending, Timeline* timeline,
+                                 std::uint64_t seq) noexcept {
   Stamps to_mark;
-  lock.lock();
   Slot& slot = slots_[id];
+  settled_.timeline = 0;
   try {
     if (ending != Ending::kCancel) {
-      if (!timeline->is_inline() && crossings.released()) wanted = timeline->now();
       last_device = slot.claim.device;
-      publish(*this, slot.claim, ending, *timeline, timeline->seq(), to_mark);
+      publish(*this, slot.claim, ending, *timeline, seq, to_mark);
+    }
+    if (ending == Ending::kPublish && id == 0 && open_ == 1 && unpublished_ == 0) {
+      settled_ = {timeline->id(), seq, slot.claim.intent};
     }
     slot.claim.intent = Intent::kNone;
   } catch (const std::bad_alloc&) {
     slot.unpublished = true;
     slot.ending = ending;
-    slot.stamp = {timeline->shared_from_this(), timeline->seq()};
+    slot.stamp = {timeline->shared_from_this(), seq};
     ++unpublished_;
   }
   const bool last_user = --open_ == 0 && orphaned_;

@@ -24,8 +24,8 @@ class Crossings {
     if (run_ <= kLongestWindow) window_ = std::max(window_, run_);
     last_run_ = std::exchange(run_, 0);
   }
-  /// Whether to record an event now.
-  bool released() noexcept {
+  /// Whether the access that is beginning should end with an event.
+  bool accessed() noexcept {
     ++run_;
     return run_ <= window_ || run_ == last_run_;
   }
@@ -56,9 +56,17 @@ class Storage {
 
   /// Adds `claim`, after waiting for those in its way. Throws `kAccessConflict`.
   ClaimId claim(const Claim& claim);
-  /// Ends a claim, and publishes its work on `timeline`. Sets `wanted` if an event should be
-  /// recorded there now. May destroy the storage.
-  void end_claim(ClaimId id, Ending ending, Timeline* timeline, Stamp& wanted) noexcept;
+  /// Ends a claim, and publishes its work, which `seq` covers. May destroy the storage.
+  void end_claim(ClaimId id, Ending ending, Timeline* timeline, std::uint64_t seq) noexcept {
+    lock.lock();
+    if (ending != Ending::kPublish || settled_.timeline != timeline->id() || settled_.seq != seq ||
+        orphaned_ || waiters != 0) {
+      return publish_and_unlock(id, ending, timeline, seq);
+    }
+    slots_[0].claim.intent = Intent::kNone;  // A repeat, with nothing new to say.
+    open_ = 0;
+    lock.unlock();
+  }
 
   // The rest needs `lock`.
 
@@ -85,7 +93,20 @@ class Storage {
     if (id == slots_.size()) slots_.emplace_back();
     slots_[id].claim = claim;
     ++open_;
+    settled_.timeline = 0;
     return id;
+  }
+
+  /// Opens claim 0 again if the last thing that happened to the storage was this same access. The
+  /// cells are then as it needs them, so the hot path does not look at them.
+  bool repeat_claim(Range range, Intent intent, const Timeline& timeline) noexcept {
+    if (settled_.timeline != timeline.id() || settled_.intent != intent || open_ != 0) return false;
+    Claim& claim = slots_[0].claim;
+    if (claim.range != range) return false;
+    claim.intent = intent;
+    claim.thread = this_thread();
+    open_ = 1;
+    return true;
   }
   Claim& claim_at(ClaimId id) noexcept { return slots_[id].claim; }
 
@@ -112,11 +133,19 @@ class Storage {
   Storage(std::size_t size, std::string name) : size_(size), name_(std::move(name)) {}
   ~Storage();
   static void orphan(Storage* storage) noexcept;
+  void publish_and_unlock(ClaimId id, Ending ending, Timeline* timeline,
+                          std::uint64_t seq) noexcept;
   void publish_leftovers();
 
   const std::size_t size_;
   const std::string name_;
   boost::container::small_vector<Slot, 2> slots_;
+  // What claim 0 published, if no other claim has been open since.
+  struct {
+    std::uint64_t timeline = 0;
+    std::uint64_t seq = 0;
+    Intent intent = Intent::kNone;
+  } settled_;
   std::uint32_t open_ = 0;
   std::uint32_t unpublished_ = 0;
   bool orphaned_ = false;
@@ -127,10 +156,7 @@ class ScopedClaim {
  public:
   ScopedClaim(Storage& storage, const Claim& claim)
       : storage_(storage), id_(storage.claim(claim)) {}
-  ~ScopedClaim() {
-    Stamp unused;
-    storage_.end_claim(id_, Ending::kCancel, nullptr, unused);
-  }
+  ~ScopedClaim() { storage_.end_claim(id_, Ending::kCancel, nullptr, 0); }
   ScopedClaim(const ScopedClaim&) = delete;
   ScopedClaim& operator=(const ScopedClaim&) = delete;
 

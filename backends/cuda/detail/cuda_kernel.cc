@@ -53,9 +53,10 @@ void CudaKernel::launch(IStream& stream, const LaunchConfig& config,
                         std::span<const KernelArgument> arguments) {
   check_arguments(arguments);
   check_geometry(config);
-  boost::container::small_vector<void*, 16> values;
-  for (const KernelArgument& argument : arguments)
-    values.push_back(const_cast<void*>(argument.value));
+  boost::container::small_vector<void*, 16> values(arguments.size(),
+                                                   boost::container::default_init);
+  for (std::size_t i = 0; i < arguments.size(); ++i)
+    values[i] = const_cast<void*>(arguments[i].value);
   const Current api(context_.handle());
   if (config.shared_bytes > allowed_shared_) allow_shared_memory(config.shared_bytes);
   const Result result =

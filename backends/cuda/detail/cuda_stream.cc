@@ -7,18 +7,17 @@ namespace {
 
 class CudaEvent final : public IEvent {
  public:
-  explicit CudaEvent(std::shared_ptr<ContextState> context)
-      : context_(std::move(context)), handle_(context_->take_event()) {}
-  ~CudaEvent() override { context_->return_event(handle_); }
+  explicit CudaEvent(ContextState& context) : context_(context), handle_(context.take_event()) {}
+  ~CudaEvent() override { context_.return_event(handle_); }
 
-  bool query() override { return context_->wait_event(handle_, false); }
-  void synchronize() override { context_->wait_event(handle_, true); }
+  bool query() override { return context_.wait_event(handle_, false); }
+  void synchronize() override { context_.wait_event(handle_, true); }
 
-  const ContextState* context() const noexcept { return context_.get(); }
+  const ContextState* context() const noexcept { return &context_; }
   CUevent_st* handle() const noexcept { return handle_; }
 
  private:
-  const std::shared_ptr<ContextState> context_;
+  ContextState& context_;
   CUevent_st* const handle_;
 };
 
@@ -57,17 +56,24 @@ CudaStream& CudaStream::of(const Stream& stream) {
 
 std::shared_ptr<IEvent> CudaStream::record() {
   const Current api(context_->handle());
-  auto event = std::make_shared<CudaEvent>(context_);
-  context_->check(api->cuEventRecord(event->handle(), handle_), "cuEventRecord");
+  if (events_.empty() || events_[oldest_].use_count() > 1) {
+    events_.insert(events_.begin() + oldest_, std::make_shared<CudaEvent>(*context_));
+  }
+  const std::shared_ptr<IEvent>& event = events_[oldest_];
+  if (++oldest_ == events_.size()) oldest_ = 0;
+  context_->check(api->cuEventRecord(static_cast<CudaEvent&>(*event).handle(), handle_),
+                  "cuEventRecord");
   return event;
 }
 
 bool CudaStream::wait(const std::shared_ptr<IEvent>& event) {
   // The driver would wait for another context's event, but not pass on that context's fault.
-  const auto* own = dynamic_cast<const CudaEvent*>(event.get());
-  if (!own || own->context() != context_.get()) return false;
+  const IEvent& any = *event;
+  if (typeid(any) != typeid(CudaEvent)) return false;
+  const auto& own = static_cast<const CudaEvent&>(any);
+  if (own.context() != context_.get()) return false;
   const Current api(context_->handle());
-  context_->check(api->cuStreamWaitEvent(handle_, own->handle(), 0), "cuStreamWaitEvent");
+  context_->check(api->cuStreamWaitEvent(handle_, own.handle(), 0), "cuStreamWaitEvent");
   return true;
 }
 

@@ -45,6 +45,9 @@ class CudaStream final : public IStream, public IGates, public IStreamCheck {
   CUstream_st* const handle_;
   const Release release_;
   std::atomic<bool> exposed_{!release_};
+  // A ring. The oldest is recorded again if nobody else holds it.
+  std::vector<std::shared_ptr<IEvent>> events_;
+  std::size_t oldest_ = 0;
 };
 
 }  // namespace ferry::cuda::detail

@@ -2,8 +2,6 @@
 
 #include <pthread.h>
 
-#include <atomic>
-
 #include "ferry/framework/shared_library.h"
 
 namespace ferry::cuda::detail {
@@ -11,7 +9,6 @@ namespace {
 
 constexpr int kOldestDriver = 12000;
 
-std::atomic<bool> in_forked_child{false};
 Driver table;
 
 void bind_functions(const SharedLibrary& library) {
@@ -56,7 +53,11 @@ void load() {
 const std::string* try_load() {
   try {
     load();
-    pthread_atfork(nullptr, nullptr, [] { in_forked_child = true; });
+    pthread_atfork(nullptr, nullptr, [] {
+      in_forked_child = true;
+      usable_driver = nullptr;
+    });
+    usable_driver = &table;
     return nullptr;
   } catch (const Error& error) {
     return new std::string(error.what());
@@ -65,7 +66,10 @@ const std::string* try_load() {
 
 }  // namespace
 
-const Driver& driver() {
+std::atomic<const Driver*> usable_driver{nullptr};
+std::atomic<bool> in_forked_child{false};
+
+const Driver& load_driver() {
   static const std::string* const reason = try_load();
   if (reason) throw Error(ErrorCode::kNoDevice, *reason);
   if (forked()) {
@@ -75,8 +79,6 @@ const Driver& driver() {
   }
   return table;
 }
-
-bool forked() noexcept { return in_forked_child.load(std::memory_order_relaxed); }
 
 int device_count() {
   int count = 0;

@@ -4,6 +4,7 @@
 // declaration against the toolkit's headers.
 #pragma once
 
+#include <atomic>
 #include <cstddef>
 #include <cstdint>
 #include <string>
@@ -149,11 +150,19 @@ struct Driver {
 #undef FERRY_DECLARE
 };
 
+const Driver& load_driver();
+/// Null until the driver is loaded, and in a forked child.
+extern std::atomic<const Driver*> usable_driver;
+extern std::atomic<bool> in_forked_child;
+
 /// Loads and initialises the driver once. Throws `kNoDevice`, with the same reason each time.
-const Driver& driver();
+inline const Driver& driver() {
+  const Driver* usable = usable_driver.load(std::memory_order_acquire);
+  return usable ? *usable : load_driver();
+}
 
 /// Whether this is a forked child of a process that had opened the driver, which it must not use.
-bool forked() noexcept;
+inline bool forked() noexcept { return in_forked_child.load(std::memory_order_relaxed); }
 
 int device_count();
 int attribute(int ordinal, int which);
