@@ -15,8 +15,9 @@ their medians.
 
 int run(const cli::Flags& flags) {
   const ferry::Device device = ferry::open(flags.text("device", "auto"));
+  if (flags.has("first-kernel")) return compare::time_first_kernel(device);
   compare::Table table(flags.text("filter"));
-  for (const auto rows : {compare::overhead_rows, compare::kmeans_rows}) {
+  for (const auto rows : {compare::overhead_rows, compare::guest_rows, compare::kmeans_rows}) {
     rows(table, device);
     device.release_cached_memory();
   }
@@ -35,5 +36,5 @@ int run(const cli::Flags& flags) {
 }  // namespace
 
 int main(int argc, char** argv) {
-  return cli::run(argc, argv, {kUsage, {"device", "filter"}, {"json"}}, run);
+  return cli::run(argc, argv, {kUsage, {"device", "filter"}, {"json", "first-kernel"}}, run);
 }

@@ -8,6 +8,10 @@ namespace compare {
 
 /// What Ferry's bookkeeping adds to an access, a launch and an allocation.
 void overhead_rows(Table& table, const ferry::Device& device);
+/// The first kernel of a process, and launches from several threads.
+void guest_rows(Table& table, const ferry::Device& device);
+/// The child of the first of those rows: prints the seconds until a kernel has run.
+int time_first_kernel(const ferry::Device& device);
 void kmeans_rows(Table& table, const ferry::Device& device);
 
 }  // namespace compare

@@ -9,6 +9,7 @@
 #include <boost/type_index.hpp>
 #include <cstddef>
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
 #include <vector>
@@ -128,6 +129,23 @@ FERRY_API void register_backend(std::shared_ptr<IFramework> framework);
 
 /// A device outside the registry. When its last user goes, it waits for its work and is destroyed.
 FERRY_API Device make_device(std::shared_ptr<IDevice> backend);
+/// Refers to a device without keeping it alive, so that wrapping one thing twice can give one
+/// device.
+class WeakDevice {
+ public:
+  WeakDevice() = default;
+  explicit WeakDevice(const Device& device) : state_(detail::Handles::state(device)) {}
+
+  bool expired() const noexcept { return state_.expired(); }
+  std::optional<Device> lock() const noexcept {
+    const auto state = state_.lock();
+    return state ? std::optional(Device(state)) : std::nullopt;
+  }
+
+ private:
+  std::weak_ptr<detail::DeviceState> state_;
+};
+
 /// A stream of `device` that the backend made in its own way.
 FERRY_API Stream make_stream(const Device& device, std::unique_ptr<IStream> backend);
 

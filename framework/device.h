@@ -47,8 +47,8 @@ class FERRY_API Device : public detail::Handle<detail::DeviceState> {
   /// been told of it yet.
   void synchronize() const;
 
-  /// Compiles `source`, or finds it in the cache. Blocks. Throws `kCompile` with the compiler's
-  /// log, or `kUnsupported` if the device has no compiler.
+  /// Compiles `source`, or finds it in the cache; CUDA also takes PTX, a cubin or a fatbin. Blocks.
+  /// Throws `kCompile` with the compiler's log, or `kUnsupported` if the device has no compiler.
   Module compile(std::string_view source, const std::vector<std::string>& options = {}) const;
 
   Stats stats() const;

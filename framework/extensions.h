@@ -66,6 +66,19 @@ class FERRY_API IStreamCheck {
   virtual void check_access() = 0;
 };
 
+class FERRY_API ITimedEvent : public IEvent {
+ public:
+  /// By the device's clock. Both events have been passed, and are of one device.
+  virtual double seconds_since(ITimedEvent& earlier) = 0;
+};
+
+/// Stream: it can time its work. Without this, `timed_launch` is `kUnsupported`.
+class FERRY_API ITiming {
+ public:
+  virtual ~ITiming() = default;
+  virtual std::shared_ptr<ITimedEvent> record_timed() = 0;
+};
+
 /// One argument of a launch.
 struct KernelArgument {
   /// The bytes to pass: for a tensor, its address.

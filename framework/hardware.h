@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <string>
+#include <string_view>
 
 #include "ferry/framework/api.h"
 
@@ -26,5 +27,8 @@ struct FERRY_API Hardware {
 
   bool operator==(const Hardware&) const = default;
 };
+
+/// A size such as "150000" or "256M"; K, M and G are powers of 1024. Throws `kInvalidArgument`.
+FERRY_API std::uint64_t parse_bytes(std::string_view text);
 
 }  // namespace ferry

@@ -6,10 +6,8 @@
 #include <deque>
 #include <exception>
 #include <mutex>
-#include <system_error>
-#include <thread>
 
-#include "ferry/framework/error.h"
+#include "ferry/framework/detail/thread.h"
 
 namespace ferry {
 
@@ -54,11 +52,7 @@ class HostStream::Queue : public std::enable_shared_from_this<Queue> {
   static constexpr std::chrono::seconds kIdleLife{2};
 
   void start() {
-    try {
-      std::thread([self = shared_from_this()] { self->run(); }).detach();
-    } catch (const std::system_error& error) {
-      throw Error(ErrorCode::kDevice, std::string("cannot start a thread: ") + error.what());
-    }
+    detail::start_thread([self = shared_from_this()] { self->run(); });
     running_ = true;
   }
 

@@ -20,6 +20,7 @@ class any;
 namespace ferry {
 namespace detail {
 
+struct AnyRequests;
 struct Guards;
 class Storage;
 class TensorBase;

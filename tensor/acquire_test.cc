@@ -151,5 +151,21 @@ TEST_F(Launch, LosesNothingWhenRefused) {
   EXPECT_EQ(contents(x), ramp(4));
 }
 
+TEST(RunTimeOperands, AreAcquiredAndLaunchedLikeAnyOthers) {
+  const Device device = fake_device();
+  const auto x = tensor_of(ramp(4));
+  const SharedTensor<int> unwritten({2});
+  std::vector<AnyRequest> requests{write_only(x.slice(0, 2)), read(unwritten)};
+  EXPECT_FERRY_ERROR(acquire_all(device, requests), kUninitialized, "never written");
+  requests = {read(x), read(AnyTensor(x).slice(1, 2))};
+  EXPECT_EQ(acquire_all(host(), requests).at(1).size(), sizeof(int));
+
+  const Kernel add = device.compile("source").kernel("add");
+  const std::vector<AnyArgument> arguments{read_write(x), std::vector(4, std::byte{0xFF})};
+  launch_with(device, add, {1, 4}, arguments);
+  EXPECT_FERRY_ERROR(timed_launch(device, add, {1, 4}, read_write(x), 1), kUnsupported, "time");
+  EXPECT_EQ(contents(x), ramp(4, -1));
+}
+
 }  // namespace
 }  // namespace ferry::testing

@@ -35,6 +35,12 @@ class List {
   throw Error(ErrorCode::kInvalidArgument, "cannot launch '" + kernel.name + "': " + why);
 }
 
+ITiming& timing_of(const Place& place) {
+  auto* timing = find_extension<ITiming>(place.timeline.backend());
+  if (!timing) throw Error(ErrorCode::kUnsupported, place.device.name() + " cannot time its work");
+  return *timing;
+}
+
 /// Whether there is anything to run.
 bool check_geometry(const KernelState& kernel, const LaunchConfig& config) {
   const Dim3& grid = config.grid;
@@ -48,7 +54,7 @@ bool check_geometry(const KernelState& kernel, const LaunchConfig& config) {
 }  // namespace
 
 void launch(Where where, const Kernel& handle, const LaunchConfig& config,
-            std::span<const LaunchArgument> arguments) {
+            std::span<const LaunchArgument> arguments, double* seconds) {
   const Place place(where);
   const KernelState& kernel = *Handles::state(handle);
   if (kernel.device != &place.device) {
@@ -57,6 +63,7 @@ void launch(Where where, const Kernel& handle, const LaunchConfig& config,
                        place.device.name());
   }
   const bool runs = check_geometry(kernel, config);
+  ITiming* const timing = seconds ? &timing_of(place) : nullptr;
   place.timeline.check();
   for (const Event& event : config.after) place.timeline.wait(*Handles::state(event), Need::kData);
   if (!runs) return;
@@ -83,13 +90,22 @@ void launch(Where where, const Kernel& handle, const LaunchConfig& config,
       values.add({argument.value, argument.size});
     }
   }
+  std::shared_ptr<ITimedEvent> start;
+  std::shared_ptr<ITimedEvent> end;
+  Ending ending = Ending::kCancel;
   try {
+    if (timing) start = timing->record_timed();
     kernel.backend->launch(place.timeline.backend(), config, values.all());
+    ending = Ending::kPublish;
+    if (timing) end = timing->record_timed();
   } catch (...) {
-    close_leases(all, Ending::kCancel);
+    close_leases(all, ending);
     throw;
   }
-  close_leases(all, Ending::kPublish);
+  close_leases(all, ending);
+  if (!timing) return;
+  place.timeline.synchronize();
+  *seconds = end->seconds_since(*start);
 }
 
 }  // namespace ferry::detail

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <array>
+#include <chrono>
 #include <cstddef>
 #include <span>
 #include <type_traits>
@@ -15,6 +16,8 @@ namespace ferry {
 namespace detail {
 /// A tensor if `operand` names one, else a value.
 struct LaunchArgument {
+  LaunchArgument() noexcept = default;
+
   template <class Held, Mode kMode>
   LaunchArgument(const Request<Held, kMode>& request) noexcept : operand(request.operand()) {}
 
@@ -30,8 +33,9 @@ struct LaunchArgument {
   std::size_t size = 0;
 };
 
+/// If `seconds` is not null, waits for the kernel and sets it.
 FERRY_API void launch(Where where, const Kernel& kernel, const LaunchConfig& config,
-                      std::span<const LaunchArgument> arguments);
+                      std::span<const LaunchArgument> arguments, double* seconds);
 }  // namespace detail
 
 /// Acquires the tensors, enqueues the kernel and releases them. A request is passed as a pointer to
@@ -42,7 +46,19 @@ template <class... Arguments>
 void launch(Where where, const Kernel& kernel, const LaunchConfig& config,
             const Arguments&... arguments) {
   const std::array<detail::LaunchArgument, sizeof...(arguments)> list{arguments...};
-  detail::launch(where, kernel, config, list);
+  detail::launch(where, kernel, config, list, nullptr);
+}
+
+/// The same, then blocks until the kernel has ended. Returns its time by the device's clock,
+/// without the transfers and waits before it. Throws `kUnsupported` if the device has no clock.
+template <class... Arguments>
+std::chrono::duration<double> timed_launch(Where where, const Kernel& kernel,
+                                           const LaunchConfig& config,
+                                           const Arguments&... arguments) {
+  const std::array<detail::LaunchArgument, sizeof...(arguments)> list{arguments...};
+  double seconds = 0;
+  detail::launch(where, kernel, config, list, &seconds);
+  return std::chrono::duration<double>(seconds);
 }
 
 }  // namespace ferry

@@ -27,6 +27,12 @@ class FERRY_API TensorBase {
   std::size_t size_bytes() const noexcept { return bytes_; }
   const std::string& name() const noexcept;
 
+  /// Whether the two share any bytes.
+  bool overlaps(const TensorBase& other) const noexcept {
+    return storage_ == other.storage_ && bytes_ != 0 && other.bytes_ != 0 &&
+           offset_ < other.offset_ + other.bytes_ && other.offset_ < offset_ + bytes_;
+  }
+
   /// Changes this handle only. Throws `kInvalidShape` if the number of elements would change.
   void reshape(Shape shape);
   /// Gives this handle fresh, uninitialised storage. Other handles keep the old.

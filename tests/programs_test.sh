@@ -25,6 +25,9 @@ expect 1 'not a .npy file' examples/kmeans --input "$0"
 expect 2 'positive whole number' examples/kmeans --k 0
 expect 2 'unknown option --colour' examples/kmeans --colour
 
+expect 2 'positive whole number' examples/resize_images --size 0
+tools/devices | grep -q '^  cuda:0 ' || expect 1 'CUDA driver' examples/resize_images
+
 expect 0 '"ratio": [0-9]' benchmarks/compare --device sim:0 --filter acquire/read_write --json
 expect 0 'skipped: needs a CUDA device' benchmarks/compare --device sim:0 --filter pool
 

@@ -14,6 +14,12 @@ void print(const ferry::Hardware& hardware) {
     std::cout << ", " << std::fixed << std::setprecision(1)
               << static_cast<double>(hardware.memory_bytes) / (1 << 30) << " GiB";
   }
+  if (hardware.backend == "cuda") {
+    const ferry::cuda::DeviceInfo info = ferry::cuda::device_info(hardware.id);
+    std::cout << ", compute capability " << info.capability_major << '.' << info.capability_minor
+              << " (" << info.arch() << "), driver " << info.driver_version / 1000 << '.'
+              << info.driver_version % 1000 / 10;
+  }
   std::cout << '\n';
 }
 

@@ -44,6 +44,44 @@ TEST_F(CudaKernel, IsFoundByItsCppName) {
   EXPECT_FERRY_ERROR(kernel("missing"), kInvalidArgument, "no kernel named 'missing'");
 }
 
+TEST_F(CudaKernel, HasThreeDimensionsAndLargeSharedMemory) {
+  const Module module = gpu.compile(R"(__global__ void count(int* total, int last) {
+    extern __shared__ int shared[];
+    if (threadIdx.x + threadIdx.y + threadIdx.z == 0) shared[last] = blockIdx.z + 1;
+    __syncthreads();
+    atomicAdd(total, shared[last]);
+  })");
+  const auto total = tensor_of(Ints{0});
+  launch(stream, module.kernel("count"), {{2, 3, 4}, {5, 6, 7}, 60'000}, read_write(total), 14'999);
+  EXPECT_EQ(contents(total), Ints{2 * 3 * (1 + 2 + 3 + 4) * 5 * 6 * 7});
+}
+
+TEST_F(CudaKernel, WaitsForTheEventsItIsGiven) {
+  const cuda::Memory untracked(gpu, sizeof(int));
+  const Stream other = gpu.new_stream();
+  const SharedTensor<int> x({});
+  const Kernel copy = kernel("copy");
+  spin(other);
+  launch(other, kernel("ns::mangled"), {1, 1}, untracked.data());
+  launch(stream, copy, {1, 1, 0, {other.record()}}, untracked.data(), write_only(x));
+  EXPECT_EQ(contents(x), Ints{42});
+}
+
+TEST_F(CudaKernel, IsTimedByTheCardsClock) {
+  const Module module = gpu.compile(R"(__global__ void nap(unsigned long long* ended) {
+    unsigned long long start, now;
+    asm volatile("mov.u64 %0, %%globaltimer;" : "=l"(start));
+    do asm volatile("mov.u64 %0, %%globaltimer;" : "=l"(now)); while (now - start < 3000000);
+    *ended = now;
+  })");
+  const SharedTensor<std::uint64_t> ended({});
+  const auto before = std::chrono::steady_clock::now();
+  delay(stream, std::chrono::milliseconds(30));
+  const auto time = timed_launch(stream, module.kernel("nap"), {1, 1}, write_only(ended));
+  EXPECT_GT(time, std::chrono::microseconds(2900));
+  EXPECT_LT(time + std::chrono::milliseconds(30), std::chrono::steady_clock::now() - before);
+}
+
 TEST_F(CudaKernel, BadSourceGivesTheLog) {
   EXPECT_FERRY_ERROR(gpu.compile("__global__ void f() { nonsense; }"), kCompile,
                      "\"nonsense\" is undefined");

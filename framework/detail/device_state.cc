@@ -1,7 +1,8 @@
 #include "ferry/framework/detail/device_state.h"
 
 #include <algorithm>
-#include <thread>
+
+#include "ferry/framework/detail/thread.h"
 
 namespace ferry::detail {
 namespace {
@@ -20,7 +21,7 @@ void destroy(DeviceState* device) noexcept {
     return;
   }
   try {
-    std::thread([device] { delete device; }).detach();
+    start_thread([device] { delete device; });
   } catch (...) {  // Ignored: leaking the device is better than hanging.
   }
 }

@@ -75,6 +75,12 @@ class OnDevice : public ::testing::TestWithParam<std::string> {
   /// What must cross to or from the device for `bytes` of data: nothing, if it is the host.
   std::uint64_t crossing(std::uint64_t bytes) const { return device.is_host() ? 0 : bytes; }
 
+  /// Whether `Stream::enqueue` returns before the function has run.
+  bool can_be_held() const {
+    IStream& queue = backend_of(stream);
+    return find_extension<IHostFunctions>(queue) || find_extension<IGates>(queue);
+  }
+
   const Device device = open(GetParam());
   IDevice& backend = backend_of(device);
   const Stream stream = device.new_stream();

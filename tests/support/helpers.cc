@@ -50,6 +50,16 @@ void Hold::release() {
   if (!std::exchange(released_, true)) promise_.set_value();
 }
 
+void expect_in_new_process(const std::function<void()>& body) {
+  const auto run = [&] {
+    body();
+    const auto& result = *::testing::UnitTest::GetInstance()->current_test_info()->result();
+    for (int i = 0; i < result.total_part_count(); ++i) std::cerr << result.GetTestPartResult(i);
+    std::exit(result.Failed() ? 1 : 0);
+  };
+  EXPECT_EXIT(run(), ::testing::ExitedWithCode(0), "");
+}
+
 std::vector<std::string> first_device_of_each_backend() {
   std::vector<std::string> names;
   for (const BackendInfo& backend : backends()) {

@@ -92,6 +92,9 @@ class Hold {
   bool released_ = false;
 };
 
+/// Runs `body` in a fresh run of the test program, where its expectations must hold.
+void expect_in_new_process(const std::function<void()>& body);
+
 std::vector<std::string> first_device_of_each_backend();
 
 /// Names a parameterised test after its device: "cuda:0" gives "cuda_0".

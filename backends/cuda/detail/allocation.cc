@@ -1,5 +1,6 @@
 #include "ferry/backends/cuda/detail/allocation.h"
 
+#include "ferry/backends/cuda/detail/cuda_device.h"
 #include "ferry/backends/cuda/detail/gates.h"
 
 namespace ferry::cuda::detail {
@@ -18,20 +19,16 @@ struct Pin {
   std::shared_ptr<void> pages;
 };
 
-/// For destructors: if even the closure cannot be allocated, releases at once.
-template <class Release>
-void release_soon(Release release) noexcept {
-  try {
-    release_when_ungated(release);
-  } catch (const std::bad_alloc&) {
-    release();
-  }
-}
-
 }  // namespace
 
-Memory Allocation::create(std::shared_ptr<ContextState> context, std::size_t bytes) {
+Memory Allocation::create(const CudaDevice& device, std::size_t bytes,
+                          std::optional<Device> owner) {
+  const std::shared_ptr<ContextState>& context = device.context();
   context->check_alive();
+  if (bytes > device.info().memory_bytes) {
+    throw Error(ErrorCode::kOutOfMemory,
+                "the card has only " + std::to_string(device.info().memory_bytes) + " bytes");
+  }
   auto allocation = std::make_shared<Allocation>();
   if (bytes != 0) {
     const Unobtrusive api(context->handle());
@@ -41,16 +38,45 @@ Memory Allocation::create(std::shared_ptr<ContextState> context, std::size_t byt
     }
     context->check(result, "cuMemAlloc");
   }
-  allocation->context = std::move(context);
+  allocation->owner = std::move(owner);
+  allocation->context = context;
   allocation->size = bytes;
   return Memory(std::move(allocation));
 }
 
 Allocation::~Allocation() {
   if (!context || address == 0) return;
-  release_soon([context = context, address = address] {
-    context->clean_up([&](const Driver& api) { api.cuMemFree(address); });
+  release_soon([context = context, address = address, wait = owner.has_value()] {
+    context->clean_up([&](const Driver& api) {
+      if (wait) api.cuCtxSynchronize();
+      api.cuMemFree(address);
+    });
   });
+}
+
+void Allocation::upload(std::span<const std::byte> host, std::span<const Region> regions,
+                        CUstream_st* stream) const {
+  check_regions(regions, host.size(), size);
+  const Current api(context->handle());
+  if (!regions.empty()) before_upload(*context, stream, host.data());
+  for (const Region& region : regions) {
+    if (region.size == 0) continue;
+    context->check(api->cuMemcpyHtoDAsync(address + region.target_offset,
+                                          &host[region.source_offset], region.size, stream),
+                   "cuMemcpyHtoDAsync");
+  }
+}
+
+void Allocation::download(std::span<std::byte> host, std::span<const Region> regions,
+                          CUstream_st* stream) const {
+  check_regions(regions, size, host.size());
+  const Current api(context->handle());
+  for (const Region& region : regions) {
+    if (region.size == 0) continue;
+    context->check(api->cuMemcpyDtoHAsync(&host[region.target_offset],
+                                          address + region.source_offset, region.size, stream),
+                   "cuMemcpyDtoHAsync");
+  }
 }
 
 std::shared_ptr<void> pin(int ordinal, const std::shared_ptr<void>& pages, std::size_t bytes) {

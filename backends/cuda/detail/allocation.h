@@ -2,15 +2,20 @@
 #pragma once
 
 #include <memory>
+#include <optional>
 
 #include "ferry/backends/cuda/detail/context_state.h"
 #include "ferry/backends/cuda/memory.h"
+#include "ferry/framework/backend.h"
 
 namespace ferry::cuda::detail {
 
+class CudaDevice;
+
 struct Allocation {
-  /// Throws `kOutOfMemory`.
-  static Memory create(std::shared_ptr<ContextState> context, std::size_t bytes);
+  /// Throws `kOutOfMemory`. `owner` is for memory whose work the core does not track.
+  static Memory create(const CudaDevice& device, std::size_t bytes,
+                       std::optional<Device> owner = {});
   static const Allocation& of(const Memory& memory) noexcept { return *memory.allocation_; }
 
   Allocation() = default;
@@ -18,6 +23,13 @@ struct Allocation {
   Allocation& operator=(const Allocation&) = delete;
   ~Allocation();
 
+  /// Both check the bounds first.
+  void upload(std::span<const std::byte> host, std::span<const Region> regions,
+              CUstream_st* stream) const;
+  void download(std::span<std::byte> host, std::span<const Region> regions,
+                CUstream_st* stream) const;
+
+  std::optional<Device> owner;
   std::shared_ptr<ContextState> context;
   Address address = 0;
   std::size_t size = 0;

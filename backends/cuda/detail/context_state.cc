@@ -27,6 +27,12 @@ CUctx_st* ContextState::primary(int ordinal) {
   return context;
 }
 
+std::uint64_t ContextState::id_of(CUctx_st* handle) {
+  unsigned long long id = 0;
+  detail::check(driver().cuCtxGetId(handle, &id), "cuCtxGetId");
+  return id;
+}
+
 void ContextState::fail(Result result, const char* call) {
   Result none = kSuccess;
   if (is_fault(result)) fault_.compare_exchange_strong(none, result);
@@ -76,6 +82,24 @@ bool ContextState::wait_event(CUevent_st* event, bool block) {
   return true;
 }
 
+CUstream_st* ContextState::take_stream() {
+  const Driver& api = driver();
+  const std::lock_guard lock(mutex_);
+  const auto idle = std::ranges::find(pooled_streams_, kSuccess, api.cuStreamQuery);
+  if (idle == pooled_streams_.end()) return nullptr;
+  CUstream_st* const stream = *idle;
+  pooled_streams_.erase(idle);
+  return stream;
+}
+
+bool ContextState::return_stream(CUstream_st* stream) noexcept {
+  if (forked()) return false;
+  const std::lock_guard lock(mutex_);
+  if (pooled_streams_.size() == pooled_streams_.capacity()) return false;
+  pooled_streams_.push_back(stream);
+  return true;
+}
+
 void ContextState::close() noexcept {
   if (forked()) return;
   const std::unique_lock closing(closing_);
@@ -84,6 +108,8 @@ void ContextState::close() noexcept {
     {
       const Current api(handle_);
       for (CUevent_st* event : events_) api->cuEventDestroy(event);
+      for (CUstream_st* stream : pooled_streams_) api->cuStreamDestroy(stream);
+      cutensor.reset();
     }
     if (kind_ == Kind::kOwned) driver().cuCtxDestroy(handle_);
   } catch (...) {  // Ignored: the driver has shut down.

@@ -2,12 +2,14 @@
 #pragma once
 
 #include <atomic>
+#include <boost/container/static_vector.hpp>
 #include <memory>
 #include <mutex>
 #include <shared_mutex>
 #include <vector>
 
 #include "ferry/backends/cuda/detail/driver.h"
+#include "ferry/backends/cuda/detail/lazy_handle.h"
 
 namespace ferry::cuda::detail {
 
@@ -54,11 +56,15 @@ class ContextState {
   /// Retained for the rest of the process.
   static CUctx_st* primary(int ordinal);
 
+  static std::uint64_t id_of(CUctx_st* handle);
+
   ContextState(CUctx_st* handle, int ordinal, Kind kind)
-      : handle_(handle), ordinal_(ordinal), kind_(kind) {}
+      : handle_(handle), id_(id_of(handle)), ordinal_(ordinal), kind_(kind) {}
 
   CUctx_st* handle() const noexcept { return handle_; }
+  std::uint64_t id() const noexcept { return id_; }
   int ordinal() const noexcept { return ordinal_; }
+  Kind kind() const noexcept { return kind_; }
 
   /// Throws unless `result` is success. After a fault, what it throws is the first one.
   void check(Result result, const char* call) {
@@ -75,6 +81,11 @@ class ContextState {
   /// Whether it has completed. Throws the context's fault.
   bool wait_event(CUevent_st* event, bool block);
 
+  /// An idle stream from the pool, or null. The context must be current.
+  CUstream_st* take_stream();
+  /// Whether the pool had room for it.
+  bool return_stream(CUstream_st* stream) noexcept;
+
   /// Runs `action(driver)` in the context, unless that is gone or out of reach. For destructors.
   template <class Action>
   void clean_up(Action action) noexcept {
@@ -87,14 +98,17 @@ class ContextState {
     }
   }
 
-  /// Destroys the events, and the context if it is owned. Nothing touches it afterwards.
+  /// Destroys what Ferry made, and the context if it is owned. Nothing touches it afterwards.
   void close() noexcept;
+
+  LazyHandle cutensor;
 
  private:
   [[noreturn]] void fail(Result result, const char* call);
   [[noreturn]] void throw_dead() const;
 
   CUctx_st* const handle_;
+  const std::uint64_t id_;
   const int ordinal_;
   const Kind kind_;
   std::atomic<Result> fault_{kSuccess};
@@ -105,6 +119,7 @@ class ContextState {
   std::mutex mutex_;
   std::vector<CUevent_st*> events_;
   std::vector<CUevent_st*> idle_events_;
+  boost::container::static_vector<CUstream_st*, 32> pooled_streams_;
 };
 
 }  // namespace ferry::cuda::detail

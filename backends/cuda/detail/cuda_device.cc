@@ -15,6 +15,11 @@ const Allocation& allocation_in(const boost::any& memory) {
   return Allocation::of(boost::any_cast<const Memory&>(memory));
 }
 
+std::span<std::byte> host_bytes(const boost::any& memory) {
+  const auto& box = boost::any_cast<const ferry::native::FlatBox&>(memory);
+  return {box.data(), box.size()};
+}
+
 CUstream_st* handle_of(IStream& stream) { return static_cast<CudaStream&>(stream).handle(); }
 
 bool is_cuda(const IDevice& device) {
@@ -42,13 +47,7 @@ CudaDevice& CudaDevice::of(const Device& device) {
   return static_cast<CudaDevice&>(backend);
 }
 
-boost::any CudaDevice::alloc_memory(std::size_t bytes) {
-  if (bytes > info_.memory_bytes) {
-    throw Error(ErrorCode::kOutOfMemory,
-                "the card has only " + std::to_string(info_.memory_bytes) + " bytes");
-  }
-  return Allocation::create(context_, bytes);
-}
+boost::any CudaDevice::alloc_memory(std::size_t bytes) { return Allocation::create(*this, bytes); }
 
 std::unique_ptr<IStream> CudaDevice::create_stream() { return CudaStream::create(context_, 0); }
 
@@ -64,18 +63,7 @@ SyncResult CudaDevice::sync_in(const boost::any& target, IDevice& other, const b
     return SyncResult::kEnqueued;
   }
   if (!ferry::native::is_host(other)) return SyncResult::kNoRoute;
-  const auto& from = boost::any_cast<const ferry::native::FlatBox&>(source);
-  const Allocation& to = allocation_in(target);
-  check_regions(regions, from.size(), to.size);
-  const Current api(context_->handle());
-  if (!regions.empty()) before_upload(*context_, handle_of(stream), from.data());
-  for (const Region& region : regions) {
-    if (region.size == 0) continue;
-    context_->check(
-        api->cuMemcpyHtoDAsync(to.address + region.target_offset,
-                               from.data() + region.source_offset, region.size, handle_of(stream)),
-        "cuMemcpyHtoDAsync");
-  }
+  allocation_in(target).upload(host_bytes(source), regions, handle_of(stream));
   return SyncResult::kEnqueued;
 }
 
@@ -84,17 +72,7 @@ SyncResult CudaDevice::sync_out(const boost::any& source, IDevice& other, const 
   // A peer pulls instead, on the stream that wants the data.
   if (&other == this) return sync_in(target, other, source, regions, stream);
   if (!ferry::native::is_host(other)) return SyncResult::kNoRoute;
-  const Allocation& from = allocation_in(source);
-  const auto& to = boost::any_cast<const ferry::native::FlatBox&>(target);
-  check_regions(regions, from.size, to.size());
-  const Current api(context_->handle());
-  for (const Region& region : regions) {
-    if (region.size == 0) continue;
-    context_->check(
-        api->cuMemcpyDtoHAsync(to.data() + region.target_offset,
-                               from.address + region.source_offset, region.size, handle_of(stream)),
-        "cuMemcpyDtoHAsync");
-  }
+  allocation_in(source).download(host_bytes(target), regions, handle_of(stream));
   return SyncResult::kEnqueued;
 }
 

@@ -7,6 +7,8 @@
 #include "ferry/backends/cuda/detail/gates.h"
 #include "ferry/backends/cuda/detail/image.h"
 #include "ferry/backends/cuda/detail/nvrtc.h"
+#include "ferry/backends/cuda/detail/toolkit.h"
+#include "ferry/framework/kernel_cache.h"
 
 namespace ferry::cuda::detail {
 namespace {
@@ -26,6 +28,25 @@ std::string plain_name(const char* symbol) {
 [[noreturn]] void throw_missing(const std::string& name, const std::string& hint) {
   throw Error(ErrorCode::kInvalidArgument,
               "the module has no kernel named '" + name + "'; " + hint);
+}
+
+std::string image_for(const DeviceInfo& card, std::string_view code,
+                      const std::vector<std::string>& options) {
+  if (kind_of(code) != ImageKind::kSource) {
+    if (options.empty()) return std::string(code);
+    throw Error(ErrorCode::kInvalidArgument, "PTX, cubin and fatbin take no compiler options");
+  }
+  if (code.find('\0') < code.find_last_not_of('\0')) {
+    throw Error(ErrorCode::kCompile, "the code is binary, but neither a cubin nor a fatbin");
+  }
+  const auto compile = [&] { return compile_source(card, code, options); };
+  if (may_include_own_files(code, options)) return compile();
+  // NVRTC's version is left out: loading the library to ask costs more than the cache saves.
+  std::vector<std::string> key = toolkit_homes();
+  key.insert(key.end(),
+             {"cuda", card.arch(), version_text(card.driver_version), std::string(code)});
+  key.insert(key.end(), options.begin(), options.end());
+  return cached_on_disk(key, compile);
 }
 
 class CudaModule final : public IModule {
@@ -102,7 +123,7 @@ std::unique_ptr<IModule> build_module(const std::shared_ptr<ContextState>& conte
                                       const DeviceInfo& card, std::string_view source,
                                       const std::vector<std::string>& options) {
   context->check_alive();
-  return std::make_unique<CudaModule>(context, compile_source(card, source, options));
+  return std::make_unique<CudaModule>(context, image_for(card, source, options));
 }
 
 }  // namespace ferry::cuda::detail

@@ -1,4 +1,4 @@
-// Turning source into a loaded module.
+// Turning source, PTX, a cubin or a fatbin into a loaded module.
 #pragma once
 
 #include <memory>

@@ -1,48 +1,37 @@
 #include "ferry/backends/cuda/detail/cuda_stream.h"
 
+#include "ferry/backends/cuda/detail/cuda_event.h"
 #include "ferry/backends/cuda/detail/gates.h"
 
 namespace ferry::cuda::detail {
-namespace {
-
-class CudaEvent final : public IEvent {
- public:
-  explicit CudaEvent(ContextState& context) : context_(context), handle_(context.take_event()) {}
-  ~CudaEvent() override { context_.return_event(handle_); }
-
-  bool query() override { return context_.wait_event(handle_, false); }
-  void synchronize() override { context_.wait_event(handle_, true); }
-
-  const ContextState* context() const noexcept { return &context_; }
-  CUevent_st* handle() const noexcept { return handle_; }
-
- private:
-  ContextState& context_;
-  CUevent_st* const handle_;
-};
-
-}  // namespace
 
 std::unique_ptr<CudaStream> CudaStream::create(std::shared_ptr<ContextState> context,
                                                int priority) {
   context->check_alive();
-  CUstream_st* handle = nullptr;
-  const Unobtrusive api(context->handle());
-  context->check(api->cuStreamCreateWithPriority(&handle, kStreamNonBlocking, priority),
-                 "cuStreamCreateWithPriority");
-  const auto destroy = [state = context.get()](CUstream_st* stream) {
-    state->clean_up([&](const Driver& driver) { driver.cuStreamDestroy(stream); });
-  };
-  try {
-    return std::make_unique<CudaStream>(context, handle, destroy);
-  } catch (...) {
-    destroy(handle);
-    throw;
-  }
+  auto stream = std::make_unique<CudaStream>(std::move(context), nullptr, Origin::kFerrys);
+  stream->create_handle(priority);
+  return stream;
+}
+
+std::unique_ptr<CudaStream> CudaStream::from_pool(std::shared_ptr<ContextState> context) {
+  context->check_alive();
+  const Unobtrusive current(context->handle());
+  auto stream = std::make_unique<CudaStream>(std::move(context), nullptr, Origin::kPool);
+  stream->handle_ = stream->context_->take_stream();
+  if (!stream->handle_) stream->create_handle(0);
+  return stream;
+}
+
+void CudaStream::create_handle(int priority) {
+  context_->check(Unobtrusive(context_->handle())
+                      ->cuStreamCreateWithPriority(&handle_, kStreamNonBlocking, priority),
+                  "cuStreamCreateWithPriority");
 }
 
 CudaStream::~CudaStream() {
-  if (release_) release_(handle_);
+  cublas.reset();
+  if (!owned_ || !handle_ || (origin_ == Origin::kPool && context_->return_stream(handle_))) return;
+  context_->clean_up([&](const Driver& api) { api.cuStreamDestroy(handle_); });
 }
 
 CudaStream& CudaStream::of(const Stream& stream) {
@@ -63,6 +52,13 @@ std::shared_ptr<IEvent> CudaStream::record() {
   if (++oldest_ == events_.size()) oldest_ = 0;
   context_->check(api->cuEventRecord(static_cast<CudaEvent&>(*event).handle(), handle_),
                   "cuEventRecord");
+  return event;
+}
+
+std::shared_ptr<ITimedEvent> CudaStream::record_timed() {
+  const Current api(context_->handle());
+  auto event = std::make_shared<TimedEvent>(context_);
+  context_->check(api->cuEventRecord(event->handle(), handle_), "cuEventRecord");
   return event;
 }
 
@@ -99,11 +95,13 @@ void CudaStream::check_usable() {
   context_->check(result, "cuStreamIsCapturing");
 }
 
-// A borrowed stream is the kind that gets captured. On Ferry's own, the hot path asks no driver.
-void CudaStream::check_access() { release_ ? context_->check_alive() : check_usable(); }
+// A caller's stream is the kind that gets captured. On Ferry's own, the hot path asks no driver.
+void CudaStream::check_access() {
+  origin_ == Origin::kCallers ? check_usable() : context_->check_alive();
+}
 
 void* CudaStream::extension(const boost::typeindex::type_index& type) {
-  return offer<IGates, IStreamCheck>(this, type);
+  return offer<IGates, IStreamCheck, ITiming>(this, type);
 }
 
 }  // namespace ferry::cuda::detail

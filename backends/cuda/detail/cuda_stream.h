@@ -1,7 +1,6 @@
 // A `CUstream` as a Ferry stream.
 #pragma once
 
-#include <functional>
 #include <memory>
 
 #include "ferry/backends/cuda/detail/context_state.h"
@@ -9,16 +8,16 @@
 
 namespace ferry::cuda::detail {
 
-class CudaStream final : public IStream, public IGates, public IStreamCheck {
+class CudaStream final : public IStream, public IGates, public IStreamCheck, public ITiming {
  public:
-  /// Gives the handle up when the stream goes. Null for a borrowed one.
-  using Release = std::function<void(CUstream_st*)>;
+  enum class Origin { kFerrys, kPool, kCallers };
 
   /// A stream that does not order itself against the null stream.
   static std::unique_ptr<CudaStream> create(std::shared_ptr<ContextState> context, int priority);
+  static std::unique_ptr<CudaStream> from_pool(std::shared_ptr<ContextState> context);
 
-  CudaStream(std::shared_ptr<ContextState> context, CUstream_st* handle, Release release)
-      : context_(std::move(context)), handle_(handle), release_(std::move(release)) {}
+  CudaStream(std::shared_ptr<ContextState> context, CUstream_st* handle, Origin origin)
+      : context_(std::move(context)), handle_(handle), origin_(origin) {}
   ~CudaStream() override;
 
   /// Throws `kInvalidArgument` if `stream` is another backend's.
@@ -26,6 +25,9 @@ class CudaStream final : public IStream, public IGates, public IStreamCheck {
 
   CUstream_st* handle() const noexcept { return handle_; }
   ContextState& context() const noexcept { return *context_; }
+  const std::shared_ptr<ContextState>& shared_context() const noexcept { return context_; }
+  /// Makes a caller's stream Ferry's to destroy.
+  void own() noexcept { owned_ = true; }
   /// For the user, who could begin a capture with it.
   CUstream_st* expose() noexcept {
     if (!exposed_.load(std::memory_order_relaxed)) exposed_ = true;
@@ -36,15 +38,21 @@ class CudaStream final : public IStream, public IGates, public IStreamCheck {
   bool wait(const std::shared_ptr<IEvent>& event) override;
   void synchronize() override;
   std::shared_ptr<void> close_gate() override;
+  std::shared_ptr<ITimedEvent> record_timed() override;
   void check_usable() override;
   void check_access() override;
   void* extension(const boost::typeindex::type_index& type) override;
 
+  LazyHandle cublas;
+
  private:
+  void create_handle(int priority);
+
   const std::shared_ptr<ContextState> context_;
-  CUstream_st* const handle_;
-  const Release release_;
-  std::atomic<bool> exposed_{!release_};
+  CUstream_st* handle_;
+  const Origin origin_;
+  std::atomic<bool> owned_{origin_ != Origin::kCallers};
+  std::atomic<bool> exposed_{origin_ == Origin::kCallers};
   // A ring. The oldest is recorded again if nobody else holds it.
   std::vector<std::shared_ptr<IEvent>> events_;
   std::size_t oldest_ = 0;

@@ -62,6 +62,10 @@ using Address = unsigned long long;
 FERRY_CUDA_CONSTANTS(FERRY_DECLARE)
 #undef FERRY_DECLARE
 
+// Values of a stream's handle.
+inline constexpr Address kLegacyStream = 1;
+inline constexpr Address kPerThreadStream = 2;
+
 /// One side of a pitched copy. The driver's descriptor is two of these and the size.
 struct PitchedSide {
   std::size_t x = 0;
@@ -137,6 +141,7 @@ struct PitchedCopy {
   X(cuStreamGetCtx, 9020, CUstream_st*, CUctx_st**)                                               \
   X(cuStreamGetFlags, 5050, CUstream_st*, unsigned*)                                              \
   X(cuStreamIsCapturing, 10000, CUstream_st*, int*)                                               \
+  X(cuStreamQuery, 2000, CUstream_st*)                                                            \
   X(cuStreamSynchronize, 2000, CUstream_st*)                                                      \
   X(cuStreamWaitEvent, 3020, CUstream_st*, CUevent_st*, unsigned)                                 \
   X(cuStreamWaitValue32, 11070, CUstream_st*, Address, std::uint32_t, unsigned)                   \

@@ -24,6 +24,16 @@ void run_ungated(const std::function<void()>& action);
 /// The same without waiting: if a gate is closed, `release` runs when the last one opens.
 void release_when_ungated(const std::function<void()>& release) noexcept;
 
+/// For destructors: if even the closure cannot be allocated, releases at once.
+template <class Release>
+void release_soon(const Release& release) noexcept {
+  try {
+    release_when_ungated(release);
+  } catch (const std::bad_alloc&) {
+    release();
+  }
+}
+
 /// Waits for the releases that were put off. Returns whether there were any.
 bool finish_releases() noexcept;
 

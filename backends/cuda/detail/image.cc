@@ -4,7 +4,6 @@
 
 #include <algorithm>
 #include <cstdint>
-#include <cstring>
 #include <vector>
 
 #include "ferry/framework/error.h"
@@ -51,7 +50,7 @@ std::string_view part(std::string_view bytes, std::uint64_t offset, std::uint64_
 template <class T>
 T record_at(std::string_view bytes, std::uint64_t offset) {
   T record;
-  std::memcpy(&record, part(bytes, offset, sizeof record).data(), sizeof record);
+  part(bytes, offset, sizeof record).copy(reinterpret_cast<char*>(&record), sizeof record);
   return record;
 }
 

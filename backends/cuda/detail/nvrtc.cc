@@ -31,10 +31,9 @@ struct Nvrtc {
   Output log, cubin, ptx;
 };
 
-// A driver cannot load what a later major version compiled.
-template <int kNewest>
 Nvrtc load() {
-  const SharedLibrary library = open_library("NVRTC, the CUDA compiler,", "nvrtc", {kNewest, 12});
+  const SharedLibrary library =
+      open_library("NVRTC, the CUDA compiler,", "nvrtc", toolkit_versions());
   Nvrtc api{};
   library.bind(api.error_string, "nvrtcGetErrorString");
   library.bind(api.arch_count, "nvrtcGetNumSupportedArchs");
@@ -84,7 +83,7 @@ std::vector<std::string> with_defaults(const Nvrtc& api, const DeviceInfo& card,
 
 std::string compile_source(const DeviceInfo& card, std::string_view source,
                            const std::vector<std::string>& options) {
-  static const Loaded<Nvrtc> loaded(card.driver_version >= 13000 ? load<13> : load<12>);
+  static const Loaded<Nvrtc> loaded(load);
   const Nvrtc& api = loaded.get();
   const std::vector<std::string> all = with_defaults(api, card, options);
   std::vector<const char*> arguments(all.size());

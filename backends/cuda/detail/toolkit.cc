@@ -1,6 +1,10 @@
 #include "ferry/backends/cuda/detail/toolkit.h"
 
+#include <dlfcn.h>
+
 #include <cstdlib>
+
+#include "ferry/backends/cuda/detail/driver.h"
 
 namespace ferry::cuda::detail {
 
@@ -14,11 +18,20 @@ std::vector<std::string> toolkit_homes() {
   return homes;
 }
 
+std::vector<int> toolkit_versions() {
+  const Driver* api = usable_driver;
+  if (api && api->version < 13000) return {12};
+  return {13, 12};
+}
+
 SharedLibrary open_library(const std::string& what, const std::string& name,
-                           std::initializer_list<int> versions) {
+                           const std::vector<int>& versions) {
   std::vector<std::string> candidates;
   for (const int version : versions) {
     const std::string file = "lib" + name + ".so." + std::to_string(version);
+    // A handle from one version would be nonsense to the program's calls into another.
+    if (dlopen(file.c_str(), RTLD_LAZY | RTLD_NOLOAD))
+      return {what, {file}, ErrorCode::kUnsupported};
     candidates.push_back(file);
     for (std::string& home : toolkit_homes()) candidates.push_back(home.append("/lib64/") + file);
   }

@@ -1,7 +1,6 @@
 // Finding the CUDA toolkit's libraries and headers at run time.
 #pragma once
 
-#include <initializer_list>
 #include <string>
 #include <vector>
 
@@ -12,10 +11,14 @@ namespace ferry::cuda::detail {
 /// CUDA_HOME, CUDA_PATH and /usr/local/cuda, as far as they are set.
 std::vector<std::string> toolkit_homes();
 
-/// Opens lib`name`.so at the first of `versions` that the loader or a toolkit has.
+/// The major versions of the toolkit that the driver can serve, newest first.
+std::vector<int> toolkit_versions();
+
+/// Opens lib`name`.so at the first of `versions` that the program has loaded, or else the first
+/// that the loader or a toolkit has.
 /// Throws `kUnsupported`, naming `what`.
 SharedLibrary open_library(const std::string& what, const std::string& name,
-                           std::initializer_list<int> versions);
+                           const std::vector<int>& versions);
 
 /// Calls `load` once, and from then on gives its result or throws its error.
 template <class Table>
@@ -25,7 +28,7 @@ class Loaded {
     try {
       table_ = load();
     } catch (const Error& error) {
-      error_ = new Error(error);
+      error_ = new Error(error);  // NOLINT(bugprone-throw-keyword-missing): `get` throws it
     }
   }
   const Table& get() const {

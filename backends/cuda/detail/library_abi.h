@@ -1,0 +1,35 @@
+// What Ferry uses of cuBLAS, cuTENSOR and NPP. libraries_test.cc checks it against their headers.
+#pragma once
+
+#include <cstddef>
+
+#include "ferry/backends/cuda/handles.h"
+
+namespace ferry::cuda::detail {
+
+inline constexpr int kStatusAllocFailed = 3;
+inline constexpr int kStatusInvalidValue = 7;
+inline constexpr int kStatusNotSupported = 15;
+inline constexpr int kNppKernelFailed = -1000;
+
+using StatusText = const char*(int);
+using CublasCreate = int(cublasContext**);
+using CublasDestroy = int(cublasContext*);
+using CublasSetStream = int(cublasContext*, CUstream_st*);
+using CutensorCreate = int(cutensorHandle**);
+using CutensorDestroy = int(cutensorHandle*);
+
+struct NppContext {
+  CUstream_st* stream;
+  int ordinal;
+  int multiprocessors;
+  int threads_per_multiprocessor;
+  int threads_per_block;
+  std::size_t shared_per_block;
+  int capability_major;
+  int capability_minor;
+  unsigned stream_flags = 0;
+  int reserved = 0;
+};
+
+}  // namespace ferry::cuda::detail

@@ -1,0 +1,147 @@
+#include "ferry/backends/cuda/libraries.h"
+
+#include "ferry/backends/cuda/detail/cuda_stream.h"
+#include "ferry/backends/cuda/detail/gates.h"
+#include "ferry/backends/cuda/detail/library_abi.h"
+#include "ferry/backends/cuda/detail/toolkit.h"
+
+namespace ferry::cuda {
+namespace {
+
+using detail::ContextState;
+using detail::CudaStream;
+using detail::Loaded;
+
+const SharedLibrary& cublas() {
+  static const Loaded<const SharedLibrary*> library(+[]() -> const SharedLibrary* {
+    return new SharedLibrary(detail::open_library("cuBLAS", "cublas", detail::toolkit_versions()));
+  });
+  return *library.get();
+}
+
+const SharedLibrary& cutensor() {
+  static const Loaded<const SharedLibrary*> library(+[]() -> const SharedLibrary* {
+    return new SharedLibrary(detail::open_library("cuTENSOR 2", "cutensor", {2}));
+  });
+  return *library.get();
+}
+
+const std::array<SharedLibrary, 2>& npp() {
+  using Parts = std::array<SharedLibrary, 2>;
+  static const Loaded<const Parts*> parts(+[]() -> const Parts* {
+    const std::vector<int> versions = detail::toolkit_versions();
+    detail::open_library("NPP", "nppc", versions);  // The others need it, and may not find it.
+    return new Parts{detail::open_library("NPP", "nppig", versions),
+                     detail::open_library("NPP", "nppidei", versions)};
+  });
+  return *parts.get();
+}
+
+template <class Function = void>
+Function* function_in(const SharedLibrary& library, const char* name) {
+  Function* function = nullptr;
+  library.bind(function, name);
+  return function;
+}
+
+[[noreturn]] void throw_status(ErrorCode code, const char* call, const std::string& status) {
+  throw Error(code, std::string(call) + ": " + status);
+}
+
+// The two libraries number their statuses alike.
+ErrorCode code_of(int status) {
+  if (status == detail::kStatusAllocFailed) return ErrorCode::kOutOfMemory;
+  if (status == detail::kStatusInvalidValue) return ErrorCode::kInvalidArgument;
+  return status == detail::kStatusNotSupported ? ErrorCode::kUnsupported : ErrorCode::kDevice;
+}
+
+std::shared_ptr<void> create_cublas(CudaStream& stream) {
+  const auto create = function_in<detail::CublasCreate>(cublas(), "cublasCreate_v2");
+  const auto destroy = function_in<detail::CublasDestroy>(cublas(), "cublasDestroy_v2");
+  const auto set_stream = function_in<detail::CublasSetStream>(cublas(), "cublasSetStream_v2");
+  const detail::Unobtrusive current(stream.context().handle());
+  cublasContext* handle = nullptr;
+  Cublas::check(create(&handle), "cublasCreate");
+  const std::shared_ptr<void> owner(handle, [=, context = stream.shared_context()](void*) {
+    detail::release_soon([=] { context->clean_up([&](const auto&) { destroy(handle); }); });
+  });
+  Cublas::check(set_stream(handle, stream.handle()), "cublasSetStream");
+  return owner;
+}
+
+std::shared_ptr<void> create_cutensor(ContextState& context) {
+  const auto create = function_in<detail::CutensorCreate>(cutensor(), "cutensorCreate");
+  const auto destroy = function_in<detail::CutensorDestroy>(cutensor(), "cutensorDestroy");
+  const detail::Unobtrusive current(context.handle());
+  cutensorHandle* handle = nullptr;
+  Cutensor::check(create(&handle), "cutensorCreate");
+  return {handle, destroy};
+}
+
+CudaStream& usable(const Stream& stream) {
+  CudaStream& backend = CudaStream::of(stream);
+  backend.check_usable();
+  return backend;
+}
+
+}  // namespace
+
+Cublas::Cublas(const Stream& stream) : stream_(stream) {
+  CudaStream& backend = usable(stream);
+  handle_ = static_cast<cublasContext*>(backend.cublas.get([&] { return create_cublas(backend); }));
+}
+
+void* Cublas::symbol(const char* name) { return function_in(cublas(), name); }
+
+void Cublas::check(int status, const char* call) {
+  if (status == 0) return;
+  throw_status(code_of(status), call,
+               function_in<detail::StatusText>(cublas(), "cublasGetStatusName")(status));
+}
+
+Cutensor::Cutensor(const Stream& stream) : stream_(stream) {
+  ContextState& context = usable(stream).context();
+  handle_ =
+      static_cast<cutensorHandle*>(context.cutensor.get([&] { return create_cutensor(context); }));
+}
+
+void* Cutensor::symbol(const char* name) { return function_in(cutensor(), name); }
+
+void Cutensor::check(int status, const char* call) {
+  if (status == 0) return;
+  throw_status(code_of(status), call,
+               function_in<detail::StatusText>(cutensor(), "cutensorGetErrorString")(status));
+}
+
+Npp::Npp(const Stream& stream) : stream_(stream) {
+  CudaStream& backend = usable(stream);
+  npp();
+  const int ordinal = backend.context().ordinal();
+  const auto get = [&](int which) { return detail::attribute(ordinal, which); };
+  detail::NppContext context{backend.handle(),
+                             ordinal,
+                             get(detail::kMultiprocessors),
+                             get(detail::kMaxThreadsPerMultiprocessor),
+                             get(detail::kMaxThreadsPerBlock),
+                             static_cast<std::size_t>(get(detail::kMaxSharedPerBlock)),
+                             get(detail::kCapabilityMajor),
+                             get(detail::kCapabilityMinor)};
+  const detail::Current api(backend.context().handle());
+  backend.context().check(api->cuStreamGetFlags(backend.handle(), &context.stream_flags),
+                          "cuStreamGetFlags");
+  context_ = std::bit_cast<decltype(context_)>(context);
+}
+
+void* Npp::symbol(const char* name) {
+  void* found = npp()[0].find(name);
+  return found ? found : function_in(npp()[1], name);
+}
+
+void Npp::check(int status, const char* call) {
+  if (status >= 0) return;
+  throw_status(
+      status == detail::kNppKernelFailed ? ErrorCode::kDevice : ErrorCode::kInvalidArgument, call,
+      "NppStatus " + std::to_string(status));
+}
+
+}  // namespace ferry::cuda

@@ -1,0 +1,47 @@
+// NPP's image geometry on tensors.
+//
+// An image is [height, width] or [height, width, channels], with 1, 3 or 4 channels of uint8,
+// uint16 or float32. Each function acquires its tensors on `stream`, enqueues the work and returns.
+// It throws as `acquire` and `cuda::Npp` do, `kInvalidShape` for a bad shape, or `kInvalidArgument`
+// for a bad type or a target that overlaps an input.
+#pragma once
+
+#include <array>
+#include <span>
+
+#include "ferry/framework/api.h"
+#include "ferry/tensor/shared_tensor.h"
+
+namespace ferry::npp {
+
+enum class Interpolation { kNearest, kLinear, kCubic };
+
+/// To the size of `target`.
+FERRY_API void resize(const Stream& stream, const AnyTensor& source, const AnyTensor& target,
+                      Interpolation interpolation = Interpolation::kLinear);
+
+/// A rectangle of an image, in pixels.
+struct Crop {
+  AnyTensor image;
+  int x = 0;
+  int y = 0;
+  int width = 0;
+  int height = 0;
+};
+
+/// Resizes crop i into `batch[i]`, all in one call. The images may differ in size. Not for uint16.
+FERRY_API void resize_crops(const Stream& stream, std::span<const Crop> crops,
+                            const AnyTensor& batch,
+                            Interpolation interpolation = Interpolation::kLinear);
+
+/// target[r, c] = source[y[r, c], x[r, c]], or zero where that is outside the source.
+FERRY_API void remap(const Stream& stream, const AnyTensor& source, const SharedTensor<float>& x,
+                     const SharedTensor<float>& y, const AnyTensor& target,
+                     Interpolation interpolation = Interpolation::kLinear);
+
+/// Puts `source` at (`top`, `left`) in `target`, and fills the rest with one value for each
+/// channel.
+FERRY_API void add_border(const Stream& stream, const AnyTensor& source, const AnyTensor& target,
+                          int top, int left, const std::array<double, 4>& colour = {});
+
+}  // namespace ferry::npp

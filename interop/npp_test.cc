@@ -1,0 +1,157 @@
+#include "ferry/interop/npp.h"
+
+#include <cmath>
+
+#include "ferry/interop/detail/npp_abi.h"
+#include "tests/support/abi.h"
+#include "tests/support/on_gpu.h"
+
+#if __has_include(<npp.h>)
+#include <npp.h>
+
+#define FERRY_SAME(Theirs, Ours)                   \
+  template <>                                      \
+  struct ferry::testing::Plain<Theirs> {           \
+    using type = npp::detail::Ours;                \
+    static_assert(sizeof(Theirs) == sizeof(type)); \
+  }
+FERRY_SAME(NppiSize, Size);
+FERRY_SAME(NppiRect, Rect);
+FERRY_SAME(NppiImageDescriptor, Descriptor);
+FERRY_SAME(NppiResizeBatchROI_Advanced, Regions);
+FERRY_SAME(NppStreamContext, Context);
+#endif
+
+namespace ferry::testing {
+namespace {
+
+using npp::Interpolation;
+
+TEST(NppAbi, MatchesTheHeaders) {
+#ifdef NPP_VER_MAJOR
+  using namespace npp::detail;
+  EXPECT_TRUE((kSameAbi<decltype(nppiResize_8u_C3R_Ctx), Resize<Npp8u>>));
+  EXPECT_TRUE((kSameAbi<decltype(nppiResizeBatch_32f_C1R_Advanced_Ctx), ResizeBatch>));
+  EXPECT_TRUE((kSameAbi<decltype(nppiRemap_16u_C4R_Ctx), Remap<Npp16u>>));
+  EXPECT_TRUE((kSameAbi<decltype(nppiCopyConstBorder_32f_C1R_Ctx), Border<float, float>>));
+  EXPECT_TRUE((kSameAbi<decltype(nppiCopyConstBorder_8u_C3R_Ctx), Border<Npp8u, const Npp8u*>>));
+  EXPECT_TRUE((kSameAbi<decltype(nppiSet_8u_C1R_Ctx), Fill>));
+  EXPECT_EQ(offsetof(NppiImageDescriptor, oSize), offsetof(Descriptor, size));
+  EXPECT_EQ(Ints(kInterpolations, kInterpolations + 3),
+            (Ints{NPPI_INTER_NN, NPPI_INTER_LINEAR, NPPI_INTER_CUBIC}));
+#else
+  GTEST_SKIP() << "needs NPP's headers";
+#endif
+}
+
+TEST(NppArguments, AreCheckedBeforeAnythingIsTouched) {
+  const SharedTensor<float> image({4, 6, 3});
+  const SharedTensor<float> small({2, 2, 3});
+  const SharedTensor<float> map({2, 3});
+  const Stream s = host();
+  EXPECT_FERRY_ERROR(npp::resize(s, image, SharedTensor<float>({2, 2})), kInvalidShape, "channels");
+  EXPECT_FERRY_ERROR(npp::resize(s, image, SharedTensor<float>({0, 2, 3})), kInvalidShape, "[0, 2");
+  EXPECT_FERRY_ERROR(npp::resize(s, image, SharedTensor<int>({2, 2})), kInvalidArgument, "int32");
+  EXPECT_FERRY_ERROR(npp::resize(s, image, image.slice(1, 3)), kInvalidArgument, "overlaps");
+  EXPECT_FERRY_ERROR(npp::remap(s, image, map, map, small), kInvalidShape, "the map [2, 3]");
+  EXPECT_FERRY_ERROR(npp::add_border(s, small, image, 3, 0), kInvalidShape, "not within");
+  const std::vector<npp::Crop> crops{{image, 4, 0, 3, 2}};
+  EXPECT_FERRY_ERROR(npp::resize_crops(s, crops, SharedTensor<float>({1, 2, 2, 3})), kInvalidShape,
+                     "crop 0");
+  EXPECT_FERRY_ERROR(npp::resize(s, image, small), kInvalidArgument, "a CUDA stream is needed");
+}
+
+template <class T>
+class NppImages : public OnGpu {
+ protected:
+  void SetUp() override {
+    OnGpu::SetUp();
+    if (IsSkipped()) return;
+    try {
+      const cuda::Npp present(stream);
+    } catch (const Error& error) {
+      GTEST_SKIP() << error.what();
+    }
+  }
+
+  /// A plane, which linear interpolation reproduces exactly.
+  static double shade(double row, double column, int channel) {
+    return 4 * row + 2 * column + 10 * channel + 1;
+  }
+
+  template <class Pixel>
+  static SharedTensor<T> image(int height, int width, int channels, Pixel pixel) {
+    std::vector<T> values(height * width * channels);
+    for (int i = 0; i < std::ssize(values); ++i) {
+      values[i] = static_cast<T>(pixel(i / channels / width, i / channels % width, i % channels));
+    }
+    SharedTensor<T> result = tensor_of(values);
+    result.reshape({height, width, channels});
+    return result;
+  }
+};
+using PixelTypes = ::testing::Types<std::uint8_t, std::uint16_t, float>;
+TYPED_TEST_SUITE(NppImages, PixelTypes);
+
+TYPED_TEST(NppImages, ResizeMatchesTheHost) {
+  for (const int channels : {1, 3, 4}) {
+    const auto source = this->image(14, 22, channels, this->shade);
+    const SharedTensor<TypeParam> target({7, 11, channels});
+    this->spin(this->stream);
+    npp::resize(this->stream, source, target);
+    const auto halved = [&](int r, int c, int k) { return this->shade(2 * r + .5, 2 * c + .5, k); };
+    EXPECT_EQ(contents(target), contents(this->image(7, 11, channels, halved)));
+
+    const SharedTensor<TypeParam> large({28, 44, channels});
+    npp::resize(this->stream, source, large, Interpolation::kNearest);
+    const auto doubled = [&](int r, int c, int k) { return this->shade(r >> 1, c >> 1, k); };
+    EXPECT_EQ(contents(large), contents(this->image(28, 44, channels, doubled)));
+  }
+}
+
+TYPED_TEST(NppImages, CropsMatchTheHost) {
+  const auto first = this->image(14, 22, 3, this->shade);
+  const std::vector<npp::Crop> crops{{first, 2, 4, 10, 6},
+                                     {this->image(9, 13, 3, this->shade), 3, 1, 10, 6},
+                                     {first, 9, 7, 10, 6}};
+  const SharedTensor<TypeParam> batch({3, 3, 5, 3});
+  if (sizeof(TypeParam) == 2) {
+    EXPECT_FERRY_ERROR(npp::resize_crops(this->stream, crops, batch), kInvalidArgument, "uint16");
+    return;
+  }
+  npp::resize_crops(this->stream, crops, batch);
+  for (int i = 0; i < 3; ++i) {
+    const auto halved = [&](int r, int c, int k) {
+      return this->shade(crops[i].y + 2 * r + .5, crops[i].x + 2 * c + .5, k);
+    };
+    EXPECT_EQ(contents(batch.slice(i, i + 1)), contents(this->image(3, 5, 3, halved))) << i;
+  }
+}
+
+TYPED_TEST(NppImages, RemapMatchesTheHost) {
+  auto x = tensor_of<float>({5, 0.5, 40, 2, 7.5, -9});
+  auto y = tensor_of<float>({1, 2.25, 3, 0, 6.5, 1});
+  x.reshape({2, 3});
+  y.reshape({2, 3});
+  const SharedTensor<TypeParam> target({2, 3, 3});
+  npp::remap(this->stream, this->image(8, 9, 3, this->shade), x, y, target);
+  const auto mapped = [&](int r, int c, int k) {
+    return c == 2 ? 0 : this->shade(contents(y)[3 * r + c], contents(x)[3 * r + c], k);
+  };
+  EXPECT_EQ(contents(target), contents(this->image(2, 3, 3, mapped)));
+}
+
+TYPED_TEST(NppImages, BorderMatchesTheHost) {
+  for (const int channels : {1, 3, 4}) {
+    const SharedTensor<TypeParam> target({9, 11, channels});
+    npp::add_border(cuda::null_stream(this->gpu), this->image(5, 7, channels, this->shade), target,
+                    1, 3, {200, 201, 202, 203});
+    const auto framed = [&](int r, int c, int k) {
+      return r >= 1 && r < 6 && c >= 3 && c < 10 ? this->shade(r - 1, c - 3, k) : 200 + k;
+    };
+    EXPECT_EQ(contents(target), contents(this->image(9, 11, channels, framed)));
+  }
+}
+
+}  // namespace
+}  // namespace ferry::testing

@@ -1,0 +1,37 @@
+// Accesses and launches whose operands are known only at run time.
+#pragma once
+
+#include <cstddef>
+#include <span>
+#include <variant>
+#include <vector>
+
+#include "ferry/tensor/launch.h"
+#include "ferry/tensor/shared_tensor.h"
+
+namespace ferry {
+
+/// Holds `read(x)`, `read_write(x)` or `write_only(x)`, of any tensor.
+class AnyRequest {
+ public:
+  template <class Held, detail::Mode kMode>
+  AnyRequest(const detail::Request<Held, kMode>& request) : tensor_(request.tensor), mode_(kMode) {}
+
+ private:
+  friend struct detail::AnyRequests;
+  AnyTensor tensor_;
+  detail::Mode mode_;
+};
+
+/// As `acquire`. The bytes of a read must not be written.
+[[nodiscard]] FERRY_API std::vector<Access<std::byte>> acquire_all(
+    Where where, std::span<const AnyRequest> requests);
+
+/// A tensor, or the bytes of a value.
+using AnyArgument = std::variant<AnyRequest, std::vector<std::byte>>;
+
+/// As `launch`.
+FERRY_API void launch_with(Where where, const Kernel& kernel, const LaunchConfig& config,
+                           std::span<const AnyArgument> arguments);
+
+}  // namespace ferry
