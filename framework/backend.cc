@@ -33,6 +33,8 @@ Stream make_stream(const Device& device, std::unique_ptr<IStream> backend) {
   return Handles::make<Stream>(Handles::state(device)->adopt(std::move(backend)));
 }
 
+void check_usable(const Stream& stream) { Handles::state(stream)->timeline->check(); }
+
 IDevice& backend_of(const Device& device) { return Handles::state(device)->backend(); }
 
 IStream& backend_of(const Stream& stream) { return Handles::state(stream)->timeline->backend(); }

@@ -149,6 +149,9 @@ class WeakDevice {
 /// A stream of `device` that the backend made in its own way.
 FERRY_API Stream make_stream(const Device& device, std::unique_ptr<IStream> backend);
 
+/// Throws if the stream takes no new work. Call it before enqueuing work behind the core's back.
+FERRY_API void check_usable(const Stream& stream);
+
 /// The backend's object behind a handle, valid while the handle lives.
 FERRY_API IDevice& backend_of(const Device& device);
 FERRY_API IStream& backend_of(const Stream& stream);

@@ -20,6 +20,7 @@ Stream Device::new_stream() const { return make_stream(*this, state_->backend().
 void Device::synchronize() const { state_->synchronize(); }
 
 Module Device::compile(std::string_view source, const std::vector<std::string>& options) const {
+  state_->default_stream().timeline->check_access();  // A lost device says so, cache or no cache.
   return Module(
       std::shared_ptr<detail::ModuleState>(state_, &state_->modules().compile(source, options)));
 }

@@ -8,8 +8,8 @@
 #include <boost/crc.hpp>
 #include <cstdlib>
 #include <filesystem>
-#include <fstream>
 #include <optional>
+#include <utility>
 
 #include "ferry/framework/detail/environment.h"
 
@@ -43,15 +43,19 @@ fs::path folder() {
 }
 
 std::optional<std::string> load(const fs::path& path, std::string_view key, std::size_t cap) {
+  const int file = ::open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK);
+  if (file < 0) return std::nullopt;
   struct stat status{};
+  std::string entry;
   // An entry is code, so another user's is not trusted.
-  if (lstat(path.c_str(), &status) != 0 || !S_ISREG(status.st_mode) || status.st_uid != geteuid()) {
-    return std::nullopt;
+  if (fstat(file, &status) == 0 && status.st_uid == geteuid() &&
+      std::cmp_less_equal(status.st_size, cap)) {
+    entry.resize(status.st_size);
+    if (read(file, entry.data(), entry.size()) != status.st_size) entry.clear();
   }
-  const auto size = static_cast<std::size_t>(status.st_size);
-  if (size < key.size() + kDigits || size > cap) return std::nullopt;
-  std::string entry(size, '\0');
-  std::ifstream(path, std::ios::binary).read(entry.data(), status.st_size);
+  close(file);
+  const std::size_t size = entry.size();
+  if (size < key.size() + kDigits) return std::nullopt;
   const std::string_view body(entry.data(), size - kDigits);
   if (!body.starts_with(key) || !entry.ends_with(checksum(body))) return std::nullopt;
   utimensat(AT_FDCWD, path.c_str(), nullptr, 0);  // The least recently used go first.

@@ -147,23 +147,29 @@ void resize_crops(const Stream& stream, std::span<const Crop> crops, const AnyTe
   requests.emplace_back(write_only(batch));
 
   const Function<detail::ResizeBatch> run(stream, to.function("ResizeBatch") + "_Advanced");
-  const SharedTensor<detail::Descriptor> images({2 * count}, "NPP's images");
-  const SharedTensor<detail::Regions> regions({count}, "NPP's regions");
+  const std::size_t slots = std::max<std::size_t>(count, 2);  // NPP refuses a batch of one.
+  const SharedTensor<detail::Descriptor> images({2 * slots}, "NPP's images");
+  const SharedTensor<detail::Regions> regions({slots}, "NPP's regions");
+  // Allocated now, because a failure once the batch is open would cost it its contents.
+  for (const Stream& side : {stream, Stream(host())}) {
+    static_cast<void>(acquire(side, write_only(images), write_only(regions)));
+  }
   const auto accesses = acquire_all(stream, requests);
   {
     const auto [image, region] = acquire(host(), write_only(images), write_only(regions));
-    for (std::size_t i = 0; i < count; ++i) {
+    for (std::size_t slot = 0; slot < slots; ++slot) {
+      const std::size_t i = slot % count;
       const Crop& crop = crops[i];
       const Image from(crop.image);
-      image.data()[i] = {accesses[i].data(), from.step(), from.size};
-      image.data()[count + i] = {accesses.back().data() + i * (batch.size_bytes() / count),
-                                 to.step(), to.size};
-      region.data()[i] = {{crop.x, crop.y, crop.width, crop.height}, to.whole()};
+      image.data()[slot] = {accesses[i].data(), from.step(), from.size};
+      image.data()[slots + slot] = {accesses.back().data() + i * (batch.size_bytes() / count),
+                                    to.step(), to.size};
+      region.data()[slot] = {{crop.x, crop.y, crop.width, crop.height}, to.whole()};
     }
   }
   const auto [image, region] = acquire(stream, read_write(images), read_write(regions));
-  run(to.size.width, to.size.height, image.data(), image.data() + count, region.data(),
-      static_cast<unsigned>(count), mode(interpolation));
+  run(to.size.width, to.size.height, image.data(), image.data() + slots, region.data(),
+      static_cast<unsigned>(slots), mode(interpolation));
 }
 
 void remap(const Stream& stream, const AnyTensor& source, const SharedTensor<float>& x,

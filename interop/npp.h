@@ -16,7 +16,8 @@ namespace ferry::npp {
 
 enum class Interpolation { kNearest, kLinear, kCubic };
 
-/// To the size of `target`.
+/// To the size of `target`. NPP samples pixel i at i * scale, less a quarter when it enlarges, so
+/// its results are shifted from those of libraries that align pixels' centres.
 FERRY_API void resize(const Stream& stream, const AnyTensor& source, const AnyTensor& target,
                       Interpolation interpolation = Interpolation::kLinear);
 

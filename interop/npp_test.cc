@@ -99,7 +99,7 @@ TYPED_TEST(NppImages, ResizeMatchesTheHost) {
     const SharedTensor<TypeParam> target({7, 11, channels});
     this->spin(this->stream);
     npp::resize(this->stream, source, target);
-    const auto halved = [&](int r, int c, int k) { return this->shade(2 * r + .5, 2 * c + .5, k); };
+    const auto halved = [&](int r, int c, int k) { return this->shade(2 * r, 2 * c, k); };
     EXPECT_EQ(contents(target), contents(this->image(7, 11, channels, halved)));
 
     const SharedTensor<TypeParam> large({28, 44, channels});
@@ -122,10 +122,14 @@ TYPED_TEST(NppImages, CropsMatchTheHost) {
   npp::resize_crops(this->stream, crops, batch);
   for (int i = 0; i < 3; ++i) {
     const auto halved = [&](int r, int c, int k) {
-      return this->shade(crops[i].y + 2 * r + .5, crops[i].x + 2 * c + .5, k);
+      const double rounding = std::is_integral_v<TypeParam> ? .5 : 0;
+      return this->shade(crops[i].y + 2 * r - .25, crops[i].x + 2 * c - .25, k) + rounding;
     };
     EXPECT_EQ(contents(batch.slice(i, i + 1)), contents(this->image(3, 5, 3, halved))) << i;
   }
+  const SharedTensor<TypeParam> single({1, 3, 5, 3});
+  npp::resize_crops(this->stream, std::span(crops).first(1), single);
+  EXPECT_EQ(contents(single), contents(batch.slice(0, 1)));
 }
 
 TYPED_TEST(NppImages, RemapMatchesTheHost) {

@@ -151,6 +151,19 @@ TEST_F(Launch, LosesNothingWhenRefused) {
   EXPECT_EQ(contents(x), ramp(4));
 }
 
+TEST(RepeatedAccess, SeesWhatAnOverlappingGuardSpoiled) {
+  const auto x = tensor_of(ramp(4));
+  {
+    auto accesses = acquire(host(), read(x), write_only(x));
+    try {
+      const auto out = std::move(std::get<1>(accesses));
+      throw std::runtime_error("half written");
+    } catch (const std::runtime_error&) {  // Ignored: it has ended the guard.
+    }
+  }
+  EXPECT_FERRY_ERROR(x.read(host()), kUninitialized, "never written");
+}
+
 TEST(RunTimeOperands, AreAcquiredAndLaunchedLikeAnyOthers) {
   const Device device = fake_device();
   const auto x = tensor_of(ramp(4));

@@ -55,32 +55,38 @@ ErrorCode code_of(int status) {
   return status == detail::kStatusNotSupported ? ErrorCode::kUnsupported : ErrorCode::kDevice;
 }
 
-std::shared_ptr<void> create_cublas(CudaStream& stream) {
-  const auto create = function_in<detail::CublasCreate>(cublas(), "cublasCreate_v2");
-  const auto destroy = function_in<detail::CublasDestroy>(cublas(), "cublasDestroy_v2");
-  const auto set_stream = function_in<detail::CublasSetStream>(cublas(), "cublasSetStream_v2");
-  const detail::Unobtrusive current(stream.context().handle());
-  cublasContext* handle = nullptr;
-  Cublas::check(create(&handle), "cublasCreate");
-  const std::shared_ptr<void> owner(handle, [=, context = stream.shared_context()](void*) {
-    detail::release_soon([=] { context->clean_up([&](const auto&) { destroy(handle); }); });
-  });
-  Cublas::check(set_stream(handle, stream.handle()), "cublasSetStream");
-  return owner;
+template <class Handle>
+std::shared_ptr<void> create_handle(const SharedLibrary& library, const char* create,
+                                    const char* destroy, void (*check)(int, const char*)) {
+  const auto deleter = function_in<detail::Destroy<Handle>>(library, destroy);
+  Handle* handle = nullptr;
+  detail::run_ungated(
+      [&] { check(function_in<detail::Create<Handle>>(library, create)(&handle), create); });
+  return {handle, deleter};
 }
 
-std::shared_ptr<void> create_cutensor(ContextState& context) {
-  const auto create = function_in<detail::CutensorCreate>(cutensor(), "cutensorCreate");
-  const auto destroy = function_in<detail::CutensorDestroy>(cutensor(), "cutensorDestroy");
+// Destroying a handle waits for the whole card, so one whose stream has gone serves the next.
+std::shared_ptr<void> cublas_for(CudaStream& stream) {
+  const detail::Unobtrusive current(stream.context().handle());
+  std::shared_ptr<void> handle = stream.context().cublas.lend([] {
+    return create_handle<cublasContext>(cublas(), "cublasCreate_v2", "cublasDestroy_v2",
+                                        Cublas::check);
+  });
+  const auto set_stream = function_in<detail::CublasSetStream>(cublas(), "cublasSetStream_v2");
+  Cublas::check(set_stream(static_cast<cublasContext*>(handle.get()), stream.handle()),
+                "cublasSetStream");
+  return handle;
+}
+
+std::shared_ptr<void> cutensor_for(ContextState& context) {
   const detail::Unobtrusive current(context.handle());
-  cutensorHandle* handle = nullptr;
-  Cutensor::check(create(&handle), "cutensorCreate");
-  return {handle, destroy};
+  return create_handle<cutensorHandle>(cutensor(), "cutensorCreate", "cutensorDestroy",
+                                       Cutensor::check);
 }
 
 CudaStream& usable(const Stream& stream) {
   CudaStream& backend = CudaStream::of(stream);
-  backend.check_usable();
+  check_usable(stream);
   return backend;
 }
 
@@ -88,7 +94,7 @@ CudaStream& usable(const Stream& stream) {
 
 Cublas::Cublas(const Stream& stream) : stream_(stream) {
   CudaStream& backend = usable(stream);
-  handle_ = static_cast<cublasContext*>(backend.cublas.get([&] { return create_cublas(backend); }));
+  handle_ = static_cast<cublasContext*>(backend.cublas.get([&] { return cublas_for(backend); }));
 }
 
 void* Cublas::symbol(const char* name) { return function_in(cublas(), name); }
@@ -102,7 +108,7 @@ void Cublas::check(int status, const char* call) {
 Cutensor::Cutensor(const Stream& stream) : stream_(stream) {
   ContextState& context = usable(stream).context();
   handle_ =
-      static_cast<cutensorHandle*>(context.cutensor.get([&] { return create_cutensor(context); }));
+      static_cast<cutensorHandle*>(context.cutensor.get([&] { return cutensor_for(context); }));
 }
 
 void* Cutensor::symbol(const char* name) { return function_in(cutensor(), name); }

@@ -47,8 +47,8 @@ TEST(CudaLibrarySymbols, WhatIsMissingIsNamed) {
 
 #ifdef CUBLAS_VER_MAJOR
 TEST(CublasAbi, MatchesTheHeader) {
-  EXPECT_TRUE((kSameAbi<decltype(cublasCreate_v2), CublasCreate>));
-  EXPECT_TRUE((kSameAbi<decltype(cublasDestroy_v2), CublasDestroy>));
+  EXPECT_TRUE((kSameAbi<decltype(cublasCreate_v2), Create<cublasContext>>));
+  EXPECT_TRUE((kSameAbi<decltype(cublasDestroy_v2), Destroy<cublasContext>>));
   EXPECT_TRUE((kSameAbi<decltype(cublasSetStream_v2), CublasSetStream>));
   EXPECT_TRUE((kSameAbi<decltype(cublasGetStatusName), StatusText>));
   EXPECT_EQ(
@@ -104,8 +104,8 @@ TEST_F(CudaLibraries, NppsContextNamesTheStream) {
 
 #ifdef CUTENSOR_MAJOR
 TEST(CutensorAbi, MatchesTheHeaderAndLibrary) {
-  EXPECT_TRUE((kSameAbi<decltype(cutensorCreate), CutensorCreate>));
-  EXPECT_TRUE((kSameAbi<decltype(cutensorDestroy), CutensorDestroy>));
+  EXPECT_TRUE((kSameAbi<decltype(cutensorCreate), Create<cutensorHandle>>));
+  EXPECT_TRUE((kSameAbi<decltype(cutensorDestroy), Destroy<cutensorHandle>>));
   EXPECT_TRUE((kSameAbi<decltype(cutensorGetErrorString), StatusText>));
   EXPECT_EQ((Ints{kStatusAllocFailed, kStatusInvalidValue, kStatusNotSupported}),
             (Ints{CUTENSOR_STATUS_ALLOC_FAILED, CUTENSOR_STATUS_INVALID_VALUE,

@@ -16,7 +16,7 @@ CudaStream& stream_for(const Stream& stream, const Memory& memory) {
   if (&backend.context() != Allocation::of(memory).context.get()) {
     throw Error(ErrorCode::kInvalidArgument, "the stream and the memory are in different contexts");
   }
-  backend.check_usable();
+  check_usable(stream);
   return backend;
 }
 
@@ -88,28 +88,34 @@ void Memory::read_async(const Stream& stream, std::size_t offset,
                         std::span<std::byte> target) const {
   const Region region{offset, 0, target.size()};
   allocation_->download(target, {&region, 1}, stream_for(stream, *this).handle());
+  allocation_->used_on(stream);
 }
 
 void Memory::write_async(const Stream& stream, std::size_t offset,
                          std::span<const std::byte> source) const {
   const Region region{0, offset, source.size()};
   allocation_->upload(source, {&region, 1}, stream_for(stream, *this).handle());
+  allocation_->used_on(stream);
 }
 
 void copy_2d(const Stream& stream, std::span<const std::byte> source, const Memory& target,
              const Pitched& rows) {
   copy_rows(stream_for(stream, target), source, target, rows);
+  Allocation::of(target).used_on(stream);
 }
 
 void copy_2d(const Stream& stream, const Memory& source, std::span<std::byte> target,
              const Pitched& rows) {
   copy_rows(stream_for(stream, source), source, std::span<const std::byte>(target), rows);
+  Allocation::of(source).used_on(stream);
 }
 
 void copy_2d(const Stream& stream, const Memory& source, const Memory& target,
              const Pitched& rows) {
   stream_for(stream, source);
   copy_rows(stream_for(stream, target), source, target, rows);
+  Allocation::of(source).used_on(stream);
+  Allocation::of(target).used_on(stream);
 }
 
 }  // namespace ferry::cuda

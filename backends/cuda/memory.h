@@ -21,7 +21,7 @@ struct Allocation;
 /// they would run out of bounds or the stream is not in the memory's context.
 class FERRY_API Memory {
  public:
-  /// Outside the pool. The last handle waits for the context's work, then frees it.
+  /// Outside the pool. The last handle waits for the copies made here, then frees it.
   /// Throws `kOutOfMemory`.
   Memory(const Device& device, std::size_t bytes);
 

@@ -31,6 +31,13 @@ TEST_F(CudaMemory, ReadsAndWritesAtAnOffset) {
   EXPECT_FERRY_ERROR(cuda::Memory(gpu, std::size_t{1} << 50), kOutOfMemory, "the card has only");
 }
 
+TEST_F(CudaMemory, AFailedStreamTakesNoCopy) {
+  std::string text = "abc";
+  stream.enqueue([] { throw std::runtime_error("planted"); });
+  EXPECT_FERRY_ERROR(stream.synchronize(), kDevice, "planted");
+  EXPECT_FERRY_ERROR(cuda::Memory(gpu, 3).write_async(stream, 0, bytes(text)), kDevice, "planted");
+}
+
 TEST_F(CudaMemory, SeesTheUploadOfAnAccess) {
   const auto x = tensor_of<char>({'a', 'b', 'c'});
   spin(stream);

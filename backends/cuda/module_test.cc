@@ -43,6 +43,18 @@ TEST_P(CudaImage, IsReadWithoutTheDriver) {
   }
 }
 
+TEST(CudaParameters, AreCountedInLongListsAndNotGuessedPastComments) {
+  EXPECT_EQ(cuda::detail::parameter_count(
+                ".version 7.0\n.entry f(.param .u64 a, // (in)\n.param .u64 b)", "f"),
+            std::nullopt);
+  if (image_of(ImageKind::kCubin, {.capability_major = 9}).empty()) GTEST_SKIP() << "needs NVRTC";
+  const std::string cubin = cuda::detail::compile_source(
+      {.capability_major = 9},
+      "struct Big { int v[2048]; }; extern \"C\" __global__ void f(int* a, Big b) { *a = b.v[9]; }",
+      {});
+  EXPECT_EQ(cuda::detail::parameter_count(cubin, "f"), 2);
+}
+
 class CudaModule : public OnGpu, public ::testing::WithParamInterface<ImageKind> {};
 INSTANTIATE_TEST_SUITE_P(Each, CudaModule, kBuilt);
 

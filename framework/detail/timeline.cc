@@ -135,8 +135,8 @@ void Timeline::enqueue(std::function<void()> function) {
     const std::lock_guard lock(submit_mutex_);
     const std::uint64_t earlier = record_locked();
     HostStream& helper = helper_locked();
-    if (const std::optional<Marker> reached = find_marker(earlier, device_key_)) {
-      helper.wait(reached->event);
+    if (const std::optional<Marker> reached = find_marker(earlier)) {
+      helper.wait(with_device(reached->event, reached->device));
     }
     helper.enqueue([task, earlier, gate = gates_->close_gate()] { task->run(earlier); });
   } else {

@@ -77,7 +77,7 @@ void Storage::publish_and_unlock(ClaimId id, Ending ending, Timeline* timeline,
       last_device = slot.claim.device;
       publish(*this, slot.claim, ending, *timeline, seq, to_mark);
     }
-    if (ending == Ending::kPublish && id == 0 && open_ == 1 && unpublished_ == 0) {
+    if (ending == Ending::kPublish && id == 0 && alone_ && unpublished_ == 0) {
       settled_ = {timeline->id(), seq, slot.claim.intent};
     }
     slot.claim.intent = Intent::kNone;

@@ -92,7 +92,7 @@ class Storage {
     while (id < slots_.size() && slots_[id].claim.intent != Intent::kNone) ++id;
     if (id == slots_.size()) slots_.emplace_back();
     slots_[id].claim = claim;
-    ++open_;
+    alone_ = open_++ == 0;
     settled_.timeline = 0;
     return id;
   }
@@ -148,6 +148,7 @@ class Storage {
   } settled_;
   std::uint32_t open_ = 0;
   std::uint32_t unpublished_ = 0;
+  bool alone_ = false;  // The newest claim found no other open.
   bool orphaned_ = false;
 };
 

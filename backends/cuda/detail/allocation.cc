@@ -19,6 +19,15 @@ struct Pin {
   std::shared_ptr<void> pages;
 };
 
+bool has_ended(const Event& event, bool wait) noexcept {
+  try {
+    if (wait) event.synchronize();
+    return event.query();
+  } catch (...) {
+    return true;
+  }
+}
+
 }  // namespace
 
 Memory Allocation::create(const CudaDevice& device, std::size_t bytes,
@@ -46,12 +55,21 @@ Memory Allocation::create(const CudaDevice& device, std::size_t bytes,
 
 Allocation::~Allocation() {
   if (!context || address == 0) return;
-  release_soon([context = context, address = address, wait = owner.has_value()] {
-    context->clean_up([&](const Driver& api) {
-      if (wait) api.cuCtxSynchronize();
-      api.cuMemFree(address);
-    });
+  for (const Event& use : uses) has_ended(use, true);
+  release_soon([context = context, address = address] {
+    context->clean_up([&](const Driver& api) { api.cuMemFree(address); });
   });
+}
+
+void Allocation::used_on(const Stream& stream) const {
+  if (!owner) return;
+  const Event event = stream.record();
+  const std::lock_guard lock(mutex);
+  if (uses.size() == uses.capacity()) {
+    std::erase_if(uses, [](const Event& use) { return has_ended(use, false); });
+    uses.reserve(2 * uses.size());
+  }
+  uses.push_back(event);
 }
 
 void Allocation::upload(std::span<const std::byte> host, std::span<const Region> regions,

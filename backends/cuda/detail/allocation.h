@@ -29,7 +29,12 @@ struct Allocation {
   void download(std::span<std::byte> host, std::span<const Region> regions,
                 CUstream_st* stream) const;
 
+  /// Makes the destructor wait for the stream's work so far, unless the core sees to that.
+  void used_on(const Stream& stream) const;
+
   std::optional<Device> owner;
+  mutable std::mutex mutex;
+  mutable std::vector<Event> uses;
   std::shared_ptr<ContextState> context;
   Address address = 0;
   std::size_t size = 0;

@@ -109,6 +109,7 @@ void ContextState::close() noexcept {
       const Current api(handle_);
       for (CUevent_st* event : events_) api->cuEventDestroy(event);
       for (CUstream_st* stream : pooled_streams_) api->cuStreamDestroy(stream);
+      cublas.reset();
       cutensor.reset();
     }
     if (kind_ == Kind::kOwned) driver().cuCtxDestroy(handle_);

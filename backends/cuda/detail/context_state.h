@@ -101,6 +101,7 @@ class ContextState {
   /// Destroys what Ferry made, and the context if it is owned. Nothing touches it afterwards.
   void close() noexcept;
 
+  HandlePool cublas;
   LazyHandle cutensor;
 
  private:

@@ -57,12 +57,13 @@ void CudaKernel::launch(IStream& stream, const LaunchConfig& config,
                                                    boost::container::default_init);
   for (std::size_t i = 0; i < arguments.size(); ++i)
     values[i] = const_cast<void*>(arguments[i].value);
-  const Current api(context_.handle());
   if (config.shared_bytes > allowed_shared_) allow_shared_memory(config.shared_bytes);
-  const Result result =
-      api->cuLaunchKernel(function_, config.grid.x, config.grid.y, config.grid.z, config.block.x,
-                          config.block.y, config.block.z, config.shared_bytes,
-                          static_cast<CudaStream&>(stream).handle(), values.data(), nullptr);
+  const auto& on = static_cast<CudaStream&>(stream);
+  const Result result = on.submit([&](const Driver& api) {
+    return api.cuLaunchKernel(function_, config.grid.x, config.grid.y, config.grid.z,
+                              config.block.x, config.block.y, config.block.z, config.shared_bytes,
+                              on.handle(), values.data(), nullptr);
+  });
   if (result == kSuccess) return;
   if (result == kInvalidValue || result == kLaunchOutOfResources)
     refuse(error_from(result, "cuLaunchKernel").what());
@@ -101,7 +102,8 @@ void CudaKernel::allow_shared_memory(std::size_t bytes) {
   }
   // Straight to the most, so that no thread can lower it under another.
   context_.check(
-      driver().cuFuncSetAttribute(function_, kFunctionDynamicShared, static_cast<int>(max_shared_)),
+      Current(context_.handle())
+          ->cuFuncSetAttribute(function_, kFunctionDynamicShared, static_cast<int>(max_shared_)),
       "cuFuncSetAttribute");
   allowed_shared_ = max_shared_;
 }

@@ -29,7 +29,6 @@ void CudaStream::create_handle(int priority) {
 }
 
 CudaStream::~CudaStream() {
-  cublas.reset();
   if (!owned_ || !handle_ || (origin_ == Origin::kPool && context_->return_stream(handle_))) return;
   context_->clean_up([&](const Driver& api) { api.cuStreamDestroy(handle_); });
 }
@@ -44,13 +43,14 @@ CudaStream& CudaStream::of(const Stream& stream) {
 }
 
 std::shared_ptr<IEvent> CudaStream::record() {
-  const Current api(context_->handle());
   if (events_.empty() || events_[oldest_].use_count() > 1) {
+    const Current current(context_->handle());
     events_.insert(events_.begin() + oldest_, std::make_shared<CudaEvent>(*context_));
   }
   const std::shared_ptr<IEvent>& event = events_[oldest_];
   if (++oldest_ == events_.size()) oldest_ = 0;
-  context_->check(api->cuEventRecord(static_cast<CudaEvent&>(*event).handle(), handle_),
+  CUevent_st* const raw = static_cast<CudaEvent&>(*event).handle();
+  context_->check(submit([&](const Driver& api) { return api.cuEventRecord(raw, handle_); }),
                   "cuEventRecord");
   return event;
 }
@@ -68,8 +68,9 @@ bool CudaStream::wait(const std::shared_ptr<IEvent>& event) {
   if (typeid(any) != typeid(CudaEvent)) return false;
   const auto& own = static_cast<const CudaEvent&>(any);
   if (own.context() != context_.get()) return false;
-  const Current api(context_->handle());
-  context_->check(api->cuStreamWaitEvent(handle_, own.handle(), 0), "cuStreamWaitEvent");
+  context_->check(
+      submit([&](const Driver& api) { return api.cuStreamWaitEvent(handle_, own.handle(), 0); }),
+      "cuStreamWaitEvent");
   return true;
 }
 

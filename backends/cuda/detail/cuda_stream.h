@@ -25,13 +25,25 @@ class CudaStream final : public IStream, public IGates, public IStreamCheck, pub
 
   CUstream_st* handle() const noexcept { return handle_; }
   ContextState& context() const noexcept { return *context_; }
-  const std::shared_ptr<ContextState>& shared_context() const noexcept { return context_; }
   /// Makes a caller's stream Ferry's to destroy.
   void own() noexcept { owned_ = true; }
   /// For the user, who could begin a capture with it.
   CUstream_st* expose() noexcept {
     if (!exposed_.load(std::memory_order_relaxed)) exposed_ = true;
     return handle_;
+  }
+
+  /// Makes `call(driver)`, which enqueues on this stream. Switching contexts takes a lock that
+  /// threads fight over, and drivers from 13.0 are seen to go by the stream's context anyway.
+  template <class Call>
+  Result submit(Call call) const {
+    const Driver& api = driver();
+    if (handle_ && api.version >= 13000) {
+      const Result result = call(api);
+      if (result != kInvalidContext && result != kInvalidHandle) return result;
+    }
+    const Current current(context_->handle());
+    return call(api);
   }
 
   std::shared_ptr<IEvent> record() override;

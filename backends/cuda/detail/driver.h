@@ -28,6 +28,8 @@ using Address = unsigned long long;
   X(kOutOfMemory, CUDA_ERROR_OUT_OF_MEMORY, 2)                                            \
   X(kStubLibrary, CUDA_ERROR_STUB_LIBRARY, 34)                                            \
   X(kNoDevice, CUDA_ERROR_NO_DEVICE, 100)                                                 \
+  X(kInvalidContext, CUDA_ERROR_INVALID_CONTEXT, 201)                                     \
+  X(kInvalidHandle, CUDA_ERROR_INVALID_HANDLE, 400)                                       \
   X(kNotFound, CUDA_ERROR_NOT_FOUND, 500)                                                 \
   X(kNotReady, CUDA_ERROR_NOT_READY, 600)                                                 \
   X(kLaunchOutOfResources, CUDA_ERROR_LAUNCH_OUT_OF_RESOURCES, 701)                       \

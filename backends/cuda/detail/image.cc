@@ -32,6 +32,7 @@ struct FatbinEntry {
 struct Attribute {
   static constexpr std::uint8_t kSizedFormat = 4;
   static constexpr std::uint8_t kParameter = 0x17;
+  static constexpr std::uint8_t kParameterOfALongList = 0x45;
 
   std::uint8_t format;
   std::uint8_t kind;
@@ -96,7 +97,8 @@ std::optional<std::size_t> count_in_cubin(std::string_view cubin, const std::str
     std::size_t count = 0;
     for (std::size_t at = 0; at < section.bytes.size();) {
       const auto attribute = record_at<Attribute>(section.bytes, at);
-      count += attribute.kind == Attribute::kParameter;
+      count += attribute.kind == Attribute::kParameter ||
+               attribute.kind == Attribute::kParameterOfALongList;
       at += sizeof attribute + (attribute.format == Attribute::kSizedFormat ? attribute.size : 0);
     }
     return count;
@@ -108,6 +110,7 @@ std::optional<std::size_t> count_in_ptx(std::string_view ptx, const std::string&
   const std::size_t begin = ptx.find(".entry " + symbol + "(");
   if (begin == kEnd) return std::nullopt;
   const std::string_view list = ptx.substr(begin, ptx.find(')', begin) - begin);
+  if (list.find('/') != kEnd) return std::nullopt;  // A comment could hold anything.
   return list.find(".param") == kEnd ? 0 : 1 + std::ranges::count(list, ',');
 }
 

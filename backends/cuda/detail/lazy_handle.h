@@ -1,8 +1,9 @@
-// A library's handle, made by whoever first needs it.
+// Libraries' handles, made by whoever first needs them.
 #pragma once
 
 #include <memory>
 #include <mutex>
+#include <vector>
 
 namespace ferry::cuda::detail {
 
@@ -20,6 +21,25 @@ class LazyHandle {
  private:
   std::mutex mutex_;
   std::shared_ptr<void> handle_;
+};
+
+class HandlePool {
+ public:
+  /// One that nobody else has, until the result is destroyed.
+  template <class Create>
+  std::shared_ptr<void> lend(Create create) {
+    const std::lock_guard lock(mutex_);
+    for (const std::shared_ptr<void>& handle : handles_) {
+      if (handle.use_count() == 1) return handle;
+    }
+    return handles_.emplace_back(create());
+  }
+
+  void reset() noexcept { handles_.clear(); }
+
+ private:
+  std::mutex mutex_;
+  std::vector<std::shared_ptr<void>> handles_;
 };
 
 }  // namespace ferry::cuda::detail

@@ -13,11 +13,11 @@ inline constexpr int kStatusNotSupported = 15;
 inline constexpr int kNppKernelFailed = -1000;
 
 using StatusText = const char*(int);
-using CublasCreate = int(cublasContext**);
-using CublasDestroy = int(cublasContext*);
+template <class Handle>
+using Create = int(Handle**);
+template <class Handle>
+using Destroy = int(Handle*);
 using CublasSetStream = int(cublasContext*, CUstream_st*);
-using CutensorCreate = int(cutensorHandle**);
-using CutensorDestroy = int(cutensorHandle*);
 
 struct NppContext {
   CUstream_st* stream;
