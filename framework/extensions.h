@@ -25,7 +25,9 @@ class FERRY_API IAddressing {
 class FERRY_API IPinning {
  public:
   virtual ~IPinning() = default;
-  /// Pins whole pages, for every device of this backend, until the result is destroyed, which may
+  /// Devices that give the same value share their pins.
+  virtual const void* pin_domain() const { return this; }
+  /// Pins whole pages until the result is destroyed, which may
   /// be after this device is. Holding on to `pages` keeps them from being freed.
   /// Returns null if it cannot; copies must then still work.
   virtual std::shared_ptr<void> pin(const std::shared_ptr<void>& pages, std::size_t bytes) = 0;

@@ -9,6 +9,8 @@ namespace ferry {
 
 const char* to_string(HardwareType type) noexcept {
   switch (type) {
+    case HardwareType::kStorage:
+      return "storage";
     case HardwareType::kSimulated:
       return "simulated";
     case HardwareType::kCpu:

@@ -9,8 +9,8 @@
 
 namespace ferry {
 
-/// In rising order of preference for `open("auto")`, which never picks a simulated device.
-enum class HardwareType { kSimulated, kCpu, kAccelerator, kGpu };
+/// In rising order of preference for `open("auto")`, which picks nothing below the CPU.
+enum class HardwareType { kStorage, kSimulated, kCpu, kAccelerator, kGpu };
 
 FERRY_API const char* to_string(HardwareType type) noexcept;
 

@@ -8,6 +8,7 @@
 #include <mutex>
 
 #include "ferry/framework/backend.h"
+#include "ferry/framework/detail/plugins.h"
 #include "ferry/framework/error.h"
 
 namespace ferry {
@@ -33,11 +34,14 @@ Frameworks frameworks() {
 }
 
 std::shared_ptr<IFramework> find_framework(const std::string& name) {
+  if (const Frameworks linked = frameworks(); linked.contains(name)) return linked.at(name);
+  const std::vector<BackendInfo> failures = detail::search_for_plugins();
   std::string known;
   for (const auto& [candidate, framework] : frameworks()) {
     if (candidate == name) return framework;
     known += (known.empty() ? "" : ", ") + candidate;
   }
+  for (const BackendInfo& failure : failures) known += "; " + failure.reason;
   throw Error(ErrorCode::kNoDevice,
               "there is no backend named '" + name + "'; the backends are " + known);
 }
@@ -105,6 +109,7 @@ void register_backend(std::shared_ptr<IFramework> framework) {
 }
 
 std::vector<BackendInfo> backends() {
+  const std::vector<BackendInfo> failures = detail::search_for_plugins();
   std::vector<BackendInfo> all;
   for (const auto& [name, framework] : frameworks()) {
     BackendInfo& info = all.emplace_back(BackendInfo{name, {}, {}});
@@ -115,6 +120,7 @@ std::vector<BackendInfo> backends() {
       info.reason = error.what();
     }
   }
+  all.insert(all.end(), failures.begin(), failures.end());
   return all;
 }
 

@@ -1,22 +1,12 @@
 #!/usr/bin/env bash
 # Runs the programs as a user would.
 set -uo pipefail
-status=0
-
-# expect EXIT_STATUS PATTERN COMMAND...
-expect() {
-  local wanted=$1 pattern=$2 output got
-  shift 2
-  output=$("$@" 2>&1)
-  got=$?
-  if [ "$got" != "$wanted" ] || ! grep -Eq -- "$pattern" <<<"$output"; then
-    printf 'FAILED: %s\nwanted status %s and /%s/, got %s and:\n%s\n' "$*" "$wanted" "$pattern" "$got" "$output"
-    status=1
-  fi
-}
+# shellcheck source=tests/expect.sh
+source tests/expect.sh
 
 expect 0 '^  native:0 ' tools/devices
 expect 0 '^  (cuda:0 |absent: .*CUDA)' tools/devices
+expect 0 '^  absent: .*no platform|^  absent: the OpenCL loader' env OCL_ICD_VENDORS=/nonexistent tools/devices
 
 expect 0 '^iterations: [0-9]+$' examples/kmeans --k 3
 expect 0 '^device: sim:3 ' env FERRY_DEVICE=sim:3 examples/kmeans --k=2

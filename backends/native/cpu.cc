@@ -10,6 +10,7 @@
 #include "ferry/framework/detail/device_state.h"
 #include "ferry/framework/error.h"
 #include "ferry/framework/host_stream.h"
+#include "ferry/framework/plugin.h"
 #include "ferry/framework/registry.h"
 
 namespace ferry {
@@ -84,10 +85,7 @@ class Framework : public IFramework {
   }
 };
 
-// The priority puts this before any static initialiser that opens a device.
-[[gnu::constructor(101)]] static void add_backend() {
-  register_backend(std::make_shared<Framework>());
-}
+FERRY_REGISTER_BACKEND(Framework)
 
 }  // namespace native
 

@@ -43,10 +43,11 @@ Pages::Pages(std::size_t bytes) : size_(whole_pages(bytes)), memory_(allocate(si
   }
 }
 
-bool Pages::pin(const std::string& backend, IPinning& pinning) {
+bool Pages::pin(IPinning& pinning) {
   const std::lock_guard lock(mutex_);
-  auto found = pins_.find(backend);
-  if (found == pins_.end()) found = pins_.emplace(backend, pinning.pin(memory_, size_)).first;
+  auto found = pins_.find(pinning.pin_domain());
+  if (found == pins_.end())
+    found = pins_.emplace(pinning.pin_domain(), pinning.pin(memory_, size_)).first;
   return found->second != nullptr;
 }
 

@@ -5,7 +5,6 @@
 #include <map>
 #include <memory>
 #include <mutex>
-#include <string>
 
 #include "ferry/backends/native/flat_box.h"
 #include "ferry/framework/extensions.h"
@@ -21,15 +20,15 @@ class Pages {
 
   std::byte* data() const noexcept { return memory_.get(); }
 
-  /// Pins the pages for `backend` until they are freed, unless that has been tried already.
+  /// Pins the pages until they are freed, unless that has been tried already.
   /// Returns whether they are pinned.
-  bool pin(const std::string& backend, IPinning& pinning);
+  bool pin(IPinning& pinning);
 
  private:
   std::size_t size_;
   std::shared_ptr<std::byte> memory_;
   std::mutex mutex_;
-  std::map<std::string, std::shared_ptr<void>> pins_;
+  std::map<const void*, std::shared_ptr<void>> pins_;
 };
 
 }  // namespace ferry::detail

@@ -8,6 +8,7 @@
 #include "ferry/backends/native/cpu.h"
 #include "ferry/backends/sim/heap.h"
 #include "ferry/backends/sim/sim_stream.h"
+#include "ferry/framework/plugin.h"
 
 namespace ferry::sim {
 namespace {
@@ -130,8 +131,7 @@ class Framework : public IFramework {
   }
 };
 
-// The priority puts this before any static initialiser that opens a device.
-[[gnu::constructor(101)]] void add_backend() { register_backend(std::make_shared<Framework>()); }
+FERRY_REGISTER_BACKEND(Framework)
 
 Faults& faults_of(const Device& device) {
   auto* sim = dynamic_cast<SimDevice*>(&backend_of(device));

@@ -36,6 +36,7 @@ class Assigner {
 };
 
 std::unique_ptr<Assigner> eigen_assigner(const ferry::Stream& stream, Sizes sizes);
+std::unique_ptr<Assigner> opencl_assigner(const ferry::Stream& stream, Sizes sizes);
 std::unique_ptr<Assigner> cuda_assigner(const ferry::Stream& stream, Sizes sizes);
 
 }  // namespace kmeans

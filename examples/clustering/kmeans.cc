@@ -10,6 +10,7 @@ namespace {
 std::unique_ptr<Assigner> assigner_for(const ferry::Stream& stream, const Sizes& sizes) {
   const std::string backend = stream.device().hardware().backend;
   if (backend == "cuda") return cuda_assigner(stream, sizes);
+  if (backend == "opencl") return opencl_assigner(stream, sizes);
   if (backend == "native" || backend == "sim") return eigen_assigner(stream, sizes);
   throw ferry::Error(ferry::ErrorCode::kUnsupported, "k-means has no kernel for " + backend);
 }

@@ -52,12 +52,19 @@ std::vector<Leg> plan(Storage& storage, Copy& target, Ranges missing, Gaps gaps)
   return legs;
 }
 
-/// The host's copy becomes current on the way, which a later reader there gets for nothing.
+/// The host's copy becomes current on the way, which a later reader there gets for nothing. Going
+/// in chunks lets the second leg of one run beside the first leg of the next.
 void detour(Storage& storage, Copy& target, const Ranges& ranges, Timeline* preferred) {
+  constexpr std::size_t kChunks = 16;
+  constexpr std::size_t kLeastChunk = std::size_t{4} << 20;
   DeviceState& host = host_state();
   Copy& stop = storage.ensure_copy(host, hull(ranges), *host.default_stream().timeline);
-  fetch(storage, stop, ranges, nullptr, Gaps::kRefuse);
-  transfer({storage, stop}, {storage, target}, ranges, preferred);
+  const std::vector<Ranges> chunks =
+      cut(ranges, std::max(total_size(ranges) / kChunks + 1, kLeastChunk));
+  for (const Ranges& chunk : chunks) {
+    fetch(storage, stop, chunk, nullptr, Gaps::kRefuse);
+    transfer({storage, stop}, {storage, target}, chunk, preferred);
+  }
 }
 
 }  // namespace

@@ -37,4 +37,29 @@ inline Range hull(const Ranges& ranges) noexcept {
   return {ranges.front().begin, ranges.back().end};
 }
 
+inline std::size_t total_size(const Ranges& ranges) noexcept {
+  std::size_t total = 0;
+  for (const Range range : ranges) total += range.size();
+  return total;
+}
+
+/// Into lists of `bytes` each, rounded up to whole pages, and a last with the rest.
+inline std::vector<Ranges> cut(const Ranges& ranges, std::size_t bytes) {
+  std::vector<Ranges> lists;
+  std::size_t room = 0;
+  for (Range range : ranges) {
+    while (!range.empty()) {
+      if (room == 0) {
+        lists.emplace_back();
+        room = (bytes + 4095) / 4096 * 4096;
+      }
+      const std::size_t size = std::min(room, range.size());
+      lists.back().push_back({range.begin, range.begin + size});
+      range.begin += size;
+      room -= size;
+    }
+  }
+  return lists;
+}
+
 }  // namespace ferry::detail

@@ -11,8 +11,7 @@ void pin_host_side(const Copy& source, const Copy& target, DeviceState& runner) 
   if (!runner.pinning()) return;
   for (const Copy* copy : {&source, &target}) {
     if (!copy->device->is_host()) continue;
-    Pages::of(boost::any_cast<const native::FlatBox&>(copy->block->memory))
-        .pin(runner.hardware().backend, *runner.pinning());
+    Pages::of(boost::any_cast<const native::FlatBox&>(copy->block->memory)).pin(*runner.pinning());
   }
 }
 

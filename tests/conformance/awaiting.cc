@@ -59,7 +59,7 @@ TEST_P(Awaiting, ReportsTheFailure) {
 }
 
 TEST_P(Awaiting, OneWaiterDoesNotHoldUpAnother) {
-  if (!can_be_held()) GTEST_SKIP() << "not offered: host functions or gates";
+  if (!can_be_held(stream)) GTEST_SKIP() << "not offered: host functions or gates";
   Hold first(stream);
   const Event early = stream.record();
   Hold second(stream);

@@ -28,6 +28,12 @@ Bytes noise(std::size_t size, unsigned seed);
 /// Says where the first difference is, rather than printing both.
 ::testing::AssertionResult same(const Bytes& actual, const Bytes& expected);
 
+/// Whether `Stream::enqueue` returns before the function has run.
+inline bool can_be_held(const Stream& stream) {
+  return find_extension<IHostFunctions>(backend_of(stream)) ||
+         find_extension<IGates>(backend_of(stream));
+}
+
 /// Host memory for raw copies: pinned if the device can, so that copies are really asynchronous.
 struct HostBuffer {
   boost::any memory;
@@ -74,12 +80,6 @@ class OnDevice : public ::testing::TestWithParam<std::string> {
  protected:
   /// What must cross to or from the device for `bytes` of data: nothing, if it is the host.
   std::uint64_t crossing(std::uint64_t bytes) const { return device.is_host() ? 0 : bytes; }
-
-  /// Whether `Stream::enqueue` returns before the function has run.
-  bool can_be_held() const {
-    IStream& queue = backend_of(stream);
-    return find_extension<IHostFunctions>(queue) || find_extension<IGates>(queue);
-  }
 
   const Device device = open(GetParam());
   IDevice& backend = backend_of(device);

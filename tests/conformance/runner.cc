@@ -1,7 +1,10 @@
+#include <cstdlib>
+#include <filesystem>
 #include <iostream>
 
 #include "ferry/tests/conformance/conformance.h"
 #include "tests/conformance/fixture.h"
+#include "tests/conformance/report.h"
 
 namespace ferry::conformance {
 namespace {
@@ -24,7 +27,16 @@ std::vector<std::string> take_flag(std::vector<char*>& arguments, const std::str
   return values;
 }
 
-void choose_devices(const std::vector<std::string>& names) {
+/// Returns the backends' names.
+std::vector<std::string> load_plugins(std::vector<std::string> paths) {
+  const char* user_folder = std::getenv("BUILD_WORKING_DIRECTORY");  // Under `bazel run`.
+  for (std::string& path : paths)
+    path = load_plugin(std::filesystem::path(user_folder ? user_folder : ".") / path);
+  return paths;
+}
+
+void choose_devices(const std::vector<std::string>& names,
+                    const std::vector<std::string>& plugins) {
   std::vector<std::string>& chosen = chosen_devices();
   for (const std::string& name : names) {
     const std::string full = open(name).name();
@@ -32,8 +44,11 @@ void choose_devices(const std::vector<std::string>& names) {
   }
   if (!names.empty()) return;
   for (const BackendInfo& backend : backends()) {
-    if (backend.hardware.empty())
+    if (!plugins.empty() && std::ranges::find(plugins, backend.name) == plugins.end()) continue;
+    if (backend.hardware.empty()) {
+      if (!plugins.empty()) throw Error(ErrorCode::kNoDevice, backend.name + ": " + backend.reason);
       std::cout << "Not testing " << backend.name << ": " << backend.reason << '\n';
+    }
     for (const Hardware& hardware : backend.hardware) chosen.push_back(hardware.device_name());
   }
 }
@@ -43,7 +58,8 @@ void choose_devices(const std::vector<std::string>& names) {
 int run(int argc, char** argv) {
   std::vector<char*> arguments(argv, argv + argc);
   try {
-    choose_devices(take_flag(arguments, "--device"));
+    const std::vector<std::string> plugins = load_plugins(take_flag(arguments, "--plugin"));
+    choose_devices(take_flag(arguments, "--device"), plugins);
   } catch (const Error& error) {
     std::cerr << "FAILED: " << error.what() << '\n';
     return 1;
@@ -54,10 +70,15 @@ int run(int argc, char** argv) {
   if (argc > 1) {
     const bool help = std::string_view(arguments[1]) == "--help";
     if (!help) std::cerr << "unknown argument " << arguments[1] << '\n';
-    std::cerr << "usage: " << arguments[0] << " [--device=NAME]... [GoogleTest's flags]\n";
+    std::cerr << "usage: " << arguments[0]
+              << " [--plugin=LIB]... [--device=NAME]... [GoogleTest's flags]\n";
     return help ? 0 : 2;
   }
-  return RUN_ALL_TESTS();
+  auto* const report = new Report;  // GoogleTest owns it.
+  ::testing::UnitTest::GetInstance()->listeners().Append(report);
+  const int status = RUN_ALL_TESTS();
+  report->print();
+  return status;
 }
 
 }  // namespace ferry::conformance

@@ -38,6 +38,24 @@ void add_on(const Stream& stream, const SharedTensor<int>& tensor, int amount) {
   });
 }
 
+std::optional<Kernel> add_kernel(const Device& device) {
+  try {
+    return device
+        .compile(R"(
+#ifdef __OPENCL_VERSION__
+__kernel void add(__global int* values, int amount) { values[get_global_id(0)] += amount; }
+#else
+__global__ void add(int* values, int amount) {
+  values[blockIdx.x * blockDim.x + threadIdx.x] += amount;
+}
+#endif)")
+        .kernel("add");
+  } catch (const Error& error) {
+    if (error.code() != ErrorCode::kCompile && error.code() != ErrorCode::kUnsupported) throw;
+    return std::nullopt;
+  }
+}
+
 void delay(const Stream& stream, std::chrono::milliseconds time) {
   stream.enqueue([time] { std::this_thread::sleep_for(time); });
 }

@@ -8,6 +8,7 @@
 #include <functional>
 #include <future>
 #include <numeric>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -59,6 +60,10 @@ void touch(const Tensor& tensor, Where where) {
 /// For streams that run host code: native and sim.
 void fill_on(const Stream& stream, const SharedTensor<int>& tensor, int value);
 void add_on(const Stream& stream, const SharedTensor<int>& tensor, int amount);
+
+/// `add(int* values, int amount)`, with a thread for each value, if the device speaks CUDA C++ or
+/// OpenCL C.
+std::optional<Kernel> add_kernel(const Device& device);
 
 /// Counts a device's transfers from now.
 class Meter {

@@ -8,6 +8,7 @@ def ferry_library(name, copts = [], **kwargs):
     """A library whose headers are included as "ferry/PACKAGE/FILE"."""
     cc_library(
         name = name,
+        alwayslink = True,  # Backends register themselves, and libferry.so needs every object.
         copts = COPTS + copts,
         include_prefix = ("ferry/" + native.package_name()).rstrip("/"),
         strip_include_prefix = ".",

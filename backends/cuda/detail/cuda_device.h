@@ -35,6 +35,7 @@ class CudaDevice final : public IDevice, public IAddressing, public IPinning, pu
                       std::span<const Region> regions, IStream& stream) override;
 
   void* address(const boost::any& memory) override;
+  const void* pin_domain() const override { return &usable_driver; }
   std::shared_ptr<void> pin(const std::shared_ptr<void>& pages, std::size_t bytes) override;
   std::unique_ptr<IModule> compile(std::string_view source,
                                    const std::vector<std::string>& options) override;

@@ -2,6 +2,7 @@
 #include <optional>
 
 #include "ferry/backends/cuda/detail/cuda_device.h"
+#include "ferry/framework/plugin.h"
 
 namespace ferry::cuda::detail {
 namespace {
@@ -34,8 +35,7 @@ class Framework : public IFramework {
   }
 };
 
-// The priority puts this before any static initialiser that opens a device.
-[[gnu::constructor(101)]] void add_backend() { register_backend(std::make_shared<Framework>()); }
+FERRY_REGISTER_BACKEND(Framework)
 
 }  // namespace
 }  // namespace ferry::cuda::detail

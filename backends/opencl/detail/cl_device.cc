@@ -1,0 +1,116 @@
+#include "ferry/backends/opencl/detail/cl_device.h"
+
+#include "ferry/backends/native/cpu.h"
+#include "ferry/backends/opencl/detail/program.h"
+
+namespace ferry::opencl::detail {
+namespace {
+
+using ferry::native::FlatBox;
+
+/// `copy(from, to, region)` enqueues one region.
+template <class Source, class Target, class Copy>
+SyncResult copy_each(const boost::any& source, const boost::any& target,
+                     std::span<const Region> regions, const char* call, Copy copy) {
+  const auto& from = boost::any_cast<const Source&>(source);
+  const auto& to = boost::any_cast<const Target&>(target);
+  check_regions(regions, from.size(), to.size());
+  for (const Region& region : regions) {
+    if (region.size != 0) check(copy(from, to, region), call);
+  }
+  return SyncResult::kEnqueued;
+}
+
+}  // namespace
+
+boost::any ClDevice::alloc_memory(std::size_t bytes) {
+  if (bytes == 0) return Memory(nullptr, 0);
+  const auto largest =
+      query<std::uint64_t>(cl().clGetDeviceInfo, found_.device, kLargestAllocation);
+  if (bytes > largest) {
+    throw Error(ErrorCode::kOutOfMemory,
+                "its largest allocation is " + std::to_string(largest) + " bytes");
+  }
+  _cl_mem* const buffer =
+      create("clCreateBuffer", cl().clCreateBuffer, context_, kReadWrite, bytes, nullptr);
+  Memory memory({buffer, cl().clReleaseMemObject}, bytes);
+  if (found_.shares_host_memory) return memory;
+
+  // Drivers put allocation off until first use, when it is too late to make room.
+  _cl_command_queue* const queue = Queue::handle_of(*chores_);
+  int status =
+      cl().clEnqueueMigrateMemObjects(queue, 1, &buffer, kContentUndefined, 0, nullptr, nullptr);
+  if (status == 0) status = cl().clFinish(queue);
+  check(status == kOutOfResources ? kAllocationFailed : status, "clEnqueueMigrateMemObjects");
+  return memory;
+}
+
+std::unique_ptr<IStream> ClDevice::create_stream() {
+  return std::make_unique<Queue>(context_, found_.device);
+}
+
+SyncResult ClDevice::sync_in(const boost::any& target, IDevice& other, const boost::any& source,
+                             std::span<const Region> regions, IStream& stream) {
+  _cl_command_queue* const queue = Queue::handle_of(stream);
+  if (ferry::native::is_host(other)) {
+    return copy_each<FlatBox, Memory>(
+        source, target, regions, "clEnqueueWriteBuffer",
+        [&](const FlatBox& from, const Memory& to, const Region& region) {
+          return cl().clEnqueueWriteBuffer(queue, to.native(), 0, region.target_offset, region.size,
+                                           from.data() + region.source_offset, 0, nullptr, nullptr);
+        });
+  }
+  const auto* peer = dynamic_cast<const ClDevice*>(&other);
+  if (!peer || peer->context_ != context_) return SyncResult::kNoRoute;
+  return copy_each<Memory, Memory>(source, target, regions, "clEnqueueCopyBuffer",
+                                   [&](const Memory& from, const Memory& to, const Region& region) {
+                                     return cl().clEnqueueCopyBuffer(
+                                         queue, from.native(), to.native(), region.source_offset,
+                                         region.target_offset, region.size, 0, nullptr, nullptr);
+                                   });
+}
+
+SyncResult ClDevice::sync_out(const boost::any& source, IDevice& other, const boost::any& target,
+                              std::span<const Region> regions, IStream& stream) {
+  // A peer pulls instead, on the stream that wants the data.
+  if (&other == this) return sync_in(target, other, source, regions, stream);
+  if (!ferry::native::is_host(other)) return SyncResult::kNoRoute;
+  return copy_each<Memory, FlatBox>(
+      source, target, regions, "clEnqueueReadBuffer",
+      [&](const Memory& from, const FlatBox& to, const Region& region) {
+        return cl().clEnqueueReadBuffer(Queue::handle_of(stream), from.native(), 0,
+                                        region.source_offset, region.size,
+                                        to.data() + region.target_offset, 0, nullptr, nullptr);
+      });
+}
+
+// OpenCL has no call for this, but drivers pin the memory behind a mapped buffer.
+std::shared_ptr<void> ClDevice::pin(const std::shared_ptr<void>& pages, std::size_t bytes) {
+  int status = 0;
+  _cl_mem* const raw = cl().clCreateBuffer(context_, kUseHostPointer, bytes, pages.get(), &status);
+  if (status != 0) return nullptr;
+  const std::shared_ptr<_cl_mem> buffer(raw,
+                                        [pages](_cl_mem* gone) { cl().clReleaseMemObject(gone); });
+  void* const mapped = cl().clEnqueueMapBuffer(Queue::handle_of(*chores_), raw, 1, kMapWithoutCopy,
+                                               0, bytes, 0, nullptr, nullptr, &status);
+  if (status != 0) return nullptr;
+  return {mapped, [buffer, chores = chores_](void* address) {
+            _cl_command_queue* const queue = Queue::handle_of(*chores);
+            cl().clEnqueueUnmapMemObject(queue, buffer.get(), address, 0, nullptr, nullptr);
+            cl().clFinish(queue);
+          }};
+}
+
+std::unique_ptr<IModule> ClDevice::compile(std::string_view source,
+                                           const std::vector<std::string>& options) {
+  std::string flags = "-cl-kernel-arg-info";
+  for (const std::string& option : options) flags += ' ' + option;
+  return std::make_unique<Program>(Recipe{context_, found_.device, std::string(source), flags});
+}
+
+void* ClDevice::extension(const boost::typeindex::type_index& type) {
+  return found_.shares_host_memory ? offer<ICompiler>(this, type)
+                                   : offer<ICompiler, IPinning>(this, type);
+}
+
+}  // namespace ferry::opencl::detail

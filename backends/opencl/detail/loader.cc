@@ -1,0 +1,31 @@
+#include "ferry/backends/opencl/detail/loader.h"
+
+#include <utility>
+
+#include "ferry/framework/shared_library.h"
+
+namespace ferry::opencl::detail {
+
+const Loader& cl() {
+  static const Loader table = [] {
+    const SharedLibrary library("the OpenCL loader", {"libOpenCL.so.1"}, ErrorCode::kNoDevice);
+    Loader functions;
+#define FERRY_BIND(name, ...) library.bind(functions.name, #name);
+    FERRY_CL_FUNCTIONS(FERRY_BIND)
+#undef FERRY_BIND
+    return functions;
+  }();
+  return table;
+}
+
+Error error_from(int status, const char* call) {
+  std::string name = "OpenCL status " + std::to_string(status);
+#define FERRY_NAME(ours, opencl_name, value) \
+  if (std::cmp_equal(status, value)) name = #opencl_name;
+  FERRY_CL_CONSTANTS(FERRY_NAME)
+#undef FERRY_NAME
+  const bool full = status == kAllocationFailed || status == kOutOfHostMemory;
+  return {full ? ErrorCode::kOutOfMemory : ErrorCode::kDevice, call + (": " + name)};
+}
+
+}  // namespace ferry::opencl::detail

@@ -1,0 +1,31 @@
+// An in-order command queue as a Ferry stream.
+#pragma once
+
+#include "ferry/backends/opencl/detail/loader.h"
+#include "ferry/framework/extensions.h"
+
+namespace ferry::opencl::detail {
+
+class Queue final : public IStream, public IGates, public ITiming {
+ public:
+  Queue(_cl_context* context, _cl_device_id* device);
+
+  static _cl_command_queue* handle_of(IStream& stream) noexcept {
+    return static_cast<Queue&>(stream).handle_.get();
+  }
+
+  std::shared_ptr<IEvent> record() override { return record_timed(); }
+  std::shared_ptr<ITimedEvent> record_timed() override;
+  bool wait(const std::shared_ptr<IEvent>& event) override;
+  std::shared_ptr<void> close_gate() override;
+  void* extension(const boost::typeindex::type_index& type) override;
+
+ private:
+  class Marker;
+  void hold_until(_cl_event* event);
+
+  _cl_context* const context_;
+  const Owned<_cl_command_queue> handle_;
+};
+
+}  // namespace ferry::opencl::detail

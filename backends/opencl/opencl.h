@@ -1,0 +1,61 @@
+// The OpenCL backend's own API. It needs none of OpenCL's headers.
+//
+// Everything here throws `kInvalidArgument` for another backend's device or stream.
+#pragma once
+
+#include <boost/any.hpp>
+#include <cstddef>
+#include <memory>
+
+#include "ferry/framework/api.h"
+#include "ferry/framework/device.h"
+
+// NOLINTBEGIN(bugprone-reserved-identifier): what OpenCL's handles point to
+struct _cl_command_queue;
+struct _cl_context;
+struct _cl_device_id;
+struct _cl_mem;
+struct _cl_platform_id;
+// NOLINTEND(bugprone-reserved-identifier)
+
+namespace ferry::opencl {
+
+namespace detail {
+class ClDevice;
+}
+
+/// The OpenCL side of a `Device`. Its handles are valid while it lives.
+class FERRY_API Context {
+ public:
+  explicit Context(const Device& device);
+
+  const Device& device() const noexcept { return device_; }
+  /// The `cl_context`. A platform's devices share one if they share the host's memory.
+  _cl_context* native() const;
+  _cl_device_id* device_id() const;
+  _cl_platform_id* platform_id() const;
+
+ private:
+  Device device_;
+};
+
+/// A shared handle to a buffer. It has no address: use `Access::memory` with `Access::offset`.
+class FERRY_API Memory {
+ public:
+  /// The `cl_mem`. Null if the size is zero.
+  _cl_mem* native() const noexcept { return buffer_.get(); }
+  std::size_t size() const noexcept { return size_; }
+
+ private:
+  friend class detail::ClDevice;
+  Memory(std::shared_ptr<_cl_mem> buffer, std::size_t size) noexcept
+      : buffer_(std::move(buffer)), size_(size) {}
+
+  std::shared_ptr<_cl_mem> buffer_;
+  std::size_t size_;
+};
+
+/// The in-order `cl_command_queue`, valid while a handle to the stream lives.
+FERRY_API _cl_command_queue* native(const Stream& stream);
+
+}  // namespace ferry::opencl

@@ -1,0 +1,101 @@
+#include <algorithm>
+
+#include "benchmarks/bare_cuda.h"
+#include "benchmarks/rows.h"
+#include "ferry/backends/opencl/detail/program.h"
+
+namespace compare {
+namespace {
+
+namespace cl = ferry::opencl::detail;
+
+/// The device itself if it is OpenCL's, else OpenCL's view of the same card, else any of OpenCL's.
+std::optional<ferry::Device> opencl_for(const ferry::Device& device) {
+  if (device.hardware().backend == "opencl") return device;
+  for (const ferry::BackendInfo& backend : ferry::backends()) {
+    if (backend.name != "opencl" || backend.hardware.empty()) continue;
+    const auto same =
+        std::ranges::find(backend.hardware, device.hardware().name, &ferry::Hardware::name);
+    return ferry::open(
+        (same == backend.hardware.end() ? backend.hardware[0] : *same).device_name());
+  }
+  return std::nullopt;
+}
+
+void launch_row(Table& table, const ferry::Device& device) {
+  const std::string source = R"(__kernel void add(__global const float* x, __global float* y) {
+    y[get_global_id(0)] += x[get_global_id(0)];
+  })";
+  const auto x = ones(256);
+  const auto y = ones(256);
+  const ferry::Kernel add = device.compile(source).kernel("add");
+  const ferry::Stream stream = device.new_stream();
+
+  const cl::Loader& api = cl::cl();
+  const ferry::opencl::Context context(device);
+  const auto program = cl::Recipe{context.native(), context.device_id(), source, ""}.build();
+  const cl::Owned<_cl_kernel> kernel(
+      cl::create("clCreateKernel", api.clCreateKernel, program.get(), "add"), api.clReleaseKernel);
+  const cl::Owned<_cl_command_queue> queue(
+      cl::create("clCreateCommandQueue", api.clCreateCommandQueue, context.native(),
+                 context.device_id(), 0),
+      api.clReleaseCommandQueue);
+  const auto bare_x = ones(256);
+  const auto bare_y = ones(256);
+  const auto [in, out] = ferry::acquire(stream, ferry::read(bare_x), ferry::read_write(bare_y));
+  const std::array buffers{in.memory<ferry::opencl::Memory>().native(),
+                           out.memory<ferry::opencl::Memory>().native()};
+  stream.synchronize();
+
+  const auto sampler = [&](_cl_command_queue* on, auto step) {
+    return [&, on, step] {
+      const double seconds = time_each(256, step);
+      cl::check(api.clFinish(on), "clFinish");
+      return seconds;
+    };
+  };
+  const auto ours = [&] {
+    ferry::launch(stream, add, {1, 256}, ferry::read(x), ferry::read_write(y));
+  };
+  const auto theirs = [&] {
+    const std::size_t size = 256;
+    for (unsigned i = 0; i < 2; ++i)
+      api.clSetKernelArg(kernel.get(), i, sizeof(void*), static_cast<const void*>(&buffers[i]));
+    cl::check(api.clEnqueueNDRangeKernel(queue.get(), kernel.get(), 1, nullptr, &size, &size, 0,
+                                         nullptr, nullptr),
+              "clEnqueueNDRangeKernel");
+  };
+  table.measure(
+      {"opencl/launch", "bare calls on " + device.hardware().name, Target::at_most(1.1), 201},
+      sampler(ferry::opencl::native(stream), ours), sampler(queue.get(), theirs));
+}
+
+void route_row(Table& table, const ferry::Device& cuda, const ferry::Device& opencl) {
+  const auto x = ones(64 << 20);
+  const ferry::Stream from = cuda.new_stream();
+  const ferry::Stream to = opencl.new_stream();
+  const auto trip = [&](const ferry::Stream& source, const ferry::Stream& target) {
+    x.read_write(source).release();
+    source.synchronize();
+    return time_each(1, [&] {
+      x.read(target).release();
+      target.synchronize();
+    });
+  };
+  table.measure(
+      {"opencl/from_cuda", "the slower leg alone, for 256 MiB", Target::at_most(1.3), 11},
+      [&] { return trip(from, to); },
+      [&] { return std::max(trip(from, ferry::host()), trip(ferry::host(), to)); });
+}
+
+}  // namespace
+
+void opencl_rows(Table& table, const ferry::Device& device) {
+  if (!table.wants("opencl/launch") && !table.wants("opencl/from_cuda")) return;
+  const std::optional<ferry::Device> opencl = opencl_for(device);
+  if (!opencl) return table.skip("opencl/launch opencl/from_cuda", "needs an OpenCL device");
+  if (table.wants("opencl/launch")) launch_row(table, *opencl);
+  if (on_cuda(table, "opencl/from_cuda", device)) route_row(table, device, *opencl);
+}
+
+}  // namespace compare

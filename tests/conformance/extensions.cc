@@ -1,0 +1,114 @@
+// The optional abilities, each a suite that skips where it is not offered.
+#include <atomic>
+#include <thread>
+
+#include "tests/conformance/fixture.h"
+
+namespace ferry::conformance {
+namespace {
+
+template <class Extension>
+class Offering : public OnDevice {
+ protected:
+  void SetUp() override {
+    if (!offered) offered = find_extension<Extension>(backend_of(stream));
+    if (!offered) GTEST_SKIP() << "not offered";
+  }
+
+  Extension* offered = find_extension<Extension>(backend);
+};
+
+class Addressing : public Offering<IAddressing> {};
+FERRY_FOR_EACH_DEVICE(Addressing);
+
+TEST_P(Addressing, AddressesAreAlignedAndApart) {
+  const auto first = reinterpret_cast<std::intptr_t>(offered->address(probe.allocate(1000)));
+  const auto second = reinterpret_cast<std::intptr_t>(offered->address(probe.allocate(1000)));
+  EXPECT_EQ(first % 64, 0);
+  EXPECT_EQ(second % 64, 0);
+  EXPECT_GE(std::abs(first - second), 1000);
+}
+
+class Pinning : public Offering<IPinning> {};
+FERRY_FOR_EACH_DEVICE(Pinning);
+
+TEST_P(Pinning, LeavesTheBytesAloneAndLetsThePagesGo) {
+  const Bytes data = noise(1 << 20, 1);
+  const native::FlatBox box(data.size());
+  const std::span bytes(reinterpret_cast<std::uint8_t*>(box.data()), data.size());
+  std::ranges::copy(data, bytes.begin());
+  const std::shared_ptr<void> pages(box.data(), [box](void*) {});
+  std::shared_ptr<void> pin = offered->pin(pages, box.size());
+  EXPECT_TRUE(std::ranges::equal(bytes, data));
+  bytes[7] = ~data[7];
+  pin.reset();
+  EXPECT_NE(bytes[7], data[7]);
+  EXPECT_EQ(pages.use_count(), 1);
+}
+
+class Gates : public Offering<IGates> {};
+FERRY_FOR_EACH_DEVICE(Gates);
+
+TEST_P(Gates, HoldLaterWorkUntilTheyOpen) {
+  const boost::any memory = probe.allocate(noise(64, 1));
+  const HostBuffer seen = probe.buffer(Bytes(64));
+  std::shared_ptr<void> gate = offered->close_gate();
+  probe.download(stream, memory, seen, {{0, 0, 64}});
+  const Event event = stream.record();
+  std::this_thread::sleep_for(std::chrono::milliseconds(10));
+  EXPECT_FALSE(event.query());
+  gate.reset();
+  event.synchronize();
+  EXPECT_TRUE(same(seen.contents(), noise(64, 1)));
+}
+
+class HostFunctions : public Offering<IHostFunctions> {};
+FERRY_FOR_EACH_DEVICE(HostFunctions);
+
+TEST_P(HostFunctions, RunLaterAndInOrder) {
+  Ints order;
+  Hold hold(stream);
+  for (int i = 0; i < 5; ++i) offered->enqueue([&order, i] { order.push_back(i); });
+  EXPECT_FALSE(stream.record().query());
+  hold.release();
+  stream.synchronize();
+  EXPECT_EQ(order, ramp(5));
+}
+
+class Timing : public Offering<ITiming> {};
+FERRY_FOR_EACH_DEVICE(Timing);
+
+TEST_P(Timing, CountsInSeconds) {
+  const auto before = std::chrono::steady_clock::now();
+  const auto start = offered->record_timed();
+  start->synchronize();
+  delay(stream, std::chrono::milliseconds(20));
+  const auto end = offered->record_timed();
+  end->synchronize();
+  const std::chrono::duration<double> outside = std::chrono::steady_clock::now() - before;
+  EXPECT_GT(end->seconds_since(*start), 0.015);
+  EXPECT_LT(end->seconds_since(*start), outside.count() + 0.005);
+}
+
+class Compiler : public Offering<ICompiler> {};
+FERRY_FOR_EACH_DEVICE(Compiler);
+
+TEST_P(Compiler, RefusesNonsense) {
+  EXPECT_FERRY_ERROR(device.compile("this is no program }"), kCompile, "");
+}
+
+class Kernels : public Offering<ICompiler> {};
+FERRY_FOR_EACH_DEVICE(Kernels);
+
+TEST_P(Kernels, RunInStreamOrderOnSlices) {
+  const std::optional<Kernel> add = add_kernel(device);
+  if (!add) GTEST_SKIP() << "not offered: CUDA C++ or OpenCL C";
+  const auto x = tensor_of(ramp(7));
+  delay(stream);
+  launch(stream, *add, {2, 2}, read_write(x.slice(1, 5)), 10);
+  launch(other, *add, {1, 7}, read_write(x), 100);
+  EXPECT_EQ(contents(x), (Ints{100, 111, 112, 113, 114, 105, 106}));
+}
+
+}  // namespace
+}  // namespace ferry::conformance

@@ -1,0 +1,7 @@
+cmake_minimum_required(VERSION 3.16)
+project(consumer CXX)
+
+find_package(ferry 0.1 REQUIRED)
+
+add_executable(consumer main.cc)
+target_link_libraries(consumer PRIVATE ferry::ferry)

@@ -1,0 +1,28 @@
+# Defines ferry::ferry, and ferry::conformance for backends' tests, wherever this tree is moved to.
+if(TARGET ferry::ferry)
+  return()
+endif()
+
+find_path(FERRY_BOOST_INCLUDE_DIR boost/any.hpp)
+if(NOT FERRY_BOOST_INCLUDE_DIR)
+  set(ferry_FOUND FALSE)
+  set(ferry_NOT_FOUND_MESSAGE "Ferry's headers need Boost's: install libboost-dev.")
+  return()
+endif()
+
+get_filename_component(_ferry_prefix "${CMAKE_CURRENT_LIST_DIR}/../../.." ABSOLUTE)
+
+add_library(ferry::ferry SHARED IMPORTED)
+set_target_properties(ferry::ferry PROPERTIES
+  IMPORTED_LOCATION "${_ferry_prefix}/lib/libferry.so.@VERSION@"
+  IMPORTED_SONAME "libferry.so.@MAJOR@"
+  INTERFACE_COMPILE_FEATURES cxx_std_20
+  INTERFACE_INCLUDE_DIRECTORIES "${_ferry_prefix}/include;${FERRY_BOOST_INCLUDE_DIR}")
+
+add_library(ferry::conformance SHARED IMPORTED)
+set_target_properties(ferry::conformance PROPERTIES
+  IMPORTED_LOCATION "${_ferry_prefix}/lib/libferry-conformance.so.@VERSION@"
+  IMPORTED_SONAME "libferry-conformance.so.@MAJOR@"
+  INTERFACE_LINK_LIBRARIES ferry::ferry)
+
+unset(_ferry_prefix)
