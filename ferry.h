@@ -11,6 +11,7 @@
 #include "ferry/framework/device.h"
 #include "ferry/framework/error.h"
 #include "ferry/framework/registry.h"
+#include "ferry/framework/trace.h"
 #include "ferry/tensor/acquire.h"
 #include "ferry/tensor/any_acquire.h"
 #include "ferry/tensor/launch.h"

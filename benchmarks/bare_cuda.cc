@@ -37,6 +37,13 @@ Address BareCuda::memory(std::size_t bytes) {
   return address;
 }
 
+void* BareCuda::pinned(std::size_t bytes) {
+  void* memory = nullptr;
+  ok(api_.cuMemHostAlloc(&memory, bytes, 0));
+  clean_up_.emplace_back([this, memory] { api_.cuMemFreeHost(memory); });
+  return memory;
+}
+
 CUfunc_st* BareCuda::kernel(const std::string& source, const char* name) {
   CUmod_st* module = nullptr;
   CUfunc_st* function = nullptr;

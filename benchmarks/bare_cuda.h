@@ -28,6 +28,7 @@ class BareCuda {
   CUstream_st* stream();
   CUevent_st* event();
   Address memory(std::size_t bytes);
+  void* pinned(std::size_t bytes);
   CUfunc_st* kernel(const std::string& source, const char* name);
 
   template <class... Arguments>

@@ -13,6 +13,9 @@ void guest_rows(Table& table, const ferry::Device& device);
 /// The child of the first of those rows: prints the seconds until a kernel has run.
 int time_first_kernel(const ferry::Device& device);
 void opencl_rows(Table& table, const ferry::Device& device);
+void transfer_rows(Table& table, const ferry::Device& device);
+/// Budgets, and bookkeeping that is large.
+void scale_rows(Table& table, const ferry::Device& device);
 void kmeans_rows(Table& table, const ferry::Device& device);
 
 }  // namespace compare

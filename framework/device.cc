@@ -25,6 +25,10 @@ Module Device::compile(std::string_view source, const std::vector<std::string>& 
       std::shared_ptr<detail::ModuleState>(state_, &state_->modules().compile(source, options)));
 }
 
+void Device::set_memory_budget(std::uint64_t bytes) const { state_->pool().set_budget(bytes); }
+
+std::uint64_t Device::memory_budget() const noexcept { return state_->pool().budget(); }
+
 Stats Device::stats() const { return state_->stats(); }
 
 void Device::release_cached_memory() const { state_->pool().release_cached(); }

@@ -23,7 +23,7 @@ struct Stats {
   std::uint64_t allocated_bytes = 0;  // Held by tensors now.
   std::uint64_t peak_bytes = 0;       // The most that `allocated_bytes` has been.
   std::uint64_t cached_bytes = 0;     // Freed by tensors and kept for reuse.
-  std::uint64_t evicted_bytes = 0;
+  std::uint64_t evicted_bytes = 0;    // Freed to make room.
 };
 
 /// Cheap to copy, and safe to use from any thread.
@@ -50,6 +50,14 @@ class FERRY_API Device : public detail::Handle<detail::DeviceState> {
   /// Compiles `source`, or finds it in the cache; CUDA also takes PTX, a cubin or a fatbin. Blocks.
   /// Throws `kCompile` with the compiler's log, or `kUnsupported` if the device has no compiler.
   Module compile(std::string_view source, const std::vector<std::string>& options = {}) const;
+
+  /// The most that tensors and the pool may hold here; at first, whatever the device can give.
+  /// To stay within it, copies that are not acquired are evicted, and a tensor that is used in
+  /// slices gets memory only for those. Lowering it evicts at once, and blocks for that; what is
+  /// acquired then goes when room is next needed.
+  void set_memory_budget(std::uint64_t bytes) const;
+  /// `UINT64_MAX` if none is set.
+  std::uint64_t memory_budget() const noexcept;
 
   Stats stats() const;
   /// Gives the pool's cached blocks back to the system. Blocks until work on them has ended.

@@ -42,6 +42,15 @@ class FERRY_API IPoisoning {
   virtual void poison(const boost::any& memory, IStream* stream) = 0;
 };
 
+/// Device: a profiler is watching, and wants Ferry's transfers, evictions and launches by name.
+class FERRY_API IProfiler {
+ public:
+  virtual ~IProfiler() = default;
+  /// Ranges nest, on each thread.
+  virtual void begin_range(const std::string& name) noexcept = 0;
+  virtual void end_range() noexcept = 0;
+};
+
 /// Stream: it runs host functions itself. One that throws fails the stream.
 /// With neither this nor `IGates`, `Stream::enqueue` and waits for foreign events block the caller.
 class FERRY_API IHostFunctions {

@@ -93,17 +93,24 @@ class HostStream::Queue : public std::enable_shared_from_this<Queue> {
   bool closed_ = false;
 };
 
-class HostStream::Point : public IEvent {
+class HostStream::Point : public ITimedEvent {
  public:
-  explicit Point(std::shared_ptr<Queue> queue)
-      : queue_(std::move(queue)), count_(queue_->pushed()) {}
+  using Time = std::chrono::steady_clock::time_point;
+
+  explicit Point(std::shared_ptr<Queue> queue, std::shared_ptr<Time> time = nullptr)
+      : queue_(std::move(queue)), count_(queue_->pushed()), time_(std::move(time)) {}
 
   bool query() override { return queue_->reached(count_, false); }
   void synchronize() override { queue_->reached(count_, true); }
 
+  double seconds_since(ITimedEvent& earlier) override {
+    return std::chrono::duration<double>(*time_ - *static_cast<Point&>(earlier).time_).count();
+  }
+
  private:
   std::shared_ptr<Queue> queue_;
   std::uint64_t count_;
+  std::shared_ptr<Time> time_;
 };
 
 HostStream::HostStream() : queue_(std::make_shared<Queue>()) {}
@@ -114,13 +121,19 @@ void HostStream::enqueue(std::function<void()> function) { queue_->push({std::mo
 
 std::shared_ptr<IEvent> HostStream::record() { return std::make_shared<Point>(queue_); }
 
+std::shared_ptr<ITimedEvent> HostStream::record_timed() {
+  const auto time = std::make_shared<Point::Time>();
+  queue_->push({[time] { *time = std::chrono::steady_clock::now(); }});
+  return std::make_shared<Point>(queue_, time);
+}
+
 bool HostStream::wait(const std::shared_ptr<IEvent>& event) {
   queue_->push({[event] { event->synchronize(); }, true});
   return true;
 }
 
 void* HostStream::extension(const boost::typeindex::type_index& type) {
-  return offer<IHostFunctions>(this, type);
+  return offer<IHostFunctions, ITiming>(this, type);
 }
 
 }  // namespace ferry

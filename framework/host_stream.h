@@ -10,7 +10,7 @@ namespace ferry {
 
 /// Runs functions in order on a thread of its own, which exists only while there is work. After
 /// one throws, the rest are destroyed in order without being run. It accepts any backend's events.
-class FERRY_API HostStream : public IStream, public IHostFunctions {
+class FERRY_API HostStream : public IStream, public IHostFunctions, public ITiming {
  public:
   HostStream();
   /// Does not block: the thread finishes what is queued.
@@ -20,6 +20,7 @@ class FERRY_API HostStream : public IStream, public IHostFunctions {
 
   void enqueue(std::function<void()> function) override;
   std::shared_ptr<IEvent> record() override;
+  std::shared_ptr<ITimedEvent> record_timed() override;
   bool wait(const std::shared_ptr<IEvent>& event) override;
   void* extension(const boost::typeindex::type_index& type) override;
 

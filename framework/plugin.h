@@ -20,6 +20,8 @@ FERRY_API void register_at_start(const char* type,
 
 }  // namespace ferry
 
+// NOLINTBEGIN(bugprone-macro-parentheses): these are definitions
+
 /// Makes a shared library a plug-in. Write it once, outside any namespace, with your `IFramework`.
 #define FERRY_PLUGIN(Framework)                                               \
   extern "C" FERRY_API int ferry_plugin_abi() { return ::ferry::kPluginAbi; } \
@@ -33,3 +35,5 @@ FERRY_API void register_at_start(const char* type,
       return std::make_shared<Framework>();                                                       \
     });                                                                                           \
   }
+
+// NOLINTEND(bugprone-macro-parentheses)

@@ -8,7 +8,8 @@
 
 namespace ferry::detail {
 
-void acquire(Where where, std::span<const Operand> operands, std::span<Lease* const> leases) {
+void acquire(const Where& where, std::span<const Operand> operands,
+             std::span<Lease* const> leases) {
   const Place place(where);
   place.timeline.check_access();
   open_leases(place, operands, leases);

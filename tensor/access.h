@@ -44,6 +44,7 @@ struct Lease {
   std::uint32_t claim = 0;
   int exceptions = -1;  // For `write_only`: how many were in flight when it began.
   bool on_host = true;
+  bool in_window = false;
   bool records = false;  // Another stream is expected to wait for this one's end.
 };
 
@@ -74,7 +75,7 @@ struct FERRY_API Guard : Lease {
 };
 
 /// Opens one guard for each operand, or none. Each lease is a `Guard`.
-FERRY_API void acquire(Where where, std::span<const Operand> operands,
+FERRY_API void acquire(const Where& where, std::span<const Operand> operands,
                        std::span<Lease* const> leases);
 
 }  // namespace detail

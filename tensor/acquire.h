@@ -45,7 +45,7 @@ template <detail::Tensor T>
 /// A tuple with an `Access` for each request: all of them, or an exception and none. Requests may
 /// overlap, as for work in place, and then share memory. Blocks and throws as one access does.
 template <class... Held, detail::Mode... kModes>
-[[nodiscard]] auto acquire(Where where, const detail::Request<Held, kModes>&... requests) {
+[[nodiscard]] auto acquire(const Where& where, const detail::Request<Held, kModes>&... requests) {
   constexpr std::size_t kCount = sizeof...(requests);
   std::tuple<typename detail::Request<Held, kModes>::Result...> accesses;
   const std::array<detail::Operand, kCount> operands{requests.operand()...};

@@ -8,7 +8,8 @@ struct detail::AnyRequests {
   }
 };
 
-std::vector<Access<std::byte>> acquire_all(Where where, std::span<const AnyRequest> requests) {
+std::vector<Access<std::byte>> acquire_all(const Where& where,
+                                           std::span<const AnyRequest> requests) {
   std::vector<Access<std::byte>> accesses(requests.size());
   std::vector<detail::Operand> operands(requests.size());
   std::vector<detail::Lease*> leases(requests.size());
@@ -20,7 +21,7 @@ std::vector<Access<std::byte>> acquire_all(Where where, std::span<const AnyReque
   return accesses;
 }
 
-void launch_with(Where where, const Kernel& kernel, const LaunchConfig& config,
+void launch_with(const Where& where, const Kernel& kernel, const LaunchConfig& config,
                  std::span<const AnyArgument> arguments) {
   std::vector<detail::LaunchArgument> list(arguments.size());
   for (std::size_t i = 0; i < list.size(); ++i) {

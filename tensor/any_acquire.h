@@ -25,13 +25,13 @@ class AnyRequest {
 
 /// As `acquire`. The bytes of a read must not be written.
 [[nodiscard]] FERRY_API std::vector<Access<std::byte>> acquire_all(
-    Where where, std::span<const AnyRequest> requests);
+    const Where& where, std::span<const AnyRequest> requests);
 
 /// A tensor, or the bytes of a value.
 using AnyArgument = std::variant<AnyRequest, std::vector<std::byte>>;
 
 /// As `launch`.
-FERRY_API void launch_with(Where where, const Kernel& kernel, const LaunchConfig& config,
+FERRY_API void launch_with(const Where& where, const Kernel& kernel, const LaunchConfig& config,
                            std::span<const AnyArgument> arguments);
 
 }  // namespace ferry

@@ -41,6 +41,17 @@ ITiming& timing_of(const Place& place) {
   return *timing;
 }
 
+[[gnu::noinline]] void observe(std::optional<Span>& span, const Place& place,
+                               const KernelState& kernel, std::span<const Operand> operands) {
+  std::string names;
+  for (const Operand& operand : operands) {
+    if (!operand.tensor->name().empty())
+      names += (names.empty() ? "" : ", ") + operand.tensor->name();
+  }
+  const Cause cause(names, 0, 0, &place.site);
+  span.emplace(Activity{Activity::Kind::kLaunch, kernel.name}, &place.device, &place.timeline);
+}
+
 /// Whether there is anything to run.
 bool check_geometry(const KernelState& kernel, const LaunchConfig& config) {
   const Dim3& grid = config.grid;
@@ -53,7 +64,7 @@ bool check_geometry(const KernelState& kernel, const LaunchConfig& config) {
 
 }  // namespace
 
-void launch(Where where, const Kernel& handle, const LaunchConfig& config,
+void launch(const Where& where, const Kernel& handle, const LaunchConfig& config,
             std::span<const LaunchArgument> arguments, double* seconds) {
   const Place place(where);
   const KernelState& kernel = *Handles::state(handle);
@@ -94,6 +105,8 @@ void launch(Where where, const Kernel& handle, const LaunchConfig& config,
   std::shared_ptr<ITimedEvent> end;
   Ending ending = Ending::kCancel;
   try {
+    std::optional<Span> span;
+    if (place.device.observed()) observe(span, place, kernel, operands.all());
     if (timing) start = timing->record_timed();
     kernel.backend->launch(place.timeline.backend(), config, values.all());
     ending = Ending::kPublish;

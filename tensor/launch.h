@@ -34,7 +34,7 @@ struct LaunchArgument {
 };
 
 /// If `seconds` is not null, waits for the kernel and sets it.
-FERRY_API void launch(Where where, const Kernel& kernel, const LaunchConfig& config,
+FERRY_API void launch(const Where& where, const Kernel& kernel, const LaunchConfig& config,
                       std::span<const LaunchArgument> arguments, double* seconds);
 }  // namespace detail
 
@@ -43,7 +43,7 @@ FERRY_API void launch(Where where, const Kernel& kernel, const LaunchConfig& con
 /// Throws as `acquire` does, or `kInvalidArgument` for a launch that the device refuses; the
 /// tensors are then as they were.
 template <class... Arguments>
-void launch(Where where, const Kernel& kernel, const LaunchConfig& config,
+void launch(const Where& where, const Kernel& kernel, const LaunchConfig& config,
             const Arguments&... arguments) {
   const std::array<detail::LaunchArgument, sizeof...(arguments)> list{arguments...};
   detail::launch(where, kernel, config, list, nullptr);
@@ -52,7 +52,7 @@ void launch(Where where, const Kernel& kernel, const LaunchConfig& config,
 /// The same, then blocks until the kernel has ended. Returns its time by the device's clock,
 /// without the transfers and waits before it. Throws `kUnsupported` if the device has no clock.
 template <class... Arguments>
-std::chrono::duration<double> timed_launch(Where where, const Kernel& kernel,
+std::chrono::duration<double> timed_launch(const Where& where, const Kernel& kernel,
                                            const LaunchConfig& config,
                                            const Arguments&... arguments) {
   const std::array<detail::LaunchArgument, sizeof...(arguments)> list{arguments...};

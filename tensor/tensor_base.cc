@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "ferry/framework/error.h"
+#include "ferry/tensor/detail/eviction.h"
 #include "ferry/tensor/detail/housekeeping.h"
 
 namespace ferry::detail {
@@ -77,9 +78,9 @@ void TensorBase::narrow(std::int64_t begin, std::int64_t end) {
   bytes_ = row * static_cast<std::size_t>(end - begin);
 }
 
-void TensorBase::replace_with_clone() {
+void TensorBase::replace_with_clone(const CallSite& site) {
   TensorBase fresh(dtype_, shape_, name());
-  if (bytes_ != 0) clone_into(View(*this), *fresh.storage_);
+  if (bytes_ != 0) clone_into(View(*this), *fresh.storage_, site);
   *this = std::move(fresh);
 }
 
@@ -89,14 +90,14 @@ void TensorBase::require(DType dtype) const {
   }
 }
 
-void TensorBase::prefetch(Where where) const {
+void TensorBase::prefetch(const Where& where) const {
   const Place place(where);
   place.timeline.check();
   if (bytes_ != 0) detail::prefetch(View(*this), place);
 }
 
-void TensorBase::drop(const Device& device) const {
-  if (bytes_ != 0) detail::drop(View(*this), *Handles::state(device));
+void TensorBase::drop(const Device& device, CallSite site) const {
+  if (bytes_ != 0) detail::drop(*storage_, *Handles::state(device), site);
 }
 
 void TensorBase::discard() const {

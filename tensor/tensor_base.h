@@ -40,14 +40,14 @@ class FERRY_API TensorBase {
 
   /// Starts moving the stale bytes to the device of `where`, beside that stream's work. Bytes that
   /// nobody wrote are passed over. Waits for conflicting guards as a read does, but for no device.
-  void prefetch(Where where) const;
-  /// Frees the storage's copy on `device`, after saving to the host what is current only there.
+  void prefetch(const Where& where) const;
+  /// Frees the storage's memory on `device`, after saving to the host what is current only there.
   /// Blocks until it is saved. The host's copy is saved to another device that has one; if none
   /// does, that is `kInvalidArgument`.
-  void drop(const Device& device) const;
+  void drop(const Device& device, CallSite site = {}) const;
   /// Forgets this view's contents and keeps the memory. Waits for conflicting guards.
   void discard() const;
-  /// Whether a read on `device` would start no transfer. Never blocks.
+  /// Whether a read on `device` would need nothing from another. Never blocks.
   bool is_current(const Device& device) const;
 
  protected:
@@ -61,11 +61,11 @@ class FERRY_API TensorBase {
   ~TensorBase() = default;
 
   void narrow(std::int64_t begin, std::int64_t end);
-  void replace_with_clone();
+  void replace_with_clone(const CallSite& site);
   void require(DType dtype) const;
 
   template <class T>
-  Access<T> open(Where where, Mode mode) const {
+  Access<T> open(const Where& where, Mode mode) const {
     Access<T> access;
     const Operand operand{this, mode};
     Lease* const guard = Guards::of(access);
@@ -97,9 +97,9 @@ class TensorHandle : public TensorBase {
   }
   /// A copy with storage of its own, made on the devices that hold the data. Blocks only for
   /// what it copies on the host.
-  [[nodiscard]] Self clone() const {
+  [[nodiscard]] Self clone(CallSite site = {}) const {
     Self copy(static_cast<const Self&>(*this));
-    copy.replace_with_clone();
+    copy.replace_with_clone(site);
     return copy;
   }
 
@@ -107,12 +107,16 @@ class TensorHandle : public TensorBase {
   /// conflicting guard, and for devices only if `where` is the host's default stream.
   /// Throws `kUninitialized`, `kAccessConflict`, `kOutOfMemory`, `kNoMemorySyncRoute`, or the
   /// failure of work that it depends on, and then leaves the tensor as it was.
-  [[nodiscard]] Access<const T> read(Where where) const {
+  [[nodiscard]] Access<const T> read(const Where& where) const {
     return open<const T>(where, Mode::kRead);
   }
-  [[nodiscard]] Access<T> read_write(Where where) const { return open<T>(where, Mode::kReadWrite); }
+  [[nodiscard]] Access<T> read_write(const Where& where) const {
+    return open<T>(where, Mode::kReadWrite);
+  }
   /// Transfers nothing: every element must be written.
-  [[nodiscard]] Access<T> write_only(Where where) const { return open<T>(where, Mode::kWriteOnly); }
+  [[nodiscard]] Access<T> write_only(const Where& where) const {
+    return open<T>(where, Mode::kWriteOnly);
+  }
 
  private:
   friend Self;

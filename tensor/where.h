@@ -3,6 +3,7 @@
 
 #include "ferry/framework/device.h"
 #include "ferry/framework/stream.h"
+#include "ferry/framework/trace.h"
 
 namespace ferry {
 
@@ -13,13 +14,16 @@ struct Place;
 /// A parameter type only: it refers to the handle it was made from.
 class Where {
  public:
-  Where(const Stream& stream) noexcept : stream_(&stream) {}
-  Where(const Device& device) noexcept : device_(&device) {}
+  Where(const Stream& stream, detail::CallSite site = {}) noexcept
+      : stream_(&stream), site_(site) {}
+  Where(const Device& device, detail::CallSite site = {}) noexcept
+      : device_(&device), site_(site) {}
 
  private:
   friend struct detail::Place;
   const Stream* stream_ = nullptr;
   const Device* device_ = nullptr;
+  detail::CallSite site_;  // For the trace.
 };
 
 }  // namespace ferry

@@ -6,7 +6,7 @@
 int main(int argc, char** argv) {
   using ferry::testing::register_fake;
   using Streams = ferry::testing::FakeOptions::Streams;
-  register_fake({.name = "gated", .streams = Streams::kGates, .reaches_peers = true});
+  register_fake({.name = "gated", .streams = Streams::kGates, .reaches_peers = true, .pins = true});
   register_fake({.name = "hosted", .streams = Streams::kHostFunctions});
   register_fake(
       {.name = "bare", .streams = Streams::kBare, .addresses = false, .reaches_itself = false});

@@ -37,7 +37,7 @@ FlatBox::FlatBox(std::size_t bytes) : size_(bytes) {
   const std::lock_guard lock(slab.mutex);
   if (slab.used + rounded <= kSlabBytes) pages_ = slab.pages.lock();
   if (!pages_) {
-    slab.pages = pages_ = std::make_shared<detail::Pages>(kSlabBytes);
+    slab.pages = pages_ = std::make_shared<detail::Pages>(kSlabBytes, true);
     slab.used = 0;
   }
   data_ = pages_->data() + slab.used;

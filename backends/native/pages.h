@@ -1,6 +1,7 @@
 // Whole pages of host memory, and the pins that backends hold on them.
 #pragma once
 
+#include <atomic>
 #include <cstddef>
 #include <map>
 #include <memory>
@@ -13,21 +14,30 @@ namespace ferry::detail {
 
 class Pages {
  public:
-  /// Throws `kOutOfMemory`.
-  explicit Pages(std::size_t bytes);
+  /// Throws `kOutOfMemory`. Pages that are `shared` by small boxes are pinned at first use.
+  explicit Pages(std::size_t bytes, bool shared = false);
+  ~Pages();
+  Pages(const Pages&) = delete;
+  Pages& operator=(const Pages&) = delete;
 
   static Pages& of(const native::FlatBox& box) noexcept { return *box.pages_; }
 
   std::byte* data() const noexcept { return memory_.get(); }
 
-  /// Pins the pages until they are freed, unless that has been tried already.
-  /// Returns whether they are pinned.
+  bool is_pinned(const IPinning& pinning);
+  /// Counts a trip, and says whether earlier ones have made pinning worth its cost.
+  bool travels_again(std::size_t bytes) noexcept;
+  /// Pins the pages until they are freed, unless the backend has refused or FERRY_PINNED_LIMIT is
+  /// reached. Returns whether they are pinned.
   bool pin(IPinning& pinning);
 
  private:
   std::size_t size_;
   std::shared_ptr<std::byte> memory_;
+  std::atomic<std::size_t> travelled_;
+  std::atomic<const void*> last_pinned_for_{nullptr};
   std::mutex mutex_;
+  bool counted_ = false;
   std::map<const void*, std::shared_ptr<void>> pins_;
 };
 

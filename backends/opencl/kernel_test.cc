@@ -28,6 +28,10 @@ class OpenCl : public ::testing::Test {
   void SetUp() override {
     try {
       device = open("opencl:0");
+      for (const BackendInfo& backend : backends()) {
+        if (backend.name != "opencl") continue;
+        device = open(std::ranges::max(backend.hardware, {}, &Hardware::type).device_name());
+      }
     } catch (const Error& error) {
       GTEST_SKIP() << error.what();
     }
@@ -118,7 +122,7 @@ TEST_F(OpenCl, DevicesOfOneContextCopyDirectly) {
   } catch (const Error& error) {
     GTEST_SKIP() << error.what();
   }
-  if (opencl::Context(peer).native() != opencl::Context(device).native()) {
+  if (peer == device || opencl::Context(peer).native() != opencl::Context(device).native()) {
     GTEST_SKIP() << "the two devices have different contexts";
   }
   const auto x = tensor_of(ramp(4));

@@ -21,7 +21,7 @@ Hardware describe(int id, const Options& options) {
 }
 
 /// Copies to and from the host and itself, so two of them need the core's detour.
-class SimDevice final : public IDevice, public IAddressing, public IPoisoning {
+class SimDevice final : public IDevice, public IAddressing, public IPoisoning, public IPinning {
  public:
   SimDevice(int id, const Options& options)
       : id_(id), options_(options), heap_(std::make_shared<Heap>(options.memory_bytes)) {}
@@ -78,8 +78,14 @@ class SimDevice final : public IDevice, public IAddressing, public IPoisoning {
     }
   }
 
+  const void* pin_domain() const override { return &kNamedDevices; }
+  std::shared_ptr<void> pin(const std::shared_ptr<void>& pages, std::size_t /*bytes*/) override {
+    return pages;
+  }
+
   void* extension(const boost::typeindex::type_index& type) override {
-    return offer<IAddressing, IPoisoning>(this, type);
+    return options_.pins ? offer<IAddressing, IPoisoning, IPinning>(this, type)
+                         : offer<IAddressing, IPoisoning>(this, type);
   }
 
   Faults& faults() { return faults_; }

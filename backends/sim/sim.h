@@ -23,6 +23,8 @@ struct Options {
   std::chrono::microseconds max_delay{200};
   /// Allocations beyond this are `kOutOfMemory`.
   std::size_t memory_bytes = std::size_t{16} << 30;
+  /// Asks for pinned host memory as a GPU does, so that the core stages and pins.
+  bool pins = false;
 };
 
 /// A device of your own, whose faults and statistics no other test shares.

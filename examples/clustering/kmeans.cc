@@ -15,10 +15,21 @@ std::unique_ptr<Assigner> assigner_for(const ferry::Stream& stream, const Sizes&
   throw ferry::Error(ferry::ErrorCode::kUnsupported, "k-means has no kernel for " + backend);
 }
 
+/// All of them, unless they would crowd the device. Small slices leave most of the budget to the
+/// points that stay there from one iteration to the next.
+std::int64_t rows_at_a_time(const ferry::Device& device, const ferry::SharedTensor<float>& points) {
+  std::uint64_t room = device.memory_budget();
+  if (device.hardware().memory_bytes != 0) room = std::min(room, device.hardware().memory_bytes);
+  const std::uint64_t row_bytes = (points.shape()[1] + 1) * sizeof(float);
+  if (device.is_host() || points.shape()[0] * row_bytes <= room / 2) return points.shape()[0];
+  return std::max<std::int64_t>(1, room / 16 / row_bytes);
+}
+
 }  // namespace
 
 Clustering::Clustering(const ferry::Stream& stream, ferry::SharedTensor<float> points,
-                       std::int64_t k) {
+                       std::int64_t k)
+    : stream_(stream) {
   const ferry::Shape shape = points.shape();
   if (shape.rank() != 2 || shape[1] == 0 || k < 1 || k > shape[0] || k > INT32_MAX) {
     throw ferry::Error(
@@ -41,7 +52,14 @@ Clustering::Clustering(const ferry::Stream& stream, ferry::SharedTensor<float> p
 // There is no copy and no wait here: each access brings what it needs.
 std::int64_t Clustering::iterate() {
   assigner_->clear(state_.totals);
-  assigner_->assign(state_);
+  const std::int64_t rows = state_.points.shape()[0];
+  const std::int64_t step = rows_at_a_time(stream_.device(), state_.points);
+  for (std::int64_t first = 0; first < rows; first += step) {
+    const std::int64_t end = std::min(first + step, rows);
+    if (end < rows) state_.points.slice(end, std::min(end + step, rows)).prefetch(stream_);
+    assigner_->assign({state_.points.slice(first, end), state_.centres,
+                       state_.labels.slice(first, end), state_.totals});
+  }
 
   const Sizes sizes{state_.centres.shape()[0], state_.centres.shape()[1]};
   const auto [totals, centres] =

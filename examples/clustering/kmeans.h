@@ -23,6 +23,7 @@ class Clustering {
   const ferry::SharedTensor<std::int32_t>& labels() const { return state_.labels; }
 
  private:
+  ferry::Stream stream_;
   State state_;
   std::unique_ptr<Assigner> assigner_;
   double inertia_ = 0;

@@ -64,6 +64,17 @@ TEST_P(KMeans, MatchesTheReferenceAndUploadsThePointsOnce) {
   }
 }
 
+TEST_P(KMeans, GivesTheSameAnswerWhenThePointsDoNotFit) {
+  const ferry::Device device = ferry::open(GetParam());
+  const auto points = generate(1001, 64, 10);
+  if (!device.is_host()) device.set_memory_budget(100'000);
+  Clustering clustering(device.new_stream(), points, 10);
+  for (int i = 0; i < 3; ++i) clustering.iterate();
+  EXPECT_TRUE(device.is_host() || device.stats().allocated_bytes <= 100'000);
+  device.set_memory_budget(UINT64_MAX);
+  EXPECT_EQ(contents(clustering.labels()), reference(contents(points), 64, 10, 3).labels);
+}
+
 TEST_P(KMeans, KeepsACentreThatHasNoPoints) {
   auto points = tensor_of<float>({1, 1, 1});
   points.reshape({3, 1});

@@ -11,10 +11,11 @@
 namespace {
 
 constexpr char kUsage[] =
-    R"(usage: kmeans [--input X.npy] [--k 10] [--device auto] [--max-iterations 10000]
+    R"(usage: kmeans [--input X.npy] [--k 10] [--device auto] [--budget BYTES] [--max-iterations 10000]
 
 Runs Lloyd's algorithm from the first k rows until no label changes. X.npy is a 2-D float32 array
-with a point in each row; without it, the points are generated.
+with a point in each row; without it, the points are generated. BYTES, such as 256M, limits the
+memory used on the device.
 )";
 
 void print_sizes(const kmeans::Clustering& clustering, std::int64_t k) {
@@ -30,6 +31,8 @@ int run(const cli::Flags& flags) {
   const std::int64_t k = flags.positive("k", 10);
   const std::int64_t most_iterations = flags.positive("max-iterations", 10000);
   const ferry::Device device = ferry::open(flags.text("device", "auto"));
+  if (flags.has("budget") && !device.is_host())
+    device.set_memory_budget(ferry::parse_bytes(flags.text("budget")));
   const ferry::SharedTensor<float> points =
       flags.has("input") ? kmeans::load_points(flags.path("input"))
                          : kmeans::generate(100000, 32, std::min<std::int64_t>(k, 100000));
@@ -48,6 +51,7 @@ int run(const cli::Flags& flags) {
   print_sizes(clustering, k);
   std::cout << "bytes to device: " << device.stats().bytes_in << '\n'
             << "bytes from device: " << device.stats().bytes_out << '\n'
+            << "peak bytes: " << device.stats().peak_bytes << '\n'
             << "time: " << std::fixed << std::setprecision(2) << time.count() << " ms\n";
   if (changed != 0) std::cerr << "kmeans: stopped with " << changed << " labels still changing\n";
   return 0;
@@ -56,5 +60,5 @@ int run(const cli::Flags& flags) {
 }  // namespace
 
 int main(int argc, char** argv) {
-  return cli::run(argc, argv, {kUsage, {"input", "k", "device", "max-iterations"}}, run);
+  return cli::run(argc, argv, {kUsage, {"input", "k", "device", "budget", "max-iterations"}}, run);
 }

@@ -39,7 +39,9 @@ DeviceState::DeviceState(std::shared_ptr<IDevice> backend)
       name_(hardware_.device_name()),
       is_host_(find_extension<IHost>(*backend_) != nullptr),
       pinning_(find_extension<IPinning>(*backend_)),
-      pool_(*backend_, name_, cache_limit(is_host_, hardware_)),
+      profiler_(find_extension<IProfiler>(*backend_)),
+      observed_(profiler_ || recording()),
+      pool_(*backend_, name_, hardware_.memory_bytes, cache_limit(is_host_, hardware_)),
       modules_(*this) {}
 
 DeviceState::~DeviceState() {
@@ -108,13 +110,13 @@ void DeviceState::synchronize() {
 }
 
 std::optional<Route> DeviceState::route_from(const DeviceState& source) {
-  const std::lock_guard lock(mutex_);
+  const std::lock_guard lock(routes_lock_);
   const auto found = routes_.find(source.id_);
   return found == routes_.end() ? std::nullopt : std::optional(found->second);
 }
 
 void DeviceState::remember_route(const DeviceState& source, Route route) {
-  const std::lock_guard lock(mutex_);
+  const std::lock_guard lock(routes_lock_);
   routes_[source.id_] = route;
 }
 
@@ -133,6 +135,7 @@ Stats DeviceState::stats() {
   stats.bytes_out = bytes_out_;
   stats.transfers_in = transfers_in_;
   stats.transfers_out = transfers_out_;
+  stats.evicted_bytes = evicted_;
   pool_.add_to(stats);
   return stats;
 }

@@ -12,6 +12,7 @@
 
 #include "ferry/framework/detail/module_cache.h"
 #include "ferry/framework/detail/pool.h"
+#include "ferry/framework/detail/span.h"
 #include "ferry/framework/detail/timeline.h"
 #include "ferry/framework/detail/transfer_streams.h"
 
@@ -43,10 +44,15 @@ class DeviceState : public std::enable_shared_from_this<DeviceState> {
   ~DeviceState();
 
   IDevice& backend() const noexcept { return *backend_; }
+  /// Never zero, and never used again.
+  std::uint64_t id() const noexcept { return id_; }
   const Hardware& hardware() const noexcept { return hardware_; }
   const std::string& name() const noexcept { return name_; }
   bool is_host() const noexcept { return is_host_; }
   IPinning* pinning() const noexcept { return pinning_; }
+  IProfiler* profiler() const noexcept { return profiler_; }
+  /// Whether anything wants spans of its work.
+  bool observed() const noexcept { return observed_; }
   Pool& pool() noexcept { return pool_; }
   ModuleCache& modules() noexcept { return modules_; }
 
@@ -65,6 +71,7 @@ class DeviceState : public std::enable_shared_from_this<DeviceState> {
   void remember_route(const DeviceState& source, Route route);
 
   static void count_transfer(DeviceState& source, DeviceState& target, std::size_t bytes) noexcept;
+  void count_eviction(std::size_t bytes) noexcept { evicted_ += bytes; }
   Stats stats();
 
  private:
@@ -77,6 +84,8 @@ class DeviceState : public std::enable_shared_from_this<DeviceState> {
   const std::string name_;
   const bool is_host_;
   IPinning* const pinning_;
+  IProfiler* const profiler_;
+  const bool observed_;
   Pool pool_;
   ModuleCache modules_;
   TransferStreams transfer_streams_{*this};
@@ -88,8 +97,10 @@ class DeviceState : public std::enable_shared_from_this<DeviceState> {
   // Every timeline that is open, or has work or an unreported failure left.
   std::vector<std::shared_ptr<Timeline>> timelines_;
   std::size_t prune_at_ = 0;
+  SpinLock routes_lock_;
   std::map<std::uint64_t, Route> routes_;
 
+  std::atomic<std::uint64_t> evicted_{0};
   std::atomic<std::uint64_t> bytes_in_{0};
   std::atomic<std::uint64_t> bytes_out_{0};
   std::atomic<std::uint64_t> transfers_in_{0};

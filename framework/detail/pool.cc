@@ -30,15 +30,19 @@ void wait_for(const Block& block) {
 
 }  // namespace
 
-Pool::Pool(IDevice& device, std::string device_name, std::size_t cache_limit)
+Pool::Pool(IDevice& device, std::string device_name, std::size_t capacity, std::size_t cache_limit)
     : device_(device),
       device_name_(std::move(device_name)),
+      capacity_(capacity == 0 ? SIZE_MAX : capacity),
       cache_limit_(cache_limit),
       addressing_(find_extension<IAddressing>(device)),
       poisoning_(find_extension<IPoisoning>(device)) {}
 
-std::unique_ptr<Block> Pool::allocate(std::size_t bytes, Timeline& stream) {
-  std::unique_ptr<Block> block = obtain((bytes + kGranule - 1) / kGranule * kGranule, stream);
+std::unique_ptr<Block> Pool::allocate(std::size_t bytes, Timeline& stream,
+                                      Residents::Search& search) {
+  const std::size_t size = (bytes + kGranule - 1) / kGranule * kGranule;
+  std::unique_ptr<Block> block = take(size, stream, Reuse::kIfCheap);
+  if (!block) block = obtain_by_evicting(size, stream, search);
   if (!block->needs_poison) return block;
   try {
     block->busy.reserve(block->busy.size() + 1);
@@ -53,29 +57,68 @@ std::unique_ptr<Block> Pool::allocate(std::size_t bytes, Timeline& stream) {
   return block;
 }
 
-std::unique_ptr<Block> Pool::obtain(std::size_t size, const Timeline& stream) {
-  if (auto block = take(size, stream, Reuse::kIfCheap)) return block;
+std::unique_ptr<Block> Pool::obtain_by_evicting(std::size_t size, const Timeline& stream,
+                                                Residents::Search& search) {
+  std::string refusal;
+  std::size_t held = allocated();
+  if (auto block = obtain(size, stream, refusal)) return block;
+  if (size <= limit()) {
+    const std::lock_guard alone(residents_.evicting);
+    // Other threads may have made room meanwhile.
+    const auto room_appeared = [&] { return refusal.empty() ? fits(size) : allocated() < held; };
+    while (room_appeared() || residents_.evict_one(search) || room_appeared()) {
+      held = allocated();
+      if (auto block = obtain(size, stream, refusal)) return block;
+    }
+  }
+  if (search.failure) std::rethrow_exception(search.failure);
+  throw Error(
+      ErrorCode::kOutOfMemory,
+      device_name_ + " has no room for " + std::to_string(size) + " bytes, with " +
+          std::to_string(allocated()) + " held by tensors" +
+          (refusal.empty() ? " and a budget of " + std::to_string(budget()) : ": " + refusal) +
+          residents_.describe_largest());
+}
+
+std::unique_ptr<Block> Pool::obtain(std::size_t size, const Timeline& stream,
+                                    std::string& refusal) {
+  refusal.clear();
+  if (!fits(size)) return nullptr;
   std::unique_lock lock(mutex_);
   // Sizes that never repeat would otherwise grow the cache for ever.
   const std::size_t allowance = std::max(2 * peak_, kLeastCacheAllowance);
   lock.unlock();
-  release_idle_above(allowance);
-  for (bool last_try = false;;) {
-    try {
-      return create(size);
-    } catch (const Error& error) {
-      if (error.code() != ErrorCode::kOutOfMemory) throw;
-      if (auto block = take(size, stream, Reuse::kAnyway)) return block;
-      if (!last_try && release_cached()) {
-        last_try = true;
-        continue;
-      }
-      lock.lock();
-      throw Error(ErrorCode::kOutOfMemory,
-                  device_name_ + " has no room for " + std::to_string(size) + " bytes, with " +
-                      std::to_string(allocated_) + " held by tensors: " + error.what());
-    }
+  release_idle_above(allowance, allowance / 2);
+
+  for (const bool wait : {false, true}) {
+    if (auto block = create(size, refusal)) return block;
+    if (auto block = take(size, stream, Reuse::kAnyway)) return block;
+    if (!refusal.empty()) return release_cached() ? create(size, refusal) : nullptr;
+    make_room_in_cache(size, wait);
   }
+  return create(size, refusal);
+}
+
+void Pool::make_room_in_cache(std::size_t size, bool wait) {
+  const std::size_t room = budget() - std::min(budget(), allocated() + size);
+  if (wait) {
+    release_cached();
+  } else {
+    release_idle_above(room, room);
+  }
+}
+
+void Pool::set_budget(std::size_t bytes) {
+  budget_ = bytes;
+  const std::lock_guard alone(residents_.evicting);
+  Residents::Search search;
+  while (!fits(0) && residents_.evict_one(search)) {
+  }
+  std::unique_lock lock(mutex_);
+  const bool over = !fits(cached_);
+  lock.unlock();
+  if (over) release_cached();
+  if (!fits(0) && search.failure) std::rethrow_exception(search.failure);
 }
 
 std::unique_ptr<Block> Pool::take(std::size_t size, const Timeline& stream, Reuse reuse) {
@@ -85,7 +128,8 @@ std::unique_ptr<Block> Pool::take(std::size_t size, const Timeline& stream, Reus
     const auto first = cache_.lower_bound(size);
     auto chosen = cache_.end();
     int busy_blocks = 0;
-    for (auto it = first; it != cache_.end() && it->first <= size + size / 8; ++it) {
+    for (auto it = first; it != cache_.end() && it->first <= size + size / 8 && fits(it->first);
+         ++it) {
       if (free_for(*it->second, &stream)) {
         chosen = it;
         break;
@@ -102,7 +146,8 @@ std::unique_ptr<Block> Pool::take(std::size_t size, const Timeline& stream, Reus
       std::unique_ptr<Block> block = std::move(chosen->second);
       cache_.erase(chosen);
       cached_ -= block->size;
-      count_allocated_locked(block->size);
+      set_allocated_locked(allocated() + block->size);
+      peak_ = std::max(peak_, allocated() - creating_);
       return block;
     }
   }
@@ -111,28 +156,41 @@ std::unique_ptr<Block> Pool::take(std::size_t size, const Timeline& stream, Reus
   return nullptr;
 }
 
-std::unique_ptr<Block> Pool::create(std::size_t size) {
+std::unique_ptr<Block> Pool::create(std::size_t size, std::string& refusal) {
   auto block = std::make_unique<Block>();
+  std::unique_lock lock(mutex_);
+  if (!fits(size) || !fits(size + cached_)) return nullptr;
+  set_allocated_locked(allocated() + size);
+  creating_ += size;
+  lock.unlock();
+  std::exception_ptr failure;
   try {
     block->memory = device_.alloc_memory(size);
-  } catch (const std::bad_alloc&) {
-    throw Error(ErrorCode::kOutOfMemory, "the host is out of memory");
+    block->address = addressing_ ? addressing_->address(block->memory) : nullptr;
+    block->size = size;
+  } catch (...) {
+    failure = std::current_exception();
   }
-  block->address = addressing_ ? addressing_->address(block->memory) : nullptr;
-  block->size = size;
-  const std::lock_guard lock(mutex_);
-  count_allocated_locked(size);
-  return block;
-}
-
-void Pool::count_allocated_locked(std::size_t size) {
-  allocated_ += size;
-  peak_ = std::max(peak_, allocated_);
+  lock.lock();
+  creating_ -= size;
+  if (failure) set_allocated_locked(allocated() - size);
+  peak_ = std::max(peak_, allocated() - creating_);
+  lock.unlock();
+  try {
+    if (failure) std::rethrow_exception(failure);
+    return block;
+  } catch (const std::bad_alloc&) {
+    refusal = "the host is out of memory";
+  } catch (const Error& error) {
+    if (error.code() != ErrorCode::kOutOfMemory) throw;
+    refusal = *error.what() != '\0' ? error.what() : "it is full";
+  }
+  return nullptr;
 }
 
 void Pool::free(std::unique_ptr<Block> block) noexcept {
   std::unique_lock lock(mutex_);
-  allocated_ -= block->size;
+  set_allocated_locked(allocated() - block->size);
   try {
     if (poisoning_) {
       block->needs_poison = !free_for(*block, nullptr);
@@ -143,7 +201,8 @@ void Pool::free(std::unique_ptr<Block> block) noexcept {
     slot->second = std::move(block);
     if (cached_ <= cache_limit_) return;
     lock.unlock();
-    release_idle_above(cache_limit_);
+    // Going well below the limit keeps this scan rare.
+    release_idle_above(cache_limit_, cache_limit_ / 2);
   } catch (...) {
     if (lock) lock.unlock();
     try {
@@ -155,14 +214,13 @@ void Pool::free(std::unique_ptr<Block> block) noexcept {
   }
 }
 
-void Pool::release_idle_above(std::size_t limit) {
+void Pool::release_idle_above(std::size_t limit, std::size_t goal) {
   Cache idle;  // Destroyed after the lock is released: freeing can be slow.
   Stamps unmarked;
   {
     const std::lock_guard lock(mutex_);
     if (cached_ <= limit) return;
-    // Going well below the limit keeps this scan rare.
-    for (auto it = cache_.end(); it != cache_.begin() && cached_ > limit / 2;) {
+    for (auto it = cache_.end(); it != cache_.begin() && cached_ > goal;) {
       const auto largest = std::prev(it);
       if (free_for(*largest->second, nullptr)) {
         cached_ -= largest->first;
@@ -186,13 +244,13 @@ bool Pool::release_cached() {
     }
   }
   for (const Stamp& stamp : busy) stamp.host_wait(Need::kOrder);
-  release_idle_above(0);
+  release_idle_above(0, 0);
   return true;
 }
 
 void Pool::add_to(Stats& stats) {
   const std::lock_guard lock(mutex_);
-  stats.allocated_bytes = allocated_;
+  stats.allocated_bytes = allocated() - creating_;
   stats.peak_bytes = peak_;
   stats.cached_bytes = cached_;
 }

@@ -8,6 +8,7 @@
 #include <mutex>
 #include <string>
 
+#include "ferry/framework/detail/residents.h"
 #include "ferry/framework/detail/timeline.h"
 #include "ferry/framework/device.h"
 #include "ferry/framework/extensions.h"
@@ -26,14 +27,21 @@ struct Block {
 class Pool {
  public:
   /// Once the cache is above `cache_limit`, freeing gives idle blocks straight back.
-  Pool(IDevice& device, std::string device_name, std::size_t cache_limit);
+  Pool(IDevice& device, std::string device_name, std::size_t capacity, std::size_t cache_limit);
 
   /// A block of at least `bytes`, best for use on `stream`. Before it throws `kOutOfMemory` it
-  /// waits for the cached blocks and gives them back.
-  std::unique_ptr<Block> allocate(std::size_t bytes, Timeline& stream);
+  /// waits for the cached blocks and gives them back, and evicts what it can.
+  std::unique_ptr<Block> allocate(std::size_t bytes, Timeline& stream, Residents::Search& search);
   void free(std::unique_ptr<Block> block) noexcept;
   /// Waits for the cached blocks and gives them back. Returns whether there were any.
   bool release_cached();
+
+  void set_budget(std::size_t bytes);
+  std::size_t budget() const noexcept { return budget_.load(std::memory_order_relaxed); }
+  /// The most that could ever fit.
+  std::size_t limit() const noexcept { return std::min(budget(), capacity_); }
+  std::size_t allocated() const noexcept { return allocated_.load(std::memory_order_relaxed); }
+  Residents& residents() noexcept { return residents_; }
 
   void add_to(Stats& stats);
 
@@ -42,20 +50,34 @@ class Pool {
   enum class Reuse { kIfCheap, kAnyway };
 
   std::unique_ptr<Block> take(std::size_t size, const Timeline& stream, Reuse reuse);
-  std::unique_ptr<Block> create(std::size_t size);
-  std::unique_ptr<Block> obtain(std::size_t size, const Timeline& stream);
-  void release_idle_above(std::size_t limit);
-  void count_allocated_locked(std::size_t size);
+  /// These two give null if there is no room, and set `refusal` to what the backend said.
+  std::unique_ptr<Block> create(std::size_t size, std::string& refusal);
+  std::unique_ptr<Block> obtain(std::size_t size, const Timeline& stream, std::string& refusal);
+  std::unique_ptr<Block> obtain_by_evicting(std::size_t size, const Timeline& stream,
+                                            Residents::Search& search);
+  void make_room_in_cache(std::size_t size, bool wait);
+  void release_idle_above(std::size_t limit, std::size_t goal);
+  bool fits(std::size_t size) const noexcept {
+    return allocated() <= budget() && size <= budget() - allocated();
+  }
+  void set_allocated_locked(std::size_t size) noexcept {
+    allocated_.store(size, std::memory_order_relaxed);
+  }
 
   IDevice& device_;
   const std::string device_name_;
+  const std::size_t capacity_;
   const std::size_t cache_limit_;
   IAddressing* const addressing_;
   IPoisoning* const poisoning_;
 
+  Residents residents_;
   std::mutex mutex_;
   Cache cache_;
-  std::size_t allocated_ = 0;
+  // With the blocks that are being created. Read without the lock too.
+  std::atomic<std::size_t> allocated_{0};
+  std::atomic<std::size_t> budget_{SIZE_MAX};
+  std::size_t creating_ = 0;
   std::size_t peak_ = 0;
   std::size_t cached_ = 0;
 };

@@ -76,6 +76,7 @@ TEST(Pool, GivesCachedBlocksBackBeforeItReportsOutOfMemory) {
   fill_on(stream, all, 1);
   EXPECT_EQ(device.stats().cached_bytes, 0);
   EXPECT_EQ(device.stats().allocated_bytes, 8192);
+  const auto held = all.read(stream);
   EXPECT_FERRY_ERROR(brief_tensor(stream, 1), kOutOfMemory, "8192 held by tensors");
 }
 

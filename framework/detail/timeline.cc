@@ -4,6 +4,7 @@
 #include <new>
 #include <utility>
 
+#include "ferry/framework/detail/span.h"
 #include "ferry/framework/error.h"
 
 namespace ferry::detail {
@@ -116,6 +117,7 @@ Timeline::Timeline(std::shared_ptr<IDevice> device, std::string device_name,
       device_name_(std::move(device_name)),
       id_(next_id++),
       is_inline_(!stream),
+      recording_(recording()),
       stream_(stream ? std::move(stream) : std::make_unique<InlineStream>()),
       functions_(find_extension<IHostFunctions>(*stream_)),
       gates_(find_extension<IGates>(*stream_)),
@@ -123,6 +125,19 @@ Timeline::Timeline(std::shared_ptr<IDevice> device, std::string device_name,
       device_(std::move(device)) {}
 
 bool Timeline::inside_function() noexcept { return running != nullptr; }
+
+std::optional<Timeline::Visit> Timeline::visit_after(std::uint64_t seq) {
+  Visit visit(submit_mutex_);
+  if (closed_ || failed() || touched_.load(std::memory_order_relaxed) > seq) return std::nullopt;
+  try {
+    if (usable_) usable_->check_usable();
+  } catch (const Error&) {
+    return std::nullopt;
+  }
+  // So that the earlier work's results outlive a failure of the visitor's.
+  if (marked_.load() < seq) record_locked();
+  return visit;
+}
 
 void Timeline::enqueue(std::function<void()> function) {
   if (is_inline_) return function();
@@ -147,12 +162,16 @@ void Timeline::enqueue(std::function<void()> function) {
       fail(next_++, std::current_exception());
     }
   }
+  touch(seq());
 }
 
 void Timeline::wait(const Stamp& stamp, Need need) {
   if (stamp.done() || stamp.timeline.get() == this) return;
   if (is_inline_) return stamp.host_wait(need);
   Timeline& source = *stamp.timeline;
+  if (recording_)
+    const Span span({Activity::Kind::kStreamWait, device_name_ + " for " + source.device_name_});
+  touch(seq());
   source.mark(stamp.seq);
   std::optional<Marker> marker = source.find_marker(stamp.seq, device_key_);
   const bool source_failed = source.failed();
@@ -221,6 +240,8 @@ Progress Timeline::poll(std::uint64_t seq) {
 
 void Timeline::host_wait(std::uint64_t seq, Need need) {
   refuse_own_function(seq);
+  std::optional<Span> span;
+  if (recording_) span.emplace(Activity{Activity::Kind::kWait, device_name_});
   mark(seq);
   if (const std::optional<Marker> marker = find_marker(seq)) observe(*marker, true);
   if (need == Need::kData && !done(seq)) report();

@@ -1,6 +1,7 @@
 // A stream's progress as sequence numbers, and the waits between streams.
 #pragma once
 
+#include <algorithm>
 #include <atomic>
 #include <boost/container/small_vector.hpp>
 #include <cstdint>
@@ -53,6 +54,10 @@ class Stamps : public boost::container::small_vector<Stamp, 2> {
   void add(const Stamp& stamp);
   /// Forgets the stamps whose work has ended, well or badly.
   void forget_ended();
+  /// Forgets those that are known to have succeeded. Asks no backend.
+  void forget_done() noexcept {
+    erase(std::remove_if(begin(), end(), std::mem_fn(&Stamp::done)), end());
+  }
 };
 
 /// All work enqueued between two recorded events shares one sequence number, so taking a stamp is
@@ -83,6 +88,7 @@ class Timeline : public std::enable_shared_from_this<Timeline> {
 
   /// Throws if the stream cannot take new work.
   void check() {
+    touch(seq());
     if (reported()) report();
     if (usable_) usable_->check_usable();
   }
@@ -91,6 +97,15 @@ class Timeline : public std::enable_shared_from_this<Timeline> {
     if (reported()) report();
     if (usable_) usable_->check_access();
   }
+
+  /// Says that work numbered `seq` has been, or is about to be, enqueued.
+  void touch(std::uint64_t seq) noexcept { touched_.store(seq, std::memory_order_relaxed); }
+
+  /// Keeps the stream open, for a caller with no handle to it.
+  using Visit = std::unique_lock<std::mutex>;
+  /// Empty unless the stream is usable, and the core knows of no work on it after `seq`. What the
+  /// visitor enqueues has a later number.
+  std::optional<Visit> visit_after(std::uint64_t seq);
 
   void enqueue(std::function<void()> function);
   /// Holds this stream's later work until `stamp`. The calling thread's timeline blocks.
@@ -148,6 +163,7 @@ class Timeline : public std::enable_shared_from_this<Timeline> {
   const std::string device_name_;
   const std::uint64_t id_;
   const bool is_inline_;
+  const bool recording_;
 
   // Held around calls that enqueue, so that markers are in the stream's order.
   std::mutex submit_mutex_;
@@ -171,6 +187,7 @@ class Timeline : public std::enable_shared_from_this<Timeline> {
   std::uint64_t first_failed_ = UINT64_MAX;
 
   std::atomic<std::uint64_t> next_{1};
+  std::atomic<std::uint64_t> touched_{0};
   std::atomic<std::uint64_t> marked_{0};  // An event was recorded here.
   std::atomic<std::uint64_t> done_{0};    // All work up to here succeeded.
   std::atomic<std::uint64_t> ended_{0};   // All work up to here has stopped.

@@ -9,7 +9,7 @@ constexpr std::size_t kRunsBetweenCompactions = 64;
 
 CellMap::CellMap(Range extent, Cell initial)
     : extent_(extent), compact_at_(kRunsBetweenCompactions) {
-  runs_.emplace(extent.end, Run{extent.begin, std::move(initial)});
+  near_ = runs_.emplace(extent.end, Run{extent.begin, std::move(initial)}).first;
 }
 
 CellMap::Runs::iterator CellMap::split(Runs::iterator run, std::size_t at) {
@@ -43,11 +43,14 @@ void CellMap::tidy(Range changed) {
 }
 
 void CellMap::merge(Range range) noexcept {
-  for (auto it = runs_.lower_bound(range.begin); it->first <= range.end;) {
+  auto it = find(range.begin);
+  if (it->second.begin == range.begin && it != runs_.begin()) --it;
+  while (it->first <= range.end) {
     const auto next = std::next(it);
     if (next == runs_.end()) return;
     if (it->second.cell == next->second.cell) {
       next->second.begin = it->second.begin;
+      if (near_ == it) near_ = next;
       Runs::node_type node = runs_.extract(it);
       if (spare_count_ < spares_.size()) {
         node.mapped().cell.write = {};

@@ -27,6 +27,8 @@ struct Cell {
 class CellMap {
  public:
   CellMap(Range extent, Cell initial);
+  CellMap(const CellMap&) = delete;
+  CellMap& operator=(const CellMap&) = delete;
 
   std::size_t size() const noexcept { return runs_.size(); }
 
@@ -35,7 +37,7 @@ class CellMap {
   bool all(Range range, Test test) const {
     range = range.clip(extent_);
     if (range.empty()) return true;
-    for (auto it = runs_.upper_bound(range.begin);; ++it) {
+    for (auto it = find(range.begin);; ++it) {
       if (!test(it->second.cell)) return false;
       if (it->first >= range.end) return true;
     }
@@ -46,7 +48,7 @@ class CellMap {
   void visit(Range range, Visitor visitor) const {
     range = range.clip(extent_);
     if (range.empty()) return;
-    for (auto it = runs_.upper_bound(range.begin);; ++it) {
+    for (auto it = find(range.begin);; ++it) {
       visitor(range.clip({it->second.begin, it->first}), it->second.cell);
       if (it->first >= range.end) return;
     }
@@ -58,7 +60,7 @@ class CellMap {
     range = range.clip(extent_);
     if (range.empty()) return;
     bool changed = false;
-    for (auto it = runs_.upper_bound(range.begin);; ++it) {
+    for (auto it = find(range.begin);; ++it) {
       if (needs(std::as_const(it->second.cell))) {
         if (it->second.begin < range.begin) split(it, range.begin);
         if (it->first > range.end) it = split(it, range.end);
@@ -77,13 +79,24 @@ class CellMap {
   };
   using Runs = std::map<std::size_t, Run>;  // By end, so that one search finds a byte's run.
 
+  /// The run that holds a byte. Lists of ranges are walked in order, so it is often just ahead.
+  Runs::iterator find(std::size_t at) const noexcept {
+    if (near_->second.begin <= at) {
+      for (int steps = 0; steps < 4; ++steps, ++near_) {
+        if (at < near_->first) return near_;
+      }
+    }
+    return near_ = runs_.upper_bound(at);
+  }
+
   /// Returns the part before `at`.
   Runs::iterator split(Runs::iterator run, std::size_t at);
   void tidy(Range changed);
   void merge(Range range) noexcept;
 
   Range extent_;
-  Runs runs_;
+  mutable Runs runs_;
+  mutable Runs::iterator near_;
   // Slices split and merge again and again; these spare the allocator.
   std::array<Runs::node_type, 4> spares_;
   std::size_t spare_count_ = 0;

@@ -1,12 +1,17 @@
 #include "ferry/tensor/detail/copy.h"
 
+#include "ferry/tensor/detail/eviction.h"
+
 namespace ferry::detail {
 
-Copy::Copy(DeviceState& device, Range extent, Timeline& stream)
-    : device(device.shared_from_this()),
+Copy::Copy(Storage& storage, DeviceState& device, Range extent, Timeline& stream,
+           Residents::Search& search)
+    : storage(storage),
+      device(device.shared_from_this()),
       extent(extent),
       cells(extent, {}),
-      block(device.pool().allocate(extent.size(), stream)) {
+      block(device.pool().allocate(extent.size(), stream, search)) {
+  bytes = block->size;
   cells.update(
       extent, [](const Cell&) { return true; },
       [&](Cell& cell) { cell.reads = std::move(block->busy); });
@@ -14,6 +19,7 @@ Copy::Copy(DeviceState& device, Range extent, Timeline& stream)
 }
 
 Copy::~Copy() {
+  device->pool().residents().remove(*this);
   const auto hand_over = [&](const Stamp& stamp) {
     try {
       block->busy.add(stamp);
@@ -27,6 +33,12 @@ Copy::~Copy() {
   });
   device->pool().free(std::move(block));
 }
+
+Resident::Status Copy::status() { return eviction_status(*this); }
+
+std::function<bool()> Copy::begin_eviction() { return detail::begin_eviction(*this); }
+
+std::string Copy::describe() const { return storage.describe(extent); }
 
 Ranges Copy::take_current(Ranges& ranges) const {
   Ranges taken;
@@ -46,6 +58,9 @@ Ranges Copy::take_current(Ranges& ranges) const {
 }
 
 void Copy::forget_failed_fetches(Range range) {
+  // Most often all have succeeded, and the cells need not be looked at.
+  fetches.forget_done();
+  if (fetches.empty()) return;
   cells.update(
       range,
       [](const Cell& cell) {

@@ -8,10 +8,13 @@
 
 namespace ferry::detail {
 
+class Storage;
+
 /// Takes its block from the device's pool, and gives it back with the work still on it.
-/// `cells` is guarded by the storage's lock; the rest never changes.
-struct Copy {
-  Copy(DeviceState& device, Range extent, Timeline& stream);
+/// `cells`, `fetches` and `awaited` are guarded by the storage's lock; the rest never changes.
+struct Copy final : Resident {
+  Copy(Storage& storage, DeviceState& device, Range extent, Timeline& stream,
+       Residents::Search& search);
   ~Copy();
   Copy(const Copy&) = delete;
   Copy& operator=(const Copy&) = delete;
@@ -21,10 +24,25 @@ struct Copy {
   /// Stops trusting what failed transfers brought.
   void forget_failed_fetches(Range range);
 
+  void use() noexcept {
+    last_use.store(device->pool().residents().now(), std::memory_order_relaxed);
+    awaited = false;
+  }
+
+  Status status() override;
+  std::function<bool()> begin_eviction() override;
+  std::string describe() const override;
+
+  Storage& storage;
   const std::shared_ptr<DeviceState> device;
   const Range extent;
   CellMap cells;
+  /// The transfers into it that are not known to have succeeded.
+  Stamps fetches;
   std::unique_ptr<Block> block;
+  bool awaited = false;
+  /// The memory is the user's, not the pool's.
+  bool borrowed = false;
 };
 
 }  // namespace ferry::detail

@@ -10,95 +10,24 @@ namespace {
 
 Timeline& default_timeline(DeviceState& device) { return *device.default_stream().timeline; }
 
-/// What is current in `victim` alone, once the transfers that may yet fail have ended.
-Ranges held_only_by(Storage& storage, Copy& victim) {
-  Stamps in_flight;
-  std::unique_lock held(storage.lock);
-  victim.forget_failed_fetches(victim.extent);
-  Ranges whole{victim.extent};
-  Ranges sole = victim.take_current(whole);
-  for (const auto& copy : storage.copies) {
-    if (copy.get() == &victim) continue;
-    for (const Range range : sole) {
-      copy->cells.visit(range, [&](Range, const Cell& cell) {
-        if (cell.current && cell.fetched) in_flight.add(cell.write);
-      });
-    }
-  }
-  held.unlock();
-  for (const Stamp& stamp : in_flight) stamp.host_wait(Need::kOrder);
-  held.lock();
-  for (const auto& copy : storage.copies) {
-    if (copy.get() == &victim) continue;
-    copy->forget_failed_fetches(victim.extent);
-    copy->take_current(sole);
-  }
-  return sole;
-}
-
-DeviceState& refuge_from(Storage& storage, const DeviceState& device) {
-  if (!device.is_host()) return host_state();
-  const std::lock_guard held(storage.lock);
-  for (const auto& copy : storage.copies) {
-    if (!copy->device->is_host()) return *copy->device;
-  }
-  throw Error(ErrorCode::kInvalidArgument,
-              "the host has the only copy; discard() it first if it is not needed");
-}
-
-void save(Storage& storage, Copy& victim) {
-  const Ranges sole = held_only_by(storage, victim);
-  if (sole.empty()) return;
-  DeviceState& device = refuge_from(storage, *victim.device);
-  Copy& refuge = storage.ensure_copy(device, hull(sole), default_timeline(device));
-  fetch(storage, refuge, sole, nullptr, Gaps::kRefuse);
-  Timeline& caller = default_timeline(host_state());
-  Dependencies saved;
-  {
-    const std::lock_guard held(storage.lock);
-    for (const Range range : sole) saved.add(refuge, range, caller, true, false);
-  }
-  saved.enqueue_on(caller);
-}
-
 }  // namespace
 
 void prefetch(const View& view, const Place& place) {
-  explaining("prefetch", view.storage, view.range, &place.device, [&] {
+  explaining("prefetch", view.storage, view.range, &place.device, &place.site, [&] {
     const ScopedClaim claim(view.storage, {view.range, Intent::kRead, &place.device});
     Copy& copy = view.storage.ensure_copy(place.device, view.range, place.timeline);
     {
       const std::lock_guard held(view.storage.lock);
       copy.forget_failed_fetches(view.range);
+      copy.use();
+      copy.awaited = true;
     }
     fetch(view.storage, copy, {view.range}, nullptr, Gaps::kSkip);
   });
 }
 
-void drop(const View& view, DeviceState& device) {
-  Storage& storage = view.storage;
-  const Range whole{0, storage.size()};
-  std::unique_lock held(storage.lock);
-  if (!storage.find_copy(device, whole)) return;
-  held.unlock();
-  explaining("drop", storage, whole, &device, [&] {
-    std::unique_ptr<Copy> freed;
-    const ScopedClaim claim(storage, {whole, Intent::kDrop, &device});
-    held.lock();
-    Copy* victim = storage.find_copy(device, whole);
-    held.unlock();
-    if (!victim) return;
-    save(storage, *victim);
-    const std::lock_guard removing(storage.lock);
-    storage.catch_up();
-    const auto it = std::ranges::find(storage.copies, victim, &std::unique_ptr<Copy>::get);
-    freed = std::move(*it);
-    storage.copies.erase(it);
-  });
-}
-
 void discard(const View& view) {
-  explaining("discard", view.storage, view.range, nullptr, [&] {
+  explaining("discard", view.storage, view.range, nullptr, nullptr, [&] {
     const ScopedClaim claim(view.storage, {view.range, Intent::kWriteOnly});
     const std::lock_guard held(view.storage.lock);
     for (const auto& copy : view.storage.copies) note_stale(*copy, view.range);
@@ -108,15 +37,21 @@ void discard(const View& view) {
 bool is_current(const View& view, const DeviceState& device) {
   const std::lock_guard held(view.storage.lock);
   view.storage.catch_up();
-  const Copy* copy = view.storage.find_copy(device, view.range);
-  return copy && copy->cells.all(view.range, [](const Cell& cell) {
-    return cell.current && cell.write.poll() != Progress::kFailed;
-  });
+  Ranges missing{view.range};
+  for (const auto& copy : view.storage.copies) {
+    if (copy->device.get() != &device) continue;
+    for (const Range range : copy->take_current(missing)) {
+      if (!copy->cells.all(range,
+                           [](const Cell& cell) { return cell.write.poll() != Progress::kFailed; }))
+        return false;
+    }
+  }
+  return missing.empty();
 }
 
-void clone_into(const View& view, Storage& fresh) {
+void clone_into(const View& view, Storage& fresh, const CallSite& site) {
   Storage& storage = view.storage;
-  explaining("clone", storage, view.range, nullptr, [&] {
+  explaining("clone", storage, view.range, nullptr, &site, [&] {
     const ScopedClaim reading(storage, {view.range, Intent::kRead});
     const ScopedClaim keeping_sources(storage, {view.range, Intent::kFetch});
     std::vector<std::pair<Copy*, Ranges>> parts;
@@ -133,16 +68,25 @@ void clone_into(const View& view, Storage& fresh) {
         ranges = copy->take_current(left);
       }
     }
-    for (auto& [source, ranges] : parts) {
+    for (auto& part : parts) {
+      Copy* const source = part.first;
+      Ranges& ranges = part.second;
       if (ranges.empty()) continue;
       for (Range& range : ranges)
         range = {range.begin - view.range.begin, range.end - view.range.begin};
-      DeviceState& device =
-          find_route(*source, *source) == Route::kNone ? host_state() : *source->device;
-      Timeline& stream = default_timeline(device);
-      Copy& target = fresh.ensure_copy(device, hull(ranges), stream);
-      transfer({storage, *source, view.range.begin}, {fresh, target}, ranges,
-               device.is_host() ? &stream : nullptr);
+      const auto copy_to = [&](DeviceState& device) {
+        const ScopedClaim keeping_target(fresh, {hull(ranges), Intent::kFetch});
+        Timeline& stream = default_timeline(device);
+        Copy& target = fresh.ensure_copy(device, hull(ranges), stream);
+        transfer({storage, *source, view.range.begin}, {fresh, target}, ranges,
+                 device.is_host() ? &stream : nullptr);
+      };
+      try {
+        copy_to(find_route(*source, *source) == Route::kNone ? host_state() : *source->device);
+      } catch (const Error& error) {
+        if (error.code() != ErrorCode::kOutOfMemory) throw;
+        copy_to(host_state());
+      }
     }
   });
 }

@@ -6,10 +6,9 @@
 namespace ferry::detail {
 
 void prefetch(const View& view, const Place& place);
-void drop(const View& view, DeviceState& device);
 void discard(const View& view);
 bool is_current(const View& view, const DeviceState& device);
 /// `fresh` is as large as the view, and nobody else has it yet.
-void clone_into(const View& view, Storage& fresh);
+void clone_into(const View& view, Storage& fresh, const CallSite& site);
 
 }  // namespace ferry::detail

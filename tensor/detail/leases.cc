@@ -1,5 +1,6 @@
 #include "ferry/tensor/detail/leases.h"
 
+#include "ferry/tensor/detail/eviction.h"
 #include "ferry/tensor/detail/fetch.h"
 #include "ferry/tensor/detail/ordering.h"
 #include "ferry/tensor/detail/waiting.h"
@@ -24,7 +25,10 @@ void begin(Lease& lease, Storage& storage, Storage::ClaimId id, const Place& pla
 [[gnu::always_inline]] inline void attach(Lease& lease, Copy& copy) noexcept {
   Claim& claim = lease.storage->claim_at(lease.claim);
   claim.copy = &copy;
-  lease.records = !lease.timeline->is_inline() && lease.storage->crossings.accessed();
+  copy.use();
+  lease.in_window = copy.extent.size() != lease.storage->size();
+  if (!lease.memory)
+    lease.records = !lease.timeline->is_inline() && lease.storage->crossings.accessed();
   lease.memory = &copy.block->memory;
   lease.offset = claim.range.begin - copy.extent.begin;
   lease.bytes = claim.range.size();
@@ -75,23 +79,42 @@ void claim_all(const Place& place, std::span<const Operand> operands,
     }
     close_leases(leases, Ending::kCancel);
     const View view(*operand.tensor);
-    explaining(verb(operand.mode), view.storage, view.range, &place.device,
+    explaining(verb(operand.mode), view.storage, view.range, &place.device, &place.site,
                [&] { wait_until_clear(view.storage, claim_for(place, view.range, operand.mode)); });
     i = 0;
   }
 }
 
+/// Operands that overlap, also by way of others, must share memory.
+Range shared_range(const View& view, std::span<const Operand> operands) {
+  Range range = view.range;
+  for (bool grown = true; grown;) {
+    grown = false;
+    for (const Operand& operand : operands) {
+      if (operand.tensor->size_bytes() == 0) continue;
+      const View other(*operand.tensor);
+      if (&other.storage != &view.storage || !range.overlaps(other.range) ||
+          range.contains(other.range))
+        continue;
+      range = {std::min(range.begin, other.range.begin), std::max(range.end, other.range.end)};
+      grown = true;
+    }
+  }
+  return range;
+}
+
 /// The slow path: allocates, fetches and orders.
-[[gnu::noinline]] void prepare(const Place& place, const View& view, Mode mode, Lease& lease) {
+void prepare(const Place& place, const View& view, Range shared, Mode mode, bool exact,
+             Lease& lease) {
   Storage& storage = view.storage;
   const bool reads = mode != Mode::kWriteOnly;
   Dependencies dependencies;
   std::unique_lock held(storage.lock);
-  Copy* copy = storage.find_copy(place.device, view.range);
+  Copy* copy = storage.find_copy(place.device, shared);
   if (!copy) {
     if (reads) require_initialised(storage, view.range);
     held.unlock();
-    copy = &storage.ensure_copy(place.device, view.range, place.timeline);
+    copy = &storage.ensure_copy(place.device, shared, place.timeline, exact);
     held.lock();
   }
   const auto made_here = [](const Cell& cell) { return cell.current && !cell.fetched; };
@@ -111,21 +134,57 @@ void claim_all(const Place& place, std::span<const Operand> operands,
   dependencies.enqueue_on(place.timeline);
 }
 
+[[gnu::noinline]] void prepare_all(const Place& place, std::span<const Operand> operands,
+                                   std::span<Lease* const> leases, bool exact) {
+  // Once a storage has windows, operands that were each ready may still be in different ones.
+  bool windows = false;
+  for (const Lease* lease : leases) windows |= lease->in_window;
+  for (std::size_t i = 0; i < operands.size(); ++i) {
+    if (!leases[i]->storage || (leases[i]->memory && !windows)) continue;
+    const View view(*operands[i].tensor);
+    explaining(verb(operands[i].mode), view.storage, view.range, &place.device, &place.site, [&] {
+      prepare(place, view, shared_range(view, operands), operands[i].mode, exact, *leases[i]);
+    });
+    if (leases[i]->in_window && !std::exchange(windows, true) && i != 0)
+      return prepare_all(place, operands, leases, exact);
+  }
+}
+
+/// For when the slices might fit, but not the larger copies that they lie in.
+[[gnu::noinline]] bool evict_around_slices(const Place& place, std::span<const Operand> operands) {
+  bool any = false;
+  for (const Operand& operand : operands) {
+    if (operand.tensor->size_bytes() == 0) continue;
+    const View view(*operand.tensor);
+    if (view.range.size() == view.storage.size()) continue;
+    const Cause cause(view.storage.name(), view.range.begin, view.range.end, &place.site);
+    evict_unused(view.storage, place.device);
+    any = true;
+  }
+  return any;
+}
+
 }  // namespace
 
 void open_leases(const Place& place, std::span<const Operand> operands,
                  std::span<Lease* const> leases) {
-  try {
-    claim_all(place, operands, leases);
-    for (std::size_t i = 0; i < operands.size(); ++i) {
-      if (!leases[i]->storage || leases[i]->memory) continue;
-      const View view(*operands[i].tensor);
-      explaining(verb(operands[i].mode), view.storage, view.range, &place.device,
-                 [&] { prepare(place, view, operands[i].mode, *leases[i]); });
+  for (bool exact = false;; exact = true) {
+    try {
+      claim_all(place, operands, leases);
+      for (const Lease* lease : leases) {
+        if (lease->storage && (!lease->memory || (lease->in_window && leases.size() > 1))) {
+          return prepare_all(place, operands, leases, exact);
+        }
+      }
+      return;
+    } catch (const Error& error) {
+      close_leases(leases, Ending::kCancel);
+      if (exact || error.code() != ErrorCode::kOutOfMemory || !evict_around_slices(place, operands))
+        throw;
+    } catch (...) {
+      close_leases(leases, Ending::kCancel);
+      throw;
     }
-  } catch (...) {
-    close_leases(leases, Ending::kCancel);
-    throw;
   }
 }
 
@@ -138,6 +197,7 @@ void close_leases(std::span<Lease* const> leases, Ending ending) noexcept {
   }
   if (!timeline) return;
   const std::uint64_t seq = timeline->seq();
+  timeline->touch(seq);
   if (records && ending != Ending::kCancel) timeline->try_mark(seq);
   for (Lease* lease : leases) {
     if (lease->storage) lease->storage->end_claim(lease->claim, ending, timeline, seq);

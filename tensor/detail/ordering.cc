@@ -24,15 +24,18 @@ void add_reader(Stamps& reads, Timeline& stream, std::uint64_t seq, Stamps& to_m
 
 }  // namespace
 
-void Dependencies::add(const Copy& copy, Range range, const Timeline& stream, bool reads,
+bool Dependencies::add(const Copy& copy, Range range, const Timeline& stream, bool reads,
                        bool writes) {
+  bool current = true;
   copy.cells.visit(range, [&](Range, const Cell& cell) {
+    current &= cell.current;
     if (!after_write(cell, stream)) (reads ? data : order).add(cell.write);
     if (!writes) return;
     for (const Stamp& read : cell.reads) {
       if (!passed(read, stream)) order.add(read);
     }
   });
+  return current;
 }
 
 void Dependencies::enqueue_on(Timeline& stream) const {

@@ -13,8 +13,9 @@ struct Dependencies {
   Stamps order;
 
   bool empty() const noexcept { return data.empty() && order.empty(); }
-  /// Adds what `stream` needs before it reads the range, overwrites it, or both.
-  void add(const Copy& copy, Range range, const Timeline& stream, bool reads, bool writes);
+  /// Adds what `stream` needs before it reads the range, overwrites it, or both. Returns whether it
+  /// is all current.
+  bool add(const Copy& copy, Range range, const Timeline& stream, bool reads, bool writes);
   /// Call without the storage's lock.
   void enqueue_on(Timeline& stream) const;
 };

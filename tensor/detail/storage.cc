@@ -1,5 +1,7 @@
 #include "ferry/tensor/detail/storage.h"
 
+#include <bit>
+
 #include "ferry/tensor/detail/ordering.h"
 #include "ferry/tensor/detail/waiting.h"
 
@@ -35,6 +37,7 @@ void Storage::orphan(Storage* storage) noexcept {
 
 Storage::~Storage() {
   for (const Slot& slot : slots_) slot.stamp.wait_quietly();
+  copies.clear();  // While the rest is whole: until then, an evicting thread can look at it.
 }
 
 std::string Storage::describe(Range range) const {
@@ -42,16 +45,52 @@ std::string Storage::describe(Range range) const {
          (name_.empty() ? "an unnamed tensor" : "tensor '" + name_ + "'");
 }
 
-Copy& Storage::ensure_copy(DeviceState& device, Range range, Timeline& stream) {
-  {
-    const std::lock_guard held(lock);
-    if (Copy* copy = find_copy(device, range)) return *copy;
-  }
-  auto fresh = std::make_unique<Copy>(device, Range{0, size_}, stream);
-  const std::lock_guard held(lock);
+Range Storage::extent_for(DeviceState& device, Range range) const {
+  const Pool& pool = device.pool();
+  const std::size_t room = pool.limit() - std::min(pool.limit(), pool.allocated());
+  // The host commits pages only as they are touched, and is where evicted bytes go.
+  const bool unbounded = device.is_host() && pool.budget() == SIZE_MAX;
+  const bool has_windows =
+      std::ranges::any_of(copies, [&](const auto& copy) { return copy->device.get() == &device; });
+  if (unbounded || size_ <= pool.limit() / 8 || (size_ <= room && !has_windows)) return {0, size_};
+  // Tiny slices share a window, which keeps the windows few.
+  const std::size_t least = std::bit_floor(std::max<std::size_t>(pool.limit() / 256, 1));
+  if (range.size() >= least) return range;
+  return {range.begin / least * least, std::min(size_, (range.end + least - 1) / least * least)};
+}
+
+Copy& Storage::ensure_copy(DeviceState& device, Range range, Timeline& stream, bool exact) {
+  std::unique_lock held(lock);
   if (Copy* copy = find_copy(device, range)) return *copy;
-  copies.reserve(copies.size() + 1);
-  return *copies.emplace_back(std::move(fresh));
+  const Range extent = exact ? range : extent_for(device, range);
+  Residents::Search search{visits.take(device, extent)};
+  held.unlock();
+
+  std::unique_ptr<Copy> fresh;
+  try {
+    fresh = std::make_unique<Copy>(*this, device, extent, stream, search);
+  } catch (const Error& error) {
+    if (error.code() != ErrorCode::kOutOfMemory || extent == range) throw;
+    fresh = std::make_unique<Copy>(*this, device, range, stream, search);
+  }
+  Copy* found = nullptr;
+  {
+    const std::lock_guard adding(lock);
+    if (Copy* copy = find_copy(device, range)) return *copy;
+    copies.reserve(copies.size() + 1);
+    found = copies.emplace_back(std::move(fresh)).get();
+  }
+  device.pool().residents().add(*found, search);
+  return *found;
+}
+
+void Storage::remove(const Copy& copy) {
+  std::unique_ptr<Copy> freed;  // After the lock is released.
+  const std::lock_guard held(lock);
+  catch_up();
+  const auto it = std::ranges::find(copies, &copy, &std::unique_ptr<Copy>::get);
+  freed = std::move(*it);
+  copies.erase(it);
 }
 
 Storage::ClaimId Storage::claim(const Claim& claim) {

@@ -11,6 +11,7 @@
 #include "ferry/framework/error.h"
 #include "ferry/tensor/detail/claim.h"
 #include "ferry/tensor/detail/copy.h"
+#include "ferry/tensor/detail/visits.h"
 
 namespace ferry::detail {
 
@@ -52,7 +53,10 @@ class Storage {
   std::string describe(Range range) const;
 
   /// Finds or allocates a copy on `device` that covers `range`, for a caller with a claim on it.
-  Copy& ensure_copy(DeviceState& device, Range range, Timeline& stream);
+  /// A new one is for all of the storage if that comes cheap, unless it must be `exact`.
+  Copy& ensure_copy(DeviceState& device, Range range, Timeline& stream, bool exact = false);
+  /// For a caller whose claim keeps others away from it.
+  void remove(const Copy& copy);
 
   /// Adds `claim`, after waiting for those in its way. Throws `kAccessConflict`.
   ClaimId claim(const Claim& claim);
@@ -87,6 +91,15 @@ class Storage {
     }
   }
 
+  template <class Visitor>
+  void visit_claims(Visitor visitor) const {
+    for (const Slot& slot : slots_) {
+      if (slot.claim.intent != Intent::kNone) visitor(slot.claim);
+    }
+  }
+
+  bool dying() const noexcept { return orphaned_ && open_ == 0; }
+
   ClaimId add_claim(const Claim& claim) {
     ClaimId id = 0;
     while (id < slots_.size() && slots_[id].claim.intent != Intent::kNone) ++id;
@@ -118,6 +131,7 @@ class Storage {
   SpinLock lock;
   boost::container::small_vector<std::unique_ptr<Copy>, 2> copies;
   Crossings crossings;
+  Visits visits;
   /// Only ever compared.
   const DeviceState* last_device = nullptr;
   int waiters = 0;
@@ -136,6 +150,7 @@ class Storage {
   void publish_and_unlock(ClaimId id, Ending ending, Timeline* timeline,
                           std::uint64_t seq) noexcept;
   void publish_leftovers();
+  Range extent_for(DeviceState& device, Range range) const;
 
   const std::size_t size_;
   const std::string name_;
@@ -157,6 +172,8 @@ class ScopedClaim {
  public:
   ScopedClaim(Storage& storage, const Claim& claim)
       : storage_(storage), id_(storage.claim(claim)) {}
+  /// Takes over one that is open.
+  ScopedClaim(Storage& storage, Storage::ClaimId id) noexcept : storage_(storage), id_(id) {}
   ~ScopedClaim() { storage_.end_claim(id_, Ending::kCancel, nullptr, 0); }
   ScopedClaim(const ScopedClaim&) = delete;
   ScopedClaim& operator=(const ScopedClaim&) = delete;
@@ -166,10 +183,12 @@ class ScopedClaim {
   Storage::ClaimId id_;
 };
 
-/// Runs `action`, and makes any `Error` from it say what was being done, to what, and where.
+/// Runs `action`, and makes its spans and any `Error` from it say what was being done, to what, and
+/// where.
 template <class Action>
 void explaining(const char* verb, const Storage& storage, Range range, const DeviceState* device,
-                Action action) {
+                const CallSite* site, Action action) {
+  const Cause cause(storage.name(), range.begin, range.end, site);
   try {
     action();
   } catch (const Error& error) {

@@ -18,21 +18,24 @@ struct View {
 };
 
 struct Place {
-  explicit Place(Where where)
-      : Place(where.stream_ ? &Handles::state(*where.stream_) : nullptr, where.device_) {}
+  explicit Place(const Where& where)
+      : Place(where.stream_ ? &Handles::state(*where.stream_) : nullptr, where.device_,
+              where.site_) {}
 
   /// Null for a device's default stream.
   const std::shared_ptr<StreamState>* owner;
   StreamState& stream;
   DeviceState& device;
   Timeline& timeline;
+  const CallSite& site;
 
  private:
-  Place(const std::shared_ptr<StreamState>* handle, const Device* fallback)
+  Place(const std::shared_ptr<StreamState>* handle, const Device* fallback, const CallSite& site)
       : owner(handle),
         stream(handle ? **handle : Handles::state(*fallback)->default_stream()),
         device(*stream.device),
-        timeline(*stream.timeline) {}
+        timeline(*stream.timeline),
+        site(site) {}
 };
 
 }  // namespace ferry::detail

@@ -127,6 +127,7 @@ std::unique_ptr<IModule> FakeDevice::compile(std::string_view source,
 }
 
 void* FakeDevice::extension(const boost::typeindex::type_index& type) {
+  if (options_.pins) return offer<IAddressing, ICompiler, IPinning>(this, type);
   return options_.addresses ? offer<IAddressing, ICompiler>(this, type) : nullptr;
 }
 

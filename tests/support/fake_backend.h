@@ -23,11 +23,12 @@ struct FakeOptions {
   bool reaches_host = true;
   bool reaches_itself = true;
   bool reaches_peers = false;
+  bool pins = false;
 };
 
 /// Its events are its own, so others are bridged. Whatever it compiles has one kernel,
 /// `add(int* values, int amount)`, with a thread for each value.
-class FakeDevice : public IDevice, public IAddressing, public ICompiler {
+class FakeDevice : public IDevice, public IAddressing, public ICompiler, public IPinning {
  public:
   explicit FakeDevice(FakeOptions options, int id = 0) : options_(std::move(options)), id_(id) {}
 
@@ -41,6 +42,9 @@ class FakeDevice : public IDevice, public IAddressing, public ICompiler {
   void* address(const boost::any& memory) override;
   std::unique_ptr<IModule> compile(std::string_view source,
                                    const std::vector<std::string>& options) override;
+  std::shared_ptr<void> pin(const std::shared_ptr<void>& pages, std::size_t /*bytes*/) override {
+    return pages;
+  }
   void* extension(const boost::typeindex::type_index& type) override;
 
   std::atomic<int> refusals{0};

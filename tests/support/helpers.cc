@@ -92,3 +92,9 @@ std::string DeviceLabel::of(std::string name) {
 }
 
 }  // namespace ferry::testing
+
+// The C++ library counts an exception's owners in code that ThreadSanitizer does not see.
+// NOLINTNEXTLINE(bugprone-reserved-identifier): its hook
+extern "C" FERRY_API const char* __tsan_default_suppressions() {
+  return "race:std::__exception_ptr::exception_ptr::_M_release\nrace:ferry::Error::~Error\n";
+}

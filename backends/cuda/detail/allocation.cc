@@ -2,6 +2,7 @@
 
 #include "ferry/backends/cuda/detail/cuda_device.h"
 #include "ferry/backends/cuda/detail/gates.h"
+#include "ferry/backends/cuda/detail/scatter.h"
 
 namespace ferry::cuda::detail {
 namespace {
@@ -76,6 +77,9 @@ void Allocation::upload(std::span<const std::byte> host, std::span<const Region>
                         CUstream_st* stream) const {
   check_regions(regions, host.size(), size);
   const Current api(context->handle());
+  if (worth_scattering(regions) &&
+      scatter(*context, device_view(*context, host.data()), address, regions, stream))
+    return;
   if (!regions.empty()) before_upload(*context, stream, host.data());
   for (const Region& region : regions) {
     if (region.size == 0) continue;
@@ -89,6 +93,9 @@ void Allocation::download(std::span<std::byte> host, std::span<const Region> reg
                           CUstream_st* stream) const {
   check_regions(regions, size, host.size());
   const Current api(context->handle());
+  if (worth_scattering(regions) &&
+      scatter(*context, address, device_view(*context, host.data()), regions, stream))
+    return;
   for (const Region& region : regions) {
     if (region.size == 0) continue;
     context->check(api->cuMemcpyDtoHAsync(&host[region.target_offset],
@@ -108,14 +115,8 @@ std::shared_ptr<void> pin(int ordinal, const std::shared_ptr<void>& pages, std::
 }
 
 void before_upload(ContextState& context, CUstream_st* stream, const void* host) {
-  if (!any_gate_closed()) return;
-  const Unobtrusive api(context.handle());
-  int attribute = kPointerMemoryType;
-  unsigned type = 0;
-  void* answer = &type;
-  context.check(api->cuPointerGetAttributes(1, &attribute, &answer, address_of(host)),
-                "cuPointerGetAttributes");
-  if (type != kMemoryHost) context.check(api->cuStreamSynchronize(stream), "cuStreamSynchronize");
+  if (!any_gate_closed() || device_view(context, host) != 0) return;
+  context.check(Unobtrusive(context.handle())->cuStreamSynchronize(stream), "cuStreamSynchronize");
 }
 
 }  // namespace ferry::cuda::detail

@@ -111,6 +111,7 @@ void ContextState::close() noexcept {
       for (CUstream_st* stream : pooled_streams_) api->cuStreamDestroy(stream);
       cublas.reset();
       cutensor.reset();
+      scatter_kernel.reset();
     }
     if (kind_ == Kind::kOwned) driver().cuCtxDestroy(handle_);
   } catch (...) {  // Ignored: the driver has shut down.

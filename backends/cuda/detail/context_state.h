@@ -103,6 +103,7 @@ class ContextState {
 
   HandlePool cublas;
   LazyHandle cutensor;
+  LazyHandle scatter_kernel;
 
  private:
   [[noreturn]] void fail(Result result, const char* call);

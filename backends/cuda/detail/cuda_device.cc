@@ -4,6 +4,8 @@
 #include "ferry/backends/cuda/detail/cuda_module.h"
 #include "ferry/backends/cuda/detail/cuda_stream.h"
 #include "ferry/backends/cuda/detail/gates.h"
+#include "ferry/backends/cuda/detail/nvtx.h"
+#include "ferry/backends/cuda/detail/scatter.h"
 #include "ferry/backends/native/cpu.h"
 
 namespace ferry::cuda::detail {
@@ -83,6 +85,9 @@ void CudaDevice::copy_on_device(const boost::any& source, const boost::any& targ
   check_regions(regions, from.size, to.size);
   const Current api(context_->handle());
   const bool local = from.context == to.context;
+  if (local && worth_scattering(regions) &&
+      scatter(*context_, from.address, to.address, regions, handle_of(stream)))
+    return;
   int reachable = 0;
   if (regions.empty() && from.context->ordinal() != info_.ordinal &&
       api->cuDeviceCanAccessPeer(&reachable, info_.ordinal, from.context->ordinal()) == kSuccess &&
@@ -121,6 +126,7 @@ std::unique_ptr<IModule> CudaDevice::compile(std::string_view source,
 }
 
 void* CudaDevice::extension(const boost::typeindex::type_index& type) {
+  if (type == boost::typeindex::type_id<IProfiler>()) return nvtx();
   return offer<IAddressing, IPinning, ICompiler>(this, type);
 }
 

@@ -55,6 +55,7 @@ using Address = unsigned long long;
   X(kWaitAtLeast, CU_STREAM_WAIT_VALUE_GEQ, 0)                                            \
   X(kCaptureRelaxed, CU_STREAM_CAPTURE_MODE_RELAXED, 2)                                   \
   X(kPointerMemoryType, CU_POINTER_ATTRIBUTE_MEMORY_TYPE, 2)                              \
+  X(kPointerOnDevice, CU_POINTER_ATTRIBUTE_DEVICE_POINTER, 3)                             \
   X(kMemoryHost, CU_MEMORYTYPE_HOST, 1)                                                   \
   X(kMemoryDevice, CU_MEMORYTYPE_DEVICE, 2)                                               \
   X(kJitErrorLog, CU_JIT_ERROR_LOG_BUFFER, 5)                                             \

@@ -117,6 +117,13 @@ void run_ungated(const std::function<void()>& action) {
   action();
 }
 
+void try_ungated(const std::function<void()>& action) {
+  std::unique_lock lock(gates().mutex);
+  if (any_gate_closed()) return;
+  const Ungated ungated(lock);
+  action();
+}
+
 void release_when_ungated(const std::function<void()>& release) noexcept {
   if (forked()) return;
   std::unique_lock lock(gates().mutex);

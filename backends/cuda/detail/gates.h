@@ -21,6 +21,9 @@ bool any_gate_closed() noexcept;
 /// once no gate is closed, and keeps gates from closing meanwhile.
 void run_ungated(const std::function<void()>& action);
 
+/// The same, but does nothing if a gate is closed.
+void try_ungated(const std::function<void()>& action);
+
 /// The same without waiting: if a gate is closed, `release` runs when the last one opens.
 void release_when_ungated(const std::function<void()>& release) noexcept;
 

@@ -1,4 +1,4 @@
-// Libraries' handles, made by whoever first needs them.
+// Handles that last as long as a stream or context, made by whoever first needs them.
 #pragma once
 
 #include <memory>

@@ -1,0 +1,78 @@
+#include "ferry/framework/detail/parallel.h"
+
+#include <sched.h>
+
+#include <algorithm>
+#include <array>
+#include <condition_variable>
+#include <mutex>
+#include <utility>
+
+#include "ferry/framework/host_stream.h"
+
+namespace ferry::detail {
+namespace {
+
+// More threads than this only fight over the memory bus.
+constexpr std::size_t kMostThreads = 8;
+constexpr std::size_t kBytesWorthAThread = std::size_t{1} << 20;
+
+/// A helper that starts after the caller has finished does nothing.
+class Job {
+ public:
+  explicit Job(const std::function<void()>& work) : work_(&work) {}
+
+  void help() {
+    std::unique_lock lock(mutex_);
+    const auto* const work = work_;
+    if (!work) return;
+    ++active_;
+    lock.unlock();
+    std::exception_ptr failure;
+    try {
+      (*work)();
+    } catch (...) {
+      failure = std::current_exception();
+    }
+    lock.lock();
+    if (!failure_) failure_ = std::move(failure);
+    if (--active_ == 0) idle_.notify_all();
+  }
+
+  void finish() {
+    std::unique_lock lock(mutex_);
+    work_ = nullptr;
+    idle_.wait(lock, [&] { return active_ == 0; });
+    if (failure_) std::rethrow_exception(std::exchange(failure_, nullptr));
+  }
+
+ private:
+  std::mutex mutex_;
+  std::condition_variable idle_;
+  const std::function<void()>* work_;
+  int active_ = 0;
+  std::exception_ptr failure_;
+};
+
+std::size_t cores() {
+  cpu_set_t allowed;
+  return sched_getaffinity(0, sizeof allowed, &allowed) == 0 ? CPU_COUNT(&allowed) : 1;
+}
+
+}  // namespace
+
+void in_parallel(std::size_t bytes, const std::function<void()>& work) {
+  static const std::size_t most = std::min(kMostThreads, cores());
+  const std::size_t threads = std::min(most, bytes / kBytesWorthAThread);
+  if (threads < 2) return work();
+  static auto& helpers = *new std::array<HostStream, kMostThreads - 1>;
+  const auto job = std::make_shared<Job>(work);
+  try {
+    for (std::size_t i = 0; i + 1 < threads; ++i) helpers[i].enqueue([job] { job->help(); });
+  } catch (...) {  // Ignored: fewer threads do the same work.
+  }
+  job->help();
+  job->finish();
+}
+
+}  // namespace ferry::detail
