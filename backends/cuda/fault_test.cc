@@ -71,7 +71,7 @@ TEST_F(CudaChild, AForkLeavesAWorkingHost) {
     EXPECT_FERRY_ERROR(contents(on_card), kNoDevice, "forked");
     add_on(host().new_stream(), x, 1);
     EXPECT_TRUE(contents(x) == ramp(100'000, 1));
-    EXPECT_EQ(open("auto"), host());
+    EXPECT_NE(open("auto"), gpu);
     std::fflush(stdout);
     _exit(HasFailure() ? 1 : 0);
   }

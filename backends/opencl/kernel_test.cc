@@ -1,3 +1,6 @@
+#include <sys/wait.h>
+#include <unistd.h>
+
 #include <thread>
 
 #include "tests/support/helpers.h"
@@ -113,6 +116,20 @@ TEST_F(OpenCl, MistakesSayWhatIsWrong) {
   EXPECT_FERRY_ERROR(access.data(), kUnsupported, "no address");
   EXPECT_NE(access.memory<opencl::Memory>().native(), nullptr);
   EXPECT_EQ(contents(x), ramp(4));
+}
+
+TEST_F(OpenCl, AForkedChildIsRefusedRatherThanLeftHanging) {
+  const auto x = tensor_of(ramp(4));
+  touch(x, stream);
+  const pid_t child = fork();
+  if (child == 0)
+    _exit(throws([&] { touch(x, stream); }, ErrorCode::kNoDevice, "forked") &&
+                  contents(x) == ramp(4)
+              ? 0
+              : 1);
+  int status = -1;
+  waitpid(child, &status, 0);
+  EXPECT_EQ(status, 0);
 }
 
 TEST_F(OpenCl, DevicesOfOneContextCopyDirectly) {

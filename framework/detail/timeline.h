@@ -56,6 +56,8 @@ class Stamps : public boost::container::small_vector<Stamp, 2> {
   void forget_ended();
   /// Forgets those that are known to have succeeded. Asks no backend.
   void forget_done() noexcept {
+    if (empty()) return;
+
     erase(std::remove_if(begin(), end(), std::mem_fn(&Stamp::done)), end());
   }
 };

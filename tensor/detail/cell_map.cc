@@ -5,6 +5,12 @@ namespace {
 
 constexpr std::size_t kRunsBetweenCompactions = 64;
 
+template <class Iterator>
+bool within(Iterator from, Iterator to, std::size_t steps) {
+  while (from != to && steps-- > 0) ++from;
+  return from == to;
+}
+
 }  // namespace
 
 CellMap::CellMap(Range extent, Cell initial)
@@ -14,16 +20,39 @@ CellMap::CellMap(Range extent, Cell initial)
 
 CellMap::Runs::iterator CellMap::split(Runs::iterator run, std::size_t at) {
   Runs::iterator before;
-  if (spare_count_ == 0) {
+  if (spare_count_ == 0 && retired_.empty()) {
     before = runs_.emplace_hint(run, at, run->second);
   } else {
-    Runs::node_type node = std::move(spares_[--spare_count_]);
+    Runs::node_type node =
+        spare_count_ != 0 ? std::move(spares_[--spare_count_]) : retired_.extract(retired_.begin());
     node.key() = at;
     node.mapped() = run->second;
     before = runs_.insert(run, std::move(node));
   }
   run->second.begin = at;
   return before;
+}
+
+void CellMap::assign(Range range, Cell cell) {
+  auto first = find(range.begin);
+  if (first->second.begin < range.begin) split(first, range.begin);
+  auto last = find(range.end - 1);
+  if (last->first > range.end) last = split(last, range.end);
+  first = find(range.begin);
+  last->second = {range.begin, std::move(cell)};
+  near_ = last;
+  const std::size_t few = runs_.size() / 8;
+  if (!within(runs_.begin(), first, few) || !within(last, runs_.end(), few)) {
+    runs_.erase(first, last);
+  } else {
+    // Nearly all go. Freeing them would take longer than the copy, and the next round needs them.
+    retired_.clear();
+    retired_.swap(runs_);
+    while (retired_.begin() != first) runs_.insert(retired_.extract(retired_.begin()));
+    while (last != retired_.end()) runs_.insert(retired_.extract(last++));
+    near_ = runs_.begin();
+  }
+  tidy(range);
 }
 
 void CellMap::tidy(Range changed) {

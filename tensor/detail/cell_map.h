@@ -61,7 +61,10 @@ class CellMap {
     if (range.empty()) return;
     bool changed = false;
     for (auto it = find(range.begin);; ++it) {
-      if (needs(std::as_const(it->second.cell))) {
+      Cell& cell = it->second.cell;
+      // A run that only finished work sets apart from the result need not be split.
+      if (!range.contains({it->second.begin, it->first})) cell.reads.forget_done();
+      if (needs(std::as_const(cell))) {
         if (it->second.begin < range.begin) split(it, range.begin);
         if (it->first > range.end) it = split(it, range.end);
         change(it->second.cell);
@@ -71,6 +74,9 @@ class CellMap {
     }
     if (changed && runs_.size() > 1) tidy(range);
   }
+
+  /// Makes the range one run.
+  void assign(Range range, Cell cell);
 
  private:
   struct Run {
@@ -100,6 +106,7 @@ class CellMap {
   // Slices split and merge again and again; these spare the allocator.
   std::array<Runs::node_type, 4> spares_;
   std::size_t spare_count_ = 0;
+  Runs retired_;
   std::size_t compact_at_;
 };
 

@@ -41,6 +41,10 @@ std::function<bool()> Copy::begin_eviction() { return detail::begin_eviction(*th
 std::string Copy::describe() const { return storage.describe(extent); }
 
 Ranges Copy::take_current(Ranges& ranges) const {
+  if (ranges.empty() || (extent.contains(hull(ranges)) && cells.size() <= ranges.size() &&
+                         cells.all(hull(ranges), [](const Cell& cell) { return cell.current; }))) {
+    return std::exchange(ranges, {});
+  }
   Ranges taken;
   Ranges left;
   for (const Range range : ranges) {
@@ -55,6 +59,16 @@ Ranges Copy::take_current(Ranges& ranges) const {
   }
   ranges = std::move(left);
   return taken;
+}
+
+Ranges Copy::stale(const Ranges& ranges) const {
+  Ranges found;
+  for (const Range range : ranges) {
+    cells.visit(range, [&](Range piece, const Cell& cell) {
+      if (!cell.current) append(found, piece);
+    });
+  }
+  return found;
 }
 
 void Copy::forget_failed_fetches(Range range) {

@@ -21,6 +21,8 @@ struct Copy final : Resident {
 
   /// The parts of `ranges` that are current here. The others are left in `ranges`.
   Ranges take_current(Ranges& ranges) const;
+  /// The parts of `ranges`, which lie within the extent, that are not.
+  Ranges stale(const Ranges& ranges) const;
   /// Stops trusting what failed transfers brought.
   void forget_failed_fetches(Range range);
 

@@ -31,7 +31,7 @@ std::vector<Leg> plan(Storage& storage, Copy& target, Ranges missing, Gaps gaps)
   std::vector<Leg> legs;
   {
     const std::lock_guard held(storage.lock);
-    target.take_current(missing);
+    missing = target.stale(missing);
     if (missing.empty()) return legs;
     for (const auto& copy : storage.copies) {
       if (copy.get() == &target) continue;

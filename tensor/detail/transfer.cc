@@ -11,6 +11,8 @@ namespace {
 // Up to here, hopping to another stream would cost more than the copy.
 constexpr std::size_t kSmallCopy = std::size_t{64} << 10;
 
+constexpr std::size_t kManyFragments = 32;
+
 enum class Method { kDirect, kPinned, kStaged };
 
 Timeline& calling_thread() { return *host_state().default_stream().timeline; }
@@ -72,6 +74,7 @@ class Transfer {
     for (const Site* site : {&source_, &target_}) {
       const bool reads = site == &source_;
       const std::lock_guard held(site->storage.lock);
+      if (reads && source_is_at_rest()) continue;
       for (const Range range : ranges_) {
         if (dependencies_.add(site->copy, site->place(range), waiter, reads, !reads) || !reads)
           continue;
@@ -79,6 +82,15 @@ class Transfer {
       }
       if (!dependencies_.empty()) site->storage.crossings.crossed();
     }
+  }
+
+  /// Whether there are many fragments, and they and their gaps are current and finished in the
+  /// source. Needs its lock.
+  bool source_is_at_rest() const {
+    return ranges_.size() >= kManyFragments &&
+           source_.copy.cells.all(source_.place(hull(ranges_)), [](const Cell& cell) {
+             return cell.current && cell.write.done();
+           });
   }
 
   /// Pinning costs more than one staged trip, so it is for memory that travels again, and for
@@ -187,25 +199,53 @@ class Transfer {
     const bool host_is_done = method_ == Method::kStaged;
     Stamps to_mark;
     try {
-      if (!host_is_done || !is_upload()) {
-        const std::lock_guard held(source_.storage.lock);
-        for (const Range range : ranges_)
-          note_read(source_.copy, source_.place(range), *stream_, seq, to_mark);
-      }
-      Timeline& writer = host_is_done && !is_upload() ? calling_thread() : *stream_;
-      const std::lock_guard held(target_.storage.lock);
-      if (write == Write::kFetched && !writer.is_inline()) {
-        target_.copy.fetches.forget_done();
-        target_.copy.fetches.add({writer.shared_from_this(), seq});
-      }
-      for (const Range range : ranges_)
-        note_write(target_.copy, target_.place(range), writer, seq, write);
+      const bool one_span =
+          stamp_source(host_is_done && is_upload() ? calling_thread() : *stream_, seq, to_mark);
+      stamp_target(host_is_done && !is_upload() ? calling_thread() : *stream_, seq, write,
+                   one_span);
     } catch (const std::bad_alloc&) {
       // Work that nothing remembers must not be left running.
       Stamp{stream_->shared_from_this(), seq}.wait_quietly();
       throw;
     }
     for (const Stamp& point : to_mark) point.try_mark();
+  }
+
+  // Stamping many fragments one by one takes longer than copying them. Where the gaps between them
+  // are current on both sides and have no work on them, the whole span is stamped as if copied.
+
+  /// Returns whether it stamped the span.
+  bool stamp_source(Timeline& reader, std::uint64_t seq, Stamps& to_mark) {
+    const Range span = source_.place(hull(ranges_));
+    const std::lock_guard held(source_.storage.lock);
+    if (source_is_at_rest()) {
+      note_read(source_.copy, span, reader, seq, to_mark);
+      return true;
+    }
+    for (const Range range : ranges_)
+      note_read(source_.copy, source_.place(range), reader, seq, to_mark);
+    return false;
+  }
+
+  void stamp_target(Timeline& writer, std::uint64_t seq, Write write, bool one_span) {
+    const Stamp stamp = writer.is_inline() ? Stamp{} : Stamp{writer.shared_from_this(), seq};
+    Copy& copy = target_.copy;
+    const std::lock_guard held(target_.storage.lock);
+    if (write == Write::kFetched) {
+      copy.fetches.forget_done();
+      copy.fetches.add(stamp);
+      if (one_span && gaps_are_ready(writer))
+        return copy.cells.assign(hull(ranges_), {true, true, stamp});
+    }
+    for (const Range range : ranges_) note_write(copy, target_.place(range), writer, seq, write);
+  }
+
+  bool gaps_are_ready(const Timeline& writer) const {
+    for (std::size_t i = 1; i < ranges_.size(); ++i) {
+      if (!is_ready(target_.copy, {ranges_[i - 1].end, ranges_[i].begin}, writer, true, true))
+        return false;
+    }
+    return true;
   }
 
   const Site& source_;

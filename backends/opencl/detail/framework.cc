@@ -82,6 +82,7 @@ class Framework : public IFramework {
 
  private:
   const std::vector<Found>& devices() {
+    refuse_forked_child();
     if (devices_.empty()) devices_ = find_devices();
     return devices_;
   }

@@ -1,10 +1,25 @@
 #include "ferry/backends/opencl/detail/loader.h"
 
+#include <pthread.h>
+
+#include <atomic>
 #include <utility>
 
 #include "ferry/framework/shared_library.h"
 
 namespace ferry::opencl::detail {
+
+namespace {
+
+std::atomic<bool> forked{false};
+
+}  // namespace
+
+void refuse_forked_child() {
+  if (!forked.load(std::memory_order_relaxed)) return;
+  throw Error(ErrorCode::kNoDevice,
+              "OpenCL cannot be used in a process that was forked after it was opened");
+}
 
 const Loader& cl() {
   static const Loader table = [] {
@@ -13,6 +28,7 @@ const Loader& cl() {
 #define FERRY_BIND(name, ...) library.bind(functions.name, #name);
     FERRY_CL_FUNCTIONS(FERRY_BIND)
 #undef FERRY_BIND
+    pthread_atfork(nullptr, nullptr, [] { forked = true; });
     return functions;
   }();
   return table;

@@ -133,6 +133,9 @@ struct Loader {
 /// Throws `kNoDevice` with the reason if OpenCL is not installed.
 const Loader& cl();
 
+/// Throws `kNoDevice` in a child forked after OpenCL was opened: its threads did not come along.
+void refuse_forked_child();
+
 /// `kOutOfMemory` or `kDevice`, naming the call and the status.
 Error error_from(int status, const char* call);
 
@@ -146,6 +149,7 @@ using Owned = std::unique_ptr<Handle, int (*)(Handle*)>;
 /// Calls a function that returns a handle and takes its status last.
 template <class Function, class... Arguments>
 auto create(const char* call, Function function, Arguments... arguments) {
+  refuse_forked_child();
   int status = 0;
   auto* handle = function(arguments..., &status);
   check(status, call);

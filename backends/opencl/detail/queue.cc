@@ -14,12 +14,14 @@ class Queue::Marker final : public ITimedEvent {
   }
 
   bool query() override {
+    refuse_forked_child();
     const int status = detail::query<int>(cl().clGetEventInfo, handle(), kEventStatus);
     if (status < 0) throw Error(ErrorCode::kDevice, error_from(status, "enqueued work").what());
     return status == kComplete;
   }
 
   void synchronize() override {
+    refuse_forked_child();
     _cl_event* const event = handle();
     const int status = cl().clWaitForEvents(1, &event);
     if (status == kEarlierFailure) query();
@@ -73,7 +75,7 @@ void Queue::hold_until(_cl_event* event) {
 }
 
 void* Queue::extension(const boost::typeindex::type_index& type) {
-  return offer<IGates, ITiming>(this, type);
+  return offer<IGates, ITiming, IStreamCheck>(this, type);
 }
 
 }  // namespace ferry::opencl::detail

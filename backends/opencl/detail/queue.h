@@ -6,7 +6,7 @@
 
 namespace ferry::opencl::detail {
 
-class Queue final : public IStream, public IGates, public ITiming {
+class Queue final : public IStream, public IGates, public ITiming, public IStreamCheck {
  public:
   Queue(_cl_context* context, _cl_device_id* device);
 
@@ -18,6 +18,8 @@ class Queue final : public IStream, public IGates, public ITiming {
   std::shared_ptr<ITimedEvent> record_timed() override;
   bool wait(const std::shared_ptr<IEvent>& event) override;
   std::shared_ptr<void> close_gate() override;
+  void check_usable() override { refuse_forked_child(); }
+  void check_access() override { refuse_forked_child(); }
   void* extension(const boost::typeindex::type_index& type) override;
 
  private:
