@@ -1,7 +1,6 @@
 #include <unistd.h>
 
 #include <barrier>
-#include <cstdio>
 #include <filesystem>
 #include <iostream>
 #include <thread>
@@ -16,12 +15,9 @@ double first_kernel_of_a_child(const ferry::Device& device, const std::string& c
   const std::string command = "FERRY_KERNEL_CACHE='" + cache + "' /proc/" +
                               std::to_string(getpid()) + "/exe --first-kernel --device " +
                               device.name();
-  const std::unique_ptr<FILE, int (*)(FILE*)> child(popen(command.c_str(), "r"), pclose);
-  double seconds = 0;
-  if (!child || std::fscanf(child.get(), "%lf", &seconds) != 1) {
-    throw std::runtime_error("no result from " + command);
-  }
-  return seconds;
+  const std::string seconds = output_of(command);
+  if (seconds.empty()) throw std::runtime_error("no result from " + command);
+  return std::stod(seconds);
 }
 
 void cache_row(Table& table, const ferry::Device& device) {

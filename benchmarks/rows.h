@@ -16,6 +16,7 @@ void opencl_rows(Table& table, const ferry::Device& device);
 void transfer_rows(Table& table, const ferry::Device& device);
 /// Budgets, and bookkeeping that is large.
 void scale_rows(Table& table, const ferry::Device& device);
+void ops_rows(Table& table, const ferry::Device& device);
 void kmeans_rows(Table& table, const ferry::Device& device);
 
 }  // namespace compare

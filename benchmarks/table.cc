@@ -31,6 +31,13 @@ std::string amount(double value, const std::string& unit) {
 
 }  // namespace
 
+std::string output_of(const std::string& command) {
+  const std::unique_ptr<FILE, int (*)(FILE*)> child(popen(command.c_str(), "r"), pclose);
+  std::string text;
+  for (int c = 0; child && (c = std::fgetc(child.get())) != EOF;) text += static_cast<char>(c);
+  return text;
+}
+
 void Table::measure(const Row& row, const Sampler& ferry, const Sampler& baseline) {
   if (!wants(row.name)) return;
   ferry();

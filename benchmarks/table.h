@@ -26,6 +26,9 @@ void keep(T value) {
   asm volatile("" : : "g"(value) : "memory");
 }
 
+/// What a shell command prints.
+std::string output_of(const std::string& command);
+
 struct Target {
   /// Ferry's cost over the baseline's.
   static Target at_most(double ratio) { return {ratio, false}; }

@@ -25,6 +25,14 @@ Module Device::compile(std::string_view source, const std::vector<std::string>& 
       std::shared_ptr<detail::ModuleState>(state_, &state_->modules().compile(source, options)));
 }
 
+Kernel Device::cached_kernel(std::string_view key, const std::function<Kernel()>& make) const {
+  if (detail::KernelState* known = state_->modules().find_kernel(key))
+    return Kernel({state_, known});
+  Kernel made = make();
+  state_->modules().remember_kernel(key, *detail::Handles::state(made));
+  return made;
+}
+
 void Device::set_memory_budget(std::uint64_t bytes) const { state_->pool().set_budget(bytes); }
 
 std::uint64_t Device::memory_budget() const noexcept { return state_->pool().budget(); }

@@ -51,6 +51,10 @@ class FERRY_API Device : public detail::Handle<detail::DeviceState> {
   /// Throws `kCompile` with the compiler's log, or `kUnsupported` if the device has no compiler.
   Module compile(std::string_view source, const std::vector<std::string>& options = {}) const;
 
+  /// What `make` gave for `key` on this device before, or else what it gives now. For libraries
+  /// whose source is too slow to generate for each launch; start the key with the library's name.
+  Kernel cached_kernel(std::string_view key, const std::function<Kernel()>& make) const;
+
   /// The most that tensors and the pool may hold here; at first, whatever the device can give.
   /// To stay within it, copies that are not acquired are evicted, and a tensor that is used in
   /// slices gets memory only for those. Lowering it evicts at once, and blocks for that; what is

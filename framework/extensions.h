@@ -21,6 +21,15 @@ class FERRY_API IAddressing {
   virtual void* address(const boost::any& memory) = 0;
 };
 
+/// Device: it can use memory that the user allocated. Without this, `borrow` is `kUnsupported`.
+class FERRY_API IImporting {
+ public:
+  virtual ~IImporting() = default;
+  /// A handle that frees nothing. Throws `kInvalidArgument` if it can tell that the address is
+  /// wrong.
+  virtual boost::any import_memory(void* address, std::size_t bytes) = 0;
+};
+
 /// Device: it copies faster, or without blocking, from host memory that is pinned.
 class FERRY_API IPinning {
  public:

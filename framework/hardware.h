@@ -20,7 +20,8 @@ struct FERRY_API Hardware {
   std::string name;     // "NVIDIA H100 80GB HBM3"
   HardwareType type = HardwareType::kCpu;
   int compute_units = 0;
-  std::uint64_t memory_bytes = 0;  // Zero when unknown.
+  std::uint64_t memory_bytes = 0;        // Zero when unknown.
+  std::uint64_t largest_allocation = 0;  // Zero when only the memory limits it.
 
   /// The name that `open` takes, such as "cuda:0".
   std::string device_name() const;

@@ -5,6 +5,7 @@
 
 #include "ferry/framework/error.h"
 #include "ferry/tensor/detail/leases.h"
+#include "ferry/tensor/detail/waiting.h"
 
 namespace ferry::detail {
 
@@ -20,6 +21,25 @@ void acquire(const Where& where, std::span<const Operand> operands,
     if (place.owner) guard.stream = *place.owner;
     if (operands[i].mode == Mode::kWriteOnly) guard.exceptions = std::uncaught_exceptions();
   }
+}
+
+void Lease::disown() const {
+  if (!storage) return;
+  {
+    const std::lock_guard held(storage->lock);
+    storage->claim_at(claim).thread = kExported;
+  }
+  wake_waiters();
+}
+
+std::shared_ptr<void> Lease::retain() const {
+  if (!storage) return nullptr;
+  std::unique_lock held(storage->lock);
+  Copy& copy = *storage->claim_at(claim).copy;
+  const Storage::ClaimId id =
+      storage->add_claim({copy.extent, Intent::kRetain, copy.device.get(), kExported, &copy});
+  held.unlock();
+  return {storage, [id](Storage* kept) { kept->end_claim(id, Ending::kCancel, nullptr, 0); }};
 }
 
 void Guard::release() noexcept {

@@ -34,7 +34,11 @@ struct Operand {
 };
 
 /// An open access, in bytes.
-struct Lease {
+struct FERRY_API Lease {
+  /// From now on, a request that conflicts with this fails rather than waits.
+  void disown() const;
+  std::shared_ptr<void> retain() const;
+
   Storage* storage = nullptr;  // Null if the access is empty or has ended.
   Timeline* timeline = nullptr;
   const boost::any* memory = nullptr;
@@ -119,6 +123,10 @@ class Access {
   std::size_t offset() const& noexcept { return guard_.offset; }
   /// The number of elements.
   std::size_t size() const noexcept { return guard_.bytes / sizeof(T); }
+
+  /// Until the result is destroyed, the memory is not freed, evicted or given to another tensor,
+  /// and `drop` on its device is `kAccessConflict`. It promises nothing about the contents.
+  [[nodiscard]] std::shared_ptr<void> retain() const { return guard_.retain(); }
 
   /// Ends the access now, leaving a guard of nothing.
   void release() noexcept { guard_.release(); }

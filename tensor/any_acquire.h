@@ -17,6 +17,9 @@ class AnyRequest {
   template <class Held, detail::Mode kMode>
   AnyRequest(const detail::Request<Held, kMode>& request) : tensor_(request.tensor), mode_(kMode) {}
 
+  const AnyTensor& tensor() const noexcept { return tensor_; }
+  bool writes() const noexcept { return mode_ != detail::Mode::kRead; }
+
  private:
   friend struct detail::AnyRequests;
   AnyTensor tensor_;

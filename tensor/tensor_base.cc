@@ -100,6 +100,23 @@ void TensorBase::drop(const Device& device, CallSite site) const {
   if (bytes_ != 0) detail::drop(*storage_, *Handles::state(device), site);
 }
 
+void TensorBase::write_back(CallSite site) const {
+  if (bytes_ != 0) detail::write_back(View(*this), site);
+}
+
+bool TensorBase::is_read_only() const noexcept { return storage_ && storage_->read_only; }
+
+std::vector<Device> TensorBase::devices() const {
+  std::vector<Device> found;
+  if (!storage_) return found;
+  const std::lock_guard held(storage_->lock);
+  for (const auto& copy : storage_->copies) {
+    if (std::ranges::find(found, Device(copy->device)) == found.end())
+      found.emplace_back(copy->device);
+  }
+  return found;
+}
+
 void TensorBase::discard() const {
   if (bytes_ != 0) detail::discard(View(*this));
 }

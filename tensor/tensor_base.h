@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <memory>
 #include <string>
+#include <vector>
 
 #include "ferry/framework/api.h"
 #include "ferry/framework/device.h"
@@ -27,10 +28,20 @@ class FERRY_API TensorBase {
   std::size_t size_bytes() const noexcept { return bytes_; }
   const std::string& name() const noexcept;
 
+  /// As memory that was borrowed as const is.
+  bool is_read_only() const noexcept;
+  /// The devices on which the storage has memory.
+  std::vector<Device> devices() const;
+
   /// Whether the two share any bytes.
   bool overlaps(const TensorBase& other) const noexcept {
     return storage_ == other.storage_ && bytes_ != 0 && other.bytes_ != 0 &&
            offset_ < other.offset_ + other.bytes_ && other.offset_ < offset_ + bytes_;
+  }
+
+  /// Whether they are the very same bytes.
+  bool aliases(const TensorBase& other) const noexcept {
+    return storage_ == other.storage_ && offset_ == other.offset_ && bytes_ == other.bytes_;
   }
 
   /// Changes this handle only. Throws `kInvalidShape` if the number of elements would change.
@@ -45,6 +56,10 @@ class FERRY_API TensorBase {
   /// Blocks until it is saved. The host's copy is saved to another device that has one; if none
   /// does, that is `kInvalidArgument`.
   void drop(const Device& device, CallSite site = {}) const;
+  /// Brings borrowed or adopted memory up to date for this view, and blocks until no work touches
+  /// it. Does nothing to any other tensor. Throws as a read does.
+  void write_back(CallSite site = {}) const;
+
   /// Forgets this view's contents and keeps the memory. Waits for conflicting guards.
   void discard() const;
   /// Whether a read on `device` would need nothing from another. Never blocks.

@@ -19,6 +19,8 @@ class Where {
   Where(const Device& device, detail::CallSite site = {}) noexcept
       : device_(&device), site_(site) {}
 
+  Stream stream() const { return stream_ ? *stream_ : device_->default_stream(); }
+
  private:
   friend struct detail::Place;
   const Stream* stream_ = nullptr;

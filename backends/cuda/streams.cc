@@ -2,6 +2,7 @@
 
 #include "ferry/backends/cuda/context.h"
 #include "ferry/backends/cuda/detail/cuda_device.h"
+#include "ferry/backends/cuda/detail/cuda_event.h"
 #include "ferry/backends/cuda/detail/cuda_stream.h"
 
 namespace ferry::cuda {
@@ -36,6 +37,17 @@ Stream wrap_stream(const Device& device, CUstream_st* stream, Ownership ownershi
   const Stream handle = make_stream(device, std::move(wrapped));
   if (ownership == Ownership::kOwned && stream) backend.own();
   return handle;
+}
+
+void wait_for_context(const Stream& stream) {
+  CudaStream& backend = CudaStream::of(stream);
+  check_usable(stream);
+  detail::ContextState& context = backend.context();
+  const detail::Current api(context.handle());
+  if (!api->cuCtxRecordEvent) return context.check(api->cuCtxSynchronize(), "cuCtxSynchronize");
+  const auto event = std::make_shared<detail::CudaEvent>(context);
+  context.check(api->cuCtxRecordEvent(context.handle(), event->handle()), "cuCtxRecordEvent");
+  backend.wait(event);
 }
 
 const Stream& LazyStream::get() const {

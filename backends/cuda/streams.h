@@ -28,6 +28,10 @@ FERRY_API Stream wrap_stream(const Device& device, CUstream_st* stream,
 /// CUDA's legacy default stream.
 inline Stream null_stream(const Device& device) { return wrap_stream(device, nullptr); }
 
+/// Holds the stream's later work until all work so far in its context has ended: for work on
+/// streams that you cannot name. Drivers before 12.5 block instead.
+FERRY_API void wait_for_context(const Stream& stream);
+
 /// A stream that costs nothing until it is used. Safe to use from any thread.
 class FERRY_API LazyStream {
  public:

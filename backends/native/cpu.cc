@@ -35,7 +35,10 @@ Hardware describe() {
   return {"native", 0, model_name(), HardwareType::kCpu, cores, memory};
 }
 
-struct Abilities : IAddressing, detail::IHost {
+struct Abilities : IAddressing, IImporting, detail::IHost {
+  boost::any import_memory(void* address, std::size_t bytes) override {
+    return FlatBox(static_cast<std::byte*>(address), bytes);
+  }
   void* address(const boost::any& memory) override {
     return boost::any_cast<const FlatBox&>(memory).data();
   }
@@ -72,7 +75,7 @@ SyncResult Cpu::sync_out(const boost::any& source, IDevice& other, const boost::
 
 void* Cpu::extension(const boost::typeindex::type_index& type) {
   static Abilities& abilities = *new Abilities;
-  return offer<IAddressing, detail::IHost>(&abilities, type);
+  return offer<IAddressing, IImporting, detail::IHost>(&abilities, type);
 }
 
 class Framework : public IFramework {

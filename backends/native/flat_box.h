@@ -23,6 +23,9 @@ class FERRY_API FlatBox {
   /// Throws `kOutOfMemory`.
   explicit FlatBox(std::size_t bytes);
 
+  /// Refers to memory that it does not own, at any alignment.
+  FlatBox(std::byte* data, std::size_t bytes) noexcept : data_(data), size_(bytes) {}
+
   std::byte* data() const noexcept { return data_; }
   std::size_t size() const noexcept { return size_; }
 

@@ -20,7 +20,8 @@ class Pages {
   Pages(const Pages&) = delete;
   Pages& operator=(const Pages&) = delete;
 
-  static Pages& of(const native::FlatBox& box) noexcept { return *box.pages_; }
+  /// Null for memory that is not Ferry's, and so is not Ferry's to pin.
+  static Pages* of(const native::FlatBox& box) noexcept { return box.pages_.get(); }
 
   std::byte* data() const noexcept { return memory_.get(); }
 

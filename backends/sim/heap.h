@@ -19,6 +19,10 @@ class Heap : public std::enable_shared_from_this<Heap> {
 
   Memory allocate(std::size_t bytes);
 
+  static Memory refer_to(void* address, std::size_t bytes) {
+    return {{std::shared_ptr<void>(), static_cast<std::byte*>(address)}, bytes};
+  }
+
  private:
   void free(const native::FlatBox& box) noexcept;
 

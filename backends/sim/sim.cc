@@ -21,7 +21,11 @@ Hardware describe(int id, const Options& options) {
 }
 
 /// Copies to and from the host and itself, so two of them need the core's detour.
-class SimDevice final : public IDevice, public IAddressing, public IPoisoning, public IPinning {
+class SimDevice final : public IDevice,
+                        public IAddressing,
+                        public IPoisoning,
+                        public IPinning,
+                        public IImporting {
  public:
   SimDevice(int id, const Options& options)
       : id_(id), options_(options), heap_(std::make_shared<Heap>(options.memory_bytes)) {}
@@ -78,14 +82,18 @@ class SimDevice final : public IDevice, public IAddressing, public IPoisoning, p
     }
   }
 
+  boost::any import_memory(void* address, std::size_t bytes) override {
+    return Heap::refer_to(address, bytes);
+  }
+
   const void* pin_domain() const override { return &kNamedDevices; }
   std::shared_ptr<void> pin(const std::shared_ptr<void>& pages, std::size_t /*bytes*/) override {
     return pages;
   }
 
   void* extension(const boost::typeindex::type_index& type) override {
-    return options_.pins ? offer<IAddressing, IPoisoning, IPinning>(this, type)
-                         : offer<IAddressing, IPoisoning>(this, type);
+    return options_.pins ? offer<IAddressing, IImporting, IPoisoning, IPinning>(this, type)
+                         : offer<IAddressing, IImporting, IPoisoning>(this, type);
   }
 
   Faults& faults() { return faults_; }

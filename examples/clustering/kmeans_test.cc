@@ -1,9 +1,11 @@
 #include "examples/clustering/kmeans.h"
 
-#include <fstream>
+#include <complex>
 #include <limits>
 
 #include "examples/clustering/points_file.h"
+#include "ferry/interop/files.h"
+#include "tests/support/files.h"
 #include "tests/support/helpers.h"
 
 namespace kmeans {
@@ -91,36 +93,28 @@ TEST(Clustering, RefusesMoreClustersThanPoints) {
   EXPECT_FERRY_ERROR(Clustering(ferry::host(), generate(3, 2, 1), 4), kInvalidShape, "4 clusters");
 }
 
-std::string write_npy(const std::string& header, const std::vector<float>& values) {
-  const std::string path = ::testing::TempDir() + "points.npy";
-  std::ofstream out(path, std::ios::binary);
-  out << "\x93NUMPY\x01" << '\0' << static_cast<char>(header.size()) << '\0' << header;
-  out.write(reinterpret_cast<const char*>(values.data()),
-            static_cast<std::streamsize>(4 * values.size()));
-  return path;
+template <class T>
+ferry::SharedTensor<float> through_a_file(const std::vector<T>& values, const ferry::Shape& shape) {
+  const TemporaryFolder folder;
+  auto tensor = tensor_of(values);
+  tensor.reshape(shape);
+  ferry::save_npy(folder / "points.npy", tensor);
+  return load_points(folder / "points.npy");
 }
 
-std::string header(const std::string& type, const std::string& fortran, const std::string& shape) {
-  return "{'descr': '" + type + "', 'fortran_order': " + fortran + ", 'shape': (" + shape +
-         "), }\n";
-}
-
-TEST(PointsFile, LoadsAMatrix) {
-  const auto points = load_points(write_npy(header("<f4", "False", "2, 2"), {1, 2, 3, 4}));
-  EXPECT_EQ(points.shape(), ferry::Shape({2, 2}));
-  EXPECT_EQ(contents(points), (std::vector<float>{1, 2, 3, 4}));
+TEST(PointsFile, LoadsAMatrixOfAnyRealType) {
+  const std::vector<float> expected{1, 2, 3, 4};
+  EXPECT_EQ(through_a_file(expected, {2, 2}).shape(), ferry::Shape({2, 2}));
+  EXPECT_EQ(contents(through_a_file<double>({1, 2, 3, 4}, {2, 2})), expected);
+  EXPECT_EQ(contents(through_a_file<std::uint8_t>({1, 2, 3, 4}, {2, 2})), expected);
 }
 
 TEST(PointsFile, NamesWhatIsWrong) {
-  const float nan = std::numeric_limits<float>::quiet_NaN();
   EXPECT_FERRY_ERROR(load_points("/no/such.npy"), kIo, "/no/such.npy");
-  EXPECT_FERRY_ERROR(load_points(write_npy(header("<f8", "False", "1, 1"), {0, 0})), kIo, "<f8");
-  EXPECT_FERRY_ERROR(load_points(write_npy(header("<f4", "True", "1, 1"), {0})), kIo, "Fortran");
-  EXPECT_FERRY_ERROR(load_points(write_npy(header("<f4", "False", "1,"), {0})), kIo, "2-D");
-  EXPECT_FERRY_ERROR(load_points(write_npy(header("<f4", "False", "9, 9"), {0})), kIo, "truncated");
-  EXPECT_FERRY_ERROR(load_points(write_npy(header("<f4", "False", "-1, 9"), {0})), kIo, "negative");
-  EXPECT_FERRY_ERROR(load_points(write_npy(header("<f4", "False", "2, 1"), {0, nan})), kIo,
-                     "row 1");
+  EXPECT_FERRY_ERROR(through_a_file<float>({1}, {1}), kIo, "2-D");
+  EXPECT_FERRY_ERROR(through_a_file<std::complex<float>>({1}, {1, 1}), kIo, "complex64");
+  EXPECT_FERRY_ERROR(through_a_file<float>({0, std::numeric_limits<float>::quiet_NaN()}, {2, 1}),
+                     kIo, "row 1");
 }
 
 }  // namespace

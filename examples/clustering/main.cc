@@ -13,7 +13,7 @@ namespace {
 constexpr char kUsage[] =
     R"(usage: kmeans [--input X.npy] [--k 10] [--device auto] [--budget BYTES] [--max-iterations 10000]
 
-Runs Lloyd's algorithm from the first k rows until no label changes. X.npy is a 2-D float32 array
+Runs Lloyd's algorithm from the first k rows until no label changes. X.npy is a 2-D real array
 with a point in each row; without it, the points are generated. BYTES, such as 256M, limits the
 memory used on the device.
 )";
@@ -30,9 +30,7 @@ void print_sizes(const kmeans::Clustering& clustering, std::int64_t k) {
 int run(const cli::Flags& flags) {
   const std::int64_t k = flags.positive("k", 10);
   const std::int64_t most_iterations = flags.positive("max-iterations", 10000);
-  const ferry::Device device = ferry::open(flags.text("device", "auto"));
-  if (flags.has("budget") && !device.is_host())
-    device.set_memory_budget(ferry::parse_bytes(flags.text("budget")));
+  const ferry::Device device = flags.device();
   const ferry::SharedTensor<float> points =
       flags.has("input") ? kmeans::load_points(flags.path("input"))
                          : kmeans::generate(100000, 32, std::min<std::int64_t>(k, 100000));

@@ -7,8 +7,8 @@
 
 namespace kmeans {
 
-/// The file must hold a row-major, little-endian float32 matrix of finite values.
+/// The file must hold an array of real numbers that are finite as float32.
 /// Throws `kIo` with the file and the cause.
-ferry::SharedTensor<float> load_points(const std::filesystem::path& path);
+ferry::SharedTensor<float> load_points(const std::filesystem::path& path, std::size_t rank = 2);
 
 }  // namespace kmeans

@@ -41,7 +41,7 @@ DeviceState::DeviceState(std::shared_ptr<IDevice> backend)
       pinning_(find_extension<IPinning>(*backend_)),
       profiler_(find_extension<IProfiler>(*backend_)),
       observed_(profiler_ || recording()),
-      pool_(*backend_, name_, hardware_.memory_bytes, cache_limit(is_host_, hardware_)),
+      pool_(*backend_, name_, hardware_, cache_limit(is_host_, hardware_)),
       modules_(*this) {}
 
 DeviceState::~DeviceState() {

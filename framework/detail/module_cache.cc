@@ -14,6 +14,20 @@ KernelState& ModuleState::kernel(const std::string& name) {
   return found->second;
 }
 
+KernelState* ModuleCache::find_kernel(std::string_view key) {
+  const std::lock_guard lock(mutex_);
+  const auto found = kernels_.find(key);
+  return found == kernels_.end() ? nullptr : found->second;
+}
+
+void ModuleCache::remember_kernel(std::string_view key, KernelState& kernel) {
+  if (kernel.device != &device_)
+    throw Error(ErrorCode::kInvalidArgument,
+                "cached_kernel: '" + kernel.name + "' is another device's");
+  const std::lock_guard lock(mutex_);
+  kernels_.emplace(key, &kernel);
+}
+
 ModuleState& ModuleCache::compile(std::string_view source,
                                   const std::vector<std::string>& options) {
   auto* compiler = find_extension<ICompiler>(device_.backend());

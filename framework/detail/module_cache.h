@@ -37,6 +37,9 @@ class ModuleCache {
   explicit ModuleCache(DeviceState& device) : device_(device) {}
 
   ModuleState& compile(std::string_view source, const std::vector<std::string>& options);
+  KernelState* find_kernel(std::string_view key);
+  /// Throws `kInvalidArgument` for another device's.
+  void remember_kernel(std::string_view key, KernelState& kernel);
   void clear() noexcept { modules_.clear(); }
 
  private:
@@ -46,6 +49,7 @@ class ModuleCache {
   DeviceState& device_;
   std::mutex mutex_;
   std::map<Key, std::unique_ptr<ModuleState>> modules_;
+  std::map<std::string, KernelState*, std::less<>> kernels_;
 };
 
 }  // namespace ferry::detail

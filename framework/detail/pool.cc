@@ -30,10 +30,12 @@ void wait_for(const Block& block) {
 
 }  // namespace
 
-Pool::Pool(IDevice& device, std::string device_name, std::size_t capacity, std::size_t cache_limit)
+Pool::Pool(IDevice& device, std::string device_name, const Hardware& hardware,
+           std::size_t cache_limit)
     : device_(device),
       device_name_(std::move(device_name)),
-      capacity_(capacity == 0 ? SIZE_MAX : capacity),
+      capacity_(hardware.memory_bytes == 0 ? SIZE_MAX : hardware.memory_bytes),
+      largest_block_(hardware.largest_allocation == 0 ? SIZE_MAX : hardware.largest_allocation),
       cache_limit_(cache_limit),
       addressing_(find_extension<IAddressing>(device)),
       poisoning_(find_extension<IPoisoning>(device)) {}
@@ -62,11 +64,11 @@ std::unique_ptr<Block> Pool::obtain_by_evicting(std::size_t size, const Timeline
   std::string refusal;
   std::size_t held = allocated();
   if (auto block = obtain(size, stream, refusal)) return block;
-  if (size <= limit()) {
-    const std::lock_guard alone(residents_.evicting);
+  if (size <= std::min(limit(), largest_block_)) {
+    std::unique_lock alone(residents_.evicting);
     // Other threads may have made room meanwhile.
     const auto room_appeared = [&] { return refusal.empty() ? fits(size) : allocated() < held; };
-    while (room_appeared() || residents_.evict_one(search) || room_appeared()) {
+    while (room_appeared() || residents_.evict_one(search, alone) || room_appeared()) {
       held = allocated();
       if (auto block = obtain(size, stream, refusal)) return block;
     }
@@ -87,13 +89,20 @@ std::unique_ptr<Block> Pool::obtain(std::size_t size, const Timeline& stream,
   std::unique_lock lock(mutex_);
   // Sizes that never repeat would otherwise grow the cache for ever.
   const std::size_t allowance = std::max(2 * peak_, kLeastCacheAllowance);
+  const bool excess = cached_ > allowance;
   lock.unlock();
-  release_idle_above(allowance, allowance / 2);
+  if (excess) release_idle_above(allowance, allowance / 2);
 
   for (const bool wait : {false, true}) {
+    const std::uint64_t seen = releases_;
     if (auto block = create(size, refusal)) return block;
     if (auto block = take(size, stream, Reuse::kAnyway)) return block;
-    if (!refusal.empty()) return release_cached() ? create(size, refusal) : nullptr;
+    if (!refusal.empty()) {
+      release_cached();
+      // Another thread may be the one that is giving the cache back.
+      std::unique_lock{releasing_}.unlock();
+      return releases_ != seen ? create(size, refusal) : nullptr;
+    }
     make_room_in_cache(size, wait);
   }
   return create(size, refusal);
@@ -110,9 +119,9 @@ void Pool::make_room_in_cache(std::size_t size, bool wait) {
 
 void Pool::set_budget(std::size_t bytes) {
   budget_ = bytes;
-  const std::lock_guard alone(residents_.evicting);
+  std::unique_lock alone(residents_.evicting);
   Residents::Search search;
-  while (!fits(0) && residents_.evict_one(search)) {
+  while (!fits(0) && residents_.evict_one(search, alone)) {
   }
   std::unique_lock lock(mutex_);
   const bool over = !fits(cached_);
@@ -128,8 +137,9 @@ std::unique_ptr<Block> Pool::take(std::size_t size, const Timeline& stream, Reus
     const auto first = cache_.lower_bound(size);
     auto chosen = cache_.end();
     int busy_blocks = 0;
-    for (auto it = first; it != cache_.end() && it->first <= size + size / 8 && fits(it->first);
-         ++it) {
+    // Under a budget, slack in one block could leave no room for the next.
+    const std::size_t largest = budget() == SIZE_MAX ? size + size / 8 : size;
+    for (auto it = first; it != cache_.end() && it->first <= largest && fits(it->first); ++it) {
       if (free_for(*it->second, &stream)) {
         chosen = it;
         break;
@@ -215,9 +225,10 @@ void Pool::free(std::unique_ptr<Block> block) noexcept {
 }
 
 void Pool::release_idle_above(std::size_t limit, std::size_t goal) {
-  Cache idle;  // Destroyed after the lock is released: freeing can be slow.
   Stamps unmarked;
   {
+    const std::lock_guard releasing(releasing_);
+    Cache idle;  // Destroyed after the next lock is released: freeing can be slow.
     const std::lock_guard lock(mutex_);
     if (cached_ <= limit) return;
     for (auto it = cache_.end(); it != cache_.begin() && cached_ > goal;) {
@@ -225,6 +236,7 @@ void Pool::release_idle_above(std::size_t limit, std::size_t goal) {
       if (free_for(*largest->second, nullptr)) {
         cached_ -= largest->first;
         idle.insert(cache_.extract(largest));
+        ++releases_;
       } else {
         for (const Stamp& stamp : largest->second->busy) unmarked.add(stamp);
         it = largest;
@@ -234,18 +246,17 @@ void Pool::release_idle_above(std::size_t limit, std::size_t goal) {
   for (const Stamp& stamp : unmarked) stamp.try_mark();
 }
 
-bool Pool::release_cached() {
+void Pool::release_cached() {
   Stamps busy;
   {
     const std::lock_guard lock(mutex_);
-    if (cache_.empty()) return false;
+    if (cache_.empty()) return;
     for (const auto& [size, block] : cache_) {
       for (const Stamp& stamp : block->busy) busy.add(stamp);
     }
   }
   for (const Stamp& stamp : busy) stamp.host_wait(Need::kOrder);
   release_idle_above(0, 0);
-  return true;
 }
 
 void Pool::add_to(Stats& stats) {

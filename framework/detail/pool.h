@@ -27,19 +27,20 @@ struct Block {
 class Pool {
  public:
   /// Once the cache is above `cache_limit`, freeing gives idle blocks straight back.
-  Pool(IDevice& device, std::string device_name, std::size_t capacity, std::size_t cache_limit);
+  Pool(IDevice& device, std::string device_name, const Hardware& hardware, std::size_t cache_limit);
 
   /// A block of at least `bytes`, best for use on `stream`. Before it throws `kOutOfMemory` it
   /// waits for the cached blocks and gives them back, and evicts what it can.
   std::unique_ptr<Block> allocate(std::size_t bytes, Timeline& stream, Residents::Search& search);
   void free(std::unique_ptr<Block> block) noexcept;
-  /// Waits for the cached blocks and gives them back. Returns whether there were any.
-  bool release_cached();
+  /// Waits for the cached blocks and gives them back.
+  void release_cached();
 
   void set_budget(std::size_t bytes);
   std::size_t budget() const noexcept { return budget_.load(std::memory_order_relaxed); }
   /// The most that could ever fit.
   std::size_t limit() const noexcept { return std::min(budget(), capacity_); }
+  std::size_t largest_block() const noexcept { return largest_block_; }
   std::size_t allocated() const noexcept { return allocated_.load(std::memory_order_relaxed); }
   Residents& residents() noexcept { return residents_; }
 
@@ -67,11 +68,14 @@ class Pool {
   IDevice& device_;
   const std::string device_name_;
   const std::size_t capacity_;
+  const std::size_t largest_block_;
   const std::size_t cache_limit_;
   IAddressing* const addressing_;
   IPoisoning* const poisoning_;
 
   Residents residents_;
+  std::mutex releasing_;  // Taken before `mutex_`.
+  std::atomic<std::uint64_t> releases_{0};
   std::mutex mutex_;
   Cache cache_;
   // With the blocks that are being created. Read without the lock too.

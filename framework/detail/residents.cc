@@ -12,7 +12,8 @@ using Status = Resident::Status;
 
 // How far to look for a better victim, so that evicting costs the same however many there are.
 constexpr std::size_t kReach = 32;
-constexpr int kMostPauses = 10'000;
+// About a minute: two threads that need room on the host could each be in the other's way.
+constexpr int kMostPauses = 400'000;
 
 bool was_tried(const Residents::Search& search, const Resident& resident) {
   return std::ranges::find(search.tried, &resident) != search.tried.end();
@@ -63,8 +64,8 @@ Resident* Residents::find_latest(const Search& search, bool& passing) {
   return best;
 }
 
-bool Residents::evict_one(Search& search) {
-  for (int pauses = 0; pauses < kMostPauses;) {
+bool Residents::evict_one(Search& search, std::unique_lock<std::recursive_mutex>& alone) {
+  for (;;) {
     std::unique_lock lock(mutex_);
     bool passing = false;
     Resident* const idle = find_idle(search);
@@ -74,9 +75,10 @@ bool Residents::evict_one(Search& search) {
     const std::function<bool()> evict = victim ? victim->begin_eviction() : nullptr;
     lock.unlock();
     if (!evict) {
-      ++pauses;
+      alone.unlock();
       std::this_thread::sleep_for(std::chrono::microseconds(100));
-      continue;
+      alone.lock();
+      return ++search.pauses < kMostPauses;
     }
     try {
       if (evict()) {
@@ -88,7 +90,6 @@ bool Residents::evict_one(Search& search) {
     }
     search.tried.push_back(victim);
   }
-  return false;
 }
 
 std::string Residents::describe_largest() {

@@ -47,6 +47,7 @@ class Residents {
     /// When what needs the room was last used here. Zero if never.
     std::uint64_t last_visit = 0;
     bool displaced_idle = false;
+    int pauses = 0;
     std::vector<const Resident*> tried = {};
     std::exception_ptr failure = nullptr;
   };
@@ -57,8 +58,9 @@ class Residents {
   void add(Resident& resident, const Search& search) noexcept;
   void remove(Resident& resident) noexcept;
 
-  /// False if none can go. Blocks while one is saved.
-  bool evict_one(Search& search);
+  /// False if none can go. Blocks while one is saved. `alone` holds `evicting`; it is released
+  /// while this waits for another thread, and then the result is true with nothing evicted.
+  bool evict_one(Search& search, std::unique_lock<std::recursive_mutex>& alone);
   std::string describe_largest();
 
   /// Held by whoever is making room, so that nobody gives up while room is on its way.

@@ -15,8 +15,9 @@ enum class Intent : std::uint8_t {
   kRead,
   kReadWrite,
   kWriteOnly,
-  kFetch,  // Bringing one device up to date, on behalf of a reader or writer.
-  kDrop,   // Saving and freeing one device's copy.
+  kFetch,   // Bringing one device up to date, on behalf of a reader or writer.
+  kDrop,    // Saving and freeing one device's copy.
+  kRetain,  // Keeping one copy's memory where it is.
   kNone,
 };
 
@@ -32,6 +33,9 @@ inline std::uint64_t this_thread() noexcept {
   return id != 0 ? id : id = next++;
 }
 
+/// The "thread" of a claim that was handed to another library. Nobody waits for one.
+inline constexpr std::uint64_t kExported = UINT64_MAX;
+
 struct Claim {
   Range range;
   Intent intent = Intent::kNone;
@@ -45,6 +49,7 @@ struct Claim {
 
   bool conflicts_with(const Claim& other) const noexcept {
     if (other.intent == Intent::kNone || !range.overlaps(other.range)) return false;
+    if (other.intent == Intent::kRetain) return intent == Intent::kDrop && device == other.device;
     if (intent == Intent::kFetch || other.intent == Intent::kFetch) {
       // A fetch runs under a wider claim of its thread, which already keeps writers out.
       if (intent == other.intent) return device == other.device;

@@ -1,5 +1,6 @@
 #include "ferry/tensor/detail/copy.h"
 
+#include "ferry/framework/detail/thread.h"
 #include "ferry/tensor/detail/eviction.h"
 
 namespace ferry::detail {
@@ -18,6 +19,16 @@ Copy::Copy(Storage& storage, DeviceState& device, Range extent, Timeline& stream
   block->busy.clear();
 }
 
+Copy::Copy(Storage& storage, DeviceState& device, std::unique_ptr<Block> memory,
+           std::shared_ptr<const void> owner)
+    : storage(storage),
+      device(device.shared_from_this()),
+      extent{0, memory->size},
+      cells(extent, {}),
+      block(std::move(memory)),
+      borrowed(true),
+      owner(std::move(owner)) {}
+
 Copy::~Copy() {
   device->pool().residents().remove(*this);
   const auto hand_over = [&](const Stamp& stamp) {
@@ -31,7 +42,20 @@ Copy::~Copy() {
     hand_over(cell.write);
     for (const Stamp& read : cell.reads) hand_over(read);
   });
-  device->pool().free(std::move(block));
+  borrowed ? wait_for_work() : device->pool().free(std::move(block));
+}
+
+void Copy::wait_for_work() noexcept {
+  const auto wait = [](const Stamps& work) {
+    for (const Stamp& stamp : work) stamp.wait_quietly();
+  };
+  try {
+    // A stream's own function cannot wait for that stream.
+    if (Timeline::inside_function())
+      return start_thread([wait, work = block->busy, kept = owner] { wait(work); });
+  } catch (...) {  // Ignored: it waits for what it can.
+  }
+  wait(block->busy);
 }
 
 Resident::Status Copy::status() { return eviction_status(*this); }

@@ -15,6 +15,9 @@ class Storage;
 struct Copy final : Resident {
   Copy(Storage& storage, DeviceState& device, Range extent, Timeline& stream,
        Residents::Search& search);
+  /// Over the user's memory, which is never in the pool or evicted.
+  Copy(Storage& storage, DeviceState& device, std::unique_ptr<Block> memory,
+       std::shared_ptr<const void> owner);
   ~Copy();
   Copy(const Copy&) = delete;
   Copy& operator=(const Copy&) = delete;
@@ -43,8 +46,13 @@ struct Copy final : Resident {
   Stamps fetches;
   std::unique_ptr<Block> block;
   bool awaited = false;
-  /// The memory is the user's, not the pool's.
-  bool borrowed = false;
+  const bool borrowed = false;
+  /// No access gets it: it only gives and takes transfers.
+  bool misaligned = false;
+  std::shared_ptr<const void> owner;
+
+ private:
+  void wait_for_work() noexcept;
 };
 
 }  // namespace ferry::detail

@@ -44,7 +44,9 @@ Status status_locked(Copy& copy) {
     const bool may_choose_it =
         !claim.copy && claim.device == copy.device.get() && copy.extent.contains(claim.range);
     if (claim.intent == Intent::kFetch || claim.intent == Intent::kDrop || !claim.device) {
-      status = std::max(status, claim.thread == this_thread() ? Status::kInUse : Status::kPassing);
+      // A clone, which names no device, may itself be waiting for room.
+      const bool lasts = claim.thread == this_thread() || (!claim.device && !claim.writes());
+      status = std::max(status, lasts ? Status::kInUse : Status::kPassing);
     } else if (claim.copy == &copy || may_choose_it) {
       status = Status::kInUse;
     }
@@ -104,6 +106,18 @@ void save(Copy& victim, const Ranges& sole) {
   saved.enqueue_on(caller);
 }
 
+/// Waits for them. A failure is left for whoever depends on the work to hear of.
+bool writes_succeed(Copy& victim, const Ranges& ranges) {
+  Dependencies writes;
+  {
+    const std::lock_guard held(victim.storage.lock);
+    for (const Range range : ranges)
+      writes.add(victim, range, *host_state().default_stream().timeline, true, false);
+  }
+  for (const Stamp& stamp : writes.data) stamp.host_wait(Need::kOrder);
+  return std::ranges::all_of(writes.data, &Stamp::done);
+}
+
 bool evict(Copy& victim, Storage::ClaimId id) {
   Storage& storage = victim.storage;
   const ScopedClaim claim(storage, id);
@@ -115,6 +129,7 @@ bool evict(Copy& victim, Storage::ClaimId id) {
     if (device->observed())
       span.emplace(Activity{Activity::Kind::kEviction, device->name(), bytes}, device.get());
     const Ranges sole = held_only_by(victim);
+    if (!writes_succeed(victim, sole)) return;
     {
       const std::lock_guard held(storage.lock);
       if (!sole.empty() && (device->is_host() || being_written(storage, sole))) return;

@@ -98,6 +98,25 @@ TEST_F(Budget, AFailedWriteBackKeepsTheCopy) {
   EXPECT_EQ(contents(t[0]), ramp(kInts, 1));
 }
 
+TEST_F(Budget, AFailureIsNotSwallowedByTheSearchForRoom) {
+  limit(2);
+  const auto t = tensors(3);
+  add_on(stream, t[0], 1);
+  {
+    const auto access = t[1].read_write(device);
+    device.default_stream().enqueue([] { throw std::runtime_error("planted"); });
+  }
+  touch(t[2], stream);
+  EXPECT_FERRY_ERROR(device.synchronize(), kDevice, "planted");
+}
+
+TEST_F(Budget, ALargerCachedBlockDoesNotCrowdOutAnOperand) {
+  limit(8);
+  fill_on(stream, SharedTensor<int>({4 * kInts + 64}), 0);
+  EXPECT_NO_THROW(static_cast<void>(acquire(stream, write_only(SharedTensor<int>({4 * kInts})),
+                                            write_only(SharedTensor<int>({4 * kInts})))));
+}
+
 TEST_F(Budget, AWriteBackNeverLandsOnAnOpenGuard) {
   limit(1);
   const auto t = tensors(2);

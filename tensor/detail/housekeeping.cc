@@ -26,7 +26,31 @@ void prefetch(const View& view, const Place& place) {
   });
 }
 
+void write_back(const View& view, const CallSite& site) {
+  Storage& storage = view.storage;
+  std::unique_lock held(storage.lock);
+  if (storage.copies.empty() || !storage.copies.front()->borrowed) return;
+  Copy& home = *storage.copies.front();
+  held.unlock();
+  explaining("write back", storage, view.range, home.device.get(), &site, [&] {
+    const ScopedClaim claim(storage, {view.range, Intent::kRead, home.device.get()});
+    Timeline& caller = default_timeline(host_state());
+    {
+      const std::lock_guard looking(storage.lock);
+      home.forget_failed_fetches(view.range);
+    }
+    fetch(storage, home, {view.range}, &caller, Gaps::kSkip);
+    Dependencies work;
+    {
+      const std::lock_guard looking(storage.lock);
+      work.add(home, view.range, caller, true, true);
+    }
+    work.enqueue_on(caller);
+  });
+}
+
 void discard(const View& view) {
+  view.storage.require_writable();
   explaining("discard", view.storage, view.range, nullptr, nullptr, [&] {
     const ScopedClaim claim(view.storage, {view.range, Intent::kWriteOnly});
     const std::lock_guard held(view.storage.lock);

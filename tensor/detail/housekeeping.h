@@ -6,6 +6,7 @@
 namespace ferry::detail {
 
 void prefetch(const View& view, const Place& place);
+void write_back(const View& view, const CallSite& site);
 void discard(const View& view);
 bool is_current(const View& view, const DeviceState& device);
 /// `fresh` is as large as the view, and nobody else has it yet.

@@ -49,6 +49,7 @@ bool try_claim(const Place& place, const Operand& operand, Lease& lease,
     return true;
   }
   const Claim claim = claim_for(place, range, operand.mode);
+  if (claim.writes() && storage.read_only) storage.require_writable();
   storage.catch_up();
   bool clear = true;
   storage.visit_conflicts(claim, [&](Storage::ClaimId id, const Claim&) {
@@ -110,6 +111,7 @@ void prepare(const Place& place, const View& view, Range shared, Mode mode, bool
   const bool reads = mode != Mode::kWriteOnly;
   Dependencies dependencies;
   std::unique_lock held(storage.lock);
+  storage.claim_at(lease.claim).copy = nullptr;  // So that whichever it gets is safe from eviction.
   Copy* copy = storage.find_copy(place.device, shared);
   if (!copy) {
     if (reads) require_initialised(storage, view.range);

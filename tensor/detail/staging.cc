@@ -57,7 +57,7 @@ class Loan {
   Buffer& get(IPinning& pinning) {
     if (!buffer_) buffer_ = take();
     buffer_->busy.host_wait(Need::kData);
-    Pages::of(buffer_->box).pin(pinning);
+    Pages::of(buffer_->box)->pin(pinning);
     return *buffer_;
   }
 

@@ -45,14 +45,19 @@ std::string Storage::describe(Range range) const {
          (name_.empty() ? "an unnamed tensor" : "tensor '" + name_ + "'");
 }
 
+void Storage::require_writable() const {
+  if (read_only) throw Error(ErrorCode::kInvalidArgument, describe({0, size_}) + " are read-only");
+}
+
 Range Storage::extent_for(DeviceState& device, Range range) const {
   const Pool& pool = device.pool();
   const std::size_t room = pool.limit() - std::min(pool.limit(), pool.allocated());
   // The host commits pages only as they are touched, and is where evicted bytes go.
-  const bool unbounded = device.is_host() && pool.budget() == SIZE_MAX;
-  const bool has_windows =
-      std::ranges::any_of(copies, [&](const auto& copy) { return copy->device.get() == &device; });
-  if (unbounded || size_ <= pool.limit() / 8 || (size_ <= room && !has_windows)) return {0, size_};
+  const bool unbounded = device.is_host() && pool.budget() == SIZE_MAX && size_ <= pool.limit();
+  const bool has_windows = std::ranges::any_of(
+      copies, [&](const auto& copy) { return copy->device.get() == &device && !copy->borrowed; });
+  const bool cheap = unbounded || size_ <= pool.limit() / 8 || (size_ <= room && !has_windows);
+  if (cheap && size_ <= pool.largest_block()) return {0, size_};
   // Tiny slices share a window, which keeps the windows few.
   const std::size_t least = std::bit_floor(std::max<std::size_t>(pool.limit() / 256, 1));
   if (range.size() >= least) return range;

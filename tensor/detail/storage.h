@@ -58,6 +58,8 @@ class Storage {
   /// For a caller whose claim keeps others away from it.
   void remove(const Copy& copy);
 
+  void require_writable() const;
+
   /// Adds `claim`, after waiting for those in its way. Throws `kAccessConflict`.
   ClaimId claim(const Claim& claim);
   /// Ends a claim, and publishes its work, which `seq` covers. May destroy the storage.
@@ -76,7 +78,8 @@ class Storage {
 
   Copy* find_copy(const DeviceState& device, Range range) const noexcept {
     for (const auto& copy : copies) {
-      if (copy->device.get() == &device && copy->extent.contains(range)) return copy.get();
+      if (copy->device.get() == &device && copy->extent.contains(range) && !copy->misaligned)
+        return copy.get();
     }
     return nullptr;
   }
@@ -135,6 +138,8 @@ class Storage {
   /// Only ever compared.
   const DeviceState* last_device = nullptr;
   int waiters = 0;
+  /// Set before the storage is shared.
+  bool read_only = false;
 
  private:
   struct Slot {

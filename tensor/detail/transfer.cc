@@ -97,8 +97,8 @@ class Transfer {
   /// copies that would otherwise block the caller until other work has ended.
   Method choose_method() {
     if (!runner_.pinning() || !far_side().device->is_host()) return Method::kDirect;
-    Pages& pages = Pages::of(host_box());
-    if (pages.is_pinned(*runner_.pinning())) return Method::kPinned;
+    Pages* const pages = Pages::of(host_box());
+    if (pages && pages->is_pinned(*runner_.pinning())) return Method::kPinned;
     if (is_upload() && stream_) {
       // What staging on another stream would wait for.
       Timeline* const preferred = std::exchange(stream_, nullptr);
@@ -108,7 +108,7 @@ class Transfer {
     const bool must_not_block =
         is_upload() ? !has_ended(dependencies_.data) || !has_ended(dependencies_.order)
                     : !host_waits_;
-    if ((pages.travels_again(bytes_) || must_not_block) && pages.pin(*runner_.pinning()))
+    if (pages && (pages->travels_again(bytes_) || must_not_block) && pages->pin(*runner_.pinning()))
       return Method::kPinned;
     if (is_upload()) return Method::kStaged;
     // Failing that, the backend blocks or not, as it can.

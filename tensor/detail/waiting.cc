@@ -46,6 +46,10 @@ bool waits_for(std::uint64_t thread, std::uint64_t goal, std::set<std::uint64_t>
 void refuse_deadlock(const Storage& storage, const std::vector<Claim>& in_the_way) {
   std::set<std::uint64_t> seen;
   for (const Claim& obstacle : in_the_way) {
+    if (obstacle.thread == kExported) {
+      throw Error(ErrorCode::kAccessConflict,
+                  "an export of " + storage.describe(obstacle.range) + " is still alive");
+    }
     const bool own = obstacle.thread == this_thread();
     if (!own && !waits_for(obstacle.thread, this_thread(), seen)) continue;
     throw Error(ErrorCode::kAccessConflict,

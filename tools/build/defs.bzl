@@ -39,3 +39,14 @@ def embed(name, src):
         outs = [src + ".inc"],
         cmd = "(printf 'R\"embedded('; cat $<; echo ')embedded\"') > $@",
     )
+
+def snippets(name, srcs):
+    """Makes SRC.inc for each page, with its C++ blocks less their includes and launch brackets."""
+    for src in srcs:
+        native.genrule(
+            name = name + "_" + src.replace("/", "_"),
+            srcs = [src],
+            outs = [src + ".inc"],
+            cmd = "sed -n '/^```cpp/,/^```$$/{/^```/d; /^#include/d; s/<<<.*>>>//; p}' $< > $@",
+        )
+    cc_library(name = name, textual_hdrs = [src + ".inc" for src in srcs], visibility = ["//tests:__pkg__"])

@@ -3,9 +3,12 @@
 #include <getopt.h>
 
 #include <charconv>
+#include <cmath>
 #include <cstdlib>
 #include <iostream>
 #include <stdexcept>
+
+#include "ferry/framework/registry.h"
 
 namespace cli {
 
@@ -40,6 +43,23 @@ std::int64_t Flags::positive(const std::string& name, std::int64_t fallback) con
     throw std::invalid_argument("--" + name + " needs a positive whole number, not '" + text + "'");
   }
   return value;
+}
+
+double Flags::real(const std::string& name, double fallback) const {
+  if (!has(name)) return fallback;
+  const std::string value = text(name);
+  double number = 0;
+  const auto [end, error] = std::from_chars(value.data(), value.data() + value.size(), number);
+  if (error == std::errc() && end == value.data() + value.size() && std::isfinite(number))
+    return number;
+  throw std::invalid_argument("--" + name + " needs a number, not '" + value + "'");
+}
+
+ferry::Device Flags::device() const {
+  const std::uint64_t budget = has("budget") ? ferry::parse_bytes(text("budget")) : UINT64_MAX;
+  ferry::Device chosen = ferry::open(text("device", "auto"));
+  if (!chosen.is_host()) chosen.set_memory_budget(budget);
+  return chosen;
 }
 
 std::filesystem::path Flags::path(const std::string& name) const {

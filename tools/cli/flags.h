@@ -8,6 +8,8 @@
 #include <string>
 #include <vector>
 
+#include "ferry/framework/device.h"
+
 namespace cli {
 
 struct Syntax {
@@ -24,6 +26,9 @@ class Flags {
   bool has(const std::string& name) const { return values_.contains(name); }
   std::string text(const std::string& name, const std::string& fallback = {}) const;
   std::int64_t positive(const std::string& name, std::int64_t fallback) const;
+  double real(const std::string& name, double fallback) const;
+  /// What --device names, by default "auto", with --budget set on it unless it is the host.
+  ferry::Device device() const;
   std::filesystem::path path(const std::string& name) const;
 
  private:

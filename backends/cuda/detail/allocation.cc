@@ -1,5 +1,7 @@
 #include "ferry/backends/cuda/detail/allocation.h"
 
+#include <array>
+
 #include "ferry/backends/cuda/detail/cuda_device.h"
 #include "ferry/backends/cuda/detail/gates.h"
 #include "ferry/backends/cuda/detail/scatter.h"
@@ -54,8 +56,31 @@ Memory Allocation::create(const CudaDevice& device, std::size_t bytes,
   return Memory(std::move(allocation));
 }
 
+Memory Allocation::refer_to(const std::shared_ptr<ContextState>& context, void* address,
+                            std::size_t bytes) {
+  for (const Address end : {address_of(address), address_of(address) + bytes - 1}) {
+    std::array attributes{kPointerMemoryType, kPointerOrdinal};
+    unsigned type = 0;
+    int ordinal = -1;
+    std::array<void*, 2> answers{&type, &ordinal};
+    context->check(Current(context->handle())
+                       ->cuPointerGetAttributes(2, attributes.data(), answers.data(), end),
+                   "cuPointerGetAttributes");
+    if (type != kMemoryDevice || ordinal != context->ordinal()) {
+      throw Error(ErrorCode::kInvalidArgument,
+                  "it is not memory of this card, or not all of it is");
+    }
+  }
+  auto allocation = std::make_shared<Allocation>();
+  allocation->borrowed = true;
+  allocation->context = context;
+  allocation->address = address_of(address);
+  allocation->size = bytes;
+  return Memory(std::move(allocation));
+}
+
 Allocation::~Allocation() {
-  if (!context || address == 0) return;
+  if (!context || address == 0 || borrowed) return;
   for (const Event& use : uses) has_ended(use, true);
   release_soon([context = context, address = address] {
     context->clean_up([&](const Driver& api) { api.cuMemFree(address); });

@@ -16,6 +16,8 @@ struct Allocation {
   /// Throws `kOutOfMemory`. `owner` is for memory whose work the core does not track.
   static Memory create(const CudaDevice& device, std::size_t bytes,
                        std::optional<Device> owner = {});
+  static Memory refer_to(const std::shared_ptr<ContextState>& context, void* address,
+                         std::size_t bytes);
   static const Allocation& of(const Memory& memory) noexcept { return *memory.allocation_; }
 
   Allocation() = default;
@@ -38,6 +40,7 @@ struct Allocation {
   std::shared_ptr<ContextState> context;
   Address address = 0;
   std::size_t size = 0;
+  bool borrowed = false;
 };
 
 /// As `IPinning::pin`.

@@ -116,6 +116,10 @@ void* CudaDevice::address(const boost::any& memory) {
   return boost::any_cast<const Memory&>(memory).data();
 }
 
+boost::any CudaDevice::import_memory(void* address, std::size_t bytes) {
+  return Allocation::refer_to(context_, address, bytes);
+}
+
 std::shared_ptr<void> CudaDevice::pin(const std::shared_ptr<void>& pages, std::size_t bytes) {
   return detail::pin(info_.ordinal, pages, bytes);
 }
@@ -127,7 +131,7 @@ std::unique_ptr<IModule> CudaDevice::compile(std::string_view source,
 
 void* CudaDevice::extension(const boost::typeindex::type_index& type) {
   if (type == boost::typeindex::type_id<IProfiler>()) return nvtx();
-  return offer<IAddressing, IPinning, ICompiler>(this, type);
+  return offer<IAddressing, IImporting, IPinning, ICompiler>(this, type);
 }
 
 }  // namespace ferry::cuda::detail

@@ -13,7 +13,11 @@ Hardware hardware_of(const DeviceInfo& info);
 /// Throws `kNoDevice` if the card is too old.
 void require_supported(const DeviceInfo& info);
 
-class CudaDevice final : public IDevice, public IAddressing, public IPinning, public ICompiler {
+class CudaDevice final : public IDevice,
+                         public IAddressing,
+                         public IPinning,
+                         public ICompiler,
+                         public IImporting {
  public:
   CudaDevice(DeviceInfo info, CUctx_st* handle, ContextState::Kind kind)
       : info_(std::move(info)),
@@ -35,6 +39,7 @@ class CudaDevice final : public IDevice, public IAddressing, public IPinning, pu
                       std::span<const Region> regions, IStream& stream) override;
 
   void* address(const boost::any& memory) override;
+  boost::any import_memory(void* address, std::size_t bytes) override;
   const void* pin_domain() const override { return &usable_driver; }
   std::shared_ptr<void> pin(const std::shared_ptr<void>& pages, std::size_t bytes) override;
   std::unique_ptr<IModule> compile(std::string_view source,

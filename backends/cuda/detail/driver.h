@@ -56,6 +56,7 @@ using Address = unsigned long long;
   X(kCaptureRelaxed, CU_STREAM_CAPTURE_MODE_RELAXED, 2)                                   \
   X(kPointerMemoryType, CU_POINTER_ATTRIBUTE_MEMORY_TYPE, 2)                              \
   X(kPointerOnDevice, CU_POINTER_ATTRIBUTE_DEVICE_POINTER, 3)                             \
+  X(kPointerOrdinal, CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL, 9)                              \
   X(kMemoryHost, CU_MEMORYTYPE_HOST, 1)                                                   \
   X(kMemoryDevice, CU_MEMORYTYPE_DEVICE, 2)                                               \
   X(kJitErrorLog, CU_JIT_ERROR_LOG_BUFFER, 5)                                             \
@@ -97,6 +98,7 @@ struct PitchedCopy {
   X(cuCtxGetId, 12000, CUctx_st*, unsigned long long*)                                            \
   X(cuCtxPopCurrent, 4000, CUctx_st**)                                                            \
   X(cuCtxPushCurrent, 4000, CUctx_st*)                                                            \
+  X(cuCtxRecordEvent, 12050, CUctx_st*, CUevent_st*)                                              \
   X(cuCtxSynchronize, 2000, void)                                                                 \
   X(cuDeviceCanAccessPeer, 4000, int*, int, int)                                                  \
   X(cuDeviceGetAttribute, 2000, int*, int, int)                                                   \

@@ -7,7 +7,7 @@
 #include <cuda.h>
 #endif
 
-#if defined(CUDA_VERSION) && CUDA_VERSION >= 12040
+#if defined(CUDA_VERSION) && CUDA_VERSION >= 12050
 #include <cudaTypedefs.h>
 
 #include "tests/support/abi.h"
@@ -46,5 +46,5 @@ TEST(DriverAbi, PitchedCopyMatches) {
 }  // namespace
 }  // namespace ferry::cuda::detail
 #else
-TEST(DriverAbi, SignaturesMatch) { GTEST_SKIP() << "needs the headers of CUDA 12.4 or later"; }
+TEST(DriverAbi, SignaturesMatch) { GTEST_SKIP() << "needs the headers of CUDA 12.5 or later"; }
 #endif

@@ -25,8 +25,7 @@ SyncResult copy_each(const boost::any& source, const boost::any& target,
 
 boost::any ClDevice::alloc_memory(std::size_t bytes) {
   if (bytes == 0) return Memory(nullptr, 0);
-  const auto largest =
-      query<std::uint64_t>(cl().clGetDeviceInfo, found_.device, kLargestAllocation);
+  const std::uint64_t largest = found_.hardware.largest_allocation;
   if (bytes > largest) {
     throw Error(ErrorCode::kOutOfMemory,
                 "its largest allocation is " + std::to_string(largest) + " bytes");
@@ -84,7 +83,8 @@ SyncResult ClDevice::sync_out(const boost::any& source, IDevice& other, const bo
       });
 }
 
-// OpenCL has no call for this, but drivers pin the memory behind a mapped buffer.
+// OpenCL has no call for this. NVIDIA's driver pins the memory behind a mapped buffer and leaves
+// its contents alone, which the standard does not promise, so only its devices offer this.
 std::shared_ptr<void> ClDevice::pin(const std::shared_ptr<void>& pages, std::size_t bytes) {
   int status = 0;
   _cl_mem* const raw = cl().clCreateBuffer(context_, kUseHostPointer, bytes, pages.get(), &status);
@@ -109,8 +109,8 @@ std::unique_ptr<IModule> ClDevice::compile(std::string_view source,
 }
 
 void* ClDevice::extension(const boost::typeindex::type_index& type) {
-  return found_.shares_host_memory ? offer<ICompiler>(this, type)
-                                   : offer<ICompiler, IPinning>(this, type);
+  return found_.hardware.name.starts_with("NVIDIA") ? offer<ICompiler, IPinning>(this, type)
+                                                    : offer<ICompiler>(this, type);
 }
 
 }  // namespace ferry::opencl::detail

@@ -24,15 +24,15 @@ std::vector<Handle*> enumerate(const char* call, int none, List list) {
 Found describe(_cl_platform_id* platform, _cl_device_id* device, int id) {
   const auto info = cl().clGetDeviceInfo;
   const auto type = query<std::uint64_t>(info, device, kDeviceType);
-  return {
-      platform,
-      device,
-      {"opencl", id, query<std::string>(info, device, kDeviceName),
-       (type & kTypeGpu) != 0   ? HardwareType::kGpu
-       : (type & kTypeCpu) != 0 ? HardwareType::kCpu
-                                : HardwareType::kAccelerator,
-       query<int>(info, device, kComputeUnits), query<std::uint64_t>(info, device, kMemorySize)},
-      query<unsigned>(info, device, kUnifiedMemory) != 0};
+  return {platform,
+          device,
+          {"opencl", id, query<std::string>(info, device, kDeviceName),
+           (type & kTypeGpu) != 0   ? HardwareType::kGpu
+           : (type & kTypeCpu) != 0 ? HardwareType::kCpu
+                                    : HardwareType::kAccelerator,
+           query<int>(info, device, kComputeUnits), query<std::uint64_t>(info, device, kMemorySize),
+           query<std::uint64_t>(info, device, kLargestAllocation)},
+          query<unsigned>(info, device, kUnifiedMemory) != 0};
 }
 
 std::vector<Found> find_devices() {

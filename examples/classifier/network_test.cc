@@ -1,0 +1,37 @@
+#include "examples/classifier/network.h"
+
+#include <random>
+
+#include "tests/support/helpers.h"
+
+namespace mlp {
+namespace {
+
+using namespace ferry::testing;
+
+class Classifier : public ::testing::TestWithParam<std::string> {};
+INSTANTIATE_TEST_SUITE_P(, Classifier, ::testing::ValuesIn(first_device_of_each_backend()),
+                         DeviceLabel());
+
+TEST_P(Classifier, LearnsWhatNoLineSeparates) {
+  std::mt19937 random;
+  std::vector<float> points(2 * 200);
+  std::vector<std::int32_t> classes(200);
+  for (float& value : points)
+    value = (random() % 2 == 0 ? 1 : -1) * (0.3F + random() % 100 / 100.0F);
+  for (std::size_t i = 0; i < classes.size(); ++i)
+    classes[i] = points[2 * i] * points[2 * i + 1] > 0 ? 1 : 0;
+  Matrix rows = tensor_of(points);
+  rows.reshape({200, 2});
+  const Labels labels = tensor_of(classes);
+
+  Network network(ferry::open(GetParam()).new_stream(), 2, 16, 2);
+  const Matrix loss({});
+  for (int step = 0; step < 80; ++step)
+    network.train(rows.slice(0, 150), labels.slice(0, 150), 0.5, loss);
+  EXPECT_LT(contents(loss)[0], 0.1);
+  EXPECT_EQ(network.accuracy(rows.slice(150, 200), labels.slice(150, 200)), 1);
+}
+
+}  // namespace
+}  // namespace mlp

@@ -1,0 +1,118 @@
+#include "ferry/interop/detail/file_io.h"
+
+#include <fcntl.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <random>
+#include <system_error>
+
+#include "ferry/ferry.h"
+
+namespace ferry::detail {
+namespace {
+
+namespace fs = std::filesystem;
+
+[[noreturn]] void throw_errno() { bad_file(std::generic_category().message(errno)); }
+
+struct Descriptor {
+  Descriptor(const fs::path& path, int flags)
+      : number(::open(path.c_str(), flags | O_CLOEXEC, 0666)) {
+    if (number < 0) throw_errno();
+  }
+  ~Descriptor() { close(number); }
+  Descriptor(const Descriptor&) = delete;
+  Descriptor& operator=(const Descriptor&) = delete;
+
+  std::string read_all() const {
+    std::string all;
+    for (std::array<char, 1 << 16> piece;;) {
+      const ssize_t count = ::read(number, piece.data(), piece.size());
+      if (count == 0) return all;
+      if (count < 0 && errno != EINTR) throw_errno();
+      if (count > 0) all.append(piece.data(), count);
+    }
+  }
+
+  void write_all(std::span<const std::byte> bytes) const {
+    while (!bytes.empty()) {
+      const ssize_t count = ::write(number, bytes.data(), bytes.size());
+      if (count < 0 && errno != EINTR) throw_errno();
+      if (count > 0) bytes = bytes.subspan(count);
+    }
+  }
+
+  const int number;
+};
+
+}  // namespace
+
+FileBytes::FileBytes(const fs::path& path) {
+  const Descriptor file(path, O_RDONLY);
+  struct stat status{};
+  if (fstat(file.number, &status) != 0) throw_errno();
+  if (!S_ISREG(status.st_mode) && !S_ISFIFO(status.st_mode)) bad_file("it is not a file");
+  const auto size = static_cast<std::size_t>(status.st_size);
+  void* const start =
+      mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_NORESERVE, file.number, 0);
+  if (start != MAP_FAILED) {
+    owner = {start, [size](void* mapping) { munmap(mapping, size); }};
+    bytes = {static_cast<const char*>(start), size};
+    return;
+  }
+  const auto text = std::make_shared<std::string>(file.read_all());
+  owner = text;
+  bytes = *text;
+}
+
+std::string_view FileBytes::part(std::uint64_t offset, std::uint64_t size, const char* what) const {
+  if (offset > bytes.size() || size > bytes.size() - offset) {
+    bad_file("it is truncated: " + std::string(what) + " needs " + std::to_string(size) +
+             " bytes from offset " + std::to_string(offset) + ", and the file has " +
+             std::to_string(bytes.size()));
+  }
+  return bytes.substr(offset, size);
+}
+
+std::uint64_t FileBytes::number(std::uint64_t offset, std::size_t size) const {
+  std::uint64_t value = 0;
+  part(offset, size, "the header's length").copy(reinterpret_cast<char*>(&value), size);
+  return value;
+}
+
+AnyTensor FileBytes::tensor(std::uint64_t offset, DType dtype, const Shape& shape,
+                            const std::string& name) const {
+  const std::size_t size = AnyTensor(dtype, shape).size_bytes();
+  return wrap_memory(host(), {std::to_address(part(offset, size, "the data").begin()), dtype, shape,
+                              false, owner, name});
+}
+
+void save_atomically(const fs::path& path, std::string_view header,
+                     std::span<const AnyTensor> tensors) {
+  std::error_code error;
+  const fs::path target = fs::weakly_canonical(path, error);  // A link keeps pointing at the file.
+  if (error) bad_file(error.message());
+  struct stat old{};
+  const bool replaces = stat(target.c_str(), &old) == 0;
+  if (replaces && !S_ISREG(old.st_mode)) bad_file("it is not a file");
+
+  const fs::path temporary =
+      target.parent_path() / (".ferry-" + std::to_string(std::random_device()()));
+  const Descriptor file(temporary, O_WRONLY | O_CREAT | O_EXCL);
+  try {
+    if (replaces && fchmod(file.number, old.st_mode & 0777) != 0) throw_errno();
+    file.write_all(std::as_bytes(std::span(header)));
+    for (const AnyTensor& tensor : tensors) {
+      const auto in = tensor.read(host());
+      file.write_all(in.span());
+    }
+    if (fsync(file.number) != 0 || rename(temporary.c_str(), target.c_str()) != 0) throw_errno();
+  } catch (...) {
+    unlink(temporary.c_str());
+    throw;
+  }
+}
+
+}  // namespace ferry::detail

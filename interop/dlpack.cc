@@ -1,0 +1,208 @@
+#include "ferry/interop/dlpack.h"
+
+#include <algorithm>
+#include <array>
+
+#include "ferry/ferry.h"
+#include "ferry/interop/detail/dlpack_abi.h"
+#include "ferry/interop/detail/strided.h"
+
+namespace ferry {
+namespace {
+
+using Kind = DType::Kind;
+
+// By DLPack's code. Opaque marks those that Ferry has no kind for.
+constexpr std::array kKinds{Kind::kInt,        Kind::kUInt,           Kind::kFloat,
+                            Kind::kOpaque,     Kind::kBFloat,         Kind::kComplex,
+                            Kind::kBool,       Kind::kOpaque,         Kind::kOpaque,
+                            Kind::kOpaque,     Kind::kFloat8E4M3,     Kind::kFloat8E4M3Fnuz,
+                            Kind::kFloat8E5M2, Kind::kFloat8E5M2Fnuz, Kind::kFloat8E8M0};
+
+[[noreturn]] void refuse(ErrorCode code, const std::string& why) {
+  throw Error(code, "DLPack: " + why);
+}
+
+dlpack::Type type_of(DType dtype) {
+  const auto* const kind = std::ranges::find(kKinds, dtype.kind);
+  // x86's long double has 16 bytes, but is not the IEEE type of that size.
+  if (kind == kKinds.end() || *kind == Kind::kOpaque || alignment_of(dtype) > 8) {
+    refuse(ErrorCode::kUnsupported, "it has no type for " + to_string(dtype));
+  }
+  return {static_cast<std::uint8_t>(kind - kKinds.begin()),
+          static_cast<std::uint8_t>(dtype.size * 8), 1};
+}
+
+DType dtype_from(dlpack::Type type) {
+  if (type.code >= kKinds.size() || kKinds[type.code] == Kind::kOpaque || type.lanes != 1 ||
+      type.bits == 0 || type.bits % 8 != 0) {
+    refuse(ErrorCode::kUnsupported, "Ferry has no type for code " + std::to_string(type.code) +
+                                        " with " + std::to_string(type.lanes) + " x " +
+                                        std::to_string(type.bits) + " bits");
+  }
+  return {kKinds[type.code], type.bits / 8U};
+}
+
+std::vector<std::int64_t> dense_strides(const Shape& shape) {
+  std::vector<std::int64_t> strides(shape.rank(), 1);
+  for (std::size_t axis = shape.rank(); axis-- > 1;)
+    strides[axis - 1] = strides[axis] * std::max<std::int64_t>(shape[axis], 1);
+  return strides;
+}
+
+struct Export {
+  /// All that can be refused is refused here, before anything is acquired.
+  Export(const AnyTensor& tensor, const Device& device, bool read_only)
+      : shape(tensor.shape().extents().begin(), tensor.shape().extents().end()),
+        strides(dense_strides(tensor.shape())) {
+    if (!device.is_host() && device.hardware().backend != "cuda") {
+      refuse(ErrorCode::kUnsupported, "Ferry exports from the host and CUDA, not " + device.name());
+    }
+    managed = {dlpack::kMajor,
+               dlpack::kMinor,
+               this,
+               [](dlpack::Versioned* self) { delete static_cast<Export*>(self->context); },
+               read_only ? dlpack::kReadOnly : 0,
+               {nullptr, device.is_host() ? dlpack::kCpu : dlpack::kCuda, device.hardware().id,
+                static_cast<std::int32_t>(shape.size()), type_of(tensor.dtype()), shape.data(),
+                strides.data(), 0}};
+  }
+
+  static DLManagedTensorVersioned* hand_over(std::unique_ptr<Export> self) {
+    return reinterpret_cast<DLManagedTensorVersioned*>(&self.release()->managed);
+  }
+
+  std::vector<std::int64_t> shape;
+  std::vector<std::int64_t> strides;
+  dlpack::Versioned managed{};
+  Access<std::byte> access;
+  std::shared_ptr<void> retained;
+};
+
+Stream stream_for(const dlpack::Tensor& tensor, const DLPackImport& options) {
+  if (tensor.device_type == dlpack::kCpu || tensor.device_type == dlpack::kCudaHost) {
+    return options.stream && options.stream->device().is_host() ? *options.stream : host();
+  }
+  if (tensor.device_type != dlpack::kCuda) {
+    refuse(ErrorCode::kUnsupported, "Ferry imports from the host and CUDA, not device type " +
+                                        std::to_string(tensor.device_type));
+  }
+  const std::string name = "cuda:" + std::to_string(tensor.device_id);
+  if (options.stream && options.stream->device().name() != name) {
+    refuse(ErrorCode::kInvalidArgument,
+           "the tensor is on " + name + ", and the stream on " + options.stream->device().name());
+  }
+  return options.stream ? *options.stream : open(name);
+}
+
+/// Goes by way of the host, wherever the data is.
+AnyTensor packed(const Stream& stream, const External& memory,
+                 std::span<const std::int64_t> strides) {
+  const auto size = static_cast<std::int64_t>(memory.dtype.size);
+  std::array<std::int64_t, 2> reach{};  // Bytes after the first element, and before it.
+  std::int64_t span = 0;
+  bool overflow = false;
+  for (std::size_t axis = 0; axis < strides.size(); ++axis) {
+    std::int64_t step = 0;
+    overflow |= __builtin_mul_overflow(strides[axis], memory.shape[axis] - 1, &step) ||
+                __builtin_mul_overflow(step, step < 0 ? -size : size, &step) ||
+                __builtin_add_overflow(reach[strides[axis] < 0], step, &reach[strides[axis] < 0]);
+  }
+  if (overflow || __builtin_add_overflow(reach[0], reach[1], &span) ||
+      __builtin_add_overflow(span, size, &span)) {
+    refuse(ErrorCode::kInvalidArgument, "the strides overflow");
+  }
+  const AnyTensor bytes = wrap_memory(
+      stream, {static_cast<const std::byte*>(memory.data) - reach[1], DType::kUInt8, {span}, true});
+  const auto in = bytes.read(host());
+  AnyTensor result(memory.dtype, memory.shape);
+  detail::gather_into(result, in.data() + reach[1], strides);
+  return result;
+}
+
+AnyTensor import_tensor(const dlpack::Tensor& tensor, bool read_only,
+                        std::shared_ptr<const void> owner, const DLPackImport& options) {
+  if (tensor.rank < 0 || (tensor.rank > 0 && !tensor.shape))
+    refuse(ErrorCode::kInvalidArgument, "the tensor has no shape");
+  const Stream stream = stream_for(tensor, options);
+  const std::byte* data =
+      tensor.data ? static_cast<const std::byte*>(tensor.data) + tensor.byte_offset : nullptr;
+  External memory{data, dtype_from(tensor.type), Shape(std::span(tensor.shape, tensor.rank)),
+                  read_only, std::move(owner)};
+  if (!data || memory.shape.size() == 0) return wrap_memory(stream, std::move(memory));
+
+  const std::vector<std::int64_t> dense = dense_strides(memory.shape);
+  const std::span<const std::int64_t> strides(tensor.strides ? tensor.strides : dense.data(),
+                                              dense.size());
+  std::string obstacle;
+  if (reinterpret_cast<std::uintptr_t>(data) % alignment_of(memory.dtype) != 0)
+    obstacle = "the data is misaligned";
+  for (std::size_t axis = 0; axis < dense.size(); ++axis) {
+    if (memory.shape[axis] == 1 || strides[axis] == dense[axis]) continue;
+    obstacle = "axis " + std::to_string(axis) + " of " + to_string(memory.shape) + " has stride " +
+               std::to_string(strides[axis]) + ", where a dense row-major tensor has " +
+               std::to_string(dense[axis]);
+  }
+  if (obstacle.empty()) return wrap_memory(stream, std::move(memory));
+  if (!options.allow_copy)
+    refuse(ErrorCode::kUnsupported, obstacle + "; allow a copy to import it");
+  return packed(stream, memory, strides);
+}
+
+template <class Managed>
+std::shared_ptr<Managed> take_over(void* tensor) {
+  if (!tensor) refuse(ErrorCode::kInvalidArgument, "the tensor is null");
+  return {static_cast<Managed*>(tensor), [](Managed* managed) {
+            if (managed->deleter) managed->deleter(managed);
+          }};
+}
+
+}  // namespace
+
+DLManagedTensorVersioned* to_dlpack(const Where& where, const AnyRequest& request) {
+  auto result =
+      std::make_unique<Export>(request.tensor(), where.stream().device(), !request.writes());
+  result->access = std::move(acquire_all(where, {&request, 1}).front());
+  result->managed.tensor.data = result->access.data();
+  detail::Guards::of(result->access)->disown();
+  return Export::hand_over(std::move(result));
+}
+
+DLManagedTensorVersioned* dlpack_view(const Access<std::byte>& access, const AnyTensor& tensor,
+                                      const Device& device, bool read_only) {
+  if (access.size() != tensor.size_bytes())
+    refuse(ErrorCode::kInvalidArgument, "the access has ended, or is to another tensor");
+  auto result = std::make_unique<Export>(tensor, device, read_only);
+  result->managed.tensor.data = access.data();
+  result->retained = access.retain();
+  return Export::hand_over(std::move(result));
+}
+
+DLManagedTensor* to_legacy(DLManagedTensorVersioned* tensor) {
+  struct Wrapper {
+    std::shared_ptr<dlpack::Versioned> inner;
+    dlpack::Legacy outer;
+  };
+  const auto inner = take_over<dlpack::Versioned>(tensor);
+  auto* const wrapper = new Wrapper{inner, {}};
+  wrapper->outer = {inner->tensor, wrapper,
+                    [](dlpack::Legacy* self) { delete static_cast<Wrapper*>(self->context); }};
+  return reinterpret_cast<DLManagedTensor*>(&wrapper->outer);
+}
+
+AnyTensor from_dlpack(DLManagedTensorVersioned* tensor, const DLPackImport& options) {
+  const auto managed = take_over<dlpack::Versioned>(tensor);
+  if (managed->major != dlpack::kMajor) {
+    refuse(ErrorCode::kUnsupported,
+           "the tensor is of version " + std::to_string(managed->major) + ", not 1");
+  }
+  return import_tensor(managed->tensor, (managed->flags & dlpack::kReadOnly) != 0, managed,
+                       options);
+}
+
+AnyTensor from_dlpack(DLManagedTensor* tensor, const DLPackImport& options) {
+  const auto managed = take_over<dlpack::Legacy>(tensor);
+  return import_tensor(managed->tensor, false, managed, options);
+}
+
+}  // namespace ferry

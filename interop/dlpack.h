@@ -1,0 +1,44 @@
+// Sharing tensors with other libraries through DLPack 1.x, on the host and on CUDA.
+#pragma once
+
+#include <optional>
+
+#include "ferry/tensor/any_acquire.h"
+
+struct DLManagedTensor;
+struct DLManagedTensorVersioned;
+
+namespace ferry {
+
+/// An export of `read(x)`, `read_write(x)` or `write_only(x)`, which is an open access until its
+/// deleter is called. So only the consumer may write, and only if the request does; a read is
+/// flagged read-only. A conflicting access meanwhile is `kAccessConflict`, on any thread.
+///
+/// The data is ready in the order of `where`. The consumer's work must be on that stream, or have
+/// ended, when it calls the deleter. Throws as `acquire` does, or `kUnsupported` for a device or
+/// type that DLPack cannot describe.
+[[nodiscard]] FERRY_API DLManagedTensorVersioned* to_dlpack(const Where& where,
+                                                            const AnyRequest& request);
+
+/// A view of an open access to `tensor` on `device`, to be used only while that is open. It retains
+/// the memory, so a consumer that forgets this sees stale values and no freed memory.
+[[nodiscard]] FERRY_API DLManagedTensorVersioned* dlpack_view(const Access<std::byte>& access,
+                                                              const AnyTensor& tensor,
+                                                              const Device& device, bool read_only);
+
+/// Takes an export over, for a consumer from before DLPack 1.0, which cannot be told not to write.
+[[nodiscard]] FERRY_API DLManagedTensor* to_legacy(DLManagedTensorVersioned* tensor);
+
+struct DLPackImport {
+  /// The stream on which the producer made the data ready. By default, the device's default stream.
+  std::optional<Stream> stream = std::nullopt;
+  /// Whether data that is not dense, row-major and aligned is copied, rather than refused.
+  bool allow_copy = false;
+};
+
+/// Adopts the producer's memory, as in external.h, and keeps its read-only flag. The deleter is
+/// always called in the end, also if this throws `kUnsupported` or `kInvalidArgument`.
+FERRY_API AnyTensor from_dlpack(DLManagedTensorVersioned* tensor, const DLPackImport& options = {});
+FERRY_API AnyTensor from_dlpack(DLManagedTensor* tensor, const DLPackImport& options = {});
+
+}  // namespace ferry

@@ -1,0 +1,127 @@
+#include "ferry/interop/dlpack.h"
+
+#include <thread>
+
+#include "ferry/interop/detail/dlpack_abi.h"
+#include "tests/support/on_gpu.h"
+
+#if __has_include(<dlpack/dlpack.h>)
+#include <dlpack/dlpack.h>
+#endif
+
+namespace ferry::testing {
+namespace {
+
+dlpack::Versioned& open_up(DLManagedTensorVersioned* tensor) {
+  return *reinterpret_cast<dlpack::Versioned*>(tensor);
+}
+
+TEST(DLPackAbi, MatchesTheHeader) {
+#if defined(DLPACK_MAJOR_VERSION) && DLPACK_MINOR_VERSION >= 1
+  EXPECT_EQ(sizeof(dlpack::Versioned), sizeof(DLManagedTensorVersioned));
+  EXPECT_EQ(offsetof(dlpack::Legacy, deleter), offsetof(DLManagedTensor, deleter));
+  DLManagedTensorVersioned* real =
+      to_dlpack(host(), read(AnyTensor({DType::Kind::kFloat8E5M2, 1}, {0, 3})));
+  EXPECT_EQ(real->flags, DLPACK_FLAG_BITMASK_READ_ONLY);
+  EXPECT_EQ(real->dl_tensor.device.device_type, kDLCPU);
+  EXPECT_EQ(real->dl_tensor.dtype.code, kDLFloat8_e5m2);
+  EXPECT_EQ(real->dl_tensor.strides[0], 3);
+  EXPECT_EQ(real->dl_tensor.shape[1], 3);
+  real->deleter(real);
+#else
+  GTEST_SKIP() << "needs the header of DLPack 1.1 or later";
+#endif
+}
+
+TEST(DLPackExport, IsAnAccessUntilItIsDeleted) {
+  const auto x = tensor_of(ramp(4), "x");
+  dlpack::Versioned& reading = open_up(to_dlpack(host(), read(x)));
+  EXPECT_EQ(reading.flags, dlpack::kReadOnly);
+  EXPECT_EQ(contents(x), ramp(4));
+  std::jthread([&] {
+    EXPECT_FERRY_ERROR(x.write_only(host()), kAccessConflict, "an export");
+  }).join();
+  std::jthread([&] { reading.deleter(&reading); }).join();
+
+  add_on(open("sim"), x, 1);
+  dlpack::Versioned& writing = open_up(to_dlpack(host(), read_write(x.slice(2, 4))));
+  static_cast<int*>(writing.tensor.data)[0] *= 10;
+  EXPECT_FERRY_ERROR(x.read(host()), kAccessConflict, "an export");
+  writing.deleter(&writing);
+  add_on(open("sim"), x, 1);
+  EXPECT_EQ(contents(x), (Ints{2, 3, 31, 5}));
+  EXPECT_FERRY_ERROR(to_dlpack(open("sim"), read(x)), kUnsupported, "sim:0");
+}
+
+TEST(DLPackExport, ComesBackWithoutACopy) {
+  const auto x = tensor_of<BFloat16>({BFloat16(1), BFloat16(2)});
+  const AnyTensor back = from_dlpack(to_dlpack(host(), read(x)));
+  const AnyTensor legacy = from_dlpack(to_legacy(to_dlpack(host(), read(x))));
+  EXPECT_TRUE(back.is_read_only());
+  EXPECT_EQ(legacy.dtype(), DType::kBFloat16);
+  const auto [a, b, c] = acquire(host(), read(AnyTensor(x)), read(back), read(legacy));
+  EXPECT_EQ(a.data(), b.data());
+  EXPECT_EQ(a.data(), c.data());
+}
+
+class DLPackImporting : public ::testing::Test {
+ protected:
+  AnyTensor take(bool allow_copy = false) {
+    return from_dlpack(reinterpret_cast<DLManagedTensorVersioned*>(&managed),
+                       {.allow_copy = allow_copy});
+  }
+
+  Ints values = ramp(6);
+  std::array<std::int64_t, 2> shape{2, 3};
+  std::array<std::int64_t, 2> strides{3, 1};
+  int deleted = 0;
+  dlpack::Versioned managed{
+      1,        0,
+      &deleted, [](dlpack::Versioned* self) { ++*static_cast<int*>(self->context); },
+      0,        {values.data(), dlpack::kCpu, 0, 2, {0, 32, 1}, shape.data(), strides.data(), 0}};
+};
+
+TEST_F(DLPackImporting, CopiesOtherStridesOnlyIfAllowed) {
+  strides = {-1, 2};
+  managed.tensor.byte_offset = 4;
+  EXPECT_FERRY_ERROR(take(), kUnsupported, "has stride 2");
+  EXPECT_EQ(contents(take(true).as<int>()), (Ints{1, 3, 5, 0, 2, 4}));
+  strides = {INT64_MAX, 1};
+  EXPECT_FERRY_ERROR(take(true), kInvalidArgument, "overflow");
+  managed.tensor.strides = nullptr;
+  shape = {1, 5};
+  EXPECT_EQ(contents(take().as<int>()), ramp(5, 1));
+  EXPECT_EQ(deleted, 4);
+}
+
+TEST_F(DLPackImporting, RefusesWhatItDoesNotKnowAndStillDeletesIt) {
+  managed.tensor.type.lanes = 4;
+  EXPECT_FERRY_ERROR(take(), kUnsupported, "4 x 32 bits");
+  managed.tensor.device_type = 7;
+  EXPECT_FERRY_ERROR(take(), kUnsupported, "device type 7");
+  managed.major = 2;
+  EXPECT_FERRY_ERROR(take(), kUnsupported, "version 2");
+  EXPECT_EQ(deleted, 3);
+}
+
+class DLPackOnGpu : public OnGpu {};
+
+TEST_F(DLPackOnGpu, KeepsStreamOrderBothWays) {
+  const auto x = tensor_of(ramp(8));
+  const Stream consumer = gpu.new_stream();
+  const Kernel add = kernel("add");
+  spin(stream);
+  launch(stream, add, {1, 8}, read_write(x), 1);
+  const Meter meter(gpu);
+  {
+    const AnyTensor shared = from_dlpack(to_dlpack(consumer, read_write(x)), {.stream = consumer});
+    launch(gpu, add, {1, 8}, read_write(shared), 10);
+  }
+  EXPECT_EQ(meter.bytes_in() + meter.bytes_out(), 0);
+  EXPECT_EQ(contents(x), ramp(8, 11));
+  Ints on_host(4);
+  EXPECT_FERRY_ERROR(borrow(stream, on_host.data(), {4}), kInvalidArgument, "not memory of");
+}
+
+}  // namespace
+}  // namespace ferry::testing

@@ -1,0 +1,43 @@
+#include "ferry/interop/eigen_tensor.h"
+#include "tests/support/helpers.h"
+
+namespace ferry::testing {
+namespace {
+
+template <class Guard>
+concept Mappable = requires(Guard guard) { eigen::vector(std::forward<Guard>(guard)); };
+static_assert(Mappable<Access<int>&> && !Mappable<Access<int>>);
+
+TEST(Eigen, MapsAreRowMajorAndConstForReads) {
+  auto x = tensor_of(ramp(6));
+  x.reshape({2, 3});
+  {
+    const auto access = x.read_write(host());
+    eigen::matrix(access, x.shape()).row(1) *= 10;
+    eigen::tensor<3>(access, {1, 2, 3})(0, 0, 2) = -1;
+    EXPECT_FERRY_ERROR(eigen::matrix(access, {6}), kInvalidShape, "[6]");
+    EXPECT_FERRY_ERROR(eigen::matrix(access, {2, 4}), kInvalidShape, "6 elements");
+  }
+  EXPECT_EQ(contents(x), (Ints{0, 1, -1, 30, 40, 50}));
+  const auto access = x.read(host());
+  static_assert(std::is_same_v<decltype(eigen::vector(access).data()), const int*>);
+  EXPECT_EQ(eigen::vector(access).sum(), 120);
+  const auto elsewhere = x.read(open("sim"));
+  EXPECT_FERRY_ERROR(eigen::vector(elsewhere), kInvalidArgument, "on the host");
+}
+
+TEST(Eigen, ExpressionsBecomeTensors) {
+  const Eigen::Matrix<int, 2, 3> columns{{0, 1, 2}, {3, 4, 5}};
+  EXPECT_EQ(eigen::evaluate(columns).shape(), Shape({2, 3}));
+  EXPECT_EQ(contents(eigen::evaluate(columns.array() + 1)), ramp(6, 1));
+  EXPECT_EQ(eigen::evaluate(columns.row(1)).shape(), Shape({3}));
+
+  Eigen::Tensor<int, 2> cube(2, 3);
+  cube.setValues({{0, 1, 2}, {3, 4, 5}});
+  EXPECT_EQ(eigen::evaluate(cube + cube.constant(1)).shape(), Shape({2, 3}));
+  EXPECT_EQ(contents(eigen::evaluate(cube + cube.constant(1))), ramp(6, 1));
+  EXPECT_EQ(contents(eigen::evaluate(cube.sum())), Ints{15});
+}
+
+}  // namespace
+}  // namespace ferry::testing

@@ -1,0 +1,35 @@
+// Loading and saving .npy and safetensors files.
+//
+// Loading maps the file and reads only its header, unless the data is big-endian, in Fortran order
+// or not in a regular file. Writing to such a tensor never changes the file. Another program must
+// not overwrite or shorten the file in place meanwhile; replacing it, as saving does, is safe.
+//
+// Saving blocks, and leaves either the old file or the whole new one. Everything here throws `kIo`
+// with the file and the cause.
+#pragma once
+
+#include <filesystem>
+#include <map>
+#include <string>
+
+#include "ferry/tensor/shared_tensor.h"
+
+namespace ferry {
+
+/// Booleans, integers, floats and complex numbers; no records, strings or pickles. The header may
+/// have 64 KiB and 64 axes.
+FERRY_API AnyTensor load_npy(const std::filesystem::path& path);
+FERRY_API void save_npy(const std::filesystem::path& path, const AnyTensor& tensor);
+
+struct Checkpoint {
+  std::map<std::string, AnyTensor> tensors;
+  std::map<std::string, std::string> metadata = {};
+};
+
+/// The header may have 100,000,000 bytes, 8 levels of nesting, and 64 axes for a tensor. Types of
+/// less than a byte come as packs along the last axis, or along one flat axis if they straddle
+/// rows.
+FERRY_API Checkpoint load_safetensors(const std::filesystem::path& path);
+FERRY_API void save_safetensors(const std::filesystem::path& path, const Checkpoint& checkpoint);
+
+}  // namespace ferry

@@ -1,0 +1,166 @@
+#include <algorithm>
+#include <charconv>
+#include <optional>
+
+#include "ferry/ferry.h"
+#include "ferry/interop/detail/file_io.h"
+#include "ferry/interop/detail/strided.h"
+#include "ferry/interop/files.h"
+
+namespace ferry {
+namespace {
+
+using detail::bad_file;
+using Kind = DType::Kind;
+
+constexpr std::string_view kMagic = "\x93NUMPY";
+constexpr std::size_t kLongestHeader = std::size_t{64} << 10;
+
+constexpr std::pair<std::string_view, DType> kTypes[] = {
+    {"b1", DType::kBool},           {"i1", DType::kInt8},        {"i2", DType::kInt16},
+    {"i4", DType::kInt32},          {"i8", DType::kInt64},       {"u1", DType::kUInt8},
+    {"u2", DType::kUInt16},         {"u4", DType::kUInt32},      {"u8", DType::kUInt64},
+    {"f2", DType::kFloat16},        {"f4", DType::kFloat32},     {"f8", DType::kFloat64},
+    {"f16", dtype_of<long double>}, {"c8", {Kind::kComplex, 8}}, {"c16", {Kind::kComplex, 16}},
+    {"c32", {Kind::kComplex, 32}}};
+
+/// The header, a Python dictionary with three known keys.
+class Header {
+ public:
+  explicit Header(std::string_view text) : rest_(text) {
+    expect("{");
+    while (!accept("}")) {
+      const std::string_view key = string();
+      expect(":");
+      if (key == "descr" && !dtype) {
+        parse_type();
+      } else if (key == "fortran_order" && !fortran) {
+        fortran = accept("True");
+        if (!*fortran) expect("False");
+      } else if (key == "shape" && !shape) {
+        parse_shape();
+      } else {
+        bad_file("the header has an unknown or repeated key '" + std::string(key) + "'");
+      }
+      if (!accept(",") && !rest_.starts_with('}')) expect("}");
+    }
+    accept("");
+    if (!rest_.empty()) bad_file("the header goes on after its dictionary");
+    if (!dtype || !fortran || !shape) bad_file("the header lacks descr, fortran_order or shape");
+  }
+
+  std::optional<DType> dtype;
+  bool big_endian = false;
+  std::optional<bool> fortran;
+  std::optional<Shape> shape;
+
+ private:
+  bool accept(std::string_view token) {
+    rest_.remove_prefix(std::min(rest_.find_first_not_of(" \t\r\n"), rest_.size()));
+    if (!rest_.starts_with(token)) return false;
+    rest_.remove_prefix(token.size());
+    return true;
+  }
+
+  void expect(std::string_view token) {
+    if (!accept(token)) bad_file("the header is malformed: it lacks a " + std::string(token));
+  }
+
+  std::string_view string() {
+    const std::string_view quote = accept("\"") ? "\"" : (expect("'"), "'");
+    const std::string_view text = rest_.substr(0, rest_.find(quote));
+    rest_.remove_prefix(text.size());
+    expect(quote);
+    return text;
+  }
+
+  void parse_type() {
+    if (accept("[") || accept("(")) bad_file("it holds records, not numbers");
+    const std::string_view text = string();
+    const std::string_view code = text.substr(text.find_first_of("<>|=") == 0 ? 1 : 0);
+    if (code.starts_with('O')) bad_file("it holds pickled objects, not numbers");
+    const auto* const known =
+        std::ranges::find_if(kTypes, [&](const auto& type) { return type.first == code; });
+    if (known == std::end(kTypes)) bad_file("its type '" + std::string(text) + "' is not a number");
+    dtype = known->second;
+    big_endian = text.starts_with('>');
+  }
+
+  void parse_shape() {
+    std::vector<std::int64_t> extents;
+    expect("(");
+    while (!accept(")")) {
+      if (extents.size() == detail::kMostAxes) bad_file("it has more than 64 axes");
+      const auto [end, error] =
+          std::from_chars(rest_.data(), rest_.data() + rest_.size(), extents.emplace_back());
+      if (error != std::errc()) bad_file("an extent overflows or is not a number");
+      rest_.remove_prefix(end - rest_.data());
+      accept("L");
+      if (!accept(",") && !rest_.starts_with(')')) expect(")");
+    }
+    shape = Shape(extents);
+  }
+
+  std::string_view rest_;
+};
+
+AnyTensor in_row_major_order(const AnyTensor& stored) {
+  std::vector<std::int64_t> strides(stored.shape().rank(), 1);
+  for (std::size_t axis = 1; axis < strides.size(); ++axis)
+    strides[axis] = strides[axis - 1] * stored.shape()[axis - 1];
+  AnyTensor result(stored.dtype(), stored.shape(), stored.name());
+  const auto in = stored.read(host());
+  detail::gather_into(result, in.data(), strides);
+  return result;
+}
+
+void swap_bytes(const AnyTensor& tensor) {
+  const std::size_t word = alignment_of(tensor.dtype());
+  const auto access = tensor.read_write(host());
+  for (std::size_t at = 0; at < access.size(); at += word)
+    std::ranges::reverse(access.span().subspan(at, word));
+}
+
+}  // namespace
+
+AnyTensor load_npy(const std::filesystem::path& path) {
+  return detail::naming("load", path, [&] {
+    const detail::FileBytes file(path);
+    if (!file.bytes.starts_with(kMagic)) {
+      bad_file(file.bytes.starts_with("PK") ? "it is not a .npy file but an archive, such as .npz"
+                                            : "it is not a .npy file");
+    }
+    const std::uint64_t version = file.number(kMagic.size(), 2);
+    if (version < 1 || version > 3) bad_file("its format version is not 1.0, 2.0 or 3.0");
+    const std::size_t start = version == 1 ? 10 : 12;
+    const std::uint64_t length = file.number(8, start - 8);
+    if (length > kLongestHeader) bad_file("its header is longer than 64 KiB");
+
+    const Header header(file.part(start, length, "the header"));
+    AnyTensor tensor = file.tensor(start + length, *header.dtype, *header.shape, path.filename());
+    if (*header.fortran && tensor.shape().rank() > 1) tensor = in_row_major_order(tensor);
+    if (header.big_endian && tensor.dtype().size > 1) swap_bytes(tensor);
+    return tensor;
+  });
+}
+
+void save_npy(const std::filesystem::path& path, const AnyTensor& tensor) {
+  detail::naming("save", path, [&] {
+    const auto* const type = std::ranges::find_if(
+        kTypes, [&](const auto& known) { return known.second == tensor.dtype(); });
+    if (type == std::end(kTypes))
+      bad_file("the format has no type for " + to_string(tensor.dtype()));
+    if (tensor.shape().rank() > detail::kMostAxes) bad_file("the tensor has more than 64 axes");
+    std::string text = std::string("{'descr': '") + (tensor.dtype().size == 1 ? '|' : '<') +
+                       std::string(type->first) + "', 'fortran_order': False, 'shape': (";
+    for (const std::int64_t extent : tensor.shape().extents())
+      text += std::to_string(extent) + ", ";
+    text += ")}";
+    text.append(63 - (10 + text.size()) % 64, ' ') += '\n';
+    const std::string prefix{1, 0, static_cast<char>(text.size()),
+                             static_cast<char>(text.size() >> 8)};
+    detail::save_atomically(path, std::string(kMagic) + prefix + text, {&tensor, 1});
+  });
+}
+
+}  // namespace ferry

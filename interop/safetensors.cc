@@ -1,0 +1,227 @@
+#include <algorithm>
+#include <nlohmann/json.hpp>
+#include <optional>
+#include <set>
+
+#include "ferry/interop/detail/file_io.h"
+#include "ferry/interop/files.h"
+
+namespace ferry {
+namespace {
+
+using detail::bad_file;
+using Kind = DType::Kind;
+using nlohmann::json;
+
+constexpr std::uint64_t kLongestHeader = 100'000'000;
+constexpr std::size_t kDeepest = 8;
+constexpr char kMetadata[] = "__metadata__";
+
+struct Type {
+  std::string_view name;
+  DType dtype;
+  std::int64_t values = 1;  // In one of Ferry's elements.
+};
+
+constexpr Type kTypes[] = {{"BOOL", DType::kBool},
+                           {"U8", DType::kUInt8},
+                           {"U16", DType::kUInt16},
+                           {"U32", DType::kUInt32},
+                           {"U64", DType::kUInt64},
+                           {"I8", DType::kInt8},
+                           {"I16", DType::kInt16},
+                           {"I32", DType::kInt32},
+                           {"I64", DType::kInt64},
+                           {"F16", DType::kFloat16},
+                           {"BF16", DType::kBFloat16},
+                           {"F32", DType::kFloat32},
+                           {"F64", DType::kFloat64},
+                           {"C64", {Kind::kComplex, 8}},
+                           {"F8_E4M3", {Kind::kFloat8E4M3, 1}},
+                           {"F8_E4M3FNUZ", {Kind::kFloat8E4M3Fnuz, 1}},
+                           {"F8_E5M2", {Kind::kFloat8E5M2, 1}},
+                           {"F8_E5M2FNUZ", {Kind::kFloat8E5M2Fnuz, 1}},
+                           {"F8_E8M0", {Kind::kFloat8E8M0, 1}},
+                           {"F4", {Kind::kFloat4x2, 1}, 2},
+                           {"F6_E2M3", {Kind::kFloat6E2M3x4, 3}, 4},
+                           {"F6_E3M2", {Kind::kFloat6E3M2x4, 3}, 4}};
+
+/// Checks what a tree would hide, or choke on: repeated keys, and depth.
+class Screen : public nlohmann::json_sax<json> {
+ public:
+  bool null() override { return true; }
+  bool boolean(bool /*value*/) override { return true; }
+  bool number_integer(number_integer_t /*value*/) override { return true; }
+  bool number_unsigned(number_unsigned_t /*value*/) override { return true; }
+  bool number_float(number_float_t /*value*/, const string_t& /*text*/) override { return true; }
+  bool string(string_t& /*value*/) override { return true; }
+  bool binary(binary_t& /*value*/) override { return true; }
+  bool start_array(std::size_t size) override { return start_object(size); }
+  bool end_array() override { return end_object(); }
+
+  bool start_object(std::size_t /*size*/) override {
+    if (keys_.size() == kDeepest) bad_file("the header is nested more than 8 deep");
+    keys_.emplace_back();
+    return true;
+  }
+  bool key(string_t& name) override {
+    if (!keys_.back().insert(name).second) bad_file("the name '" + name + "' is a duplicate");
+    return true;
+  }
+  bool end_object() override {
+    keys_.pop_back();
+    return true;
+  }
+  bool parse_error(std::size_t at, const std::string& /*token*/,
+                   const json::exception& /*error*/) override {
+    bad_file("the header is not valid JSON at its byte " + std::to_string(at));
+  }
+
+ private:
+  std::vector<std::set<std::string>> keys_;
+};
+
+std::vector<std::int64_t> numbers_of(const json& entry, const char* field) {
+  const auto is_count = [](const json& item) {
+    return item.is_number_unsigned() && item.get<std::uint64_t>() <= INT64_MAX;
+  };
+  const auto list = entry.find(field);
+  if (list == entry.end() || !list->is_array() || list->size() > detail::kMostAxes ||
+      !std::all_of(list->begin(), list->end(), is_count)) {
+    bad_file(std::string("its ") + field + " is not a list of at most 64 whole numbers below 2^63");
+  }
+  return list->get<std::vector<std::int64_t>>();
+}
+
+struct Entry {
+  Entry(std::string key, const json& fields) : name(std::move(key)) {
+    const auto found = fields.find("dtype");
+    const std::string code =
+        found != fields.end() && found->is_string() ? found->get<std::string>() : "";
+    const Type* const type = std::ranges::find(kTypes, code, &Type::name);
+    if (type == std::end(kTypes)) bad_file("its dtype '" + code + "' is unknown");
+    dtype = type->dtype;
+
+    std::vector<std::int64_t> extents = numbers_of(fields, "shape");
+    if (type->values != 1) {
+      const auto count = static_cast<std::int64_t>(Shape(extents).size());
+      if (count % type->values != 0) bad_file("its values do not fill whole bytes");
+      if (extents.back() % type->values != 0) extents = {count};
+      extents.back() /= type->values;
+    }
+    shape = Shape(extents);
+
+    const std::vector<std::int64_t> offsets = numbers_of(fields, "data_offsets");
+    const auto size = static_cast<std::int64_t>(AnyTensor(dtype, shape).size_bytes());
+    if (offsets.size() != 2 || offsets[1] - offsets[0] != size) {
+      bad_file("its data_offsets do not span the " + std::to_string(size) + " bytes of its shape");
+    }
+    range = {offsets[0], offsets[1]};
+  }
+
+  std::string name;
+  DType dtype;
+  Shape shape;
+  std::pair<std::uint64_t, std::uint64_t> range;
+};
+
+std::map<std::string, std::string> metadata_of(const json& fields) {
+  if (fields.is_null()) return {};
+  if (!fields.is_object() ||
+      !std::all_of(fields.begin(), fields.end(), std::mem_fn(&json::is_string))) {
+    bad_file("its metadata is not a map of strings");
+  }
+  return fields.get<std::map<std::string, std::string>>();
+}
+
+json fields_of(const AnyTensor& tensor, std::uint64_t offset) {
+  const Type* const type = std::ranges::find(kTypes, tensor.dtype(), &Type::dtype);
+  if (type == std::end(kTypes)) bad_file("the format has no type for " + to_string(tensor.dtype()));
+  std::vector<std::int64_t> extents(tensor.shape().extents().begin(),
+                                    tensor.shape().extents().end());
+  if (extents.size() > detail::kMostAxes) bad_file("a tensor has more than 64 axes");
+  if (type->values != 1) {
+    if (extents.empty()) extents = {1};
+    if (__builtin_mul_overflow(extents.back(), type->values, &extents.back()))
+      bad_file("an extent overflows");
+  }
+  return {{"dtype", type->name},
+          {"shape", extents},
+          {"data_offsets", {offset, offset + tensor.size_bytes()}}};
+}
+
+}  // namespace
+
+Checkpoint load_safetensors(const std::filesystem::path& path) {
+  return detail::naming("load", path, [&] {
+    const detail::FileBytes file(path);
+    const std::uint64_t length = file.number(0, 8);
+    if (length > kLongestHeader)
+      bad_file("it is not a safetensors file, or its header has over 100,000,000 bytes");
+    const std::string_view text = file.part(8, length, "the header");
+    Screen screen;
+    json::sax_parse(text, &screen);
+    const json header = json::parse(text);
+    if (!header.is_object()) bad_file("the header is not a JSON object");
+
+    Checkpoint checkpoint;
+    std::vector<Entry> entries;
+    for (const auto& item : header.items()) {
+      try {
+        if (item.key() == kMetadata) {
+          checkpoint.metadata = metadata_of(item.value());
+        } else {
+          entries.emplace_back(item.key(), item.value());
+        }
+      } catch (const Error& error) {
+        bad_file("'" + item.key() + "': " + error.what());
+      }
+    }
+    std::ranges::sort(entries, {}, &Entry::range);
+    std::uint64_t end = 0;
+    for (const Entry& entry : entries) {
+      if (entry.range.first != end) {
+        bad_file("'" + entry.name +
+                 (entry.range.first < end ? "' overlaps another tensor" : "' comes after a hole"));
+      }
+      checkpoint.tensors.emplace(
+          entry.name, file.tensor(8 + length + end, entry.dtype, entry.shape, entry.name));
+      end = entry.range.second;
+    }
+    if (8 + length + end != file.bytes.size()) bad_file("it has bytes after its last tensor");
+    return checkpoint;
+  });
+}
+
+void save_safetensors(const std::filesystem::path& path, const Checkpoint& checkpoint) {
+  detail::naming("save", path, [&] {
+    if (checkpoint.tensors.contains(kMetadata)) bad_file("a tensor cannot be named __metadata__");
+    // The widest first, so that every tensor is aligned.
+    std::vector<std::pair<std::string, AnyTensor>> named(checkpoint.tensors.begin(),
+                                                         checkpoint.tensors.end());
+    std::ranges::stable_sort(named, std::greater(),
+                             [](const auto& item) { return alignment_of(item.second.dtype()); });
+    json header = json::object();
+    if (!checkpoint.metadata.empty()) header[kMetadata] = checkpoint.metadata;
+    std::vector<AnyTensor> tensors;
+    std::uint64_t offset = 0;
+    for (const auto& [name, tensor] : named) {
+      header[name] = fields_of(tensor, offset);
+      offset += tensor.size_bytes();
+      tensors.push_back(tensor);
+    }
+    std::string text;
+    try {
+      text = header.dump();
+    } catch (const json::type_error&) {
+      bad_file("a name or the metadata is not UTF-8");
+    }
+    text.append(-text.size() % 8, ' ');
+    const std::uint64_t length = text.size();
+    if (length > kLongestHeader) bad_file("the header would have over 100,000,000 bytes");
+    detail::save_atomically(path, std::string(reinterpret_cast<const char*>(&length), 8) + text,
+                            tensors);
+  });
+}
+
+}  // namespace ferry

@@ -1,0 +1,95 @@
+#include "ferry/ops/blas.h"
+
+#include <cmath>
+
+#include "ferry/ops/detail/checks.h"
+#include "ferry/ops/primitives.h"
+
+namespace ferry::ops {
+
+using detail::Apart;
+using detail::Checks;
+using detail::reshaped;
+
+void axpy(const Stream& stream, double alpha, const AnyTensor& x, const AnyTensor& y) {
+  Checks("axpy", {&x, &y}).same_shapes();
+  assign(stream, y, Expr(x) * alpha + y);
+}
+
+void scal(const Stream& stream, double alpha, const AnyTensor& x) {
+  Checks("scal", {&x}).same_shapes();
+  assign(stream, x, Expr(x) * alpha);
+}
+
+void copy(const Stream& stream, const AnyTensor& x, const AnyTensor& y) {
+  Checks("copy", {&x, &y}).same_shapes();
+  assign(stream, y, x);
+}
+
+void swap(const Stream& stream, const AnyTensor& x, const AnyTensor& y) {
+  Checks("swap", {&x, &y}).same_shapes();
+  const AnyTensor old_x(x.dtype(), x.shape());
+  assign(stream, old_x, x);
+  if (x.is_read_only() || y.is_read_only())
+    throw Error(ErrorCode::kInvalidArgument, "swap: a tensor is read-only");
+  assign(stream, x, y);
+  assign(stream, y, old_x);
+}
+
+void dot(const Stream& stream, const AnyTensor& x, const AnyTensor& y, const AnyTensor& out) {
+  Checks("dot", {&x, &y, &out})
+      .shapes(x.shape() == y.shape() && out.shape().rank() == 0, "two equal shapes and a scalar");
+  sum(stream, Expr(x) * y, out);
+}
+
+void nrm2(const Stream& stream, const AnyTensor& x, const AnyTensor& out) {
+  Checks("nrm2", {&x, &out}).shapes(out.shape().rank() == 0, "a scalar for its result");
+  if (x.size() == 0) return assign(stream, out, 0.0);
+  const AnyTensor largest(x.dtype(), Shape{});
+  const AnyTensor squares(x.dtype(), Shape{});
+  max(stream, abs(x), largest);
+  const Expr unit = select(less(0.0, largest) * less(largest, INFINITY), largest, 1.0);
+  sum(stream, (x / unit) * (x / unit), squares);
+  assign(stream, out, sqrt(squares) * unit);
+}
+
+void asum(const Stream& stream, const AnyTensor& x, const AnyTensor& out) {
+  Checks("asum", {&x, &out}).shapes(out.shape().rank() == 0, "a scalar for its result");
+  sum(stream, abs(x), out);
+}
+
+void gemv(const Stream& stream, const AnyTensor& a, const AnyTensor& x, const AnyTensor& y,
+          const GemmOptions& options) {
+  const bool transposed = options.transpose_a;
+  Checks("gemv", {&a, &x, &y})
+      .shapes(a.shape().rank() == 2 && x.shape() == Shape{a.shape()[!transposed]} &&
+                  y.shape() == Shape{a.shape()[transposed]},
+              "op(a) of [m, n], x of [n] and y of [m]");
+  // As a row: y' = x' op(a)'.
+  gemm(stream, reshaped(x, {1, x.size()}), a, reshaped(y, {1, y.size()}),
+       {false, !transposed, options.alpha, options.beta});
+}
+
+void gemm(const Stream& stream, const AnyTensor& a, const AnyTensor& b, const AnyTensor& c,
+          const GemmOptions& options) {
+  constexpr char kRule[] =
+      "op(a) of [m, k], op(b) of [k, n] and c of [m, n], or equal batches of them";
+  const Checks checks("gemm", {&a, &b, &c}, true);
+  const std::size_t rank = c.shape().rank();
+  checks.shapes((rank == 2 || rank == 3) && a.shape().rank() == rank && b.shape().rank() == rank,
+                kRule);
+  const auto rows = [&](const AnyTensor& x, bool transposed) {
+    return x.shape()[rank - 2 + transposed];
+  };
+  const std::int64_t m = rows(c, false);
+  const std::int64_t n = rows(c, true);
+  const std::int64_t k = rows(b, options.transpose_b);
+  checks.shapes(rows(a, options.transpose_a) == m && rows(a, !options.transpose_a) == k &&
+                    rows(b, !options.transpose_b) == n &&
+                    (rank == 2 || (a.shape()[0] == c.shape()[0] && b.shape()[0] == c.shape()[0])),
+                kRule);
+  if (c.size() != 0)
+    run(stream, Gemm{Apart(a, c), Apart(b, c), c, options, rank == 3 ? c.shape()[0] : 1, m, n, k});
+}
+
+}  // namespace ferry::ops

@@ -1,0 +1,37 @@
+// BLAS, on row-major tensors. Level 1 takes any shape, and puts a scalar in a tensor of rank 0.
+#pragma once
+
+#include "ferry/framework/api.h"
+#include "ferry/tensor/shared_tensor.h"
+
+namespace ferry::ops {
+
+/// y += alpha x
+FERRY_API void axpy(const Stream& stream, double alpha, const AnyTensor& x, const AnyTensor& y);
+FERRY_API void scal(const Stream& stream, double alpha, const AnyTensor& x);
+/// y = x
+FERRY_API void copy(const Stream& stream, const AnyTensor& x, const AnyTensor& y);
+FERRY_API void swap(const Stream& stream, const AnyTensor& x, const AnyTensor& y);
+FERRY_API void dot(const Stream& stream, const AnyTensor& x, const AnyTensor& y,
+                   const AnyTensor& out);
+/// Overflows only if the result does.
+FERRY_API void nrm2(const Stream& stream, const AnyTensor& x, const AnyTensor& out);
+FERRY_API void asum(const Stream& stream, const AnyTensor& x, const AnyTensor& out);
+
+struct GemmOptions {
+  bool transpose_a = false;
+  bool transpose_b = false;
+  double alpha = 1;
+  double beta = 0;          // With 0, the output is not read.
+  bool allow_tf32 = false;  // Faster on recent cards, with 10 bits of precision in the products.
+};
+
+/// y = alpha op(a) x + beta y
+FERRY_API void gemv(const Stream& stream, const AnyTensor& a, const AnyTensor& x,
+                    const AnyTensor& y, const GemmOptions& options = {});
+/// c = alpha op(a) op(b) + beta c. Tensors of rank 3 are batches. Also for float16 and bfloat16,
+/// with sums in float32.
+FERRY_API void gemm(const Stream& stream, const AnyTensor& a, const AnyTensor& b,
+                    const AnyTensor& c, const GemmOptions& options = {});
+
+}  // namespace ferry::ops

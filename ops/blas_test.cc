@@ -1,0 +1,129 @@
+#include "ferry/ops/gpu/cublas_abi.h"
+#include "ops/test_support.h"
+#include "tests/support/abi.h"
+
+#if defined(FERRY_HAVE_CUDA_TOOLKIT) && __has_include(<cublas_v2.h>)
+#include <cublas_v2.h>
+#endif
+
+namespace ferry::testing {
+namespace {
+
+TEST(CublasGemm, MatchesTheHeader) {
+#ifdef CUBLAS_VER_MAJOR
+  using namespace ops::gpu;
+  EXPECT_TRUE((kSameAbi<decltype(cublasGemmStridedBatchedEx_64), ops::gpu::CublasGemm>));
+  EXPECT_EQ((Ints{kFloat, kDouble, kHalf, kBFloat, kComputeFloat, kComputeDouble, kComputeTf32,
+                  kDefaultAlgorithm}),
+            (Ints{CUDA_R_32F, CUDA_R_64F, CUDA_R_16F, CUDA_R_16BF, CUBLAS_COMPUTE_32F,
+                  CUBLAS_COMPUTE_64F, CUBLAS_COMPUTE_32F_FAST_TF32, CUBLAS_GEMM_DEFAULT}));
+#else
+  GTEST_SKIP() << "needs cuBLAS's header";
+#endif
+}
+
+class Blas : public OnEveryDevice {
+ protected:
+  void check_gemm(int batch, int m, int n, int k, const ops::GemmOptions& options) {
+    const auto shape = [&](int rows, int columns, bool transposed) {
+      if (transposed) std::swap(rows, columns);
+      return batch == 1 ? Shape{rows, columns} : Shape{batch, rows, columns};
+    };
+    const AnyTensor a = random(shape(m, k, options.transpose_a)),
+                    b = random(shape(k, n, options.transpose_b));
+    // With beta 0, what c holds must not matter.
+    const AnyTensor c = options.beta == 0 ? make(shape(m, n, false), Values(batch * m * n, NAN))
+                                          : random(shape(m, n, false));
+    const Values left = values_of(a), right = values_of(b);
+    Values expected = values_of(c);
+    for (int at = 0; at < batch * m * n; ++at) {
+      const int i = at / n % m, j = at % n;
+      const double* x = left.data() + at / (m * n) * m * k;
+      const double* y = right.data() + at / (m * n) * k * n;
+      double sum = 0;
+      for (int p = 0; p < k; ++p)
+        sum += x[options.transpose_a ? p * m + i : i * k + p] *
+               y[options.transpose_b ? j * k + p : p * n + j];
+      expected[at] = options.alpha * sum + (options.beta == 0 ? 0 : options.beta * expected[at]);
+    }
+    ops::gemm(s, a, b, c, options);
+    EXPECT_TRUE(near(c, expected, 4 * std::sqrt(k + 1)))
+        << "k = " << k << ", transposes " << options.transpose_a << options.transpose_b;
+  }
+};
+FERRY_ON_EVERY_DEVICE(Blas);
+
+TEST_P(Blas, Level1) {
+  for (const int size : {0, 1, 1003}) {
+    const AnyTensor x = random({size}), y = random({size}), z = random({size}), out = random({});
+    const Values a = values_of(x), b = values_of(y);
+    ops::dot(s, x, y, out);
+    EXPECT_TRUE(near(out, {std::inner_product(a.begin(), a.end(), b.begin(), 0.0)}, 30));
+    ops::nrm2(s, x, out);
+    EXPECT_TRUE(near(out, {std::sqrt(std::inner_product(a.begin(), a.end(), a.begin(), 0.0))}));
+    ops::asum(s, x, out);
+    EXPECT_TRUE(near(out, {std::accumulate(a.begin(), a.end(), 0.0, [](double sum, double v) {
+                       return sum + std::abs(v);
+                     })}));
+    ops::swap(s, x, y);
+    ops::axpy(s, 3, x, y);
+    ops::scal(s, -2, y);
+    ops::copy(s, y, z);
+    EXPECT_TRUE(near(x, b));
+    EXPECT_TRUE(near(z, each([](double u, double v) { return -2 * (u + 3 * v); }, a, b)));
+  }
+}
+
+TEST_P(Blas, Nrm2NeitherOverflowsNorHidesSpecialValues) {
+  const double big = dtype == DType::kFloat32 ? 1e30 : 1e300;
+  const AnyTensor out = random({});
+  for (const Values& row :
+       {Values{3 * big, 4 * big, 5 * big}, {0, 0, 0}, {1, -INFINITY, INFINITY}, {NAN, 1, NAN}}) {
+    ops::nrm2(s, make({2}, row), out);
+    EXPECT_TRUE(near(out, {row[2]}));
+  }
+}
+
+TEST_P(Blas, GemmOfEveryShapeAndTransposition) {
+  for (const auto& [batch, m, n, k] : std::vector<std::array<int, 4>>{{1, 1, 1, 1},
+                                                                      {1, 0, 3, 2},
+                                                                      {1, 3, 2, 0},
+                                                                      {1, 7, 5, 13},
+                                                                      {1, 1, 301, 403},
+                                                                      {1, 1, 512, 260},
+                                                                      {1, 101, 103, 105},
+                                                                      {3, 9, 4, 6}}) {
+    for (int form = 0; form < 4; ++form)
+      check_gemm(batch, m, n, k, {form % 2 != 0, form / 2 != 0, 0.5, form % 3 == 0 ? 0 : -1.5});
+  }
+}
+
+TEST_P(Blas, GemmOfSixteenBitTypes) {
+  dtype = dtype == DType::kFloat32 ? DType::kFloat16 : DType::kBFloat16;
+  check_gemm(1, 9, 7, 33, {});
+  check_gemm(2, 16, 8, 24, {true, false, 2, 1});
+}
+
+TEST_P(Blas, GemvAndGemmInPlace) {
+  const AnyTensor a = make({2, 2}, {1, 2, 3, 4}), x = make({2}, {1, -1});
+  ops::gemv(s, a, x, x);
+  EXPECT_TRUE(near(x, {-1, -1}));
+  ops::gemv(s, a, x, x, {.transpose_a = true, .beta = 10});
+  EXPECT_TRUE(near(x, {-14, -16}));
+  ops::gemm(s, a, a, a);
+  ops::gemm(s, make({1, 2}, {INFINITY, 0}), make({2, 2}, {1, 0, 1, 1}), a.slice(0, 1));
+  EXPECT_TRUE(near(a, {INFINITY, NAN, 15, 22}));
+}
+
+TEST_P(Blas, WrongShapesAreNamedAndChangeNothing) {
+  const AnyTensor c = make({1, 2}, {1, 2});
+  EXPECT_FERRY_ERROR(ops::gemm(s, random({1, 3}), random({4, 2}), c), kInvalidShape, "gemm needs");
+  EXPECT_FERRY_ERROR(ops::gemv(s, random({2, 2}), random({2}), c), kInvalidShape,
+                     "got [2, 2], [2], [1, 2]");
+  EXPECT_FERRY_ERROR(ops::axpy(s, 1, random({2}), c), kInvalidShape, "axpy needs equal shapes");
+  EXPECT_FERRY_ERROR(ops::copy(s, SharedTensor<int>({1, 2}), c), kInvalidArgument, "int32");
+  EXPECT_TRUE(near(c, {1, 2}));
+}
+
+}  // namespace
+}  // namespace ferry::testing

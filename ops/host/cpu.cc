@@ -1,0 +1,62 @@
+#include "ferry/ops/host/cpu.h"
+
+#include <algorithm>
+#include <cstdlib>
+
+extern "C" int omp_get_max_threads();
+
+namespace ferry::ops::cpu {
+namespace {
+
+const Build& choose_build() {
+  std::vector<std::pair<std::string_view, const Build*>> usable{{"baseline", &baseline}};
+#ifdef __x86_64__
+  if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma"))
+    usable.emplace_back("avx2", &avx2);
+  if (__builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512dq"))
+    usable.emplace_back("avx512", &avx512);
+#endif
+  const char* chosen = std::getenv("FERRY_CPU");
+  if (!chosen || *chosen == '\0') return *usable.back().second;
+  for (const auto& [name, build] : usable) {
+    if (name == chosen) return *build;
+  }
+  throw Error(ErrorCode::kUnsupported, std::string("FERRY_CPU is '") + chosen +
+                                           "', and the best here is " +
+                                           std::string(usable.back().first));
+}
+
+}  // namespace
+
+const Build& build() {
+  static const Build& chosen = choose_build();
+  return chosen;
+}
+
+std::int64_t threads_for(double operations) {
+  constexpr double kWorthThreads = 100'000;
+  // All or one: OpenMP ends and restarts threads when the size of its team changes.
+  return operations < kWorthThreads ? 1 : omp_get_max_threads();
+}
+
+void share(std::int64_t count, std::int64_t parts,
+           const std::function<void(std::int64_t, std::int64_t, std::int64_t)>& work) {
+  if (parts == 1 || count == 1) return work(0, 0, count);
+  std::vector<std::exception_ptr> failures(parts);
+#pragma omp parallel for schedule(static)
+  for (std::int64_t part = 0; part < parts; ++part) {
+    const auto edge = [&](std::int64_t i) {
+      return count / parts * i + std::min(i, count % parts);
+    };
+    try {
+      if (edge(part) < edge(part + 1)) work(part, edge(part), edge(part + 1));
+    } catch (...) {
+      failures[part] = std::current_exception();
+    }
+  }
+  for (const std::exception_ptr& failure : failures) {
+    if (failure) std::rethrow_exception(failure);
+  }
+}
+
+}  // namespace ferry::ops::cpu

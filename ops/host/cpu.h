@@ -1,0 +1,50 @@
+// What the host's operations share: the best inner loops, threads, and registration.
+#pragma once
+
+#include <functional>
+
+#include "ferry/ferry.h"
+#include "ferry/ops/host/kernels.h"
+#include "ferry/ops/primitives.h"
+
+namespace ferry::ops::cpu {
+
+/// The best that this CPU runs, or that FERRY_CPU names: "baseline", "avx2" or "avx512".
+const Build& build();
+
+template <class T>
+const Kernels<T>& kernels() {
+  if constexpr (std::is_same_v<T, float>) {
+    return build().floats;
+  } else {
+    return build().doubles;
+  }
+}
+
+/// Among how many threads to share about this many simple operations.
+std::int64_t threads_for(double operations);
+
+/// Calls `work(part, begin, end)` for `parts` equal shares of [0, count), each on a thread.
+void share(std::int64_t count, std::int64_t parts,
+           const std::function<void(std::int64_t, std::int64_t, std::int64_t)>& work);
+
+template <class T, class Byte>
+auto* as(const Access<Byte>& access) {
+  return reinterpret_cast<std::conditional_t<std::is_const_v<Byte>, const T, T>*>(access.data());
+}
+
+/// For the backends whose streams run host code. `function(T(), stream, operation)` gets the type
+/// that `dtype(operation)` names.
+template <class Operation, class Type, class Function>
+void implement_on_host(Type dtype, Function function) {
+  for (const char* backend : {"native", "sim"}) {
+    implement<Operation>(backend, [=](const Stream& stream, const Operation& operation) {
+      build();  // So that a bad FERRY_CPU is the caller's error, not the stream's.
+      dtype(operation) == DType::kFloat64 ? function(0.0, stream, operation)
+                                          : function(0.0F, stream, operation);
+      return true;
+    });
+  }
+}
+
+}  // namespace ferry::ops::cpu

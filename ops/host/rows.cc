@@ -1,0 +1,103 @@
+// The neural-network operations on the host, which all work row by row.
+#include <algorithm>
+#include <cmath>
+
+#include "ferry/ops/host/cpu.h"
+
+namespace ferry::ops::cpu {
+namespace {
+
+/// Enqueues `work(row)` for each row, of about `cost` simple operations.
+template <class Work>
+void each_row(const Stream& stream, std::int64_t rows, double cost, Work work) {
+  stream.enqueue([=] {
+    share(rows, threads_for(rows * cost), [&](std::int64_t, std::int64_t begin, std::int64_t end) {
+      for (std::int64_t row = begin; row < end; ++row) work(row);
+    });
+  });
+}
+
+template <class T>
+void compute(T /*type*/, const Stream& stream, const Softmax& op) {
+  const auto [in, out] = acquire(stream, read(op.x), write_only(op.out));
+  each_row(stream, op.x.size() / op.columns, 8.0 * op.columns,
+           [x = as<T>(in), y = as<T>(out), n = op.columns, logarithm = op.logarithm](
+               std::int64_t row) { kernels<T>().softmax(n, x + row * n, y + row * n, logarithm); });
+}
+
+template <class T>
+void compute(T /*type*/, const Stream& stream, const LayerNorm& op) {
+  const auto [in, gains, biases, out] =
+      acquire(stream, read(op.x), read(op.gain), read(op.bias), write_only(op.out));
+  const auto n = static_cast<std::int64_t>(op.gain.size());
+  each_row(stream, op.x.size() / n, 4.0 * n,
+           [x = as<T>(in), gain = as<T>(gains), bias = as<T>(biases), y = as<T>(out), n,
+            epsilon = op.epsilon](std::int64_t row) {
+             kernels<T>().layer_norm(n, x + row * n, gain, bias, y + row * n, epsilon);
+           });
+}
+
+template <class T>
+void compute(T /*type*/, const Stream& stream, const Embedding& op) {
+  const auto [rows, indices, out] =
+      acquire(stream, read(op.table), read(op.ids), write_only(op.out));
+  const std::int64_t n = op.table.shape()[1];
+  each_row(stream, op.ids.size(), n,
+           [table = as<T>(rows), ids = as<int>(indices), y = as<T>(out), n,
+            entries = op.table.shape()[0]](std::int64_t row) {
+             const std::int64_t id = ids[row];
+             id >= 0 && id < entries ? std::copy_n(table + id * n, n, y + row * n)
+                                     : std::fill_n(y + row * n, n, NAN);
+           });
+}
+
+template <class T>
+void compute(T /*type*/, const Stream& stream, const Attention& op) {
+  const auto [in, earlier, added, out] =
+      acquire(stream, read(op.qkv), read(op.past), write_only(op.fresh), write_only(op.out));
+  const std::int64_t width = op.out.shape()[1];
+  const std::int64_t depth = width / op.heads;
+  const std::int64_t position = op.past.shape()[0];
+  const std::int64_t tokens = op.out.shape()[0];
+  each_row(stream, tokens * op.heads, 4.0 * (position + tokens) * depth,
+           [=, heads = op.heads, qkv = as<T>(in), past = as<T>(earlier), fresh = as<T>(added),
+            y = as<T>(out)](std::int64_t job) {
+             const std::int64_t token = job / heads;
+             const std::int64_t head = job % heads * depth;
+             const T* const query = qkv + token * 3 * width + head;
+             for (const std::int64_t part : {0L, width})
+               std::copy_n(query + width + part, depth, fresh + token * 2 * width + part + head);
+
+             // Earlier tokens' keys and values are in the cache, and these tokens' in the input.
+             const Kernels<T>& math = kernels<T>();
+             std::vector<T> weights(position + token + 1);
+             const auto both = [&](std::int64_t part, auto action) {
+               if (position != 0) action(past + part + head, 2 * width, position, weights.data());
+               action(qkv + width + part + head, 3 * width, token + 1, weights.data() + position);
+             };
+             both(0, [&](const T* keys, std::int64_t stride, std::int64_t count, T* scores) {
+               math.multiply(1, count, depth, 1 / std::sqrt(depth), {query, depth, false},
+                             {keys, stride, true}, {scores, count, false});
+             });
+             math.softmax(std::ssize(weights), weights.data(), weights.data(), false);
+             T* const result = y + token * width + head;
+             std::fill_n(result, depth, T());
+             both(width,
+                  [&](const T* values, std::int64_t stride, std::int64_t count, const T* shares) {
+                    math.multiply(1, depth, count, 1, {shares, count, false},
+                                  {values, stride, false}, {result, depth, false});
+                  });
+           });
+}
+
+[[gnu::constructor(102)]] void add_implementations() {
+  const auto dtype = [](const auto& op) { return op.out.dtype(); };
+  const auto function = [](const auto&... arguments) { compute(arguments...); };
+  implement_on_host<Softmax>(dtype, function);
+  implement_on_host<LayerNorm>(dtype, function);
+  implement_on_host<Embedding>(dtype, function);
+  implement_on_host<Attention>(dtype, function);
+}
+
+}  // namespace
+}  // namespace ferry::ops::cpu

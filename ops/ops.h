@@ -1,0 +1,11 @@
+// A numeric library on Ferry's public API.
+//
+// Each operation checks its arguments, enqueues its work on `stream` and returns. Elements are
+// float32 or float64, the same throughout a call, unless it says otherwise. An output may overlap
+// an input. A wrong shape is `kInvalidShape` and a wrong type `kInvalidArgument`; both name the
+// operation and leave the output as it was.
+#pragma once
+
+#include "ferry/ops/blas.h"
+#include "ferry/ops/expression.h"
+#include "ferry/ops/nn.h"

@@ -1,0 +1,24 @@
+"""What acquire returns."""
+
+from types import TracebackType
+
+from ._ferry import Access
+
+
+class Together:
+    """Ends several accesses at the end of one with block."""
+
+    def __init__(self, accesses: list[Access]) -> None:
+        self._accesses = accesses
+
+    def __enter__(self) -> list[Access]:
+        return self._accesses
+
+    def __exit__(
+        self,
+        kind: type[BaseException] | None,
+        value: BaseException | None,
+        traceback: TracebackType | None,
+    ) -> None:
+        for access in self._accesses:
+            access.__exit__(kind, value, traceback)

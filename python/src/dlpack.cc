@@ -1,0 +1,193 @@
+// DLPack's Python protocol: capsules, and the consumer's stream.
+#include "ferry/interop/dlpack.h"
+
+#include <nanobind/stl/tuple.h>
+
+#include "bindings.h"
+#include "ferry/interop/detail/dlpack_abi.h"
+
+namespace ferry::python {
+namespace {
+
+using Pair = std::tuple<int, int>;
+
+constexpr char kVersioned[] = "dltensor_versioned";
+constexpr char kLegacy[] = "dltensor";
+
+Pair dlpack_device(const Device& device) {
+  if (device.is_host()) return {dlpack::kCpu, 0};
+  if (device.hardware().backend == "cuda") return {dlpack::kCuda, device.hardware().id};
+  throw Error(ErrorCode::kUnsupported,
+              "DLPack: Ferry exports from the host and CUDA, not " + device.name());
+}
+
+Device device_from(Pair where) {
+  const auto [type, id] = where;
+  if (type == dlpack::kCpu || type == dlpack::kCudaHost) return host();
+  if (type == dlpack::kCuda) return open("cuda:" + std::to_string(id));
+  throw Error(ErrorCode::kUnsupported,
+              "DLPack: Ferry knows the host and CUDA, not device type " + std::to_string(type));
+}
+
+/// A card where the tensor is current, or else the host.
+Device home_of(const AnyTensor& tensor) {
+  for (const Device& device : tensor.devices()) {
+    if (device.hardware().backend == "cuda" && tensor.is_current(device)) return device;
+  }
+  return host();
+}
+
+/// Returns whether the consumer's stream is another.
+bool make_ready_for(std::optional<std::int64_t> consumer, const Stream& stream) {
+  if (stream.device().is_host()) {
+    if (consumer) throw Error(ErrorCode::kInvalidArgument, "DLPack: the host takes no stream");
+    stream.synchronize();
+    return false;
+  }
+  if (consumer == -1) return true;
+  if (consumer.value_or(1) <= 0)
+    throw Error(ErrorCode::kInvalidArgument, "DLPack: that is not a CUDA stream");
+  auto* const handle =
+      consumer.value_or(1) == 1 ? nullptr : reinterpret_cast<CUstream_st*>(*consumer);
+  if (handle == cuda::native(stream)) return false;
+  if (consumer == 2) {
+    stream.synchronize();  // Ferry cannot hold a thread's own stream.
+  } else {
+    cuda::wrap_stream(stream.device(), handle).wait(stream.record());
+  }
+  return true;
+}
+
+template <class Managed, const char* kName>
+nb::object capsule_of(void* managed) {
+  const auto discard = [](void* unused) {
+    static_cast<Managed*>(unused)->deleter(static_cast<Managed*>(unused));
+  };
+  PyObject* const capsule = PyCapsule_New(managed, kName, [](PyObject* self) {
+    // A consumer renames the capsule that it takes over.
+    if (PyCapsule_IsValid(self, kName) != 0) decltype(discard)()(PyCapsule_GetPointer(self, kName));
+  });
+  if (capsule) return nb::steal(capsule);
+  discard(managed);
+  throw nb::python_error();
+}
+
+nb::object to_capsule(DLManagedTensorVersioned* managed, std::optional<Pair> max_version) {
+  if (max_version && std::get<0>(*max_version) >= 1)
+    return capsule_of<dlpack::Versioned, kVersioned>(managed);
+  return capsule_of<dlpack::Legacy, kLegacy>(to_legacy(managed));
+}
+
+/// Makes the export end only after the consumer's work, on whichever streams that was.
+void end_after_context(DLManagedTensorVersioned* exported, const Stream& stream) {
+  struct Hook {
+    Stream stream;
+    void* context;
+    void (*deleter)(dlpack::Versioned*);
+  };
+  auto& managed = *reinterpret_cast<dlpack::Versioned*>(exported);
+  managed.context = new Hook{stream, managed.context, managed.deleter};
+  managed.deleter = [](dlpack::Versioned* self) {
+    const std::unique_ptr<Hook> hook(static_cast<Hook*>(self->context));
+    try {
+      cuda::wait_for_context(hook->stream);
+    } catch (const std::exception&) {  // Ignored: the device is lost, and its work with it.
+    }
+    self->context = hook->context;
+    hook->deleter(self);
+  };
+}
+
+nb::object export_tensor(const AnyTensor& tensor, std::optional<std::int64_t> consumer,
+                         std::optional<Pair> max_version, std::optional<Pair> wanted,
+                         std::optional<bool> copy) {
+  return to_capsule(without_gil([&] {
+                      const Device device = wanted ? device_from(*wanted) : home_of(tensor);
+                      const Stream stream = device;
+                      const AnyTensor source = copy == true ? tensor.clone() : tensor;
+                      const AnyRequest request =
+                          copy == true ? AnyRequest(read_write(source)) : AnyRequest(read(source));
+                      // Ordered first, so that nothing can fail once there is an export to delete.
+                      auto ready = source.read(stream);
+                      make_ready_for(consumer, stream);
+                      if (copy == true) ready.release();
+                      DLManagedTensorVersioned* const managed = to_dlpack(stream, request);
+                      if (copy == true)
+                        reinterpret_cast<dlpack::Versioned*>(managed)->flags |= dlpack::kIsCopied;
+                      if (!device.is_host()) end_after_context(managed, stream);
+                      return managed;
+                    }),
+                    max_version);
+}
+
+nb::object export_access(OpenAccess& self, std::optional<std::int64_t> consumer,
+                         std::optional<Pair> max_version, std::optional<Pair> wanted,
+                         std::optional<bool> copy) {
+  self.require_open();
+  const Stream stream = *self.stream;
+  if (const Pair own = dlpack_device(stream.device());
+      copy == true || wanted.value_or(own) != own) {
+    throw Error(ErrorCode::kUnsupported,
+                "DLPack: an access shares its memory as it is; export the tensor for a copy");
+  }
+  self.used_on_other_streams |= without_gil([&] { return make_ready_for(consumer, stream); });
+  self.require_open();
+  return to_capsule(
+      dlpack_view(self.access, self.request.tensor(), stream.device(), !self.request.writes()),
+      max_version);
+}
+
+AnyTensor import_array(nb::handle array, bool allow_copy) {
+  if (!nb::hasattr(array, "__dlpack__"))
+    throw nb::type_error("expected an array with a __dlpack__ method");
+  const nb::object reported = array.attr("__dlpack_device__")();
+  const Stream stream =
+      device_from({nb::cast<int>(nb::int_(reported[0])), nb::cast<int>(reported[1])});
+  const nb::object handle = stream.device().is_host()
+                                ? nb::none()
+                                : nb::cast(reinterpret_cast<std::uintptr_t>(cuda::native(stream)));
+  nb::object capsule;
+  try {
+    capsule = array.attr("__dlpack__")(
+        "stream"_a = handle, "max_version"_a = nb::make_tuple(dlpack::kMajor, dlpack::kMinor));
+  } catch (nb::python_error& error) {
+    if (!error.matches(PyExc_TypeError)) throw;
+    capsule = array.attr("__dlpack__")("stream"_a = handle);
+  }
+  const bool versioned = PyCapsule_IsValid(capsule.ptr(), kVersioned) != 0;
+  void* const managed = PyCapsule_GetPointer(capsule.ptr(), versioned ? kVersioned : kLegacy);
+  if (!managed || PyCapsule_SetName(capsule.ptr(),
+                                    versioned ? "used_dltensor_versioned" : "used_dltensor") != 0)
+    throw nb::python_error();
+  return without_gil([&] {
+    return versioned
+               ? from_dlpack(static_cast<DLManagedTensorVersioned*>(managed), {stream, allow_copy})
+               : from_dlpack(static_cast<DLManagedTensor*>(managed), {stream, allow_copy});
+  });
+}
+
+template <class Class, class Export>
+void define_export(Class& type, Export function, const char* doc) {
+  type.def("__dlpack__", function, nb::kw_only(), "stream"_a = nb::none(),
+           "max_version"_a = nb::none(), "dl_device"_a = nb::none(), "copy"_a = nb::none(), doc);
+}
+
+}  // namespace
+
+void bind_dlpack(nb::module_& module, nb::class_<AnyTensor>& tensor,
+                 nb::class_<OpenAccess>& access) {
+  define_export(tensor, export_tensor,
+                "A read-only array. While it lives, the tensor cannot be written.");
+  define_export(access, export_access, "An array to use while the access is open.");
+  tensor.def("__dlpack_device__",
+             [](const AnyTensor& self) { return dlpack_device(home_of(self)); });
+  access.def("__dlpack_device__", [](const OpenAccess& self) {
+    self.require_open();
+    return dlpack_device(self.stream->device());
+  });
+  module.def("from_dlpack", import_array, "array"_a, nb::kw_only(), "allow_copy"_a = false,
+             "A tensor over the array's own memory. One that is not dense and row-major needs "
+             "allow_copy.");
+}
+
+}  // namespace ferry::python

@@ -1,0 +1,68 @@
+// Modules, kernels and launches.
+#include "bindings.h"
+
+namespace ferry::python {
+namespace {
+
+using Extents = std::variant<std::int64_t, std::vector<std::int64_t>>;
+
+Dim3 dimensions_of(const Extents& extents) {
+  if (extents.index() == 0) return std::get<0>(extents);
+  std::vector<std::int64_t> list = std::get<1>(extents);
+  if (list.empty() || list.size() > 3)
+    throw Error(ErrorCode::kInvalidArgument, "a grid or block has 1 to 3 extents");
+  list.resize(3, 1);
+  return {list[0], list[1], list[2]};
+}
+
+std::vector<std::byte> bytes_at(const void* data, std::size_t size) {
+  return {static_cast<const std::byte*>(data), static_cast<const std::byte*>(data) + size};
+}
+
+AnyArgument argument_from(nb::handle value) {
+  if (nb::isinstance<AnyRequest>(value)) return nb::cast<AnyRequest>(value);
+  if (PyLong_CheckExact(value.ptr())) {
+    std::int32_t number = 0;
+    if (!nb::try_cast(value, number))
+      throw Error(ErrorCode::kInvalidArgument,
+                  "an int is passed as int32; use numpy.int64 for more");
+    return bytes_at(&number, sizeof number);
+  }
+  if (PyFloat_CheckExact(value.ptr())) {
+    const auto number = static_cast<float>(nb::cast<double>(value));
+    return bytes_at(&number, sizeof number);
+  }
+  const nb::object view = nb::steal(PyMemoryView_FromObject(value.ptr()));
+  if (!view.is_valid()) {
+    PyErr_Clear();
+    throw nb::type_error(
+        "a kernel takes ferry.read(x) and the like, ints, floats, NumPy or ctypes scalars, and "
+        "bytes");
+  }
+  const auto bytes = nb::cast<nb::bytes>(view.attr("tobytes")());
+  return bytes_at(bytes.c_str(), bytes.size());
+}
+
+}  // namespace
+
+void bind_kernels(nb::module_& module) {
+  nb::class_<Kernel>(module, "Kernel").def_prop_ro("name", &Kernel::name);
+  nb::class_<Module>(module, "Module").def("kernel", &Module::kernel, "name"_a, WithoutGil());
+  module.def(
+      "launch",
+      [](const Place& where, const Kernel& kernel, const Extents& grid, const Extents& block,
+         const nb::args& values, std::size_t shared_bytes) {
+        std::vector<AnyArgument> arguments;
+        for (const nb::handle value : values) arguments.push_back(argument_from(value));
+        const LaunchConfig config{dimensions_of(grid), dimensions_of(block), shared_bytes};
+        without_gil([&] { launch_with(stream_of(where), kernel, config, arguments); });
+      },
+      "where"_a, "kernel"_a, "grid"_a, "block"_a, "arguments"_a, "shared_bytes"_a = 0,
+      nb::sig("def launch(where: Stream | Device, kernel: Kernel, grid: int | "
+              "collections.abc.Sequence[int], "
+              "block: int | collections.abc.Sequence[int], *arguments: object, shared_bytes: int = "
+              "0) -> None"),
+      "Acquires the tensors, enqueues the kernel and releases them.");
+}
+
+}  // namespace ferry::python

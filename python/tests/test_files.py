@@ -1,0 +1,90 @@
+"""Ferry's readers and writers against NumPy's and safetensors' own."""
+
+import json
+
+import ferry
+import ml_dtypes
+import numpy as np
+import pytest
+import safetensors
+import safetensors.numpy
+
+TYPES = "b1 i1 i2 i4 i8 u1 u2 u4 u8 f2 f4 f8 c8".split()
+SHAPES = [(), (0,), (3, 0, 2), (5,), (2, 3, 4)]
+
+
+def sample(dtype, shape):
+    numbers = np.random.default_rng(1).uniform(0, 100, shape)
+    return np.asarray(numbers + 2j * numbers if np.dtype(dtype).kind == "c" else numbers, dtype)
+
+
+def assert_same(actual, expected):
+    assert (actual.shape, actual.dtype.name) == (expected.shape, expected.dtype.name)
+    assert np.array_equal(actual, expected)
+
+
+@pytest.mark.parametrize("code", [*TYPES, "c16", "f16", "c32"])
+def test_npy_in_every_form(tmp_path, code):
+    for shape in SHAPES:
+        for byte_order, order, version in [
+            ("<", "C", 1),
+            (">", "F", 2),
+            ("<", "F", 3),
+            (">", "C", 1),
+        ]:
+            array = np.asarray(sample(byte_order + code, shape), order=order)
+            with open(tmp_path / "in.npy", "wb") as file:
+                np.lib.format.write_array(file, array, (version, 0))
+            x = ferry.load_npy(tmp_path / "in.npy")
+            if code not in ("f16", "c32"):  # DLPack has no long double.
+                assert_same(np.from_dlpack(x), array)
+            ferry.save_npy(tmp_path / "out.npy", x)
+            assert_same(np.load(tmp_path / "out.npy"), array)
+
+
+@pytest.mark.parametrize(
+    ("array", "cause"), [(np.array([{}]), "pickled"), (np.zeros(1, "i4,f4"), "records")]
+)
+def test_npy_of_other_things_is_refused(tmp_path, array, cause):
+    np.save(tmp_path / "x.npy", array)
+    with pytest.raises(OSError, match=f"x.npy.*{cause}"):
+        ferry.load_npy(tmp_path / "x.npy")
+
+
+@pytest.mark.parametrize("padding", [0, 3])
+def test_safetensors_both_ways(tmp_path, padding):
+    arrays = {f"{code} {shape} é": sample(code, shape) for code in TYPES for shape in SHAPES}
+    raw = safetensors.numpy.save(arrays, {"key": "välue"})
+    end = 8 + int.from_bytes(raw[:8], "little")
+    length = (end - 8 + padding).to_bytes(8, "little")
+    (tmp_path / "in").write_bytes(length + raw[8:end] + b" " * padding + raw[end:])
+
+    tensors, metadata = ferry.load_safetensors(tmp_path / "in")
+    ferry.save_safetensors(tmp_path / "out", tensors, metadata)
+    with safetensors.safe_open(tmp_path / "out", "numpy") as saved:
+        assert saved.metadata() == {"key": "välue"}
+        assert sorted(saved.keys()) == sorted(arrays)
+        for name, array in arrays.items():
+            assert_same(np.from_dlpack(tensors[name]), array)
+            assert_same(saved.get_tensor(name), array)
+
+
+@pytest.mark.parametrize("name", ["bfloat16", "float8_e4m3fn", "float8_e5m2"])
+def test_safetensors_carries_small_floats(tmp_path, name):
+    raw = safetensors.numpy.save({"x": sample(getattr(ml_dtypes, name), (2, 3))})
+    (tmp_path / "in").write_bytes(raw)
+    tensors, _ = ferry.load_safetensors(tmp_path / "in")
+    assert tensors["x"].dtype == name
+    ferry.save_safetensors(tmp_path / "out", tensors)
+    assert safetensors.deserialize((tmp_path / "out").read_bytes()) == safetensors.deserialize(raw)
+
+
+@pytest.mark.parametrize(("code", "values", "shape"), [("F4", 12, (2, 6)), ("F6_E2M3", 8, (2, 2))])
+def test_safetensors_packs_sub_byte_floats(tmp_path, code, values, shape):
+    header = json.dumps({"x": {"dtype": code, "shape": [2, values], "data_offsets": [0, 12]}})
+    raw = len(header).to_bytes(8, "little") + header.encode() + bytes(range(12))
+    (tmp_path / "in").write_bytes(raw)
+    tensors, _ = ferry.load_safetensors(tmp_path / "in")
+    assert tensors["x"].shape == shape
+    ferry.save_safetensors(tmp_path / "out", tensors)
+    assert safetensors.deserialize((tmp_path / "out").read_bytes()) == safetensors.deserialize(raw)

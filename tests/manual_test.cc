@@ -1,0 +1,76 @@
+// Compiles and runs the C++ in the manual. Each page's snippets are included in order.
+#include <algorithm>
+
+#include "ferry/interop/dlpack.h"
+#include "ferry/interop/eigen.h"
+#include "ferry/interop/files.h"
+#include "ferry/ops/ops.h"
+#include "ferry/ops/registry.h"
+#include "tests/support/files.h"
+#include "tests/support/on_gpu.h"
+
+namespace {
+
+using namespace ferry::testing;
+using Floats = std::vector<float>;
+
+#include "docs/building-a-library.md.inc"
+
+TEST(Manual, BuildingALibrary) {
+  add_reverse();
+  for (const std::string& name : first_device_of_each_backend()) {
+    const auto x = tensor_of(Floats{1, 2, 3});
+    reverse(ferry::open(name), x, x);
+    EXPECT_EQ(contents(x), (Floats{3, 2, 1})) << name;
+  }
+}
+
+TEST(Manual, Embedding) {
+  const ferry::Device device = ferry::open("sim");
+  const TemporaryFolder temporary;
+  const std::filesystem::path folder = temporary.path();
+#include "docs/embedding.md.inc"
+  EXPECT_EQ(samples, (Floats{2, 2, 2, 20, 20, 20}));
+  EXPECT_EQ(contents(weights.as<float>()), samples);
+  EXPECT_EQ(contents(imported.as<float>()), samples);
+  EXPECT_EQ(identity.shape(), ferry::Shape({3, 3}));
+}
+
+TEST(Manual, Sim) {
+  const ferry::SharedTensor<float> x({2});
+#include "docs/sim.md.inc"
+  EXPECT_EQ(contents(x), (Floats{1, 1}));
+}
+
+TEST(Manual, Memory) {
+  const ferry::Stream s = ferry::open("sim");
+  const auto batch = [all = tensor_of(ramp(4))](int i) { return all.slice(i, i + 1); };
+  const auto work = [&](const ferry::SharedTensor<int>& part) { add_on(s, part, 1); };
+  const int count = 4;
+#include "docs/memory.md.inc"
+  EXPECT_TRUE(batch(3).is_current(ferry::host()));
+  EXPECT_EQ(contents(batch(3)), Ints{4});
+}
+
+class ManualOnGpu : public OnGpu {};
+
+TEST_F(ManualOnGpu, Readme) {
+  const char* source =
+      "__global__ void scale(float* x, float a) { x[blockIdx.x * 256 + threadIdx.x] *= a; }";
+#include "README.md.inc"
+  EXPECT_EQ(row.span()[255], 2);
+}
+
+TEST_F(ManualOnGpu, Cuda) {
+  const auto x = tensor_of(ramp(4));
+  const ferry::SharedTensor<int> y({4});
+  CUstream_st* const my_stream = ferry::cuda::native(stream);
+  // The snippet's <<<>>> is left out, since this is not compiled by nvcc.
+  const auto my_kernel = [&](const int* in, int* out) {
+    ferry::launch(stream, kernel("copy"), {1, 4}, in, out);
+  };
+#include "docs/cuda.md.inc"
+  EXPECT_EQ(contents(y), ramp(4));
+}
+
+}  // namespace
