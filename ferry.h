@@ -1,4 +1,8 @@
 // Everything that a user of Ferry needs, with no vendor's header.
+//
+// A function waits for a device, or for another thread's guard, only if its comment says that it
+// blocks. Besides what its comment names, one that is not noexcept may throw `kDevice` if a driver
+// call fails, and `std::bad_alloc`.
 #pragma once
 
 #include "ferry/backends/cuda/cuda.h"

@@ -25,12 +25,12 @@ void check_regions(std::span<const Region> regions, std::size_t source_size,
 
 Device make_device(std::shared_ptr<IDevice> backend) {
   if (!backend) throw Error(ErrorCode::kInvalidArgument, "make_device: the backend is null");
-  return Handles::make<Device>(detail::DeviceState::create(std::move(backend)));
+  return Device(detail::DeviceState::create(std::move(backend)));
 }
 
 Stream make_stream(const Device& device, std::unique_ptr<IStream> backend) {
   if (!backend) throw Error(ErrorCode::kInvalidArgument, "make_stream: the backend is null");
-  return Handles::make<Stream>(Handles::state(device)->adopt(std::move(backend)));
+  return Stream(Handles::state(device)->adopt(std::move(backend)));
 }
 
 void check_usable(const Stream& stream) { Handles::state(stream)->timeline->check(); }

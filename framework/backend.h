@@ -129,6 +129,7 @@ FERRY_API void register_backend(std::shared_ptr<IFramework> framework);
 
 /// A device outside the registry. When its last user goes, it waits for its work and is destroyed.
 FERRY_API Device make_device(std::shared_ptr<IDevice> backend);
+
 /// Refers to a device without keeping it alive, so that wrapping one thing twice can give one
 /// device.
 class WeakDevice {

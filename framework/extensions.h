@@ -36,9 +36,8 @@ class FERRY_API IPinning {
   virtual ~IPinning() = default;
   /// Devices that give the same value share their pins.
   virtual const void* pin_domain() const { return this; }
-  /// Pins whole pages until the result is destroyed, which may
-  /// be after this device is. Holding on to `pages` keeps them from being freed.
-  /// Returns null if it cannot; copies must then still work.
+  /// Pins whole pages until the result is destroyed, which may be after this device is. Holding on
+  /// to `pages` keeps them from being freed. Returns null if it cannot; copies must still work.
   virtual std::shared_ptr<void> pin(const std::shared_ptr<void>& pages, std::size_t bytes) = 0;
 };
 

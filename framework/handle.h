@@ -29,16 +29,11 @@ class Handle {
   std::shared_ptr<State> state_;
 };
 
-/// The library's way in and out of a handle.
+/// The library's way into a handle.
 struct Handles {
   template <class State>
   static const std::shared_ptr<State>& state(const Handle<State>& handle) noexcept {
     return handle.state_;
-  }
-
-  template <class Public, class State>
-  static Public make(std::shared_ptr<State> state) noexcept {
-    return Public(std::move(state));
   }
 };
 

@@ -50,5 +50,14 @@ TEST(Registry, TakesEachNameOnce) {
   EXPECT_FERRY_ERROR(register_fake({.name = "a:b"}), kInvalidArgument, "a:b");
 }
 
+TEST(ParseBytes, TakesSuffixesAndNothingElse) {
+  EXPECT_EQ(parse_bytes("150000"), 150000);
+  EXPECT_EQ(parse_bytes("3k"), 3072);
+  EXPECT_EQ(parse_bytes("5G"), std::uint64_t{5} << 30);
+  for (const char* text : {"", "M", "-1", "1.5G", "1T", "1MB", "99999999999G"}) {
+    EXPECT_FERRY_ERROR(parse_bytes(text), kInvalidArgument, "not a number of bytes");
+  }
+}
+
 }  // namespace
 }  // namespace ferry::testing

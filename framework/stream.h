@@ -42,8 +42,10 @@ class FERRY_API Stream : public detail::Handle<detail::StreamState> {
   /// The host's default stream runs it at once, and passes on what it throws.
   void enqueue(std::function<void()> function) const;
 
+  /// The point after all work so far. Throws if the stream refuses new work.
   Event record() const;
-  /// Holds later work until `event`, of any device. Only the host's default stream blocks.
+  /// Holds later work until `event`, of any device. Only the host's default stream blocks, and
+  /// throws the event's failure; any other fails with it.
   void wait(const Event& event) const;
   /// Blocks until all work so far has finished. Throws the stream's failure.
   void synchronize() const;

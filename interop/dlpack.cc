@@ -81,7 +81,12 @@ struct Export {
 
 Stream stream_for(const dlpack::Tensor& tensor, const DLPackImport& options) {
   if (tensor.device_type == dlpack::kCpu || tensor.device_type == dlpack::kCudaHost) {
-    return options.stream && options.stream->device().is_host() ? *options.stream : host();
+    if (options.stream && options.stream->device().is_host()) return *options.stream;
+    if (!options.stream) return host();
+    // As for a download into pinned memory that is still on its way.
+    const Stream follower = host().new_stream();
+    follower.wait(options.stream->record());
+    return follower;
   }
   if (tensor.device_type != dlpack::kCuda) {
     refuse(ErrorCode::kUnsupported, "Ferry imports from the host and CUDA, not device type " +

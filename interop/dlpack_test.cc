@@ -94,6 +94,15 @@ TEST_F(DLPackImporting, CopiesOtherStridesOnlyIfAllowed) {
   EXPECT_EQ(deleted, 4);
 }
 
+TEST_F(DLPackImporting, HostMemoryWaitsForTheDeviceStreamThatFillsIt) {
+  const Stream producer = sim::new_device().new_stream();
+  delay(producer);
+  producer.enqueue([data = static_cast<int*>(managed.tensor.data)] { std::fill_n(data, 6, 9); });
+  const AnyTensor x =
+      from_dlpack(reinterpret_cast<DLManagedTensorVersioned*>(&managed), {.stream = producer});
+  EXPECT_EQ(contents(x.as<int>()), Ints(6, 9));
+}
+
 TEST_F(DLPackImporting, RefusesWhatItDoesNotKnowAndStillDeletesIt) {
   managed.tensor.type.lanes = 4;
   EXPECT_FERRY_ERROR(take(), kUnsupported, "4 x 32 bits");

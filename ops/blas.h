@@ -21,7 +21,7 @@ FERRY_API void asum(const Stream& stream, const AnyTensor& x, const AnyTensor& o
 struct GemmOptions {
   bool transpose_a = false;
   bool transpose_b = false;
-  double alpha = 1;
+  double alpha = 1;         // With 0, NaN in the inputs does not spread.
   double beta = 0;          // With 0, the output is not read.
   bool allow_tf32 = false;  // Faster on recent cards, with 10 bits of precision in the products.
 };

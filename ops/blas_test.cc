@@ -115,6 +115,29 @@ TEST_P(Blas, GemvAndGemmInPlace) {
   EXPECT_TRUE(near(a, {INFINITY, NAN, 15, 22}));
 }
 
+TEST_P(Blas, GemmWithAlphaZeroIgnoresItsInputs) {
+  for (const std::size_t n : {2, 128}) {
+    const AnyTensor a = make({n, n}, Values(n * n, NAN)), c = make({n, n}, Values(n * n, 1));
+    ops::gemm(s, a, a, c, {.alpha = 0, .beta = 3});
+    EXPECT_TRUE(near(c, Values(n * n, 3)));
+  }
+}
+
+TEST(InPlace, WorkThatCannotBeEnqueuedLosesNothing) {
+  const Device device = sim::new_device();
+  const auto x = tensor_of<float>({1, 1});
+  const auto gain = tensor_of<float>({2, 2});
+  ops::scal(device, 2, x);
+  touch(gain, device);
+  for (const auto& work : std::vector<std::function<void()>>{
+           [&] { ops::scal(device, 2, x); }, [&] { ops::softmax(device, x, x); },
+           [&] { ops::layer_norm(device, x, gain, gain, x); }}) {
+    sim::fail_nth(device, 1, sim::Call::kEnqueue);
+    EXPECT_FERRY_ERROR(work(), kDevice, "simulated");
+  }
+  EXPECT_EQ(contents(x), (std::vector<float>{2, 2}));
+}
+
 TEST_P(Blas, WrongShapesAreNamedAndChangeNothing) {
   const AnyTensor c = make({1, 2}, {1, 2});
   EXPECT_FERRY_ERROR(ops::gemm(s, random({1, 3}), random({4, 2}), c), kInvalidShape, "gemm needs");

@@ -1,9 +1,11 @@
 // A numeric library on Ferry's public API.
 //
-// Each operation checks its arguments, enqueues its work on `stream` and returns. Elements are
-// float32 or float64, the same throughout a call, unless it says otherwise. An output may overlap
-// an input. A wrong shape is `kInvalidShape` and a wrong type `kInvalidArgument`; both name the
-// operation and leave the output as it was.
+// Each operation checks its arguments, enqueues its work on `stream` and returns. It blocks and
+// throws as `acquire` does, and also blocks to compile a kernel or to fall back to the host.
+// Elements are float32 or float64, the same throughout a call, unless it says otherwise. An output
+// may overlap an input. A wrong shape is `kInvalidShape` and a wrong type `kInvalidArgument`; both
+// name the operation and leave the output as it was. After any other error, an output that is not
+// also an input may be uninitialised.
 #pragma once
 
 #include "ferry/ops/blas.h"

@@ -26,14 +26,14 @@ class AnyRequest {
   detail::Mode mode_;
 };
 
-/// As `acquire`. The bytes of a read must not be written.
+/// Blocks and throws as `acquire` does. The bytes of a read must not be written.
 [[nodiscard]] FERRY_API std::vector<Access<std::byte>> acquire_all(
     const Where& where, std::span<const AnyRequest> requests);
 
 /// A tensor, or the bytes of a value.
 using AnyArgument = std::variant<AnyRequest, std::vector<std::byte>>;
 
-/// As `launch`.
+/// Blocks and throws as `launch` does.
 FERRY_API void launch_with(const Where& where, const Kernel& kernel, const LaunchConfig& config,
                            std::span<const AnyArgument> arguments);
 

@@ -109,6 +109,40 @@ TEST_F(Existing, RetainedMemoryOutlivesItsGuardAndTensor) {
   EXPECT_EQ(device.stats().allocated_bytes, 0);
 }
 
+TEST_F(Existing, TheLastHandleWaitsThoughMemoryIsRetained) {
+  for (const Device& retained_on : {host(), device}) {
+    mine = ramp(64);
+    std::shared_ptr<void> retained;
+    {
+      const auto x = borrow(std::span(mine));
+      retained = x.read(retained_on).retain();
+      touch(x, device);
+      const Stream worker = host().new_stream();
+      delay(worker);
+      add_on(worker, x, 1);
+    }
+    EXPECT_EQ(mine, ramp(64, 1));
+    EXPECT_EQ(device.stats().allocated_bytes, retained_on == device ? 256 : 0);
+  }
+}
+
+TEST_F(Existing, NoEvictionWritesToItOnceTheLastHandleHasGone) {
+  device.set_memory_budget(256);
+  std::thread::id deleted_on;
+  auto x = adopt(host(), mine.data(), {64}, [&](int*) { deleted_on = std::this_thread::get_id(); });
+  touch(x, stream);
+  stream.synchronize();
+  delay(stream, std::chrono::milliseconds(60));
+  add_on(stream, x, 1);
+  std::thread evicting([&] { touch(tensor_of(ramp(64)), device); });
+  std::this_thread::sleep_for(std::chrono::milliseconds(20));
+  x = {};
+  EXPECT_EQ(deleted_on, std::this_thread::get_id());
+  mine.assign(64, 7);
+  evicting.join();
+  EXPECT_EQ(mine, Ints(64, 7));
+}
+
 TEST(HalfTypes, RoundToEvenAndKeepSpecialValues) {
   EXPECT_EQ(Half(2049).bits, Half(2048).bits);
   EXPECT_EQ(Half(1).bits, 0x3C00);

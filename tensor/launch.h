@@ -40,8 +40,8 @@ FERRY_API void launch(const Where& where, const Kernel& kernel, const LaunchConf
 
 /// Acquires the tensors, enqueues the kernel and releases them. A request is passed as a pointer to
 /// its first element, anything else by value, with no conversion.
-/// Throws as `acquire` does, or `kInvalidArgument` for a launch that the device refuses; the
-/// tensors are then as they were.
+/// Blocks and throws as `acquire` does, or throws `kInvalidArgument` for a launch that the device
+/// refuses; the tensors are then as they were.
 template <class... Arguments>
 void launch(const Where& where, const Kernel& kernel, const LaunchConfig& config,
             const Arguments&... arguments) {

@@ -42,6 +42,7 @@ class AnyTensor : public detail::TensorHandle<AnyTensor, std::byte> {
  public:
   /// Empty, of shape [0].
   AnyTensor() noexcept : TensorHandle(DType{}) {}
+  /// Uninitialised. Throws `kInvalidShape`, or `kInvalidArgument` for elements of no size.
   AnyTensor(DType dtype, Shape shape, std::string name = {})
       : TensorHandle(dtype, std::move(shape), std::move(name)) {}
   /// Aliases `tensor`.

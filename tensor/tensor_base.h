@@ -28,7 +28,7 @@ class FERRY_API TensorBase {
   std::size_t size_bytes() const noexcept { return bytes_; }
   const std::string& name() const noexcept;
 
-  /// As memory that was borrowed as const is.
+  /// Whether writes are refused, as they are to memory that was borrowed as const.
   bool is_read_only() const noexcept;
   /// The devices on which the storage has memory.
   std::vector<Device> devices() const;
@@ -46,7 +46,8 @@ class FERRY_API TensorBase {
 
   /// Changes this handle only. Throws `kInvalidShape` if the number of elements would change.
   void reshape(Shape shape);
-  /// Gives this handle fresh, uninitialised storage. Other handles keep the old.
+  /// Gives this handle fresh, uninitialised storage. Other handles keep the old. Throws
+  /// `kInvalidShape` if it would be too large.
   void resize(Shape shape);
 
   /// Starts moving the stale bytes to the device of `where`, beside that stream's work. Bytes that
@@ -60,7 +61,8 @@ class FERRY_API TensorBase {
   /// it. Does nothing to any other tensor. Throws as a read does.
   void write_back(CallSite site = {}) const;
 
-  /// Forgets this view's contents and keeps the memory. Waits for conflicting guards.
+  /// Forgets this view's contents and keeps the memory. Blocks and throws as `write_only` does for
+  /// conflicting guards.
   void discard() const;
   /// Whether a read on `device` would need nothing from another. Never blocks.
   bool is_current(const Device& device) const;
@@ -111,7 +113,8 @@ class TensorHandle : public TensorBase {
     return view;
   }
   /// A copy with storage of its own, made on the devices that hold the data. Blocks only for
-  /// what it copies on the host.
+  /// what it copies on the host, and for conflicting guards. Throws `kAccessConflict`,
+  /// `kOutOfMemory`, or the failure of work that it depends on.
   [[nodiscard]] Self clone(CallSite site = {}) const {
     Self copy(static_cast<const Self&>(*this));
     copy.replace_with_clone(site);

@@ -9,6 +9,8 @@ broken=$PWD/tests/libbroken.so
 
 expect 0 '^Gates +not offered' tests/conformance --plugin="$good" --device=file:0
 expect 0 '^Copies +passed' tests/conformance --plugin=tests/libbroken.so
+expect 0 '^Routes +passed' tests/conformance --plugin=tests/libcompat.so
+expect 0 '^0 failures' tests/compat_user tests/libcompat.so "$TEST_TMPDIR"
 
 while read -r fault test; do
   expect 1 "^${test%.*} +failed" env FERRY_FAULT="$fault" \

@@ -437,7 +437,6 @@ void Timeline::retire() noexcept {
   close();
   if (is_inline_) return;
   std::shared_ptr<IDevice> device;
-  std::deque<Marker> markers;
   for (std::uint64_t seq = 1;;) {
     const std::optional<Marker> marker = find_marker(std::max(seq, done_.load() + 1));
     if (!marker) break;
@@ -445,7 +444,7 @@ void Timeline::retire() noexcept {
     seq = marker->seq + 1;
   }
   const std::lock_guard lock(lock_);
-  markers.swap(markers_);
+  markers_.clear();
   device.swap(device_);
 }
 

@@ -27,7 +27,7 @@ bool multiply_quickly(const Stream& stream, const Gemm& op, const AnyTensor& bia
   if (batch != 1 || c.dtype().size < 4 || !(small || (m == 1 && n >= 256))) return false;
   const Product shape{m,
                       n,
-                      k,
+                      options.alpha == 0 ? 0 : k,
                       options.transpose_a ? 1 : k,
                       options.transpose_a ? m : 1,
                       options.transpose_b ? 1 : n,

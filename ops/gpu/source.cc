@@ -7,8 +7,9 @@ constexpr char kCommon[] =
 #include "ops/gpu/common.cu.inc"
     ;
 constexpr char kFixed[] =
-#include "ops/gpu/products.cu.inc"
 #include "ops/gpu/rows.cu.inc"
+// This one needs the first.
+#include "ops/gpu/products.cu.inc"
     ;
 
 }  // namespace

@@ -28,6 +28,11 @@ std::int64_t threads_for(double operations);
 void share(std::int64_t count, std::int64_t parts,
            const std::function<void(std::int64_t, std::int64_t, std::int64_t)>& work);
 
+/// A `write_only` guard that an exception ends would take the input with it.
+inline AnyRequest output(const AnyTensor& out, bool in_place) {
+  return in_place ? AnyRequest(read_write(out)) : write_only(out);
+}
+
 template <class T, class Byte>
 auto* as(const Access<Byte>& access) {
   return reinterpret_cast<std::conditional_t<std::is_const_v<Byte>, const T, T>*>(access.data());

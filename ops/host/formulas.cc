@@ -95,7 +95,10 @@ std::vector<Access<std::byte>> open_all(const Stream& stream, const Formula& for
   std::vector<AnyRequest> requests;
   requests.reserve(formula.inputs.size() + 1);
   for (const Formula::Input& input : formula.inputs) requests.emplace_back(read(input.tensor));
-  requests.emplace_back(write_only(out));
+  requests.push_back(
+      output(out, std::ranges::any_of(formula.inputs, [&](const Formula::Input& input) {
+               return input.tensor.aliases(out);
+             })));
   return acquire_all(stream, requests);
 }
 

@@ -16,7 +16,7 @@ struct Product {
                                                      : Matrix<const T>{a + i * k + p, k, false};
     const Matrix<const T> right = options.transpose_b ? Matrix<const T>{b + j * k + p, k, true}
                                                       : Matrix<const T>{b + p * n + j, n, false};
-    if (rows > 0 && columns > 0 && terms > 0)
+    if (rows > 0 && columns > 0 && terms > 0 && options.alpha != 0)
       kernels<T>().multiply(rows, columns, terms, options.alpha, left, right,
                             {into + i * n + j, n, false});
   }

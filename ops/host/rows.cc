@@ -19,19 +19,21 @@ void each_row(const Stream& stream, std::int64_t rows, double cost, Work work) {
 
 template <class T>
 void compute(T /*type*/, const Stream& stream, const Softmax& op) {
-  const auto [in, out] = acquire(stream, read(op.x), write_only(op.out));
+  const std::array<AnyRequest, 2> requests{read(op.x), output(op.out, op.x.aliases(op.out))};
+  const auto all = acquire_all(stream, requests);
   each_row(stream, op.x.size() / op.columns, 8.0 * op.columns,
-           [x = as<T>(in), y = as<T>(out), n = op.columns, logarithm = op.logarithm](
+           [x = as<T>(all[0]), y = as<T>(all[1]), n = op.columns, logarithm = op.logarithm](
                std::int64_t row) { kernels<T>().softmax(n, x + row * n, y + row * n, logarithm); });
 }
 
 template <class T>
 void compute(T /*type*/, const Stream& stream, const LayerNorm& op) {
-  const auto [in, gains, biases, out] =
-      acquire(stream, read(op.x), read(op.gain), read(op.bias), write_only(op.out));
+  const std::array<AnyRequest, 4> requests{read(op.x), read(op.gain), read(op.bias),
+                                           output(op.out, op.x.aliases(op.out))};
+  const auto all = acquire_all(stream, requests);
   const auto n = static_cast<std::int64_t>(op.gain.size());
   each_row(stream, op.x.size() / n, 4.0 * n,
-           [x = as<T>(in), gain = as<T>(gains), bias = as<T>(biases), y = as<T>(out), n,
+           [x = as<T>(all[0]), gain = as<T>(all[1]), bias = as<T>(all[2]), y = as<T>(all[3]), n,
             epsilon = op.epsilon](std::int64_t row) {
              kernels<T>().layer_norm(n, x + row * n, gain, bias, y + row * n, epsilon);
            });

@@ -1,5 +1,6 @@
 """What acquire returns."""
 
+from contextlib import ExitStack
 from types import TracebackType
 
 from ._ferry import Access
@@ -20,5 +21,7 @@ class Together:
         value: BaseException | None,
         traceback: TracebackType | None,
     ) -> None:
-        for access in self._accesses:
-            access.__exit__(kind, value, traceback)
+        # The others end even if one raises.
+        with ExitStack() as ends:
+            for access in self._accesses:
+                ends.callback(access.__exit__, kind, value, traceback)

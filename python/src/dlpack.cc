@@ -72,9 +72,19 @@ nb::object capsule_of(void* managed) {
   throw nb::python_error();
 }
 
+bool knows_flags(std::optional<Pair> max_version) {
+  return max_version && std::get<0>(*max_version) >= 1;
+}
+
+/// A write to such memory could crash.
+void refuse_unflagged(const AnyTensor& tensor, std::optional<Pair> max_version) {
+  if (!tensor.is_read_only() || knows_flags(max_version)) return;
+  throw Error(ErrorCode::kUnsupported,
+              "DLPack: the tensor is read-only, which a consumer before 1.0 cannot be told");
+}
+
 nb::object to_capsule(DLManagedTensorVersioned* managed, std::optional<Pair> max_version) {
-  if (max_version && std::get<0>(*max_version) >= 1)
-    return capsule_of<dlpack::Versioned, kVersioned>(managed);
+  if (knows_flags(max_version)) return capsule_of<dlpack::Versioned, kVersioned>(managed);
   return capsule_of<dlpack::Legacy, kLegacy>(to_legacy(managed));
 }
 
@@ -101,29 +111,31 @@ void end_after_context(DLManagedTensorVersioned* exported, const Stream& stream)
 nb::object export_tensor(const AnyTensor& tensor, std::optional<std::int64_t> consumer,
                          std::optional<Pair> max_version, std::optional<Pair> wanted,
                          std::optional<bool> copy) {
-  return to_capsule(without_gil([&] {
-                      const Device device = wanted ? device_from(*wanted) : home_of(tensor);
-                      const Stream stream = device;
-                      const AnyTensor source = copy == true ? tensor.clone() : tensor;
-                      const AnyRequest request =
-                          copy == true ? AnyRequest(read_write(source)) : AnyRequest(read(source));
-                      // Ordered first, so that nothing can fail once there is an export to delete.
-                      auto ready = source.read(stream);
-                      make_ready_for(consumer, stream);
-                      if (copy == true) ready.release();
-                      DLManagedTensorVersioned* const managed = to_dlpack(stream, request);
-                      if (copy == true)
-                        reinterpret_cast<dlpack::Versioned*>(managed)->flags |= dlpack::kIsCopied;
-                      if (!device.is_host()) end_after_context(managed, stream);
-                      return managed;
-                    }),
-                    max_version);
+  if (copy != true) refuse_unflagged(tensor, max_version);
+  const auto make_export = [&] {
+    const Device device = wanted ? device_from(*wanted) : home_of(tensor);
+    const Stream stream = device;
+    const AnyTensor source = copy == true ? tensor.clone() : tensor;
+    const AnyRequest request =
+        copy == true ? AnyRequest(read_write(source)) : AnyRequest(read(source));
+    // Ordered first, so that nothing can fail once there is an export to delete.
+    auto ready = source.read(stream);
+    make_ready_for(consumer, stream);
+    const std::shared_ptr<void> not_evicted = ready.retain();
+    if (copy == true) ready.release();
+    DLManagedTensorVersioned* const managed = to_dlpack(stream, request);
+    if (copy == true) reinterpret_cast<dlpack::Versioned*>(managed)->flags |= dlpack::kIsCopied;
+    if (!device.is_host()) end_after_context(managed, stream);
+    return managed;
+  };
+  return to_capsule(without_gil(make_export), max_version);
 }
 
 nb::object export_access(OpenAccess& self, std::optional<std::int64_t> consumer,
                          std::optional<Pair> max_version, std::optional<Pair> wanted,
                          std::optional<bool> copy) {
   self.require_open();
+  refuse_unflagged(self.request.tensor(), max_version);
   const Stream stream = *self.stream;
   if (const Pair own = dlpack_device(stream.device());
       copy == true || wanted.value_or(own) != own) {

@@ -5,6 +5,7 @@
 
 #include "bindings.h"
 #include "ferry/interop/files.h"
+#include "ferry/tensor/detail/hidden_wait.h"
 
 namespace ferry::python {
 namespace {
@@ -20,6 +21,23 @@ void translate(const std::exception_ptr& thrown, void* /*payload*/) {
     const nb::object message = nb::bytes(error.what()).attr("decode")("utf-8", "replace");
     PyErr_SetObject(type.ptr(), message.ptr());
   }
+}
+
+bool holds_gil() noexcept {
+#ifdef Py_LIMITED_API
+  return PyThreadState_GetDict() != nullptr;  // The stable ABI has no direct question.
+#else
+  return Py_IsInitialized() != 0 && PyGILState_Check() != 0;
+#endif
+}
+
+void release_gil_in_destructors() {
+  detail::HiddenWait::begin = []() noexcept -> void* {
+    return holds_gil() ? PyEval_SaveThread() : nullptr;
+  };
+  detail::HiddenWait::end = [](void* state) noexcept {
+    PyEval_RestoreThread(static_cast<PyThreadState*>(state));
+  };
 }
 
 void bind_files(nb::module_& module) {
@@ -51,6 +69,7 @@ NB_MODULE(_ferry, module) {  // NOLINT(performance-unnecessary-value-param)
   // Other libraries may hold exports, and through them our objects, until the process ends.
   nb::set_leak_warnings(false);
   nb::register_exception_translator(translate);
+  release_gil_in_destructors();
   bind_devices(module);
   bind_tensors(module);
   bind_kernels(module);

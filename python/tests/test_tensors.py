@@ -133,3 +133,36 @@ def test_a_kernel_takes_slices_and_scalars():
     assert array.tolist() == [0, 12, 14, 16]
     with pytest.raises(TypeError, match="ferry.read"):
         ferry.launch(device, line, 1, 3, x, 2.0, 1)
+
+
+def test_read_only_memory_is_not_given_to_a_legacy_consumer():
+    array = np.arange(3)
+    array.flags.writeable = False
+    x = ferry.from_dlpack(array)
+    with pytest.raises(BufferError, match="read-only"):
+        x.__dlpack__()
+    with x.read() as access, pytest.raises(BufferError, match="read-only"):
+        access.__dlpack__()
+    assert "dltensor" in repr(x.__dlpack__(copy=True))
+
+
+def test_the_last_handle_waits_without_the_gil():
+    try:
+        device = ferry.open("opencl")
+    except ferry.NoDeviceError as error:
+        pytest.skip(str(error))
+    if not device.hardware.name.startswith(("pthread", "cpu")):
+        pytest.skip("needs PoCL, whose kernels can watch the host's memory")
+    source = """__kernel void watch(__global long* seen, long address) {
+        volatile __global long* flag = (__global long*)address;
+        for (long i = 0; i < 20000000000 && *flag == 0; ++i) {}
+        *seen = *flag;
+    }"""
+    flag, seen = np.zeros(1, np.int64), np.zeros(1, np.int64)
+    x = ferry.from_dlpack(seen)
+    watch = device.compile(source).kernel("watch")
+    ferry.launch(device, watch, 1, 1, ferry.write_only(x), np.int64(flag.ctypes.data))
+    x.prefetch()
+    threading.Timer(0.1, flag.fill, [1]).start()
+    del x
+    assert seen[0] == 1

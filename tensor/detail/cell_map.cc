@@ -1,9 +1,12 @@
 #include "ferry/tensor/detail/cell_map.h"
 
+#include <bit>
+
 namespace ferry::detail {
 namespace {
 
 constexpr std::size_t kRunsBetweenCompactions = 64;
+constexpr std::size_t kRunsWorthAnIndex = 4096;
 
 template <class Iterator>
 bool within(Iterator from, Iterator to, std::size_t steps) {
@@ -29,11 +32,30 @@ CellMap::Runs::iterator CellMap::split(Runs::iterator run, std::size_t at) {
     node.mapped() = run->second;
     before = runs_.insert(run, std::move(node));
   }
-  run->second.begin = at;
+  move_begin(run, at);
+  if (!index_.empty()) slot_for(before->second.begin) = before;
   return before;
 }
 
+void CellMap::move_begin(Runs::iterator run, std::size_t begin) noexcept {
+  if (!index_.empty()) {
+    if (slot_for(run->second.begin) == run) slot_for(run->second.begin) = runs_.end();
+    slot_for(begin) = run;
+  }
+  run->second.begin = begin;
+}
+
+void CellMap::rebuild_index() {
+  index_ = std::vector<Runs::iterator>();
+  if (runs_.size() < kRunsWorthAnIndex) return;
+  // With room for the runs that come before the next compaction.
+  index_shift_ = std::bit_width(extent_.size() / (4 * runs_.size()));
+  index_.assign((extent_.size() >> index_shift_) + 1, runs_.end());
+  for (auto it = runs_.begin(); it != runs_.end(); ++it) slot_for(it->second.begin) = it;
+}
+
 void CellMap::assign(Range range, Cell cell) {
+  index_.clear();
   auto first = find(range.begin);
   if (first->second.begin < range.begin) split(first, range.begin);
   auto last = find(range.end - 1);
@@ -67,7 +89,9 @@ void CellMap::tidy(Range changed) {
       cell.fetched = false;
     }
   }
+  index_.clear();
   merge(extent_);
+  rebuild_index();
   compact_at_ = 2 * runs_.size() + kRunsBetweenCompactions;
 }
 
@@ -78,7 +102,7 @@ void CellMap::merge(Range range) noexcept {
     const auto next = std::next(it);
     if (next == runs_.end()) return;
     if (it->second.cell == next->second.cell) {
-      next->second.begin = it->second.begin;
+      move_begin(next, it->second.begin);
       if (near_ == it) near_ = next;
       Runs::node_type node = runs_.extract(it);
       if (spare_count_ < spares_.size()) {

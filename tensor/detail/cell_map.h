@@ -87,6 +87,10 @@ class CellMap {
 
   /// The run that holds a byte. Lists of ranges are walked in order, so it is often just ahead.
   Runs::iterator find(std::size_t at) const noexcept {
+    if (!index_.empty() && (at < near_->second.begin || at >= near_->first)) {
+      const auto indexed = slot_for(at);
+      if (indexed != runs_.end()) near_ = indexed;
+    }
     if (near_->second.begin <= at) {
       for (int steps = 0; steps < 4; ++steps, ++near_) {
         if (at < near_->first) return near_;
@@ -94,6 +98,12 @@ class CellMap {
     }
     return near_ = runs_.upper_bound(at);
   }
+
+  Runs::iterator& slot_for(std::size_t at) const noexcept {
+    return index_[(at - extent_.begin) >> index_shift_];
+  }
+  void move_begin(Runs::iterator run, std::size_t begin) noexcept;
+  void rebuild_index();
 
   /// Returns the part before `at`.
   Runs::iterator split(Runs::iterator run, std::size_t at);
@@ -103,6 +113,9 @@ class CellMap {
   Range extent_;
   mutable Runs runs_;
   mutable Runs::iterator near_;
+  // Once the tree is too large for the cache: for each stretch of bytes, a run that begins in it.
+  mutable std::vector<Runs::iterator> index_;
+  int index_shift_ = 0;
   // Slices split and merge again and again; these spare the allocator.
   std::array<Runs::node_type, 4> spares_;
   std::size_t spare_count_ = 0;

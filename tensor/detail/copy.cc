@@ -2,6 +2,7 @@
 
 #include "ferry/framework/detail/thread.h"
 #include "ferry/tensor/detail/eviction.h"
+#include "ferry/tensor/detail/hidden_wait.h"
 
 namespace ferry::detail {
 
@@ -31,6 +32,11 @@ Copy::Copy(Storage& storage, DeviceState& device, std::unique_ptr<Block> memory,
 
 Copy::~Copy() {
   device->pool().residents().remove(*this);
+  finish_work();
+  if (!borrowed) device->pool().free(std::move(block));
+}
+
+void Copy::finish_work() noexcept {
   const auto hand_over = [&](const Stamp& stamp) {
     try {
       block->busy.add(stamp);
@@ -42,7 +48,7 @@ Copy::~Copy() {
     hand_over(cell.write);
     for (const Stamp& read : cell.reads) hand_over(read);
   });
-  borrowed ? wait_for_work() : device->pool().free(std::move(block));
+  if (borrowed && !std::ranges::all_of(block->busy, &Stamp::done)) wait_for_work();
 }
 
 void Copy::wait_for_work() noexcept {
@@ -55,6 +61,7 @@ void Copy::wait_for_work() noexcept {
       return start_thread([wait, work = block->busy, kept = owner] { wait(work); });
   } catch (...) {  // Ignored: it waits for what it can.
   }
+  const HiddenWait waiting;
   wait(block->busy);
 }
 

@@ -28,6 +28,9 @@ struct Copy final : Resident {
   Ranges stale(const Ranges& ranges) const;
   /// Stops trusting what failed transfers brought.
   void forget_failed_fetches(Range range);
+  /// For a copy that nobody will use again: leaves its work on the block, or waits for it if the
+  /// memory is the user's.
+  void finish_work() noexcept;
 
   void use() noexcept {
     last_use.store(device->pool().residents().now(), std::memory_order_relaxed);

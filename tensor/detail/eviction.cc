@@ -35,8 +35,17 @@ bool being_written(const Storage& storage, const Ranges& ranges) {
 
 Status status_locked(Copy& copy) {
   Storage& storage = copy.storage;
-  if (storage.dying()) return Status::kPassing;
   if (copy.borrowed) return Status::kInUse;
+  if (storage.unowned()) {
+    // It is about to be freed, unless it is retained or that waits for this thread.
+    bool lasts = false;
+    storage.visit_claims([&](const Claim& claim) {
+      lasts |= claim.intent == Intent::kRetain
+                   ? claim.copy == &copy
+                   : claim.intent == Intent::kDrop && claim.thread == this_thread();
+    });
+    return lasts ? Status::kInUse : Status::kPassing;
+  }
   storage.catch_up();
   Status status = Status::kClean;
   storage.visit_claims([&](const Claim& claim) {
@@ -106,16 +115,38 @@ void save(Copy& victim, const Ranges& sole) {
   saved.enqueue_on(caller);
 }
 
-/// Waits for them. A failure is left for whoever depends on the work to hear of.
-bool writes_succeed(Copy& victim, const Ranges& ranges) {
-  Dependencies writes;
+void wait_for_work(const Copy& copy, const Ranges& ranges, bool readers_too) {
+  Dependencies work;
   {
-    const std::lock_guard held(victim.storage.lock);
+    const std::lock_guard held(copy.storage.lock);
     for (const Range range : ranges)
-      writes.add(victim, range, *host_state().default_stream().timeline, true, false);
+      work.add(copy, range, *host_state().default_stream().timeline, false, readers_too);
   }
-  for (const Stamp& stamp : writes.data) stamp.host_wait(Need::kOrder);
-  return std::ranges::all_of(writes.data, &Stamp::done);
+  for (const Stamp& stamp : work.order) stamp.host_wait(Need::kOrder);
+}
+
+/// Bytes whose write has failed have no value to save, and must not hold their memory for ever. The
+/// host's copy takes the failure in their place, for whoever reads them. Returns the other bytes.
+Ranges hand_on_failures(Copy& victim, const Ranges& ended) {
+  Storage& storage = victim.storage;
+  Ranges sound;
+  std::vector<std::pair<Range, Stamp>> failed;
+  std::unique_lock held(storage.lock);
+  for (const Range range : ended) {
+    victim.cells.visit(range, [&](Range piece, const Cell& cell) {
+      if (cell.write.poll() != Progress::kFailed) return append(sound, piece);
+      failed.emplace_back(piece, cell.write);
+    });
+  }
+  held.unlock();
+  for (const auto& [range, write] : failed) {
+    Copy& refuge =
+        storage.ensure_copy(host_state(), range, *host_state().default_stream().timeline);
+    wait_for_work(refuge, {range}, true);
+    const std::lock_guard noting(storage.lock);
+    note_write(refuge, range, *write.timeline, write.seq, Write::kNew);
+  }
+  return sound;
 }
 
 bool evict(Copy& victim, Storage::ClaimId id) {
@@ -128,14 +159,15 @@ bool evict(Copy& victim, Storage::ClaimId id) {
     std::optional<Span> span;
     if (device->observed())
       span.emplace(Activity{Activity::Kind::kEviction, device->name(), bytes}, device.get());
-    const Ranges sole = held_only_by(victim);
-    if (!writes_succeed(victim, sole)) return;
+    Ranges sole = held_only_by(victim);
+    wait_for_work(victim, sole, false);
     {
       const std::lock_guard held(storage.lock);
+      if (storage.unowned()) sole.clear();
       if (!sole.empty() && (device->is_host() || being_written(storage, sole))) return;
       storage.visits.remember(*device, victim.extent, victim.last_use);
     }
-    save(victim, sole);
+    save(victim, hand_on_failures(victim, sole));
     storage.remove(victim);
     evicted = true;
   });

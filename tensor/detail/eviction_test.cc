@@ -110,6 +110,20 @@ TEST_F(Budget, AFailureIsNotSwallowedByTheSearchForRoom) {
   EXPECT_FERRY_ERROR(device.synchronize(), kDevice, "planted");
 }
 
+TEST_F(Budget, AFailedWriteGivesUpItsMemoryButNotItsFailure) {
+  limit(1);
+  const auto t = tensors(2);
+  add_on(device, t[0], 1);
+  device.synchronize();
+  {
+    const auto access = t[0].slice(0, 8).read_write(stream);
+    stream.enqueue([] { throw std::runtime_error("planted"); });
+  }
+  touch(t[1], device);
+  EXPECT_EQ(contents(t[0].slice(8, kInts)), ramp(kInts - 8, 9));
+  EXPECT_FERRY_ERROR(contents(t[0]), kDevice, "planted");
+}
+
 TEST_F(Budget, ALargerCachedBlockDoesNotCrowdOutAnOperand) {
   limit(8);
   fill_on(stream, SharedTensor<int>({4 * kInts + 64}), 0);

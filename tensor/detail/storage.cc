@@ -26,20 +26,6 @@ std::shared_ptr<Storage> Storage::create(std::size_t size, std::string name) {
   return {new Storage(size, std::move(name)), orphan};
 }
 
-// Open claims stand in for a reference count, which would cost the hot path two atomics.
-void Storage::orphan(Storage* storage) noexcept {
-  std::unique_lock held(storage->lock);
-  storage->orphaned_ = true;
-  if (storage->open_ != 0) return;
-  held.unlock();
-  delete storage;
-}
-
-Storage::~Storage() {
-  for (const Slot& slot : slots_) slot.stamp.wait_quietly();
-  copies.clear();  // While the rest is whole: until then, an evicting thread can look at it.
-}
-
 std::string Storage::describe(Range range) const {
   return "bytes [" + std::to_string(range.begin) + ", " + std::to_string(range.end) + ") of " +
          (name_.empty() ? "an unnamed tensor" : "tensor '" + name_ + "'");
@@ -131,12 +117,13 @@ void Storage::publish_and_unlock(ClaimId id, Ending ending, Timeline* timeline,
     slot.stamp = {timeline->shared_from_this(), seq};
     ++unpublished_;
   }
-  const bool last_user = --open_ == 0 && orphaned_;
+  --open_;
+  const bool sheds = orphaned_ && begin_shedding();
   const bool awaited = waiters != 0;
   lock.unlock();
   if (awaited) wake_waiters();
   for (const Stamp& stamp : to_mark) stamp.try_mark();
-  if (last_user) delete this;
+  if (sheds) shed();
 }
 
 void Storage::publish_leftovers() {

@@ -101,7 +101,8 @@ class Storage {
     }
   }
 
-  bool dying() const noexcept { return orphaned_ && open_ == 0; }
+  /// Whether its last handle and guard have gone, so that nobody can read it again.
+  bool unowned() const noexcept;
 
   ClaimId add_claim(const Claim& claim) {
     ClaimId id = 0;
@@ -152,6 +153,13 @@ class Storage {
   Storage(std::size_t size, std::string name) : size_(size), name_(std::move(name)) {}
   ~Storage();
   static void orphan(Storage* storage) noexcept;
+  template <class Test>
+  bool any_open(Test test) const noexcept;
+  /// Whether the caller must call `shed`, once it has unlocked. The storage lives until then.
+  bool begin_shedding() noexcept;
+  /// Frees what no claim needs. May destroy the storage.
+  void shed() noexcept;
+  void keep_only_retained(std::unique_lock<SpinLock>& held) noexcept;
   void publish_and_unlock(ClaimId id, Ending ending, Timeline* timeline,
                           std::uint64_t seq) noexcept;
   void publish_leftovers();
@@ -170,6 +178,7 @@ class Storage {
   std::uint32_t unpublished_ = 0;
   bool alone_ = false;  // The newest claim found no other open.
   bool orphaned_ = false;
+  bool shedding_ = false;
 };
 
 /// A claim for the length of a scope, with no work of its own to publish.

@@ -1,4 +1,6 @@
 // How the core moves bytes to a device that wants pinned memory.
+#include <random>
+
 #include "tests/support/fake_backend.h"
 #include "tests/support/files.h"
 #include "tests/support/helpers.h"
@@ -97,6 +99,23 @@ TEST_F(Engine, StagesFragmentsAndLeavesTheGapsAlone) {
   for (std::size_t at = 5; at + 9001 < x.size(); at += 30011) fill(host(), at, 1 + at % 9001, 3);
   EXPECT_TRUE(contents(x) == expected);
   EXPECT_TRUE(backend->sizes.empty());
+}
+
+TEST(Fragments, TensOfThousandsStayExact) {
+  const Device device = sim::new_device({.max_delay = {}});
+  constexpr int kCount = 30'000;
+  const auto x = tensor_of(ramp(kCount));
+  std::vector<bool> on_device(kCount);
+  std::minstd_rand random;
+  for (int i = 0; i < 2 * kCount; ++i) {
+    const std::size_t at = random() % kCount;
+    const auto row = x.slice(at, at + 1);
+    ASSERT_EQ(row.is_current(device), on_device[at]) << i;
+    on_device[at] = random() % 2 == 0;
+    row.write_only(on_device[at] ? device : host()).release();
+  }
+  touch(x, device);
+  EXPECT_EQ(device.stats().bytes_in, sizeof(int) * std::ranges::count(on_device, false));
 }
 
 TEST(SmallDownload, UsesTheWritersStreamUnlessThatHasOtherWork) {

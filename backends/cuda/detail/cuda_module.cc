@@ -6,9 +6,9 @@
 #include "ferry/backends/cuda/detail/cuda_kernel.h"
 #include "ferry/backends/cuda/detail/gates.h"
 #include "ferry/backends/cuda/detail/image.h"
+#include "ferry/backends/cuda/detail/kernel_cache.h"
 #include "ferry/backends/cuda/detail/nvrtc.h"
 #include "ferry/backends/cuda/detail/toolkit.h"
-#include "ferry/framework/kernel_cache.h"
 
 namespace ferry::cuda::detail {
 namespace {

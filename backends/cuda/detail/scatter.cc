@@ -15,30 +15,39 @@ constexpr std::size_t kBytesForABlock = std::size_t{32} << 10;
 constexpr unsigned kThreads = 256;
 
 struct Job {
-  Address source;
-  Address target;
-  std::uint64_t size;
+  std::uint32_t source_offset;
+  std::uint32_t target_offset;
+  std::uint32_t size;
 };
 
 // The list is the kernel's argument, so no memory has to outlast the launch. Every card takes 4
-// KiB.
-using Jobs = std::array<Job, 168>;
+// KiB, and the link idles between launches, so jobs are kept small.
+struct Jobs {
+  Address source;
+  Address target;
+  std::array<Job, 338> list;
+};
 
 // PTX, so that it needs no compiler but the driver's. A block does a job: in 16-byte words where
 // source and target are aligned alike, and the bytes before and after those one by one.
 constexpr char kKernel[] = R"(.version 6.0
 .target sm_60
 .address_size 64
-.visible .entry ferry_scatter(.param .align 8 .b8 jobs[4032]) {
+.visible .entry ferry_scatter(.param .align 8 .b8 jobs[4072]) {
   .reg .pred p;
   .reg .b32 r, a, b, c, d;
   .reg .b64 job, from, to, size, lane, head, tail, i, x;
   mov.u32 r, %ctaid.x;
   mov.u64 job, jobs;
-  mad.wide.u32 job, r, 24, job;
-  ld.param.u64 from, [job];
-  ld.param.u64 to, [job+8];
-  ld.param.u64 size, [job+16];
+  mad.wide.u32 job, r, 12, job;
+  ld.param.u64 from, [jobs];
+  ld.param.u64 to, [jobs+8];
+  ld.param.u32 a, [job+16];
+  ld.param.u32 b, [job+20];
+  ld.param.u32 c, [job+24];
+  mad.wide.u32 from, a, 1, from;
+  mad.wide.u32 to, b, 1, to;
+  cvt.u64.u32 size, c;
   mov.u32 r, %tid.x;
   cvt.u64.u32 lane, r;
 
@@ -78,7 +87,7 @@ BYTES:
   add.u64 lane, lane, 256;
   bra BYTES;
 })";
-static_assert(sizeof(Jobs) == 4032);
+static_assert(sizeof(Jobs) == 4072);
 
 /// Null while a gate is closed, because loading a module would wait for that.
 std::shared_ptr<void> load_kernel() {
@@ -133,9 +142,16 @@ bool scatter(ContextState& context, Address source, Address target, std::span<co
   };
   for (const Region& region : regions) {
     for (std::size_t done = 0; done < region.size; done += kBytesForABlock) {
-      jobs[count++] = {source + region.source_offset + done, target + region.target_offset + done,
-                       std::min(kBytesForABlock, region.size - done)};
-      if (count == jobs.size()) launch();
+      const Address from = source + region.source_offset + done;
+      const Address to = target + region.target_offset + done;
+      // An address below the launch's first wraps round, and so is out of reach too.
+      if (count != 0 && std::max(from - jobs.source, to - jobs.target) > UINT32_MAX) launch();
+      if (count == 0) jobs.source = from, jobs.target = to;
+      jobs.list[count++] = {
+          static_cast<std::uint32_t>(from - jobs.source),
+          static_cast<std::uint32_t>(to - jobs.target),
+          static_cast<std::uint32_t>(std::min(kBytesForABlock, region.size - done))};
+      if (count == jobs.list.size()) launch();
     }
   }
   if (count != 0) launch();

@@ -1,4 +1,4 @@
-#include "ferry/framework/kernel_cache.h"
+#include "ferry/backends/cuda/detail/kernel_cache.h"
 
 #include <sys/wait.h>
 #include <unistd.h>
@@ -12,6 +12,8 @@ namespace ferry::testing {
 namespace {
 
 namespace fs = std::filesystem;
+using cuda::detail::cached_on_disk;
+using cuda::detail::may_include_own_files;
 
 class KernelCache : public ::testing::Test {
  protected:
@@ -113,15 +115,6 @@ TEST(KernelCacheKeys, CannotCoverTheUsersOwnFiles) {
   EXPECT_TRUE(may_include_own_files("#include</mine.h>", {}));
   EXPECT_TRUE(may_include_own_files("#include <mine.h>", {"-Imine"}));
   EXPECT_TRUE(may_include_own_files("", {"--pre-include=mine.h"}));
-}
-
-TEST(ParseBytes, TakesSuffixesAndNothingElse) {
-  EXPECT_EQ(parse_bytes("150000"), 150000);
-  EXPECT_EQ(parse_bytes("3k"), 3072);
-  EXPECT_EQ(parse_bytes("5G"), std::uint64_t{5} << 30);
-  for (const char* text : {"", "M", "-1", "1.5G", "1T", "1MB", "99999999999G"}) {
-    EXPECT_FERRY_ERROR(parse_bytes(text), kInvalidArgument, "not a number of bytes");
-  }
 }
 
 }  // namespace

@@ -1,4 +1,4 @@
-#include "ferry/framework/kernel_cache.h"
+#include "ferry/backends/cuda/detail/kernel_cache.h"
 
 #include <fcntl.h>
 #include <sys/stat.h>
@@ -11,9 +11,10 @@
 #include <optional>
 #include <utility>
 
-#include "ferry/framework/detail/environment.h"
+#include "ferry/framework/error.h"
+#include "ferry/framework/hardware.h"
 
-namespace ferry {
+namespace ferry::cuda::detail {
 namespace {
 
 namespace fs = std::filesystem;
@@ -33,12 +34,26 @@ std::string checksum(std::string_view bytes) {
   return digits;
 }
 
+std::string environment(const char* name) {
+  const char* value = secure_getenv(name);
+  return value ? value : "";
+}
+
+std::size_t size_cap() {
+  const std::string text = environment("FERRY_KERNEL_CACHE_SIZE");
+  try {
+    return text.empty() ? kDefaultCap : parse_bytes(text);
+  } catch (const Error& error) {
+    throw Error(error.code(), std::string("FERRY_KERNEL_CACHE_SIZE: ") + error.what());
+  }
+}
+
 fs::path folder() {
-  const std::string chosen = detail::environment("FERRY_KERNEL_CACHE");
+  const std::string chosen = environment("FERRY_KERNEL_CACHE");
   if (!chosen.empty()) return chosen == "off" ? "" : chosen;
-  const std::string caches = detail::environment("XDG_CACHE_HOME");
+  const std::string caches = environment("XDG_CACHE_HOME");
   if (caches.starts_with('/')) return caches + "/ferry/kernels";
-  const std::string home = detail::environment("HOME");
+  const std::string home = environment("HOME");
   return home.starts_with('/') ? home + "/.cache/ferry/kernels" : "";
 }
 
@@ -108,7 +123,7 @@ bool may_include_own_files(std::string_view source, const std::vector<std::strin
 
 std::string cached_on_disk(const std::vector<std::string>& key,
                            const std::function<std::string()>& build) {
-  const std::size_t cap = detail::size_from_environment("FERRY_KERNEL_CACHE_SIZE", kDefaultCap);
+  const std::size_t cap = size_cap();
   const fs::path where = folder();
   if (where.empty()) return build();
 
@@ -130,4 +145,4 @@ std::string cached_on_disk(const std::vector<std::string>& key,
   return value;
 }
 
-}  // namespace ferry
+}  // namespace ferry::cuda::detail
