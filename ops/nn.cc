@@ -36,13 +36,11 @@ void normalise(const char* name, const Stream& stream, const AnyTensor& x, const
   if (y.size() != 0) run(stream, Softmax{Apart(x, y, true), y, last_extent(x.shape()), logarithm});
 }
 
-/// The labels as a column.
-AnyTensor checked_labels(const Checks& checks, const AnyTensor& logits, const AnyTensor& labels) {
+void check_labels(const Checks& checks, const AnyTensor& logits, const AnyTensor& labels) {
   checks.int32(labels);
   checks.shapes(logits.shape().rank() == 2 && logits.shape()[1] > 0 &&
                     labels.shape() == Shape{logits.shape()[0]},
                 "logits of [rows, classes] and labels of [rows]", &labels);
-  return reshaped(labels, {labels.size(), 1});
 }
 
 Expr if_in_range(const AnyTensor& label, std::int64_t classes, const Expr& value) {
@@ -171,8 +169,11 @@ void layer_norm_gradient(const Stream& stream, const AnyTensor& x, const AnyTens
 void cross_entropy(const Stream& stream, const AnyTensor& logits, const AnyTensor& labels,
                    const AnyTensor& loss) {
   const Checks checks("cross_entropy", {&logits, &loss});
-  const AnyTensor label = checked_labels(checks, logits, labels);
+  check_labels(checks, logits, labels);
   checks.shapes(loss.shape().rank() == 0, "a scalar for the loss");
+  if (logits.size() != 0 && try_run(stream, CrossEntropy{Apart(logits, loss), labels, loss, false}))
+    return;
+  const AnyTensor label = reshaped(labels, {labels.size(), 1});
   const AnyTensor logs(logits.dtype(), logits.shape());
   log_softmax(stream, logits, logs);
   const double share = -1.0 / static_cast<double>(labels.size());
@@ -185,8 +186,12 @@ void cross_entropy(const Stream& stream, const AnyTensor& logits, const AnyTenso
 void cross_entropy_gradient(const Stream& stream, const AnyTensor& logits, const AnyTensor& labels,
                             const AnyTensor& dlogits) {
   const Checks checks("cross_entropy_gradient", {&logits, &dlogits});
-  const AnyTensor label = checked_labels(checks, logits, labels);
+  check_labels(checks, logits, labels);
   checks.same_shapes();
+  if (logits.size() == 0 ||
+      try_run(stream, CrossEntropy{Apart(logits, dlogits, true), labels, dlogits, true}))
+    return;
+  const AnyTensor label = reshaped(labels, {labels.size(), 1});
   const AnyTensor chances(logits.dtype(), logits.shape());
   softmax(stream, logits, chances);
   assign(stream, dlogits,

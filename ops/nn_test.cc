@@ -146,6 +146,28 @@ TEST_P(Network, CrossEntropyAndItsGradient) {
                      "with [1]");
 }
 
+TEST_P(Network, CrossEntropyOfManyRowsOrClassesInPlace) {
+  for (const auto& [rows, classes] : {std::pair(70, 10), {512, 32}, {513, 3}, {3, 33}}) {
+    const AnyTensor logits = random({rows, classes}), loss = random({});
+    Values expected = softmax(values_of(logits), classes);
+    Ints labels(rows);
+    double mean = 0;
+    for (int row = 0; row < rows; ++row) {
+      labels[row] = row % classes;
+      double& chance = expected[row * classes + labels[row]];
+      mean -= std::log(chance) / rows;
+      chance -= 1;
+    }
+    ops::cross_entropy(s, logits, tensor_of(labels), loss);
+    EXPECT_TRUE(near(loss, {mean}));
+    labels[0] = -1;
+    std::fill_n(expected.begin(), classes, NAN);
+    for (double& value : expected) value /= rows;
+    ops::cross_entropy_gradient(s, logits, tensor_of(labels), logits);
+    EXPECT_TRUE(near(logits, expected, 1.0 / rows));
+  }
+}
+
 TEST_P(Network, Embedding) {
   const AnyTensor out = random({3, 2});
   ops::embedding(s, make({2, 2}, {1, 2, 3, 4}), tensor_of(Ints{1, 2, 0}), out);

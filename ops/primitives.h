@@ -86,6 +86,15 @@ struct LayerNorm {
   double epsilon;
 };
 
+/// The mean loss, or its gradient. Optional: without it, `Softmax` and formulas do the work.
+struct CrossEntropy {
+  static constexpr char kName[] = "cross_entropy";
+  const AnyTensor& logits;  // Not empty.
+  const AnyTensor& labels;
+  const AnyTensor& out;  // The gradient may be the logits.
+  bool gradient;
+};
+
 struct Embedding {
   static constexpr char kName[] = "embedding";
   const AnyTensor& table;

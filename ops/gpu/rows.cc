@@ -28,6 +28,17 @@ bool layer_norm(const Stream& stream, const LayerNorm& op) {
   return true;
 }
 
+/// Only where the work takes less time than the launch that fusing it saves.
+bool cross_entropy(const Stream& stream, const CrossEntropy& op) {
+  const std::int64_t rows = op.logits.shape()[0];
+  const std::int64_t classes = op.logits.shape()[1];
+  if (rows > 512 || classes > 32) return false;
+  launch(stream, fixed_kernel(stream, op.out.dtype(), "cross_entropy"),
+         {1, 32 * blocks_for(rows, 32)}, read(op.logits), read(op.labels), write_only(op.out),
+         static_cast<int>(rows), static_cast<int>(classes), static_cast<int>(op.gradient));
+  return true;
+}
+
 bool embedding(const Stream& stream, const Embedding& op) {
   launch(stream, fixed_kernel(stream, op.out.dtype(), "embedding"), {op.ids.size(), 128},
          read(op.table), read(op.ids), write_only(op.out), op.table.shape()[0],
@@ -47,6 +58,7 @@ bool attention(const Stream& stream, const Attention& op) {
 [[gnu::constructor(102)]] void add_implementations() {
   implement<Softmax>("cuda", softmax);
   implement<LayerNorm>("cuda", layer_norm);
+  implement<CrossEntropy>("cuda", cross_entropy);
   implement<Embedding>("cuda", embedding);
   implement<Attention>("cuda", attention);
 }

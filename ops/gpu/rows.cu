@@ -113,6 +113,29 @@ extern "C" __global__ void __launch_bounds__(512)
   row.store(out, [&](T value, Long i) { return (value - mean) * scale * gain[i] + bias[i]; });
 }
 
+// One block, with a thread for each row.
+extern "C" __global__ void __launch_bounds__(512)
+    cross_entropy(const T* logits, const int* labels, T* out, int rows, int classes, int gradient) {
+  T loss = 0;
+  if (threadIdx.x < rows) {
+    const T* const x = logits + threadIdx.x * classes;
+    const int label = labels[threadIdx.x];
+    const bool known = label >= 0 && label < classes;
+    T largest = -infinity();
+    T total = 0;
+    for (int i = 0; i < classes; ++i) largest = ferry_max(largest, x[i]);
+    for (int i = 0; i < classes; ++i) total += exp(x[i] - largest);
+    loss = known ? (log(total) - (x[label] - largest)) / rows : infinity() * 0;
+    for (int i = 0; gradient && i < classes; ++i) {
+      out[threadIdx.x * classes + i] =
+          known ? (exp(x[i] - largest) / total - (i == label)) / rows : loss;
+    }
+  }
+  if (gradient) return;
+  loss = across_block(loss, 0, Add());
+  if (threadIdx.x == 0) *out = loss;
+}
+
 extern "C" __global__ void embedding(const T* table, const int* ids, T* out, Long entries,
                                      Long width) {
   const Long id = ids[blockIdx.x];
