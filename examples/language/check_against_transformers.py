@@ -60,7 +60,8 @@ def main(program: str, folder: str, *runs: str) -> int:
                 same = facts["ids"].split() == [str(token) for token in text]
                 error = float(np.abs(np.load(saved.name) - logits).max()) if same else np.inf
             ours = 1 / float(facts["tokens a second"])
-            failures += not error < 2e-3
+            # Real logits reach the hundreds, and float32 rounds in proportion on both sides.
+            failures += not error < 5e-5 * float(np.abs(logits).max())
             print(
                 f"{run}: same tokens {same}, logits within {error:.1e}, {ours * 1e3:.3f} ms/token,"
                 f" transformers {seconds * 1e3:.2f} ms, {seconds / ours:.2f} times as fast,"
