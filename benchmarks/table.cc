@@ -32,6 +32,7 @@ std::string amount(double value, const std::string& unit) {
 }  // namespace
 
 std::string output_of(const std::string& command) {
+  // NOLINTNEXTLINE(bugprone-command-processor): the commands are the benchmark's own
   const std::unique_ptr<FILE, int (*)(FILE*)> child(popen(command.c_str(), "r"), pclose);
   std::string text;
   for (int c = 0; child && (c = std::fgetc(child.get())) != EOF;) text += static_cast<char>(c);

@@ -36,7 +36,7 @@ auto evaluate(const Eigen::TensorBase<Derived, Eigen::ReadOnlyAccessors>& base) 
     extents[axis] = evaluator.dimensions()[axis];
     reversed[axis] = kRank - 1 - axis;
   }
-  const SharedTensor<std::remove_const_t<typename Derived::Scalar>> result{Shape(extents)};
+  SharedTensor<std::remove_const_t<typename Derived::Scalar>> result{Shape(extents)};
   const auto out = result.write_only(host());
   auto map = tensor<kRank>(out, result.shape());
   if constexpr (static_cast<int>(Evaluator::Layout) == static_cast<int>(Eigen::RowMajor)) {

@@ -88,7 +88,7 @@ TEST_F(Files, BadSafetensorsNamesTheFileAndTheCause) {
            {"\x80\2pickled data", "not a safetensors file"},
            {safetensors("{" + a + "}", "x"), "truncated"},
            {safetensors("{" + a + "}", "xyz"), "after its last tensor"},
-           {safetensors("{" + a + "," + a + "}", "xy"), "'a' is a duplicate"},
+           {safetensors(("{" + a).append(",").append(a) + "}", "xy"), "'a' is a duplicate"},
            {safetensors("{" + a + "," + entry("b", "[2]", "[1,3]") + "}", "xyz"), "'b' overlaps"},
            {safetensors("{" + entry("a", "[1]", "[1,2]") + "}", "xy"), "hole"},
            {safetensors("{" + entry("a", "[3]", "[0,2]") + "}", "xy"), "do not span"},

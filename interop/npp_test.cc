@@ -83,7 +83,8 @@ class NppImages : public OnGpu {
   static SharedTensor<T> image(int height, int width, int channels, Pixel pixel) {
     std::vector<T> values(height * width * channels);
     for (int i = 0; i < std::ssize(values); ++i) {
-      values[i] = static_cast<T>(pixel(i / channels / width, i / channels % width, i % channels));
+      const auto row = i / channels / width;
+      values[i] = static_cast<T>(pixel(row, i / channels % width, i % channels));
     }
     SharedTensor<T> result = tensor_of(values);
     result.reshape({height, width, channels});

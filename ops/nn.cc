@@ -105,7 +105,8 @@ void linear(const Stream& stream, const AnyTensor& x, const AnyTensor& weights,
   const AnyTensor product(out.dtype(), out.shape(), "linear's product");
   gemm(stream, x, weights, product);
   Expr result = activate(options.activation, Expr(product) + bias);
-  assign(stream, out, options.accumulate ? std::move(result) + out : result);
+  if (options.accumulate) result = std::move(result) + out;
+  assign(stream, out, result);
 }
 
 void softmax(const Stream& stream, const AnyTensor& x, const AnyTensor& y) {

@@ -2,7 +2,9 @@
 //
 // Ferry never frees, evicts or moves such memory. Writes on other devices reach it when it is next
 // accessed, or on `write_back()`. Touch it yourself only under an access, or straight after
-// `write_back()` to read. The last handle or guard to go waits for all work on it.
+// `write_back()` to read. The last handle or guard to go blocks until all work on it has ended,
+// and perhaps the tensor's work on other devices. Inside a stream's function it cannot wait, so
+// `adopt` memory whose last handle may go there.
 //
 // Const elements make the tensor read-only: a write on any device is `kInvalidArgument`.
 #pragma once

@@ -143,6 +143,15 @@ TEST_F(Existing, NoEvictionWritesToItOnceTheLastHandleHasGone) {
   EXPECT_EQ(mine, Ints(64, 7));
 }
 
+TEST_F(Existing, OtherCopiesAreFreedBeforeTheWaitAndTheDeleter) {
+  device.set_memory_budget(256);
+  std::uint64_t still_held = 1;
+  touch(
+      adopt(host(), mine.data(), {64}, [&](int*) { still_held = device.stats().allocated_bytes; }),
+      stream);
+  EXPECT_EQ(still_held, 0);
+}
+
 TEST(HalfTypes, RoundToEvenAndKeepSpecialValues) {
   EXPECT_EQ(Half(2049).bits, Half(2048).bits);
   EXPECT_EQ(Half(1).bits, 0x3C00);

@@ -22,7 +22,8 @@ struct LaunchArgument {
   LaunchArgument(const Request<Held, kMode>& request) noexcept : operand(request.operand()) {}
 
   template <class Value>
-  LaunchArgument(const Value& argument) noexcept : value(&argument), size(sizeof(Value)) {
+  LaunchArgument(const Value& argument) noexcept
+      : value(static_cast<const void*>(&argument)), size(sizeof(Value)) {
     static_assert(!Tensor<Value>,
                   "say how a tensor is used: read(x), read_write(x), write_only(x)");
     static_assert(std::is_trivially_copyable_v<Value>, "a kernel's arguments are passed as bytes");

@@ -45,7 +45,7 @@ std::atomic<std::size_t> pinned_bytes{0};
 bool count_as_pinned(std::size_t bytes) {
   static const std::size_t limit = size_from_environment(
       "FERRY_PINNED_LIMIT", whole_pages(1) * static_cast<std::size_t>(sysconf(_SC_PHYS_PAGES)) / 4);
-  if ((pinned_bytes += bytes) <= limit) return true;
+  if (pinned_bytes.fetch_add(bytes) + bytes <= limit) return true;
   pinned_bytes -= bytes;
   return false;
 }

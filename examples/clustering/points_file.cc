@@ -12,7 +12,7 @@ namespace {
 template <class... Types>
 std::optional<ferry::SharedTensor<float>> to_float(const ferry::AnyTensor& stored) {
   if (stored.dtype() == ferry::DType::kFloat32) return stored.as<float>();
-  const ferry::SharedTensor<float> points(stored.shape(), "points");
+  ferry::SharedTensor<float> points(stored.shape(), "points");
   const auto convert = [&]<class T>(const ferry::SharedTensor<T>& typed) {
     const auto [in, out] =
         ferry::acquire(ferry::host(), ferry::read(typed), ferry::write_only(points));

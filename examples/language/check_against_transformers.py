@@ -27,7 +27,8 @@ PROMPTS = [
 
 def expected(model: Any, ids: list[int], count: int) -> tuple[list[int], Any, float]:
     """The greedy text, each step's logits, and the seconds for a token after the second."""
-    text, logits, times, past, fresh = list(ids), [], [], None, ids
+    logits: list[Any] = []
+    text, times, past, fresh = list(ids), [], None, ids
     with torch.inference_mode():
         while len(logits) < count and (not logits or text[-1] != model.config.eos_token_id):
             out = model(torch.tensor([fresh], device=model.device), past_key_values=past)

@@ -101,10 +101,10 @@ void step(char step, std::int64_t count, T* first, const T* second, const T* thi
       x /= y;
       break;
     case 'M':
-      each([](T a, T b) { return a > b || a != a ? a : b; });
+      each([](T a, T b) { return a > b || __builtin_isnan(a) ? a : b; });
       break;
     case 'm':
-      each([](T a, T b) { return a < b || a != a ? a : b; });
+      each([](T a, T b) { return a < b || __builtin_isnan(a) ? a : b; });
       break;
     case '<':
       each([](T a, T b) { return static_cast<T>(a < b); });

@@ -24,10 +24,12 @@ void translate(const std::exception_ptr& thrown, void* /*payload*/) {
 }
 
 bool holds_gil() noexcept {
-#ifdef Py_LIMITED_API
+#if PY_VERSION_HEX >= 0x030C0000
   return PyThreadState_GetDict() != nullptr;  // The stable ABI has no direct question.
 #else
-  return Py_IsInitialized() != 0 && PyGILState_Check() != 0;
+  // PyGILState_Check always says yes once there has been a subinterpreter.
+  const PyThreadState* const holder = _PyThreadState_UncheckedGet();
+  return holder && holder == PyGILState_GetThisThreadState();
 #endif
 }
 

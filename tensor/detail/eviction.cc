@@ -134,6 +134,7 @@ Ranges hand_on_failures(Copy& victim, const Ranges& ended) {
   std::unique_lock held(storage.lock);
   for (const Range range : ended) {
     victim.cells.visit(range, [&](Range piece, const Cell& cell) {
+      if (!cell.current) return;  // Overwritten elsewhere during the wait.
       if (cell.write.poll() != Progress::kFailed) return append(sound, piece);
       failed.emplace_back(piece, cell.write);
     });

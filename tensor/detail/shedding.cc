@@ -16,13 +16,15 @@ void Storage::orphan(Storage* storage) noexcept {
   if (idle) {
     delete storage;
   } else if (sheds) {
-    storage->shed();
+    storage->shed(true);
   }
 }
 
 Storage::~Storage() {
   for (const Slot& slot : slots_) slot.stamp.wait_quietly();
-  copies.clear();  // While the rest is whole: until then, an evicting thread can look at it.
+  // While the rest is whole, since an evicting thread can look at it. A borrowed copy is first in
+  // the list, and goes last because it may wait.
+  while (!copies.empty()) copies.pop_back();
 }
 
 template <class Test>
@@ -38,14 +40,14 @@ bool Storage::unowned() const noexcept {
 
 bool Storage::begin_shedding() noexcept { return unowned() && !std::exchange(shedding_, true); }
 
-void Storage::shed() noexcept {
+void Storage::shed(bool as_owner) noexcept {
   const auto evicts = [](const Claim& claim) { return claim.intent != Intent::kRetain; };
   const auto evicts_elsewhere = [&](const Claim& claim) {
     return evicts(claim) && claim.thread != this_thread();
   };
   std::unique_lock held(lock);
   // An eviction may be writing to the user's memory, which is about to be the user's to free.
-  const bool borrows = !copies.empty() && copies.front()->borrowed;
+  const bool borrows = as_owner && !copies.empty() && copies.front()->borrowed;
   while (borrows && !Timeline::inside_function() && any_open(evicts_elsewhere)) {
     held.unlock();
     {
@@ -71,21 +73,24 @@ void Storage::keep_only_retained(std::unique_lock<SpinLock>& held) noexcept {
     stamp.wait_quietly();
     held.lock();
   }
-  if (Copy& first = *copies.front(); first.borrowed) {
-    held.unlock();
-    first.finish_work();
-    held.lock();
-  }
-  for (;;) {
-    const auto unretained = std::ranges::find_if(copies, [&](const auto& copy) {
-      return !any_open([&](const Claim& claim) { return claim.copy == copy.get(); });
-    });
-    if (unretained == copies.end()) return;
-    std::unique_ptr<Copy> freed = std::move(*unretained);
-    copies.erase(unretained);
+  free_unretained(held);
+  if (copies.empty() || !copies.front()->borrowed) return;
+  Copy& borrowed = *copies.front();
+  held.unlock();
+  borrowed.finish_work();
+  held.lock();
+  free_unretained(held);
+}
+
+void Storage::free_unretained(std::unique_lock<SpinLock>& held) noexcept {
+  for (std::size_t i = copies.size(); i-- > 0;) {
+    if (any_open([&](const Claim& claim) { return claim.copy == copies[i].get(); })) continue;
+    std::unique_ptr<Copy> freed = std::move(copies[i]);
+    copies.erase(copies.begin() + static_cast<std::ptrdiff_t>(i));
     held.unlock();
     freed.reset();
     held.lock();
+    i = copies.size();  // A retain may have ended meanwhile.
   }
 }
 

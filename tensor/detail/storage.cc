@@ -101,6 +101,7 @@ void Storage::publish_and_unlock(ClaimId id, Ending ending, Timeline* timeline,
                                  std::uint64_t seq) noexcept {
   Stamps to_mark;
   Slot& slot = slots_[id];
+  const bool was_guard = slot.claim.intent < Intent::kFetch;
   settled_.timeline = 0;
   try {
     if (ending != Ending::kCancel) {
@@ -123,7 +124,7 @@ void Storage::publish_and_unlock(ClaimId id, Ending ending, Timeline* timeline,
   lock.unlock();
   if (awaited) wake_waiters();
   for (const Stamp& stamp : to_mark) stamp.try_mark();
-  if (sheds) shed();
+  if (sheds) shed(was_guard);
 }
 
 void Storage::publish_leftovers() {

@@ -157,8 +157,10 @@ class Storage {
   bool any_open(Test test) const noexcept;
   /// Whether the caller must call `shed`, once it has unlocked. The storage lives until then.
   bool begin_shedding() noexcept;
-  /// Frees what no claim needs. May destroy the storage.
-  void shed() noexcept;
+  /// Frees what no claim needs. May destroy the storage. Only the last handle or guard waits for
+  /// evictions: two of those could wait for each other.
+  void shed(bool as_owner) noexcept;
+  void free_unretained(std::unique_lock<SpinLock>& held) noexcept;
   void keep_only_retained(std::unique_lock<SpinLock>& held) noexcept;
   void publish_and_unlock(ClaimId id, Ending ending, Timeline* timeline,
                           std::uint64_t seq) noexcept;

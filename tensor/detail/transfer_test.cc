@@ -119,6 +119,9 @@ TEST(Fragments, TensOfThousandsStayExact) {
 }
 
 TEST(SmallDownload, UsesTheWritersStreamUnlessThatHasOtherWork) {
+#ifdef __SANITIZE_ADDRESS__
+  GTEST_SKIP() << "under AddressSanitizer, small tensors share no pinned slab";
+#endif
   const Device device = sim::new_device({.pins = true});
   const Stream stream = device.new_stream();
   const SharedTensor<int> x({4});

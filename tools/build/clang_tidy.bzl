@@ -19,7 +19,7 @@ def _clang_tidy_impl(target, ctx):
         flags.add_all(compilation.system_includes, before_each = "-isystem")
         ctx.actions.run_shell(
             arguments = [flags],
-            command = 'out=$1; shift; clang-tidy-19 --quiet "$@" >"$out" 2>&1 || { cat "$out"; exit 1; }',
+            command = 'out=$1; shift; clang-tidy-22 --quiet "$@" >"$out" 2>&1 || { cat "$out"; exit 1; }',
             inputs = depset([source, ctx.file._config], transitive = [compilation.headers]),
             mnemonic = "ClangTidy",
             outputs = [report],

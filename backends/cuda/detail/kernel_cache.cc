@@ -99,7 +99,8 @@ void trim(const fs::path& where, std::size_t cap) {
   std::ranges::sort(entries, std::greater());
   std::uintmax_t total = 0;
   for (const auto& [time, size, path] : entries) {
-    if ((total += size) > cap) fs::remove(path, error);
+    total += size;
+    if (total > cap) fs::remove(path, error);
   }
 }
 
