@@ -93,9 +93,8 @@ void OpenAccess::end(bool abandoned) {
 }
 
 void bind_tensors(nb::module_& module) {
-  nb::class_<AnyRequest>(
-      module, "Request",
-      "How acquire or launch is to use a tensor.");  // NOLINT(bugprone-unused-raii)
+  // NOLINTNEXTLINE(bugprone-unused-raii): making it registers the type
+  nb::class_<AnyRequest>(module, "Request", "How acquire or launch is to use a tensor.");
   nb::class_<OpenAccess> access(module, "Access", "Makes a tensor's bytes usable on one stream.");
   nb::class_<AnyTensor> tensor(module, "Tensor", "A handle to row-major storage on any devices.");
 
