@@ -118,6 +118,28 @@ TEST(Fragments, TensOfThousandsStayExact) {
   EXPECT_EQ(device.stats().bytes_in, sizeof(int) * std::ranges::count(on_device, false));
 }
 
+TEST(Fragments, TheirUploadKeepsTheReadersOfTheGaps) {
+  const Device device = sim::new_device({.max_delay = {}});
+  const Stream reader = device.new_stream();
+  const Stream writer = device.new_stream();
+  const auto x = tensor_of(ramp(200));
+  touch(x, writer);
+  writer.synchronize();
+  for (int at = 0; at < 200; at += 2) assign(x.slice(at, at + 1), {-1});
+
+  const auto gap = x.slice(101, 102);
+  int seen = 0;
+  delay(reader, std::chrono::milliseconds(50));
+  {
+    const auto in = gap.read(reader);
+    reader.enqueue([&seen, data = in.data()] { seen = *data; });
+  }
+  touch(x, writer);
+  fill_on(writer, gap, 7);
+  reader.synchronize();
+  EXPECT_EQ(seen, 101);
+}
+
 TEST(SmallDownload, UsesTheWritersStreamUnlessThatHasOtherWork) {
 #ifdef __SANITIZE_ADDRESS__
   GTEST_SKIP() << "under AddressSanitizer, small tensors share no pinned slab";
