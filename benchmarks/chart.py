@@ -19,13 +19,13 @@ def main(path: str) -> None:
         for side, label, colour in [("ferry", "Ferry", "C0"), ("baseline", "pageable copy", "C1")]:
             rates = [size / row[side] / 1e9 for size, row in zip(sizes, rows, strict=True)]
             axes.plot(sizes, rates, style, color=colour, label=f"{label}, {way}")
-    for row in results["rows"]:
-        if row["name"] == "transfer/repeated_up":
-            axes.axhline(2**28 / row["baseline"] / 1e9, color="grey", lw=1, label="pinned, 256 MiB")
+        pinned = next(row for row in results["rows"] if row["name"] == f"transfer/repeated_{way}")
+        rate = 2**28 / pinned["baseline"] / 1e9
+        axes.axhline(rate, ls=style, color="grey", lw=1, label=f"pinned copy of 256 MiB, {way}")
     axes.set_xscale("log", base=2)
     axes.set_xticks([4, 2**10, 2**20, 2**30], ["4 B", "1 KiB", "1 MiB", "1 GiB"])
     axes.set(ylabel="GB/s", title=results["hardware"])
-    axes.legend()
+    axes.legend(loc="center left")
     figure.savefig(path, metadata={"Date": None, "Creator": None})
 
 
