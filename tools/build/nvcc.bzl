@@ -32,7 +32,7 @@ _object = rule(
 
 def cuda_binary(name, src, deps, **kwargs):
     """A program of one .cu file, linked with the CUDA runtime."""
-    needs = [] if NVCC else ["@platforms//:incompatible"]
+    needs = [] if NVCC else [Label("//tools/build:incompatible")]
     _object(name = name + "_object", src = src, deps = deps, target_compatible_with = needs)
     cc_binary(name = name, srcs = [name + "_object"], deps = deps + ["@ferry_cuda//:runtime"], **kwargs)
 
