@@ -104,8 +104,8 @@ void save(Copy& victim, const Ranges& sole) {
   if (sole.empty()) return;
   Storage& storage = victim.storage;
   DeviceState& device = refuge_from(victim);
-  Timeline& caller = *host_state().default_stream().timeline;
-  Copy& refuge = storage.ensure_copy(device, hull(sole), *device.default_stream().timeline);
+  Timeline& caller = calling_thread();
+  Copy& refuge = storage.ensure_copy(device, hull(sole), default_timeline(device));
   fetch(storage, refuge, sole, device.is_host() ? &caller : nullptr, Gaps::kRefuse);
   Dependencies saved;
   {
@@ -119,8 +119,7 @@ void wait_for_work(const Copy& copy, const Ranges& ranges, bool readers_too) {
   Dependencies work;
   {
     const std::lock_guard held(copy.storage.lock);
-    for (const Range range : ranges)
-      work.add(copy, range, *host_state().default_stream().timeline, false, readers_too);
+    for (const Range range : ranges) work.add(copy, range, calling_thread(), false, readers_too);
   }
   for (const Stamp& stamp : work.order) stamp.host_wait(Need::kOrder);
 }
@@ -141,8 +140,7 @@ Ranges hand_on_failures(Copy& victim, const Ranges& ended) {
   }
   held.unlock();
   for (const auto& [range, write] : failed) {
-    Copy& refuge =
-        storage.ensure_copy(host_state(), range, *host_state().default_stream().timeline);
+    Copy& refuge = storage.ensure_copy(host_state(), range, calling_thread());
     wait_for_work(refuge, {range}, true);
     const std::lock_guard noting(storage.lock);
     note_write(refuge, range, *write.timeline, write.seq, Write::kNew);

@@ -57,8 +57,7 @@ std::vector<Leg> plan(Storage& storage, Copy& target, Ranges missing, Gaps gaps)
 void detour(Storage& storage, Copy& target, const Ranges& ranges, Timeline* preferred) {
   constexpr std::size_t kChunks = 16;
   constexpr std::size_t kLeastChunk = std::size_t{4} << 20;
-  DeviceState& host = host_state();
-  Copy& stop = storage.ensure_copy(host, hull(ranges), *host.default_stream().timeline);
+  Copy& stop = storage.ensure_copy(host_state(), hull(ranges), calling_thread());
   const std::vector<Ranges> chunks =
       cut(ranges, std::max(total_size(ranges) / kChunks + 1, kLeastChunk));
   for (const Ranges& chunk : chunks) {

@@ -6,11 +6,6 @@
 #include "ferry/tensor/detail/transfer.h"
 
 namespace ferry::detail {
-namespace {
-
-Timeline& default_timeline(DeviceState& device) { return *device.default_stream().timeline; }
-
-}  // namespace
 
 void prefetch(const View& view, const Place& place) {
   explaining("prefetch", view.storage, view.range, &place.device, &place.site, [&] {
@@ -34,7 +29,7 @@ void write_back(const View& view, const CallSite& site) {
   held.unlock();
   explaining("write back", storage, view.range, home.device.get(), &site, [&] {
     const ScopedClaim claim(storage, {view.range, Intent::kRead, home.device.get()});
-    Timeline& caller = default_timeline(host_state());
+    Timeline& caller = calling_thread();
     {
       const std::lock_guard looking(storage.lock);
       home.forget_failed_fetches(view.range);

@@ -14,7 +14,7 @@ Route find_route(const Copy& source, const Copy& target) {
   if (const auto known = target.device->route_from(*source.device)) return *known;
   Route found = Route::kNone;
   for (const Route route : {Route::kSourcePushes, Route::kTargetPulls}) {
-    IStream& stream = runner_of(route, source, target).default_stream().timeline->backend();
+    IStream& stream = default_timeline(runner_of(route, source, target)).backend();
     if (call_route(route, source, target, {}, stream) == SyncResult::kEnqueued) {
       found = route;
       break;

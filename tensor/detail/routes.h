@@ -9,6 +9,11 @@ namespace ferry::detail {
 
 DeviceState& host_state();
 
+inline Timeline& default_timeline(DeviceState& device) { return *device.default_stream().timeline; }
+
+/// The host's default stream runs in whichever thread uses it.
+inline Timeline& calling_thread() { return default_timeline(host_state()); }
+
 /// Asks the source's `sync_out`, then the target's `sync_in`, the first time for each pair.
 Route find_route(const Copy& source, const Copy& target);
 

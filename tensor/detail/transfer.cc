@@ -15,8 +15,6 @@ constexpr std::size_t kManyFragments = 32;
 
 enum class Method { kDirect, kPinned, kStaged };
 
-Timeline& calling_thread() { return *host_state().default_stream().timeline; }
-
 bool has_ended(const Stamps& stamps) {
   return std::ranges::all_of(stamps,
                              [](const Stamp& stamp) { return stamp.poll() != Progress::kPending; });
