@@ -1,6 +1,7 @@
 // Matrix products on CUDA.
 #include <algorithm>
 
+#include "ferry/ops/detail/operands.h"
 #include "ferry/ops/gpu/cublas_abi.h"
 #include "ferry/ops/gpu/source.h"
 #include "ferry/ops/primitives.h"
@@ -24,7 +25,8 @@ bool multiply_quickly(const Stream& stream, const Gemm& op, const AnyTensor& bia
   const auto& [a, b, c, options, batch, m, n, k] = op;
   const bool small =
       static_cast<double>(m) * n * std::max<std::int64_t>(k, 1) <= kSmallProduct && k <= 1024;
-  if (batch != 1 || c.dtype().size < 4 || !(small || (m == 1 && n >= 256))) return false;
+  const bool row = m == 1 && n >= 256;
+  if (batch != 1 || c.dtype().size < 4 || !(small || row)) return false;
   const Product shape{m,
                       n,
                       options.alpha == 0 ? 0 : k,
@@ -35,7 +37,6 @@ bool multiply_quickly(const Stream& stream, const Gemm& op, const AnyTensor& bia
                       options.alpha,
                       options.beta,
                       static_cast<std::int64_t>(activation)};
-  const bool row = m == 1 && n >= 256;
   const Kernel kernel = fixed_kernel(stream, c.dtype(),
                                      !row                  ? "small"
                                      : options.transpose_b ? "row_by_rows"
@@ -65,9 +66,7 @@ bool multiply_with_cublas(const Stream& stream, const Gemm& op) {
   const void* const alpha = type == kDouble ? static_cast<const void*>(&options.alpha) : &narrow[0];
   const void* const beta = type == kDouble ? static_cast<const void*>(&options.beta) : &narrow[1];
 
-  const std::array<AnyRequest, 3> requests{
-      read(op.a), read(op.b), options.beta == 0 ? AnyRequest(write_only(op.c)) : read_write(op.c)};
-  const auto accesses = acquire_all(stream, requests);
+  const auto accesses = detail::acquire_operands(stream, op);
   const cuda::ContextGuard current(cuda::Context(stream.device()));
   // cuBLAS is column-major, so it is asked for the transposed product.
   cuda::Cublas::check(

@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "ferry/ops/detail/operands.h"
 #include "ferry/ops/host/cpu.h"
 
 namespace ferry::ops::cpu {
@@ -80,10 +81,7 @@ struct Product {
 
 template <class Stored>
 void multiply(const Stream& stream, const Gemm& op) {
-  const std::array<AnyRequest, 3> requests{
-      read(op.a), read(op.b),
-      op.options.beta == 0 ? AnyRequest(write_only(op.c)) : read_write(op.c)};
-  const auto accesses = acquire_all(stream, requests);
+  const auto accesses = detail::acquire_operands(stream, op);
   const Product<Stored> stored{as<Stored>(accesses[0]),
                                as<Stored>(accesses[1]),
                                as<Stored>(accesses[2]),
