@@ -38,7 +38,48 @@ class FERRY_API IPinning {
   virtual const void* pin_domain() const { return this; }
   /// Pins whole pages until the result is destroyed, which may be after this device is. Holding on
   /// to `pages` keeps them from being freed. Returns null if it cannot; copies must still work.
+  /// One `FlatBox` may be pinned in several parts, or only in part. No region or box of a copy
+  /// then crosses the edge of a part.
   virtual std::shared_ptr<void> pin(const std::shared_ptr<void>& pages, std::size_t bytes) = 0;
+};
+
+/// One box of a copy, in bytes: `planes.count` planes of `rows.count` rows of `width` bytes. Row
+/// `r` of plane `p` starts at `source_offset + p * planes.source_pitch + r * rows.source_pitch` in
+/// the source, and likewise in the target.
+///
+/// No two rows overlap on either side. Nothing else is promised about the pitches: in a transposing
+/// copy, the rows are further apart than the planes on one side. An axis whose count is 1 may have
+/// any pitch, and no count or width is zero.
+struct PitchedRegion {
+  struct Axis {
+    std::size_t count = 1;
+    std::size_t source_pitch = 0;
+    std::size_t target_pitch = 0;
+  };
+
+  std::size_t source_offset = 0;
+  std::size_t target_offset = 0;
+  std::size_t width = 0;
+  Axis rows = {};
+  Axis planes = {};
+};
+
+/// Throws `kInvalidArgument` unless every box lies inside memory of these sizes.
+FERRY_API void check_pitched(std::span<const PitchedRegion> boxes, std::size_t source_size,
+                             std::size_t target_size);
+
+/// Device: it copies a box without being told of each row. Without this, the core gives
+/// `MemorySync` a region for each row.
+///
+/// The core calls `pitched_in` only where `sync_in` has a route, and `pitched_out` where `sync_out`
+/// has. Either may return `kNoRoute`, having enqueued nothing, to get the rows instead.
+class FERRY_API IPitchedCopies {
+ public:
+  virtual ~IPitchedCopies() = default;
+  virtual SyncResult pitched_in(const boost::any& target, IDevice& other, const boost::any& source,
+                                std::span<const PitchedRegion> boxes, IStream& stream) = 0;
+  virtual SyncResult pitched_out(const boost::any& source, IDevice& other, const boost::any& target,
+                                 std::span<const PitchedRegion> boxes, IStream& stream) = 0;
 };
 
 /// Device: the pool poisons its memory between one tensor and the next, to expose stale pointers

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "ferry/backends/native/flat_box.h"
-#include "ferry/framework/backend.h"
+#include "ferry/framework/extensions.h"
 
 namespace ferry::native {
 
@@ -27,5 +27,8 @@ class FERRY_API Cpu final : public IDevice {
 inline bool is_host(const IDevice& device) {
   return boost::typeindex::type_id_runtime(device) == boost::typeindex::type_id<Cpu>();
 }
+
+/// Copies a box between two blocks of host memory, in the calling thread. Checks no bounds.
+FERRY_API void copy_pitched(const std::byte* source, std::byte* target, const PitchedRegion& box);
 
 }  // namespace ferry::native
