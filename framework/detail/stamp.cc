@@ -6,6 +6,12 @@ namespace ferry::detail {
 
 Progress Stamp::poll() const { return done() ? Progress::kDone : timeline->poll(seq); }
 
+Progress Stamp::refresh() const {
+  const Progress progress = poll();
+  if (progress != Progress::kDone && timeline->failed()) timeline->locate_failure();
+  return progress;
+}
+
 void Stamp::mark() const {
   if (!done()) timeline->mark(seq);
 }
@@ -42,6 +48,13 @@ void Stamps::add(const Stamp& stamp) {
 void Stamps::forget_ended() {
   erase(std::remove_if(begin(), end(),
                        [](const Stamp& stamp) { return stamp.poll() != Progress::kPending; }),
+        end());
+}
+
+void Stamps::forget_known_ended() noexcept {
+  erase(std::remove_if(
+            begin(), end(),
+            [](const Stamp& stamp) { return stamp.done() || stamp.timeline->ended(stamp.seq); }),
         end());
 }
 

@@ -357,6 +357,13 @@ void Timeline::fail(std::uint64_t seq, std::exception_ptr failure) noexcept {
   if (seq > ended_.load()) ended_ = seq;
 }
 
+void Timeline::locate_failure() {
+  if (failure_located_) return;
+  Progress progress = Progress::kDone;
+  while (progress == Progress::kDone) progress = poll(done_.load() + 1);
+  if (progress == Progress::kFailed) failure_located_ = true;
+}
+
 void Timeline::remember_source(Timeline& source) {
   const std::lock_guard lock(lock_);
   for (const auto& [id, known] : sources_) {
@@ -377,8 +384,7 @@ void Timeline::mark_reported() {
   for (const auto& [id, weak] : sources) {
     const std::shared_ptr<Timeline> source = weak.lock();
     if (!source) continue;
-    while (source->poll(source->done_.load() + 1) == Progress::kDone) {
-    }
+    source->locate_failure();
     if (source->failed()) source->mark_reported();
   }
 }

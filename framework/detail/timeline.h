@@ -34,8 +34,12 @@ struct Stamp {
 
   /// Whether it is known to have succeeded. Asks no backend.
   bool done() const noexcept;
+  /// Whether it is known to have failed, or to be going to. Asks no backend.
+  bool failed() const noexcept;
   /// Asks the backend, if an event covers the point. Never blocks.
   Progress poll() const;
+  /// The same, and if its stream has failed, finds out where, so that `failed` knows.
+  Progress refresh() const;
   /// Makes sure that an event covers the point.
   void mark() const;
   /// The same, where a later and less exact event would also do.
@@ -54,10 +58,10 @@ class Stamps : public boost::container::small_vector<Stamp, 2> {
   void add(const Stamp& stamp);
   /// Forgets the stamps whose work has ended, well or badly.
   void forget_ended();
+  /// Forgets those that are known to have ended. Asks no backend.
+  void forget_known_ended() noexcept;
   /// Forgets those that are known to have succeeded. Asks no backend.
   void forget_done() noexcept {
-    if (empty()) return;
-
     erase(std::remove_if(begin(), end(), std::mem_fn(&Stamp::done)), end());
   }
 };
@@ -87,6 +91,12 @@ class Timeline : public std::enable_shared_from_this<Timeline> {
   /// A point after all work so far, whether or not the stream is closed meanwhile.
   Stamp drain_point();
   bool done(std::uint64_t seq) const noexcept { return seq <= done_.load(); }
+
+  bool ended(std::uint64_t seq) const noexcept { return seq <= ended_.load(); }
+  /// Whether the work is at or after a failure that `locate_failure` has found.
+  bool doomed(std::uint64_t seq) const noexcept { return failure_located_.load() && !done(seq); }
+  /// Asks the backend how much of the work before a failure succeeded. Never blocks.
+  void locate_failure();
 
   /// Throws if the stream cannot take new work.
   void check() {
@@ -128,6 +138,8 @@ class Timeline : public std::enable_shared_from_this<Timeline> {
   /// Whether a failure has been seen, and whether it has been thrown to anyone.
   bool failed() const noexcept { return failed_.load(); }
   bool reported() const noexcept { return reported_.load(std::memory_order_acquire); }
+  /// For a stream of the core's whose failed work has been done again, so that nobody need hear.
+  void excuse_failure() noexcept { reported_ = true; }
   /// Throws the failure that has been seen.
   [[noreturn]] void report();
 
@@ -194,10 +206,13 @@ class Timeline : public std::enable_shared_from_this<Timeline> {
   std::atomic<std::uint64_t> done_{0};    // All work up to here succeeded.
   std::atomic<std::uint64_t> ended_{0};   // All work up to here has stopped.
   std::atomic<bool> failed_{false};
+  std::atomic<bool> failure_located_{false};
   std::atomic<bool> reported_{false};
   std::atomic<bool> closed_{false};
 };
 
 inline bool Stamp::done() const noexcept { return !timeline || timeline->done(seq); }
+
+inline bool Stamp::failed() const noexcept { return timeline && timeline->doomed(seq); }
 
 }  // namespace ferry::detail
