@@ -1,0 +1,83 @@
+// What a transfer copies, as offsets in the two blocks of memory.
+#pragma once
+
+#include <span>
+
+#include "ferry/framework/extensions.h"
+#include "ferry/tensor/detail/state/footprint.h"
+
+namespace ferry::detail {
+
+using Axes = boost::container::small_vector<PitchedRegion::Axis, 4>;
+
+/// Picks the source's or the target's fields of a box.
+struct Side {
+  static const Side kSource, kTarget;
+
+  /// From the box's first byte on this side to its last.
+  Range hull(const PitchedRegion& box) const noexcept {
+    return {box.*offset, box.*offset + (box.planes.count - 1) * (box.planes.*pitch) +
+                             (box.rows.count - 1) * (box.rows.*pitch) + box.width};
+  }
+
+  std::size_t PitchedRegion::* offset;
+  std::size_t PitchedRegion::Axis::* pitch;
+};
+
+inline constexpr Side Side::kSource{&PitchedRegion::source_offset,
+                                    &PitchedRegion::Axis::source_pitch};
+inline constexpr Side Side::kTarget{&PitchedRegion::target_offset,
+                                    &PitchedRegion::Axis::target_pitch};
+
+/// Steps [first, last) of a box along `axis`, which is `rows` or `planes`.
+PitchedRegion part_of(PitchedRegion box, PitchedRegion::Axis PitchedRegion::* axis,
+                      std::size_t first, std::size_t last) noexcept;
+
+class Regions {
+ public:
+  /// Contiguous on both sides.
+  std::span<const Region> runs() const noexcept { return {runs_.data(), runs_.size()}; }
+  std::span<const PitchedRegion> boxes() const noexcept { return boxes_; }
+  bool empty() const noexcept { return bytes_ == 0; }
+  std::size_t bytes() const noexcept { return bytes_; }
+  /// The contiguous stretches in all.
+  std::size_t rows() const noexcept { return rows_; }
+
+  /// Calls `visitor` with each, as a box.
+  template <class Visitor>
+  void for_each(Visitor visitor) const {
+    for (const Region& run : runs_)
+      visitor(PitchedRegion{run.source_offset, run.target_offset, run.size});
+    for (const PitchedRegion& box : boxes_) visitor(box);
+  }
+
+  void clear() noexcept;
+  void add(const Region& run) {
+    runs_.push_back(run);
+    bytes_ += run.size;
+    ++rows_;
+  }
+  void add(const PitchedRegion& box);
+  /// `run`, repeated along any number of axes in any order.
+  void add(Region run, Axes axes);
+  /// The copy of `pieces` between two blocks that hold the packed bytes of these extents. In the
+  /// target's storage each piece lies `shift` bytes earlier than in the source's.
+  void add(const Pieces& pieces, const Footprint& source, const Footprint& target,
+           std::size_t shift = 0);
+
+  /// Splits any that cross one of the sorted `edges` on `side`.
+  void split_at(const Side& side, std::span<const std::size_t> edges);
+
+ private:
+  void add_piece(const Footprint& piece, const Footprint& source, const Footprint& target,
+                 std::size_t shift);
+  void add_repeated(const PitchedRegion& box, std::span<const PitchedRegion::Axis> outer);
+  void add_split(const PitchedRegion& box, const Side& side, std::span<const std::size_t> edges);
+
+  boost::container::small_vector<Region, 2> runs_;
+  std::vector<PitchedRegion> boxes_;
+  std::size_t bytes_ = 0;
+  std::size_t rows_ = 0;
+};
+
+}  // namespace ferry::detail
