@@ -22,3 +22,4 @@
 #include "ferry/tensor/half.h"
 #include "ferry/tensor/launch.h"
 #include "ferry/tensor/shared_tensor.h"
+#include "ferry/tensor/view.h"

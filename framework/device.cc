@@ -33,7 +33,7 @@ Kernel Device::cached_kernel(std::string_view key, const std::function<Kernel()>
   return made;
 }
 
-void Device::set_memory_budget(std::uint64_t bytes) const { state_->pool().set_budget(bytes); }
+void Device::set_memory_budget(std::uint64_t bytes) const { state_->set_budget(bytes); }
 
 std::uint64_t Device::memory_budget() const noexcept { return state_->pool().budget(); }
 

@@ -4,8 +4,8 @@
 #include <exception>
 
 #include "ferry/framework/error.h"
-#include "ferry/tensor/detail/leases.h"
-#include "ferry/tensor/detail/waiting.h"
+#include "ferry/tensor/detail/acquire.h"
+#include "ferry/tensor/detail/claims/waiting.h"
 
 namespace ferry::detail {
 
@@ -13,9 +13,13 @@ void acquire(const Where& where, std::span<const Operand> operands,
              std::span<Lease* const> leases) {
   const Place place(where);
   place.timeline.check_access();
+  // This may allocate, and so comes before anything is claimed.
+  for (std::size_t i = 0; i < operands.size(); ++i)
+    static_cast<Guard&>(*leases[i]).strides.resize(operands[i].handle->shape().rank());
   open_leases(place, operands, leases);
   for (std::size_t i = 0; i < operands.size(); ++i) {
     auto& guard = static_cast<Guard&>(*leases[i]);
+    strides_of(*operands[i].handle, guard, guard.strides.values());
     if (!guard.storage) continue;
     // A default stream needs no owner here: the tensor's copy keeps its device alive.
     if (place.owner) guard.stream = *place.owner;
@@ -25,21 +29,20 @@ void acquire(const Where& where, std::span<const Operand> operands,
 
 void Lease::disown() const {
   if (!storage) return;
-  {
-    const std::lock_guard held(storage->lock);
-    storage->claim_at(claim).thread = kExported;
-  }
+  Storage::Locked(*storage)->claims[claim].claim.by.thread = Claimant::kExported;
   wake_waiters();
 }
 
 std::shared_ptr<void> Lease::retain() const {
   if (!storage) return nullptr;
-  std::unique_lock held(storage->lock);
-  Copy& copy = *storage->claim_at(claim).copy;
-  const Storage::ClaimId id =
-      storage->add_claim({copy.extent, Intent::kRetain, copy.device.get(), kExported, &copy});
-  held.unlock();
-  return {storage, [id](Storage* kept) { kept->end_claim(id, Ending::kCancel, nullptr, 0); }};
+  Storage::Locked ledger(*storage);
+  const ClaimId id = ledger->claims.open({copy->extent,
+                                          Intent::kRetain,
+                                          copy->device.get(),
+                                          {Claimant::kExported, Claimant::next().request}});
+  ledger->bind(id, *copy);
+  ledger.unlock();
+  return {storage, [id](Storage* kept) { kept->cancel_claim(id); }};
 }
 
 void Guard::release() noexcept {
@@ -57,7 +60,17 @@ void Guard::throw_no_address() const {
                                            " has no address; use memory<M>() and offset()");
 }
 
-void Guard::throw_not_host() const {
+void Guard::throw_no_axis(std::size_t axis) const {
+  throw Error(ErrorCode::kInvalidShape, "an access of rank " +
+                                            std::to_string(strides.values().size()) +
+                                            " has no axis " + std::to_string(axis));
+}
+
+void Guard::throw_no_span() const {
+  if (on_host) {
+    throw Error(ErrorCode::kInvalidArgument,
+                "span() needs dense elements, and this view has strides; use data() and stride()");
+  }
   throw Error(ErrorCode::kInvalidArgument,
               "span() needs an access on the host" +
                   (storage ? ", and this one is on " + timeline->device_name() : "") +

@@ -11,6 +11,7 @@
 
 #include "ferry/framework/api.h"
 #include "ferry/framework/handle.h"
+#include "ferry/tensor/shape.h"
 #include "ferry/tensor/where.h"
 
 namespace boost {
@@ -21,15 +22,16 @@ namespace ferry {
 namespace detail {
 
 struct AnyRequests;
+class Copy;
 struct Guards;
+class HandleBase;
 class Storage;
-class TensorBase;
 class Timeline;
 
 enum class Mode : std::uint8_t { kRead, kReadWrite, kWriteOnly };
 
 struct Operand {
-  const TensorBase* tensor;
+  const HandleBase* handle;
   Mode mode;
 };
 
@@ -41,6 +43,7 @@ struct FERRY_API Lease {
 
   Storage* storage = nullptr;  // Null if the access is empty or has ended.
   Timeline* timeline = nullptr;
+  Copy* copy = nullptr;  // Set once the memory is ready.
   const boost::any* memory = nullptr;
   void* data = nullptr;
   std::size_t offset = 0;
@@ -48,8 +51,10 @@ struct FERRY_API Lease {
   std::uint32_t claim = 0;
   int exceptions = -1;  // For `write_only`: how many were in flight when it began.
   bool on_host = true;
-  bool in_window = false;
-  bool records = false;  // Another stream is expected to wait for this one's end.
+  bool dense = true;       // The handle is, and so the memory is too.
+  bool in_window = false;  // The memory is for only part of the storage.
+  bool has_slack = false;  // The memory is larger than the access needs.
+  bool records = false;    // Another stream is expected to wait for this one's end.
 };
 
 struct FERRY_API Guard : Lease {
@@ -69,13 +74,16 @@ struct FERRY_API Guard : Lease {
   void take(Guard& other) noexcept {
     static_cast<Lease&>(*this) = std::exchange(static_cast<Lease&>(other), {});
     stream = std::move(other.stream);
+    strides = std::exchange(other.strides, {});
   }
   void release() noexcept;
   [[noreturn]] void throw_no_address() const;
-  [[noreturn]] void throw_not_host() const;
+  [[noreturn]] void throw_no_span() const;
+  [[noreturn]] void throw_no_axis(std::size_t axis) const;
   [[noreturn]] void throw_wrong_memory(const std::type_info& wanted) const;
 
   std::shared_ptr<StreamState> stream;
+  Strides strides;
 };
 
 /// Opens one guard for each operand, or none. Each lease is a `Guard`.
@@ -95,16 +103,24 @@ class Access {
   /// Guards nothing.
   Access() noexcept = default;
 
-  /// The address on the device; null if the tensor is empty. Throws `kUnsupported` if the
-  /// backend's memory has no addresses.
+  /// The address of the first element on the device; null if there is none. Throws `kUnsupported`
+  /// if the backend's memory has no addresses.
   T* data() const& {
     if (!guard_.data && guard_.bytes != 0) guard_.throw_no_address();
     return static_cast<T*>(guard_.data);
   }
-  /// Throws `kInvalidArgument` unless the access is on the host.
+  /// Throws `kInvalidArgument` unless the access is on the host, and to a tensor or a dense view.
   std::span<T> span() const& {
-    if (!guard_.on_host) guard_.throw_not_host();
+    if (!guard_.on_host || !guard_.dense) guard_.throw_no_span();
     return {data(), size()};
+  }
+  /// The elements from one index to the next along `axis`: element (i, j) is at
+  /// `data()[i * stride(0) + j * stride(1)]`. For `AnyTensor` and `AnyView`, whose `data()` points
+  /// to bytes, multiply by the element's size. Throws `kInvalidShape` if there is no such axis.
+  std::int64_t stride(std::size_t axis) const {
+    const std::span<const std::int64_t> all = guard_.strides.values();
+    if (axis >= all.size()) guard_.throw_no_axis(axis);
+    return all[axis];
   }
   /// The backend's own memory type, or `boost::any` for that type erased. Throws
   /// `kInvalidArgument` if it is another type, or the tensor is empty.

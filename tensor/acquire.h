@@ -14,9 +14,9 @@ namespace ferry {
 
 namespace detail {
 template <class T>
-concept Tensor = std::derived_from<std::remove_cvref_t<T>, TensorBase>;
+concept Tensor = std::derived_from<std::remove_cvref_t<T>, HandleBase>;
 
-/// Refers to a named tensor, and owns a temporary one.
+/// Refers to a named tensor or view, and owns a temporary one.
 template <class Held, Mode kMode>
 struct Request {
   using Element = typename std::remove_cvref_t<Held>::element_type;
@@ -24,11 +24,16 @@ struct Request {
 
   Operand operand() const noexcept { return {&tensor, kMode}; }
 
+  /// For `launch`: passes the kernel one 64-bit integer for each axis after the pointer, which is
+  /// that axis's `Access::stride`. A view that is not dense can be launched on in no other way.
+  [[nodiscard]] Request with_strides() const { return {tensor, true}; }
+
   Held tensor;
+  bool passes_strides = false;
 };
 }  // namespace detail
 
-/// Requests for `acquire` and `launch`. They do nothing by themselves.
+/// Requests for `acquire` and `launch`, of a tensor or a view. They do nothing by themselves.
 template <detail::Tensor T>
 [[nodiscard]] detail::Request<T, detail::Mode::kRead> read(T&& tensor) {
   return {std::forward<T>(tensor)};

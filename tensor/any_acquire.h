@@ -11,19 +11,31 @@
 
 namespace ferry {
 
-/// Holds `read(x)`, `read_write(x)` or `write_only(x)`, of any tensor.
-class AnyRequest {
+/// Holds `read(x)`, `read_write(x)` or `write_only(x)`, of any tensor or view.
+class FERRY_API AnyRequest {
  public:
   template <class Held, detail::Mode kMode>
-  AnyRequest(const detail::Request<Held, kMode>& request) : tensor_(request.tensor), mode_(kMode) {}
+  AnyRequest(const detail::Request<Held, kMode>& request)
+      : handle_(hold(request.tensor)), mode_(kMode), passes_strides_(request.passes_strides) {}
 
-  const AnyTensor& tensor() const noexcept { return tensor_; }
+  /// Throws `kInvalidShape` if the request is of a view that is not dense.
+  const AnyTensor& tensor() const;
+  AnyView view() const;
   bool writes() const noexcept { return mode_ != detail::Mode::kRead; }
 
  private:
   friend struct detail::AnyRequests;
-  AnyTensor tensor_;
+  using Handle = std::variant<AnyTensor, AnyView>;
+
+  template <class Self, class View, class T>
+  static Handle hold(const detail::TensorHandle<Self, View, T>& tensor) {
+    return Handle(std::in_place_type<AnyTensor>, static_cast<const Self&>(tensor));
+  }
+  static Handle hold(const detail::ViewBase& view);
+
+  Handle handle_;
   detail::Mode mode_;
+  bool passes_strides_;
 };
 
 /// Blocks and throws as `acquire` does. The bytes of a read must not be written.

@@ -9,6 +9,8 @@
 // Const elements make the tensor read-only: a write on any device is `kInvalidArgument`.
 #pragma once
 
+#include <cstddef>
+#include <cstdint>
 #include <memory>
 #include <span>
 #include <string>
@@ -28,11 +30,24 @@ struct External {
   /// Destroyed when Ferry has done with the memory, also if the call throws.
   std::shared_ptr<const void> owner = nullptr;
   std::string name = {};
+  /// Host memory that Ferry may pin, as it does its own, once the data travels repeatedly. Give the
+  /// data's own bytes, or the whole allocation if several tensors lie in one: they then share the
+  /// pins. All of it must last as long as any of them, or belong to their common `owner`.
+  std::span<const std::byte> pinnable = {};
 };
+
+/// Whether Ferry may pin borrowed memory. See `External::pinnable`.
+enum class Pinning { kNever, kAllowed };
 
 /// The memory is on the device of `where`, and holds its values once that stream's work so far has
 /// ended. Throws `kInvalidArgument` if it is not that device's, or `kUnsupported`.
 FERRY_API AnyTensor wrap_memory(const Where& where, External memory);
+
+/// The same for elements that lie `strides` apart, counted in elements. The memory between them is
+/// never touched. Also throws `kInvalidShape` unless the strides could be those of a view:
+/// positive, and each at least as long as all that the shorter ones span.
+FERRY_API AnyView wrap_strided(const Where& where, External memory,
+                               std::span<const std::int64_t> strides);
 
 /// You keep the memory alive until the tensor's last handle has gone.
 template <class T>
@@ -56,6 +71,14 @@ SharedTensor<std::remove_const_t<T>> adopt(const Where& where, T* data, Shape sh
 template <class T, std::size_t kExtent>
 SharedTensor<std::remove_const_t<T>> borrow(std::span<T, kExtent> values) {
   return borrow(host(), values.data(), {values.size()});
+}
+
+template <class T, std::size_t kExtent>
+SharedTensor<std::remove_const_t<T>> borrow(std::span<T, kExtent> values, Pinning pinning) {
+  using Plain = std::remove_const_t<T>;
+  External memory{values.data(), dtype_of<Plain>, {values.size()}, std::is_const_v<T>};
+  if (pinning == Pinning::kAllowed) memory.pinnable = std::as_bytes(values);
+  return wrap_memory(host(), std::move(memory)).template as<Plain>();
 }
 
 template <class T>

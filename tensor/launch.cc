@@ -3,7 +3,7 @@
 #include <memory>
 
 #include "ferry/framework/error.h"
-#include "ferry/tensor/detail/leases.h"
+#include "ferry/tensor/detail/acquire.h"
 
 namespace ferry::detail {
 namespace {
@@ -35,6 +35,11 @@ class List {
   throw Error(ErrorCode::kInvalidArgument, "cannot launch '" + kernel.name + "': " + why);
 }
 
+[[noreturn]] void refuse_view(const KernelState& kernel, std::ptrdiff_t argument) {
+  refuse(kernel, "argument " + std::to_string(argument + 1) +
+                     " is a view that is not dense; pass its request with_strides()");
+}
+
 ITiming& timing_of(const Place& place) {
   auto* timing = find_extension<ITiming>(place.timeline.backend());
   if (!timing) throw Error(ErrorCode::kUnsupported, place.device.name() + " cannot time its work");
@@ -45,8 +50,8 @@ ITiming& timing_of(const Place& place) {
                                const KernelState& kernel, std::span<const Operand> operands) {
   std::string names;
   for (const Operand& operand : operands) {
-    if (!operand.tensor->name().empty())
-      names += (names.empty() ? "" : ", ") + operand.tensor->name();
+    if (!operand.handle->name().empty())
+      names += (names.empty() ? "" : ", ") + operand.handle->name();
   }
   const Cause cause(names, 0, 0, &place.site);
   span.emplace(Activity{Activity::Kind::kLaunch, kernel.name}, &place.device, &place.timeline);
@@ -82,24 +87,39 @@ void launch(const Where& where, const Kernel& handle, const LaunchConfig& config
   List<Operand> operands(arguments.size());
   List<Lease> leases(arguments.size());
   List<Lease*> pointers(arguments.size());
-  List<KernelArgument> values(arguments.size());
+  std::size_t stride_count = 0;
   for (const LaunchArgument& argument : arguments) {
-    if (!argument.operand.tensor) continue;
+    const HandleBase* const handle = argument.operand.handle;
+    if (!handle) continue;
+    if (argument.passes_strides) {
+      stride_count += handle->shape().rank();
+    } else if (!handle->is_dense()) {
+      refuse_view(kernel, &argument - arguments.data());
+    }
     operands.add(argument.operand);
     pointers.add(&leases.add({}));
   }
+  List<std::int64_t> strides(stride_count);
+  List<KernelArgument> values(arguments.size() + stride_count);
   const std::span<Lease* const> all = pointers.all();
 
   open_leases(place, operands.all(), all);
   const Lease* lease = leases.all().data();
   for (const LaunchArgument& argument : arguments) {
-    if (argument.operand.tensor) {
-      values.add({static_cast<const void*>(&lease->data), sizeof(void*), true, lease->memory,
-                  lease->offset});
-      ++lease;
-    } else {
+    const HandleBase* const handle = argument.operand.handle;
+    if (!handle) {
       values.add({argument.value, argument.size});
+      continue;
     }
+    values.add({static_cast<const void*>(&lease->data), sizeof(void*), true, lease->memory,
+                lease->offset});
+    if (argument.passes_strides) {
+      const std::size_t rank = handle->shape().rank();
+      for (std::size_t axis = 0; axis < rank; ++axis)
+        values.add({&strides.add(0), sizeof(std::int64_t)});
+      strides_of(*handle, *lease, strides.all().last(rank));
+    }
+    ++lease;
   }
   std::shared_ptr<ITimedEvent> start;
   std::shared_ptr<ITimedEvent> end;

@@ -19,7 +19,8 @@ struct LaunchArgument {
   LaunchArgument() noexcept = default;
 
   template <class Held, Mode kMode>
-  LaunchArgument(const Request<Held, kMode>& request) noexcept : operand(request.operand()) {}
+  LaunchArgument(const Request<Held, kMode>& request) noexcept
+      : operand(request.operand()), passes_strides(request.passes_strides) {}
 
   template <class Value>
   LaunchArgument(const Value& argument) noexcept
@@ -30,6 +31,7 @@ struct LaunchArgument {
   }
 
   Operand operand{};
+  bool passes_strides = false;
   const void* value = nullptr;
   std::size_t size = 0;
 };
@@ -40,7 +42,8 @@ FERRY_API void launch(const Where& where, const Kernel& kernel, const LaunchConf
 }  // namespace detail
 
 /// Acquires the tensors, enqueues the kernel and releases them. A request is passed as a pointer to
-/// its first element, anything else by value, with no conversion.
+/// its first element, anything else by value, with no conversion. A request of a view that is not
+/// dense must be made `with_strides()`.
 /// Blocks and throws as `acquire` does, or throws `kInvalidArgument` for a launch that the device
 /// refuses; the tensors are then as they were.
 template <class... Arguments>

@@ -22,7 +22,42 @@ struct Extent {
   constexpr Extent(Integer extent) noexcept : value(static_cast<std::int64_t>(extent)) {}
   std::int64_t value;
 };
+
+/// A step in elements for each axis. It allocates only above rank 6.
+class Strides {
+ public:
+  std::span<const std::int64_t> values() const noexcept {
+    return spilled_.empty() ? std::span(small_.data(), small_rank_) : std::span(spilled_);
+  }
+  std::span<std::int64_t> values() noexcept {
+    return spilled_.empty() ? std::span(small_.data(), small_rank_) : std::span(spilled_);
+  }
+  /// Returns room for `rank` values, which the caller must all set.
+  std::span<std::int64_t> resize(std::size_t rank) {
+    if (rank > small_.size()) {
+      spilled_.resize(rank);
+      return spilled_;
+    }
+    spilled_.clear();
+    small_rank_ = rank;
+    return {small_.data(), rank};
+  }
+
+ private:
+  std::array<std::int64_t, 6> small_{};
+  std::size_t small_rank_ = 0;
+  std::vector<std::int64_t> spilled_;
+};
 }  // namespace detail
+
+/// The indices [begin, end) along one axis.
+struct Interval {
+  constexpr Interval(detail::Extent first, detail::Extent past_last) noexcept
+      : begin(first.value), end(past_last.value) {}
+
+  std::int64_t begin;
+  std::int64_t end;
+};
 
 /// Of any rank. Constructors throw `kInvalidShape` if an extent is negative, or the extents other
 /// than zero multiply to more than 2^63 - 1.

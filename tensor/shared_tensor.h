@@ -14,13 +14,13 @@ namespace ferry {
 class AnyTensor;
 
 /// A cheap handle to shared, row-major storage. Copying aliases; `clone` copies.
-/// The members are in tensor_base.h.
+/// The members are in tensor_base.h and handle_base.h.
 template <class T>
-class SharedTensor : public detail::TensorHandle<SharedTensor<T>, T> {
+class SharedTensor : public detail::TensorHandle<SharedTensor<T>, TensorView<T>, T> {
   static_assert(std::is_trivially_copyable_v<T>, "elements are moved as bytes");
   static_assert(!std::is_const_v<T>, "a read gives const elements; the tensor's type is plain");
   static_assert(alignof(T) <= 64, "memory is aligned to 64 bytes");
-  using Base = detail::TensorHandle<SharedTensor, T>;
+  using Base = detail::TensorHandle<SharedTensor, TensorView<T>, T>;
 
  public:
   /// Empty, of shape [0].
@@ -32,13 +32,19 @@ class SharedTensor : public detail::TensorHandle<SharedTensor<T>, T> {
   explicit SharedTensor(std::initializer_list<detail::Extent> extents)
       : SharedTensor(Shape(extents)) {}
 
+  /// Aliases `view`. Throws `kInvalidShape` unless that is dense.
+  [[nodiscard]] static SharedTensor from_dense(const TensorView<T>& view) {
+    return {view, nullptr};
+  }
+
  private:
   friend class AnyTensor;
   SharedTensor(const detail::TensorBase& other, std::nullptr_t) : Base(other) {}
+  SharedTensor(const detail::ViewBase& other, std::nullptr_t) : Base(other) {}
 };
 
 /// The same with a run-time element type. Its accesses are to bytes.
-class AnyTensor : public detail::TensorHandle<AnyTensor, std::byte> {
+class AnyTensor : public detail::TensorHandle<AnyTensor, AnyView, std::byte> {
  public:
   /// Empty, of shape [0].
   AnyTensor() noexcept : TensorHandle(DType{}) {}
@@ -49,12 +55,18 @@ class AnyTensor : public detail::TensorHandle<AnyTensor, std::byte> {
   template <class T>
   AnyTensor(const SharedTensor<T>& tensor) : TensorHandle(tensor) {}
 
+  /// Aliases `view`. Throws `kInvalidShape` unless that is dense.
+  [[nodiscard]] static AnyTensor from_dense(const AnyView& view) { return {view, nullptr}; }
+
   /// Aliases this. Throws `kInvalidArgument` unless the element type is `dtype_of<T>`.
   template <class T>
   [[nodiscard]] SharedTensor<T> as() const {
     require(dtype_of<T>);
     return SharedTensor<T>(*this, nullptr);
   }
+
+ private:
+  AnyTensor(const detail::ViewBase& other, std::nullptr_t) : TensorHandle(other) {}
 };
 
 }  // namespace ferry

@@ -15,8 +15,10 @@ namespace {
 
 constexpr std::size_t kHugePage = std::size_t{2} << 20;
 
-// A trip of fewer bytes costs about as much as one of this many.
-constexpr std::size_t kLeastTrip = std::size_t{64} << 10;
+// A trip is dense if it moves at least this share of the chunks that it touches. A sparse one, such
+// as a column's, would pin far more than it moves, and has to come several times to earn that.
+constexpr std::size_t kDenseShare = 16;
+constexpr unsigned kSparseTripsWorthAPin = 8;
 
 std::size_t whole_pages(std::size_t bytes) {
   static const auto page = static_cast<std::size_t>(sysconf(_SC_PAGESIZE));
@@ -42,7 +44,7 @@ std::shared_ptr<std::byte> allocate(std::size_t size) {
 
 std::atomic<std::size_t> pinned_bytes{0};
 
-bool count_as_pinned(std::size_t bytes) {
+bool reserve_pinned(std::size_t bytes) {
   static const std::size_t limit = size_from_environment(
       "FERRY_PINNED_LIMIT", whole_pages(1) * static_cast<std::size_t>(sysconf(_SC_PHYS_PAGES)) / 4);
   if (pinned_bytes.fetch_add(bytes) + bytes <= limit) return true;
@@ -64,41 +66,118 @@ void populate(std::byte* start, std::size_t size) {
 }  // namespace
 
 Pages::Pages(std::size_t bytes, bool shared)
-    : size_(whole_pages(bytes)), memory_(allocate(size_)), travelled_(shared ? size_ : 0) {
+    : size_(whole_pages(bytes)), memory_(allocate(size_)), is_shared_(shared) {
   if (!memory_) {
     throw Error(ErrorCode::kOutOfMemory,
                 "the system refused " + std::to_string(bytes) + " bytes of host memory");
   }
 }
 
-Pages::~Pages() {
-  if (counted_) pinned_bytes -= size_;
-}
+Pages::Pages(std::shared_ptr<std::byte> memory, std::size_t size) noexcept
+    : size_(size), memory_(std::move(memory)) {}
 
-bool Pages::is_pinned(const IPinning& pinning) {
-  if (last_pinned_for_.load(std::memory_order_acquire) == pinning.pin_domain()) return true;
-  const std::lock_guard lock(mutex_);
-  const auto found = pins_.find(pinning.pin_domain());
-  return found != pins_.end() && found->second;
-}
+Pages::~Pages() { pinned_bytes -= counted_; }
 
-bool Pages::travels_again(std::size_t bytes) noexcept {
-  // A block may be an eighth larger than its tensor.
-  return travelled_.fetch_add(std::max(bytes, kLeastTrip)) >= size_ / 8 * 7 - whole_pages(1);
-}
-
-bool Pages::pin(IPinning& pinning) {
-  const std::lock_guard lock(mutex_);
-  const void* const domain = pinning.pin_domain();
-  if (!pins_.contains(domain)) {
-    counted_ = counted_ || count_as_pinned(size_);
-    if (!counted_) return false;
-    if (size_ > kHugePage) populate(data(), size_);
-    pins_.emplace(domain, pinning.pin(memory_, size_));
+void Pages::allow_pinning(native::FlatBox& box, std::span<const std::byte> allocation,
+                          const std::shared_ptr<const void>& owner) {
+  struct Known {
+    std::mutex mutex;
+    std::map<std::pair<const std::byte*, std::size_t>, std::weak_ptr<Pages>> pages;
+    std::size_t prune_at = 0;
+  };
+  static Known& known = *new Known;
+  const std::lock_guard lock(known.mutex);
+  if (known.pages.size() >= known.prune_at) {
+    std::erase_if(known.pages, [](const auto& entry) { return entry.second.expired(); });
+    known.prune_at = 2 * known.pages.size() + 16;
   }
-  if (!pins_[domain]) return false;
-  last_pinned_for_.store(domain, std::memory_order_release);
+  std::weak_ptr<Pages>& entry = known.pages[{allocation.data(), allocation.size()}];
+  box.pages_ = entry.lock();
+  if (box.pages_) return;
+  const std::size_t lead = reinterpret_cast<std::uintptr_t>(allocation.data()) % whole_pages(1);
+  box.pages_.reset(new Pages({owner, const_cast<std::byte*>(allocation.data()) - lead},
+                             whole_pages(lead + allocation.size())));
+  entry = box.pages_;
+}
+
+bool Pages::Domain::has(std::size_t chunk) const {
+  const auto pin = pins.upper_bound(chunk);
+  return pin != pins.end() && pin->second.first_chunk <= chunk;
+}
+
+std::size_t Pages::size_of(std::size_t chunk) const noexcept {
+  return std::min(kChunk, size_ - chunk * kChunk);
+}
+
+bool Pages::pin_for(IPinning& pinning, const Trip& trip) {
+  const std::lock_guard lock(mutex_);
+  Domain& domain = domains_[pinning.pin_domain()];
+  std::vector<std::size_t> unpinned;
+  std::ranges::copy_if(trip.chunks, std::back_inserter(unpinned),
+                       [&](std::size_t chunk) { return !domain.has(chunk); });
+  if (unpinned.empty()) return true;
+  if (domain.has_refused || !count_trip(trip, unpinned) || !count_as_pinned(unpinned)) return false;
+  for (std::size_t i = 0, first = 0; i < unpinned.size(); ++i) {
+    if (i + 1 < unpinned.size() && unpinned[i + 1] == unpinned[i] + 1) continue;
+    if (!pin(pinning, domain, unpinned[first], unpinned[i] + 1)) return false;
+    first = i + 1;
+  }
   return true;
+}
+
+/// Returns whether the trip makes it worth pinning those of its chunks that are not.
+bool Pages::count_trip(const Trip& trip, const std::vector<std::size_t>& unpinned) {
+  chunks_.resize((size_ + kChunk - 1) / kChunk);
+  std::size_t cost = 0;
+  for (const std::size_t chunk : unpinned) cost += size_of(chunk);
+  const bool is_dense = trip.bytes >= cost / kDenseShare;
+  std::size_t earned = 0;
+  for (const std::size_t index : unpinned) {
+    Chunk& chunk = chunks_[index];
+    // The tiles of a first sweep touch a chunk one after another, each at a different place.
+    const bool is_back =
+        chunk.last_start == trip.start || chunk.travelled >= size_of(index) / 8 * 7;
+    if (is_dense ? is_back : chunk.trips >= kSparseTripsWorthAPin) earned += size_of(index);
+    chunk.travelled += trip.bytes / trip.chunks.size();
+    chunk.last_start = trip.start;
+    chunk.trips += !is_dense;
+  }
+  return is_shared_ || earned >= cost - cost / 2 ||
+         (trip.is_urgent && (is_dense || unpinned.size() <= 2));
+}
+
+bool Pages::count_as_pinned(const std::vector<std::size_t>& chunks) {
+  std::size_t bytes = 0;
+  for (const std::size_t chunk : chunks) bytes += chunks_[chunk].is_counted ? 0 : size_of(chunk);
+  if (!reserve_pinned(bytes)) return false;
+  counted_ += bytes;
+  for (const std::size_t chunk : chunks) chunks_[chunk].is_counted = true;
+  return true;
+}
+
+bool Pages::pin(IPinning& pinning, Domain& domain, std::size_t first, std::size_t last) {
+  std::byte* const start = data() + first * kChunk;
+  const std::size_t size = std::min(size_, last * kChunk) - first * kChunk;
+  if (size > kHugePage) populate(start, size);
+  std::shared_ptr<void> held = pinning.pin({memory_, start}, size);
+  domain.has_refused = !held;
+  if (!held) return false;
+  domain.pins.emplace(last, Pin{first, std::move(held)});
+  if (size == size_) one_pin_for_.store(pinning.pin_domain(), std::memory_order_release);
+  return true;
+}
+
+std::vector<std::size_t> Pages::edges(const IPinning& pinning, std::size_t begin, std::size_t end) {
+  std::vector<std::size_t> found;
+  const std::lock_guard lock(mutex_);
+  const std::map<std::size_t, Pin>& pins = domains_[pinning.pin_domain()].pins;
+  for (auto pin = pins.upper_bound(begin / kChunk);
+       pin != pins.end() && pin->second.first_chunk * kChunk < end; ++pin) {
+    for (const std::size_t edge : {pin->second.first_chunk * kChunk, pin->first * kChunk}) {
+      if (edge > (found.empty() ? begin : found.back()) && edge < end) found.push_back(edge);
+    }
+  }
+  return found;
 }
 
 }  // namespace ferry::detail

@@ -6,40 +6,89 @@
 #include <map>
 #include <memory>
 #include <mutex>
+#include <span>
+#include <vector>
 
 #include "ferry/backends/native/flat_box.h"
 #include "ferry/framework/extensions.h"
 
 namespace ferry::detail {
 
+/// Pinning commits the pages, and costs about as much as one staged trip. So it is done by chunks,
+/// for those that travel again. Chunks that are pinned at one time and lie side by side get one
+/// pin.
 class Pages {
  public:
+  static constexpr std::size_t kChunk = std::size_t{2} << 20;
+
   /// Throws `kOutOfMemory`. Pages that are `shared` by small boxes are pinned at first use.
   explicit Pages(std::size_t bytes, bool shared = false);
   ~Pages();
   Pages(const Pages&) = delete;
   Pages& operator=(const Pages&) = delete;
 
-  /// Null for memory that is not Ferry's, and so is not Ferry's to pin.
+  /// Null for memory that is not Ferry's to pin.
   static Pages* of(const native::FlatBox& box) noexcept { return box.pages_.get(); }
+
+  /// Lets `box` be pinned. It lies in `allocation`, which is the user's and lasts as long as
+  /// `owner` or the box. Boxes that name the same allocation share its pins.
+  static void allow_pinning(native::FlatBox& box, std::span<const std::byte> allocation,
+                            const std::shared_ptr<const void>& owner);
 
   std::byte* data() const noexcept { return memory_.get(); }
 
-  bool is_pinned(const IPinning& pinning);
-  /// Counts a trip, and says whether earlier ones have made pinning worth its cost.
-  bool travels_again(std::size_t bytes) noexcept;
-  /// Pins the pages until they are freed, unless the backend has refused or FERRY_PINNED_LIMIT is
-  /// reached. Returns whether they are pinned.
-  bool pin(IPinning& pinning);
+  /// One transfer from or to these pages.
+  struct Trip {
+    std::vector<std::size_t> chunks = {};  // The indices of those that it touches, in order.
+    std::size_t start = 0;                 // The offset of its first byte.
+    std::size_t bytes = 0;
+    bool is_urgent = false;
+  };
+
+  /// Whether one pin is known to cover all the pages.
+  bool is_one_pin(const IPinning& pinning) const noexcept {
+    return one_pin_for_.load(std::memory_order_acquire) == pinning.pin_domain();
+  }
+  /// Counts a trip, and returns whether all of its chunks are pinned. Pins them until the pages are
+  /// freed if that is worth it, unless the backend has refused or FERRY_PINNED_LIMIT is reached.
+  bool pin_for(IPinning& pinning, const Trip& trip);
+  /// The offsets between `begin` and `end` at which a pin starts or ends, in order.
+  std::vector<std::size_t> edges(const IPinning& pinning, std::size_t begin, std::size_t end);
 
  private:
+  struct Chunk {
+    std::size_t travelled = 0;  // Bytes.
+    std::size_t last_start = SIZE_MAX;
+    unsigned trips = 0;
+    bool is_counted = false;  // Against the limit.
+  };
+  struct Pin {
+    std::size_t first_chunk;
+    std::shared_ptr<void> held;
+  };
+  /// What the devices of one `IPinning::pin_domain` have pinned.
+  struct Domain {
+    bool has(std::size_t chunk) const;
+
+    std::map<std::size_t, Pin> pins;  // By the chunk after the last.
+    bool has_refused = false;
+  };
+
+  Pages(std::shared_ptr<std::byte> memory, std::size_t size) noexcept;
+
+  std::size_t size_of(std::size_t chunk) const noexcept;
+  bool count_trip(const Trip& trip, const std::vector<std::size_t>& unpinned);
+  bool count_as_pinned(const std::vector<std::size_t>& chunks);
+  bool pin(IPinning& pinning, Domain& domain, std::size_t first, std::size_t last);
+
   std::size_t size_;
   std::shared_ptr<std::byte> memory_;
-  std::atomic<std::size_t> travelled_;
-  std::atomic<const void*> last_pinned_for_{nullptr};
+  bool is_shared_ = false;
+  std::atomic<const void*> one_pin_for_{nullptr};
   std::mutex mutex_;
-  bool counted_ = false;
-  std::map<const void*, std::shared_ptr<void>> pins_;
+  std::size_t counted_ = 0;
+  std::vector<Chunk> chunks_;  // Empty until the first trip.
+  std::map<const void*, Domain> domains_;
 };
 
 }  // namespace ferry::detail

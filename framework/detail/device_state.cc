@@ -39,9 +39,10 @@ DeviceState::DeviceState(std::shared_ptr<IDevice> backend)
       name_(hardware_.device_name()),
       is_host_(find_extension<IHost>(*backend_) != nullptr),
       pinning_(find_extension<IPinning>(*backend_)),
+      pitched_(find_extension<IPitchedCopies>(*backend_)),
       profiler_(find_extension<IProfiler>(*backend_)),
       observed_(profiler_ || recording()),
-      pool_(*backend_, name_, hardware_, cache_limit(is_host_, hardware_)),
+      pool_(*backend_, hardware_, cache_limit(is_host_, hardware_)),
       modules_(*this) {}
 
 DeviceState::~DeviceState() {
@@ -91,6 +92,21 @@ StreamState& DeviceState::renew_default_stream() {
     default_stream_.store(fresh.get(), std::memory_order_release);
   }
   return *default_streams_.back();
+}
+
+ITenants& DeviceState::make_tenants(std::unique_ptr<ITenants> (*make)(DeviceState&)) {
+  const std::lock_guard lock(mutex_);
+  if (!owned_tenants_) {
+    owned_tenants_ = make(*this);
+    tenants_ = owned_tenants_.get();
+  }
+  return *owned_tenants_;
+}
+
+void DeviceState::set_budget(std::size_t bytes) {
+  pool_.set_budget(bytes);
+  if (ITenants* const tenants = tenants_) tenants->fit_budget();
+  pool_.fit_cache_to_budget();
 }
 
 void DeviceState::synchronize() {

@@ -35,6 +35,14 @@ struct StreamState {
   std::shared_ptr<Timeline> timeline;
 };
 
+/// What holds the blocks of a device's pool. The tensor layer implements it.
+class ITenants {
+ public:
+  virtual ~ITenants() = default;
+  /// Evicts what it can until the pool is within its budget.
+  virtual void fit_budget() = 0;
+};
+
 /// Which side of a pair of devices does the copying.
 enum class Route { kSourcePushes, kTargetPulls, kNone };
 
@@ -50,11 +58,18 @@ class DeviceState : public std::enable_shared_from_this<DeviceState> {
   const std::string& name() const noexcept { return name_; }
   bool is_host() const noexcept { return is_host_; }
   IPinning* pinning() const noexcept { return pinning_; }
+  IPitchedCopies* pitched() const noexcept { return pitched_; }
   IProfiler* profiler() const noexcept { return profiler_; }
   /// Whether anything wants spans of its work.
   bool observed() const noexcept { return observed_; }
   Pool& pool() noexcept { return pool_; }
   ModuleCache& modules() noexcept { return modules_; }
+  /// Calls `make` the first time.
+  ITenants& tenants(std::unique_ptr<ITenants> (*make)(DeviceState&)) {
+    ITenants* const known = tenants_.load(std::memory_order_acquire);
+    return known ? *known : make_tenants(make);
+  }
+  void set_budget(std::size_t bytes);
 
   StreamState& default_stream() {
     StreamState* stream = default_stream_.load(std::memory_order_acquire);
@@ -77,6 +92,7 @@ class DeviceState : public std::enable_shared_from_this<DeviceState> {
  private:
   explicit DeviceState(std::shared_ptr<IDevice> backend);
   StreamState& renew_default_stream();
+  ITenants& make_tenants(std::unique_ptr<ITenants> (*make)(DeviceState&));
 
   const std::shared_ptr<IDevice> backend_;
   const std::uint64_t id_;
@@ -84,6 +100,7 @@ class DeviceState : public std::enable_shared_from_this<DeviceState> {
   const std::string name_;
   const bool is_host_;
   IPinning* const pinning_;
+  IPitchedCopies* const pitched_;
   IProfiler* const profiler_;
   const bool observed_;
   Pool pool_;
@@ -91,7 +108,9 @@ class DeviceState : public std::enable_shared_from_this<DeviceState> {
   TransferStreams transfer_streams_{*this};
 
   std::atomic<StreamState*> default_stream_{nullptr};
+  std::atomic<ITenants*> tenants_{nullptr};
   std::mutex mutex_;
+  std::unique_ptr<ITenants> owned_tenants_;
   // Replaced default streams stay, because handles to them own only the device.
   std::vector<std::shared_ptr<StreamState>> default_streams_;
   // Every timeline that is open, or has work or an unreported failure left.

@@ -8,7 +8,6 @@
 namespace ferry::detail {
 namespace {
 
-constexpr std::size_t kGranule = 256;
 constexpr int kMostCandidates = 16;
 // Waiting for another stream's block ties two streams together, so it is worth it only when
 // several blocks and this much memory are already held up.
@@ -30,56 +29,31 @@ void wait_for(const Block& block) {
 
 }  // namespace
 
-Pool::Pool(IDevice& device, std::string device_name, const Hardware& hardware,
-           std::size_t cache_limit)
+Pool::Pool(IDevice& device, const Hardware& hardware, std::size_t cache_limit)
     : device_(device),
-      device_name_(std::move(device_name)),
       capacity_(hardware.memory_bytes == 0 ? SIZE_MAX : hardware.memory_bytes),
       largest_block_(hardware.largest_allocation == 0 ? SIZE_MAX : hardware.largest_allocation),
       cache_limit_(cache_limit),
       addressing_(find_extension<IAddressing>(device)),
       poisoning_(find_extension<IPoisoning>(device)) {}
 
-std::unique_ptr<Block> Pool::allocate(std::size_t bytes, Timeline& stream,
-                                      Residents::Search& search) {
-  const std::size_t size = (bytes + kGranule - 1) / kGranule * kGranule;
+std::unique_ptr<Block> Pool::allocate(std::size_t bytes, Timeline& stream, std::string& refusal) {
+  const std::size_t size = rounded(bytes);
   std::unique_ptr<Block> block = take(size, stream, Reuse::kIfCheap);
-  if (!block) block = obtain_by_evicting(size, stream, search);
-  if (!block->needs_poison) return block;
+  if (!block) block = obtain(size, stream, refusal);
+  if (!block || !std::exchange(block->needs_poison, false)) return block;
+  block->handovers.forget_settled();
+  if (!block->handovers.empty()) return block;
   try {
     block->busy.reserve(block->busy.size() + 1);
     for (const Stamp& stamp : block->busy) stream.wait(stamp, Need::kOrder);
     poisoning_->poison(block->memory, &stream.backend());
     block->busy.add(stream.now());
-    block->needs_poison = false;
   } catch (...) {
     free(std::move(block));
     throw;
   }
   return block;
-}
-
-std::unique_ptr<Block> Pool::obtain_by_evicting(std::size_t size, const Timeline& stream,
-                                                Residents::Search& search) {
-  std::string refusal;
-  std::size_t held = allocated();
-  if (auto block = obtain(size, stream, refusal)) return block;
-  if (size <= std::min(limit(), largest_block_)) {
-    std::unique_lock alone(residents_.evicting);
-    // Other threads may have made room meanwhile.
-    const auto room_appeared = [&] { return refusal.empty() ? fits(size) : allocated() < held; };
-    while (room_appeared() || residents_.evict_one(search, alone) || room_appeared()) {
-      held = allocated();
-      if (auto block = obtain(size, stream, refusal)) return block;
-    }
-  }
-  if (search.failure) std::rethrow_exception(search.failure);
-  throw Error(
-      ErrorCode::kOutOfMemory,
-      device_name_ + " has no room for " + std::to_string(size) + " bytes, with " +
-          std::to_string(allocated()) + " held by tensors" +
-          (refusal.empty() ? " and a budget of " + std::to_string(budget()) : ": " + refusal) +
-          residents_.describe_largest());
 }
 
 std::unique_ptr<Block> Pool::obtain(std::size_t size, const Timeline& stream,
@@ -117,17 +91,11 @@ void Pool::make_room_in_cache(std::size_t size, bool wait) {
   }
 }
 
-void Pool::set_budget(std::size_t bytes) {
-  budget_ = bytes;
-  std::unique_lock alone(residents_.evicting);
-  Residents::Search search;
-  while (!fits(0) && residents_.evict_one(search, alone)) {
-  }
+void Pool::fit_cache_to_budget() {
   std::unique_lock lock(mutex_);
   const bool over = !fits(cached_);
   lock.unlock();
   if (over) release_cached();
-  if (!fits(0) && search.failure) std::rethrow_exception(search.failure);
 }
 
 std::unique_ptr<Block> Pool::take(std::size_t size, const Timeline& stream, Reuse reuse) {
@@ -201,9 +169,10 @@ std::unique_ptr<Block> Pool::create(std::size_t size, std::string& refusal) {
 void Pool::free(std::unique_ptr<Block> block) noexcept {
   std::unique_lock lock(mutex_);
   set_allocated_locked(allocated() - block->size);
+  frees_.store(frees() + 1, std::memory_order_relaxed);
   try {
     if (poisoning_) {
-      block->needs_poison = !free_for(*block, nullptr);
+      block->needs_poison = !free_for(*block, nullptr) || !block->handovers.empty();
       if (!block->needs_poison) poisoning_->poison(block->memory, nullptr);
     }
     const auto slot = cache_.emplace(block->size, nullptr);

@@ -8,7 +8,7 @@
 #include <mutex>
 #include <string>
 
-#include "ferry/framework/detail/residents.h"
+#include "ferry/framework/detail/handover.h"
 #include "ferry/framework/detail/timeline.h"
 #include "ferry/framework/device.h"
 #include "ferry/framework/extensions.h"
@@ -21,28 +21,43 @@ struct Block {
   std::size_t size = 0;
   /// Work of an earlier owner, which the next one must be ordered after.
   Stamps busy;
+  /// Earlier owners whose bytes it may still be the only place of.
+  Handovers handovers;
   bool needs_poison = false;
 };
 
+/// It knows nothing of what holds its blocks. When it has no room, it says so.
 class Pool {
  public:
   /// Once the cache is above `cache_limit`, freeing gives idle blocks straight back.
-  Pool(IDevice& device, std::string device_name, const Hardware& hardware, std::size_t cache_limit);
+  Pool(IDevice& device, const Hardware& hardware, std::size_t cache_limit);
 
-  /// A block of at least `bytes`, best for use on `stream`. Before it throws `kOutOfMemory` it
-  /// waits for the cached blocks and gives them back, and evicts what it can.
-  std::unique_ptr<Block> allocate(std::size_t bytes, Timeline& stream, Residents::Search& search);
+  /// The size of the smallest block for `bytes`.
+  static constexpr std::size_t rounded(std::size_t bytes) noexcept {
+    return (bytes + kGranule - 1) / kGranule * kGranule;
+  }
+  static constexpr std::size_t kGranule = 256;
+
+  /// A block of at least `bytes`, best for use on `stream`. If it must, it waits for the cached
+  /// blocks and gives them back. Null if there is no room even so: `refusal` is then what the
+  /// backend said, or empty if the budget is the cause.
+  std::unique_ptr<Block> allocate(std::size_t bytes, Timeline& stream, std::string& refusal);
   void free(std::unique_ptr<Block> block) noexcept;
   /// Waits for the cached blocks and gives them back.
   void release_cached();
 
-  void set_budget(std::size_t bytes);
+  void set_budget(std::size_t bytes) noexcept { budget_ = bytes; }
+  bool has_budget() const noexcept { return budget() != SIZE_MAX; }
+  bool is_over_budget() const noexcept { return allocated() > budget(); }
+  /// Gives the cache back if the budget has no room for it.
+  void fit_cache_to_budget();
   std::size_t budget() const noexcept { return budget_.load(std::memory_order_relaxed); }
   /// The most that could ever fit.
   std::size_t limit() const noexcept { return std::min(budget(), capacity_); }
   std::size_t largest_block() const noexcept { return largest_block_; }
   std::size_t allocated() const noexcept { return allocated_.load(std::memory_order_relaxed); }
-  Residents& residents() noexcept { return residents_; }
+  /// How many blocks have been freed, by which a caller can tell that room may have appeared.
+  std::uint64_t frees() const noexcept { return frees_.load(std::memory_order_relaxed); }
 
   void add_to(Stats& stats);
 
@@ -54,8 +69,6 @@ class Pool {
   /// These two give null if there is no room, and set `refusal` to what the backend said.
   std::unique_ptr<Block> create(std::size_t size, std::string& refusal);
   std::unique_ptr<Block> obtain(std::size_t size, const Timeline& stream, std::string& refusal);
-  std::unique_ptr<Block> obtain_by_evicting(std::size_t size, const Timeline& stream,
-                                            Residents::Search& search);
   void make_room_in_cache(std::size_t size, bool wait);
   void release_idle_above(std::size_t limit, std::size_t goal);
   bool fits(std::size_t size) const noexcept {
@@ -66,14 +79,12 @@ class Pool {
   }
 
   IDevice& device_;
-  const std::string device_name_;
   const std::size_t capacity_;
   const std::size_t largest_block_;
   const std::size_t cache_limit_;
   IAddressing* const addressing_;
   IPoisoning* const poisoning_;
 
-  Residents residents_;
   std::mutex releasing_;  // Taken before `mutex_`.
   std::atomic<std::uint64_t> releases_{0};
   std::mutex mutex_;
@@ -81,6 +92,7 @@ class Pool {
   // With the blocks that are being created. Read without the lock too.
   std::atomic<std::size_t> allocated_{0};
   std::atomic<std::size_t> budget_{SIZE_MAX};
+  std::atomic<std::uint64_t> frees_{0};
   std::size_t creating_ = 0;
   std::size_t peak_ = 0;
   std::size_t cached_ = 0;

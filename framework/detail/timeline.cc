@@ -4,6 +4,7 @@
 #include <new>
 #include <utility>
 
+#include "ferry/framework/detail/checks.h"
 #include "ferry/framework/detail/span.h"
 #include "ferry/framework/error.h"
 
@@ -281,6 +282,7 @@ void Timeline::try_mark(std::uint64_t seq) noexcept {
 }
 
 std::uint64_t Timeline::record_locked() {
+  FERRY_CHECK_THAT(!holds_lock(LockRank::kStorage), "no backend is called under a storage's lock");
   if (markers_at_last_record_ >= marker_limit_) thin_markers();
   const std::uint64_t seq = next_++;
   Marker marker{seq, nullptr, stream_->record(), nullptr};
@@ -323,6 +325,8 @@ void Timeline::thin_markers() {
 }
 
 Progress Timeline::observe(const Marker& marker, bool block) {
+  FERRY_CHECK_THAT(!holds_lock(LockRank::kStorage), "no backend is called under a storage's lock");
+  FERRY_CHECK_THAT(!block || held_ranks == 0, "no thread waits for a device under a ranked lock");
   for (IEvent* event : {marker.event.get(), marker.helper_event.get()}) {
     if (!event) continue;
     try {

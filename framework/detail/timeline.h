@@ -60,10 +60,6 @@ class Stamps : public boost::container::small_vector<Stamp, 2> {
   void forget_ended();
   /// Forgets those that are known to have ended. Asks no backend.
   void forget_known_ended() noexcept;
-  /// Forgets those that are known to have succeeded. Asks no backend.
-  void forget_done() noexcept {
-    erase(std::remove_if(begin(), end(), std::mem_fn(&Stamp::done)), end());
-  }
 };
 
 /// All work enqueued between two recorded events shares one sequence number, so taking a stamp is

@@ -9,9 +9,14 @@
 
 namespace ferry::detail {
 
-/// Copies in one lane may queue behind each other. One that the host is waiting for queues behind
-/// nothing.
-enum class Lane { kIn, kOut, kExpress };
+/// Work in one lane may queue behind other work in it.
+enum class Lane {
+  kIn,
+  kOut,
+  kSave,     // Copies that wait for order alone, so that only a fault of the device can fail them.
+  kFollow,   // Host functions that follow up a copy.
+  kExpress,  // Queues behind nothing, for a copy that the host is waiting for.
+};
 
 class TransferStreams {
  public:

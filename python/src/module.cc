@@ -5,7 +5,7 @@
 
 #include "bindings.h"
 #include "ferry/interop/files.h"
-#include "ferry/tensor/detail/hidden_wait.h"
+#include "ferry/tensor/detail/claims/hidden_wait.h"
 
 namespace ferry::python {
 namespace {

@@ -1,113 +1,78 @@
 #include "ferry/tensor/detail/housekeeping.h"
 
-#include "ferry/tensor/detail/fetch.h"
-#include "ferry/tensor/detail/ordering.h"
-#include "ferry/tensor/detail/routes.h"
-#include "ferry/tensor/detail/transfer.h"
+#include "ferry/tensor/detail/movement/fetch.h"
+#include "ferry/tensor/detail/residency/eviction.h"
+#include "ferry/tensor/detail/residency/placement.h"
+#include "ferry/tensor/detail/state/missing.h"
 
 namespace ferry::detail {
 
-void prefetch(const View& view, const Place& place) {
-  explaining("prefetch", view.storage, view.range, &place.device, &place.site, [&] {
-    const ScopedClaim claim(view.storage, {view.range, Intent::kRead, &place.device});
-    Copy& copy = view.storage.ensure_copy(place.device, view.range, place.timeline);
+void prefetch(const Elements& elements, const Place& place) {
+  Storage& storage = elements.storage;
+  const Footprint& bytes = elements.bytes;
+  explaining({"prefetch", &place.device, &place.site}, storage, bytes, [&] {
+    const ScopedClaim claim(storage, bytes, Intent::kRead, place.device);
+    Requester requester{.stream = place.timeline, .is_prefetch = true};
+    const auto [copy, has_siblings] =
+        detail::place(storage, place.device, bytes, requester, claim.id());
+    if (has_siblings) absorb_into(copy, requester);
     {
-      const std::lock_guard held(view.storage.lock);
-      copy.forget_failed_fetches(view.range);
-      copy.use();
+      const Storage::Locked ledger(storage);
+      copy.last_use.store(copy.residents.now(), std::memory_order_relaxed);
       copy.awaited = true;
     }
-    fetch(view.storage, copy, {view.range}, nullptr, Gaps::kSkip);
+    fetch(copy, bytes, {&bytes, 1}, Lead::nobody(), Gaps::kSkip);
   });
 }
 
-void write_back(const View& view, const CallSite& site) {
-  Storage& storage = view.storage;
-  std::unique_lock held(storage.lock);
-  if (storage.copies.empty() || !storage.copies.front()->borrowed) return;
-  Copy& home = *storage.copies.front();
-  held.unlock();
-  explaining("write back", storage, view.range, home.device.get(), &site, [&] {
-    const ScopedClaim claim(storage, {view.range, Intent::kRead, home.device.get()});
-    Timeline& caller = calling_thread();
+void write_back(const Elements& elements, const CallSite& site) {
+  Storage& storage = elements.storage;
+  const Footprint& bytes = elements.bytes;
+  Copy* const home = Storage::Locked(storage)->copies.borrowed();
+  if (!home) return;
+  explaining({"write back", home->device.get(), &site}, storage, bytes, [&] {
+    const ScopedClaim claim(storage, bytes, Intent::kRead, *home->device);
+    fetch(*home, bytes, {&bytes, 1}, Lead::host(), Gaps::kSkip);
+    wait_on_host(*home, {&bytes, 1}, {.reads = true, .writes = true});
+  });
+}
+
+void discard(const Elements& elements) {
+  Storage& storage = elements.storage;
+  const Footprint& bytes = elements.bytes;
+  storage.require_writable();
+  explaining({"discard"}, storage, bytes, [&] {
+    const ScopedClaim claim(storage, bytes, Intent::kDiscard, host_state());
+    const Storage::Locked ledger(storage);
+    ledger->copies.visit(bytes, [&](Copy& copy) { note_stale(ledger->copies.edit(copy), bytes); });
+  });
+}
+
+bool is_current(const Elements& elements, const DeviceState& device) {
+  // The first look finds the work that the answer depends on, and the second uses what the backends
+  // then said of it.
+  for (bool has_asked = false;; has_asked = true) {
+    Stamps work;
     {
-      const std::lock_guard looking(storage.lock);
-      home.forget_failed_fetches(view.range);
+      const Storage::Locked ledger(elements.storage);
+      ledger->catch_up();
+      Copies copies;
+      ledger->copies.visit(elements.bytes, [&](Copy& copy) {
+        if (copy.device.get() == &device && copy.has_memory()) copies.push_back(&copy);
+      });
+      Missing missing({elements.bytes}, copies.size(), elements.storage.size());
+      for (const Copy* copy : copies) {
+        missing.take(copy->cells(), copy->extent, [&](const Cell& cell) {
+          if (!cell.is_current() || cell.write.failed() || cell.producer.failed()) return false;
+          work.add(cell.write);
+          work.add(cell.producer);
+          return true;
+        });
+      }
+      if (!missing.empty() || has_asked || work.empty()) return missing.empty();
     }
-    fetch(storage, home, {view.range}, &caller, Gaps::kSkip);
-    Dependencies work;
-    {
-      const std::lock_guard looking(storage.lock);
-      work.add(home, view.range, caller, true, true);
-    }
-    work.enqueue_on(caller);
-  });
-}
-
-void discard(const View& view) {
-  view.storage.require_writable();
-  explaining("discard", view.storage, view.range, nullptr, nullptr, [&] {
-    const ScopedClaim claim(view.storage, {view.range, Intent::kWriteOnly});
-    const std::lock_guard held(view.storage.lock);
-    for (const auto& copy : view.storage.copies) note_stale(*copy, view.range);
-  });
-}
-
-bool is_current(const View& view, const DeviceState& device) {
-  const std::lock_guard held(view.storage.lock);
-  view.storage.catch_up();
-  Ranges missing{view.range};
-  for (const auto& copy : view.storage.copies) {
-    if (copy->device.get() != &device) continue;
-    for (const Range range : copy->take_current(missing)) {
-      if (!copy->cells.all(range,
-                           [](const Cell& cell) { return cell.write.poll() != Progress::kFailed; }))
-        return false;
-    }
+    for (const Stamp& stamp : work) stamp.refresh();
   }
-  return missing.empty();
-}
-
-void clone_into(const View& view, Storage& fresh, const CallSite& site) {
-  Storage& storage = view.storage;
-  explaining("clone", storage, view.range, nullptr, &site, [&] {
-    const ScopedClaim reading(storage, {view.range, Intent::kRead});
-    const ScopedClaim keeping_sources(storage, {view.range, Intent::kFetch});
-    std::vector<std::pair<Copy*, Ranges>> parts;
-    {
-      const std::lock_guard held(storage.lock);
-      for (const auto& copy : storage.copies) {
-        // The device that was used last is likeliest to use the clone.
-        const bool first = copy->device.get() == storage.last_device;
-        parts.emplace(first ? parts.begin() : parts.end(), copy.get(), Ranges{});
-      }
-      Ranges left{view.range};
-      for (auto& [copy, ranges] : parts) {
-        copy->forget_failed_fetches(view.range);
-        ranges = copy->take_current(left);
-      }
-    }
-    for (auto& part : parts) {
-      Copy* const source = part.first;
-      Ranges& ranges = part.second;
-      if (ranges.empty()) continue;
-      for (Range& range : ranges)
-        range = {range.begin - view.range.begin, range.end - view.range.begin};
-      const auto copy_to = [&](DeviceState& device) {
-        const ScopedClaim keeping_target(fresh, {hull(ranges), Intent::kFetch});
-        Timeline& stream = default_timeline(device);
-        Copy& target = fresh.ensure_copy(device, hull(ranges), stream);
-        transfer({storage, *source, view.range.begin}, {fresh, target}, ranges,
-                 device.is_host() ? &stream : nullptr);
-      };
-      try {
-        copy_to(find_route(*source, *source) == Route::kNone ? host_state() : *source->device);
-      } catch (const Error& error) {
-        if (error.code() != ErrorCode::kOutOfMemory) throw;
-        copy_to(host_state());
-      }
-    }
-  });
 }
 
 }  // namespace ferry::detail

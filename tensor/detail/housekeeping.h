@@ -1,15 +1,13 @@
-// What can be done to a tensor besides accessing it. See tensor_base.h for the contracts.
+// What can be done to a tensor besides accessing it. See handle_base.h for the contracts.
 #pragma once
 
-#include "ferry/tensor/detail/view.h"
+#include "ferry/tensor/detail/elements.h"
 
 namespace ferry::detail {
 
-void prefetch(const View& view, const Place& place);
-void write_back(const View& view, const CallSite& site);
-void discard(const View& view);
-bool is_current(const View& view, const DeviceState& device);
-/// `fresh` is as large as the view, and nobody else has it yet.
-void clone_into(const View& view, Storage& fresh, const CallSite& site);
+void prefetch(const Elements& elements, const Place& place);
+void write_back(const Elements& elements, const CallSite& site);
+void discard(const Elements& elements);
+bool is_current(const Elements& elements, const DeviceState& device);
 
 }  // namespace ferry::detail

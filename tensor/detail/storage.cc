@@ -1,139 +1,140 @@
 #include "ferry/tensor/detail/storage.h"
 
-#include <bit>
-
-#include "ferry/tensor/detail/ordering.h"
-#include "ferry/tensor/detail/waiting.h"
+#include "ferry/tensor/detail/claims/waiting.h"
+#include "ferry/tensor/detail/state/ordering.h"
 
 namespace ferry::detail {
 namespace {
 
-/// Doing this twice is the same as doing it once.
-void publish(Storage& storage, const Claim& claim, Ending ending, Timeline& timeline,
-             std::uint64_t seq, Stamps& to_mark) {
-  if (!claim.writes()) return note_read(*claim.copy, claim.range, timeline, seq, to_mark);
-  const bool complete = ending == Ending::kPublish;
-  note_write(*claim.copy, claim.range, timeline, seq, complete ? Write::kNew : Write::kSpoiled);
-  if (!complete) return;
-  for (const auto& copy : storage.copies) {
-    if (copy.get() != claim.copy) note_stale(*copy, claim.range);
+bool is_only_in(const CopyTable& copies, const Copy& copy, const Footprint& bytes) {
+  bool elsewhere = false;
+  copies.visit(bytes, [&](const Copy& other) {
+    elsewhere |= &other != &copy && !other.cells().all(bytes, [](const Cell& cell) {
+      return cell.content == Content::kStale;
+    });
+  });
+  return !elsewhere;
+}
+
+/// Notes a claim's work in the cells. Doing this twice is the same as doing it once.
+void publish(CopyTable& copies, const Claim& claim, Ending ending, Point point, Stamps& to_settle) {
+  Copy& copy = *claim.copy;
+  if (!claim.writes()) return note_read(copies.edit(copy), claim.bytes, point, to_settle);
+  if (ending == Ending::kAbandon)
+    return note_arrival(copies.edit(copy), {&claim.bytes, 1}, point, Content::kStale);
+  if (!copy.cells().all(claim.bytes, [](const Cell& cell) { return cell.exclusive; })) {
+    copies.visit(claim.bytes, [&](Copy& other) {
+      if (&other != &copy) note_stale(copies.edit(other), claim.bytes);
+    });
   }
+  note_write(copies.edit(copy), claim.bytes, point);
+  FERRY_CHECK_THAT(is_only_in(copies, copy, claim.bytes), "a write leaves every other copy stale");
 }
 
 }  // namespace
+
+void Ledger::publish_leftovers() {
+  claims.visit_leftovers([&](ClaimId id) {
+    const auto& [ending, stamp] = claims[id].leftover;
+    Stamps to_settle;
+    publish(copies, claims[id].claim, ending, {*stamp.timeline, stamp.seq}, to_settle);
+    forget_leftover(id);
+  });
+}
+
+void Ledger::forget_leftover(ClaimId id) noexcept {
+  unbind(id);
+  claims[id].leftover = {};
+  claims.free(id);
+  --leftovers;
+}
 
 std::shared_ptr<Storage> Storage::create(std::size_t size, std::string name) {
   return {new Storage(size, std::move(name)), orphan};
 }
 
-std::string Storage::describe(Range range) const {
-  return "bytes [" + std::to_string(range.begin) + ", " + std::to_string(range.end) + ") of " +
+std::string Storage::describe(const Footprint& bytes) const {
+  return to_string(bytes) + " of " +
          (name_.empty() ? "an unnamed tensor" : "tensor '" + name_ + "'");
 }
 
 void Storage::require_writable() const {
-  if (read_only) throw Error(ErrorCode::kInvalidArgument, describe({0, size_}) + " are read-only");
+  if (read_only_)
+    throw Error(ErrorCode::kInvalidArgument, describe(Range{0, size_}) + " are read-only");
 }
 
-Range Storage::extent_for(DeviceState& device, Range range) const {
-  const Pool& pool = device.pool();
-  const std::size_t room = pool.limit() - std::min(pool.limit(), pool.allocated());
-  // The host commits pages only as they are touched, and is where evicted bytes go.
-  const bool unbounded = device.is_host() && pool.budget() == SIZE_MAX && size_ <= pool.limit();
-  const bool has_windows = std::ranges::any_of(
-      copies, [&](const auto& copy) { return copy->device.get() == &device && !copy->borrowed; });
-  const bool cheap = unbounded || size_ <= pool.limit() / 8 || (size_ <= room && !has_windows);
-  if (cheap && size_ <= pool.largest_block()) return {0, size_};
-  // Tiny slices share a window, which keeps the windows few.
-  const std::size_t least = std::bit_floor(std::max<std::size_t>(pool.limit() / 256, 1));
-  if (range.size() >= least) return range;
-  return {range.begin / least * least, std::min(size_, (range.end + least - 1) / least * least)};
-}
-
-Copy& Storage::ensure_copy(DeviceState& device, Range range, Timeline& stream, bool exact) {
-  std::unique_lock held(lock);
-  if (Copy* copy = find_copy(device, range)) return *copy;
-  const Range extent = exact ? range : extent_for(device, range);
-  Residents::Search search{visits.take(device, extent)};
-  held.unlock();
-
-  std::unique_ptr<Copy> fresh;
-  try {
-    fresh = std::make_unique<Copy>(*this, device, extent, stream, search);
-  } catch (const Error& error) {
-    if (error.code() != ErrorCode::kOutOfMemory || extent == range) throw;
-    fresh = std::make_unique<Copy>(*this, device, range, stream, search);
-  }
-  Copy* found = nullptr;
-  {
-    const std::lock_guard adding(lock);
-    if (Copy* copy = find_copy(device, range)) return *copy;
-    copies.reserve(copies.size() + 1);
-    found = copies.emplace_back(std::move(fresh)).get();
-  }
-  device.pool().residents().add(*found, search);
-  return *found;
-}
-
-void Storage::remove(const Copy& copy) {
-  std::unique_ptr<Copy> freed;  // After the lock is released.
-  const std::lock_guard held(lock);
-  catch_up();
-  const auto it = std::ranges::find(copies, &copy, &std::unique_ptr<Copy>::get);
-  freed = std::move(*it);
-  copies.erase(it);
-}
-
-Storage::ClaimId Storage::claim(const Claim& claim) {
+ClaimId Storage::claim(const Claim& claim) {
   for (;;) {
     {
-      const std::lock_guard held(lock);
-      catch_up();
-      bool clear = true;
-      visit_conflicts(claim, [&](ClaimId, const Claim&) { clear = false; });
-      if (clear) return add_claim(claim);
+      const Locked ledger(*this);
+      ledger->catch_up();
+      if (!ledger->claims.has_conflict(claim)) return ledger->claims.open(claim);
     }
     wait_until_clear(*this, claim);
   }
 }
 
-void Storage::publish_and_unlock(ClaimId id, Ending ending, Timeline* timeline,
-                                 std::uint64_t seq) noexcept {
-  Stamps to_mark;
-  Slot& slot = slots_[id];
-  const bool was_guard = slot.claim.intent < Intent::kFetch;
-  settled_.timeline = 0;
-  try {
-    if (ending != Ending::kCancel) {
-      last_device = slot.claim.device;
-      publish(*this, slot.claim, ending, *timeline, seq, to_mark);
-    }
-    if (ending == Ending::kPublish && id == 0 && alone_ && unpublished_ == 0) {
-      settled_ = {timeline->id(), seq, slot.claim.intent};
-    }
-    slot.claim.intent = Intent::kNone;
-  } catch (const std::bad_alloc&) {
-    slot.unpublished = true;
-    slot.ending = ending;
-    slot.stamp = {timeline->shared_from_this(), seq};
-    ++unpublished_;
-  }
-  --open_;
-  const bool sheds = orphaned_ && begin_shedding();
-  const bool awaited = waiters != 0;
-  lock.unlock();
-  if (awaited) wake_waiters();
-  for (const Stamp& stamp : to_mark) stamp.try_mark();
-  if (sheds) shed(was_guard);
+void Storage::cancel_claim(ClaimId id) noexcept {
+  lock_.lock();
+  ledger_.claims[id].ready = {};
+  close_and_unlock(id, {});
 }
 
-void Storage::publish_leftovers() {
-  for (Slot& slot : slots_) {
-    if (!slot.unpublished) continue;
-    Stamps to_mark;
-    publish(*this, slot.claim, slot.ending, *slot.stamp.timeline, slot.stamp.seq, to_mark);
-    slot = {};
-    --unpublished_;
+void Storage::publish_and_unlock(ClaimId id, Ending ending, Timeline& stream,
+                                 std::uint64_t seq) noexcept {
+  Stamps to_settle;
+  ClaimTable::Slot& slot = ledger_.claims[id];
+  // A write makes its own bytes ready. A read leaves them so only if nothing has changed them.
+  const bool stays_ready = ending == Ending::kPublish &&
+                           (slot.claim.writes() || slot.ready.version == ledger_.copies.version());
+  slot.ready = {};
+  try {
+    if (ending != Ending::kCancel)
+      publish(ledger_.copies, slot.claim, ending, {stream, seq}, to_settle);
+    if (stays_ready) slot.ready = {ledger_.copies.version(), stream.id(), seq};
+  } catch (const std::bad_alloc&) {
+    slot.leftover = {ending, {stream.shared_from_this(), seq}};
+    ++ledger_.leftovers;
+  }
+  close_and_unlock(id, to_settle);
+}
+
+void Storage::close_and_unlock(ClaimId id, const Stamps& to_settle) noexcept {
+  const ClaimTable::Slot& slot = ledger_.claims[id];
+  const ClaimTable::Kind kind = ClaimTable::kind_of(slot.claim.intent);
+  ledger_.claims.close(id);
+  if (slot.leftover.ending == Ending::kCancel) {
+    Copy* const copy = slot.claim.copy;
+    if (copy && --copy->users == 0 && has_shed_) ledger_.copies.put_with_unused(*copy);
+    ledger_.claims.free(id);
+  }
+  const bool sheds = begin_shedding();
+  const bool awaited = ledger_.waiters != 0;
+  lock_.unlock();
+  if (awaited) wake_waiters();
+  settle(to_settle);
+  if (sheds) shed(kind == ClaimTable::Kind::kReader || kind == ClaimTable::Kind::kWriter);
+}
+
+void settle(const Stamps& readers) noexcept {
+  for (const Stamp& reader : readers) {
+    reader.try_mark();
+    try {
+      reader.poll();
+    } catch (...) {  // Ignored: it is only remembered for longer.
+    }
+  }
+}
+
+void explaining(const Doing& doing, const Storage& storage, const Footprint& bytes,
+                FunctionRef<void()> action) {
+  const Cause cause(storage.name(), bytes.hull().begin, bytes.hull().end, doing.site);
+  try {
+    action();
+  } catch (const Error& error) {
+    throw Error(error.code(), std::string("cannot ") + doing.verb + " " + storage.describe(bytes) +
+                                  (doing.device ? " on " + doing.device->name() : "") + ": " +
+                                  error.what());
   }
 }
 

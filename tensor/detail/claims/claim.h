@@ -1,0 +1,94 @@
+// Who is using which bytes of a storage right now, and which uses exclude each other.
+#pragma once
+
+#include <atomic>
+#include <cstdint>
+
+#include "ferry/tensor/detail/state/footprint.h"
+
+namespace ferry::detail {
+
+class Copy;
+class DeviceState;
+
+enum class Intent : std::uint8_t {
+  kRead,       // A guard, or a prefetch.
+  kReadWrite,  // A guard.
+  kWriteOnly,  // A guard.
+  kDiscard,
+  kCopyOut,  // Reading from whichever copies have the bytes, for `clone` or `copy_from`.
+  kFetch,    // Bringing one device up to date, under a wider claim of the same thread.
+  kDrop,     // Saving and freeing one device's copy.
+  kRetain,   // Keeping one copy's memory where it is.
+};
+
+enum class Ending : std::uint8_t {
+  kPublish,  // The work was enqueued.
+  kAbandon,  // Some of a write may have been.
+  kCancel,   // Nothing was.
+};
+
+/// Who opened a claim. The claims of one `acquire` have one request, and do not exclude each other.
+struct Claimant {
+  /// The "thread" of a claim that was handed to another library. Nobody waits for one.
+  static constexpr std::uint64_t kExported = UINT64_MAX;
+
+  /// The calling thread, and a request that is never used again.
+  static Claimant next() noexcept {
+    Claimant& self = of_this_thread();
+    // Each thread takes numbers in large batches, so that this needs no atomic operation.
+    if (self.request % kBatch == 0) self.request = fresh_number() * kBatch;
+    ++self.request;
+    return self;
+  }
+  static std::uint64_t this_thread() noexcept { return of_this_thread().thread; }
+
+  std::uint64_t thread = 0;
+  std::uint64_t request = 0;
+
+ private:
+  static constexpr std::uint64_t kBatch = 1 << 20;
+
+  static std::uint64_t fresh_number() noexcept {
+    static std::atomic<std::uint64_t> next{1};
+    return next++;
+  }
+  static Claimant& of_this_thread() noexcept {
+    constinit thread_local Claimant self{0, 0};
+    if (self.thread == 0) self.thread = fresh_number();  // The system reuses its own ids.
+    return self;
+  }
+};
+
+struct Claim {
+  bool writes() const noexcept {
+    return intent == Intent::kReadWrite || intent == Intent::kWriteOnly ||
+           intent == Intent::kDiscard;
+  }
+  bool is_this_threads() const noexcept { return by.thread == Claimant::this_thread(); }
+
+  Footprint bytes;
+  Intent intent = Intent::kRead;
+  /// Where the work is. Only ever compared.
+  const DeviceState* device = nullptr;
+  Claimant by = {};
+  /// The copy that it keeps from being evicted, once it has one.
+  Copy* copy = nullptr;
+
+  /// Whether this must wait for `open`, which is of another request and overlaps it.
+  bool is_excluded_by(const Claim& open) const noexcept {
+    const auto either = [&](Intent one) { return intent == one || open.intent == one; };
+    const bool same_device = device == open.device;
+    if (open.intent == Intent::kRetain) return intent == Intent::kDrop && same_device;
+    if (either(Intent::kFetch)) {
+      // Its thread's wider claim already keeps writers out. It needs its sources to stay.
+      if (intent == open.intent) return same_device;
+      return either(Intent::kDrop) && by.thread != open.by.thread;
+    }
+    if (writes() || open.writes()) return true;
+    return either(Intent::kDrop) &&
+           (intent == open.intent || same_device || either(Intent::kCopyOut));
+  }
+};
+
+}  // namespace ferry::detail

@@ -1,0 +1,124 @@
+// The open claims on one storage.
+#pragma once
+
+#include <array>
+#include <memory>
+
+#include "ferry/framework/detail/timeline.h"
+#include "ferry/tensor/detail/claims/claim.h"
+#include "ferry/tensor/detail/state/footprint_index.h"
+
+namespace ferry::detail {
+
+using ClaimId = std::uint32_t;
+
+/// A few claims are searched one by one, and many through an index.
+class ClaimTable {
+ public:
+  /// A search names the kinds that it wants, so that a reader never looks at the other readers.
+  enum class Kind : std::uint8_t { kReader, kWriter, kChore, kRetainer };
+
+  /// What is known to hold for a claim while the cells stay as they were at `version`: its stream
+  /// needs no transfer and no wait.
+  struct Readiness {
+    static constexpr std::uint64_t kNone = 0;
+
+    std::uint64_t version = kNone;
+    std::uint64_t timeline = 0;
+    /// The cells already show its work, if that has this sequence number.
+    std::uint64_t noted = kNone;
+  };
+
+  /// What a claim that has ended still has to publish, because the host was out of memory then.
+  struct Leftover {
+    Ending ending = Ending::kCancel;
+    Stamp stamp;
+  };
+
+  struct Slot {
+    Claim claim;
+    Readiness ready;
+    enum class State : std::uint8_t { kFree, kOpen, kLeftover } state = State::kFree;
+    ClaimId next_free = 0;
+    Leftover leftover;
+  };
+
+  Slot& operator[](ClaimId id) noexcept { return slots_[id]; }
+
+  bool empty() const noexcept { return open_ == 0; }
+  std::uint32_t count(Kind kind) const noexcept { return counts_[static_cast<std::size_t>(kind)]; }
+
+  /// The slot that `open` will take. It still has the claim that ended last, and its readiness.
+  Slot& next() {
+    if (first_free_ == kNoSlot) grow();
+    return slots_[first_free_];
+  }
+  /// Opens the claim that the caller has put in `next`.
+  ClaimId open() {
+    const ClaimId id = first_free_;
+    Slot& slot = slots_[id];
+    if (indexes_) index(*indexes_, id);
+    first_free_ = slot.next_free;
+    slot.state = Slot::State::kOpen;
+    ++open_;
+    ++counts_[static_cast<std::size_t>(kind_of(slot.claim.intent))];
+    return id;
+  }
+  ClaimId open(const Claim& claim);
+
+  /// From now on the claim is in nobody's way. Its slot is kept until `free`.
+  void close(ClaimId id) noexcept {
+    Slot& slot = slots_[id];
+    const auto kind = static_cast<std::size_t>(kind_of(slot.claim.intent));
+    if (indexes_) (*indexes_)[kind].erase(slot.claim.bytes, id);
+    slot.state = Slot::State::kLeftover;
+    --open_;
+    --counts_[kind];
+  }
+  void free(ClaimId id) noexcept {
+    slots_[id].state = Slot::State::kFree;
+    slots_[id].next_free = std::exchange(first_free_, id);
+    if (indexes_ && open_ == 0) shrink();
+  }
+
+  /// Calls `found` for the open claims of `kind` that overlap `bytes`, until it returns true.
+  /// Returns whether it did. Those of request `except` are left out.
+  bool find(Kind kind, const Footprint& bytes, FunctionRef<bool(const Claim&)> found,
+            std::uint64_t except = FootprintIndex::kNoGroup) const;
+  /// The same for the claims in the way of `claim`.
+  bool find_conflicts(const Claim& claim, FunctionRef<bool(const Claim&)> found) const;
+  bool has_conflict(const Claim& claim) const {
+    return !empty() && find_conflicts(claim, [](const Claim&) { return true; });
+  }
+
+  /// Calls `visitor(id)` for each slot that is closed and not yet free. It may free it.
+  template <class Visitor>
+  void visit_leftovers(Visitor visitor) {
+    for (ClaimId id = 0; id < slots_.size(); ++id) {
+      if (slots_[id].state == Slot::State::kLeftover) visitor(id);
+    }
+  }
+
+  static constexpr Kind kind_of(Intent intent) noexcept {
+    if (intent == Intent::kRead) return Kind::kReader;
+    if (intent == Intent::kReadWrite || intent == Intent::kWriteOnly) return Kind::kWriter;
+    return intent == Intent::kRetain ? Kind::kRetainer : Kind::kChore;
+  }
+
+ private:
+  static constexpr std::size_t kKinds = 4;
+  static constexpr ClaimId kNoSlot = UINT32_MAX;
+  using Indexes = std::array<FootprintIndex, kKinds>;
+
+  void grow();
+  void shrink() noexcept;
+  void index(Indexes& indexes, ClaimId id) const;
+
+  ClaimId first_free_ = kNoSlot;
+  std::uint32_t open_ = 0;
+  std::array<std::uint32_t, kKinds> counts_{};
+  std::unique_ptr<Indexes> indexes_;
+  boost::container::small_vector<Slot, 2> slots_;
+};
+
+}  // namespace ferry::detail

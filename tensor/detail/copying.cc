@@ -1,0 +1,241 @@
+#include "ferry/tensor/detail/copying.h"
+
+#include <array>
+
+#include "ferry/tensor/detail/acquire.h"
+#include "ferry/tensor/detail/claims/waiting.h"
+#include "ferry/tensor/detail/housekeeping.h"
+#include "ferry/tensor/detail/movement/fetch.h"
+#include "ferry/tensor/detail/movement/plan.h"
+#include "ferry/tensor/detail/residency/departed.h"
+#include "ferry/tensor/detail/residency/placement.h"
+
+namespace ferry::detail {
+namespace {
+
+using Extent = Transfer::Outcome::Extent;
+
+/// The copies that have `bytes`, with those on `preferred` first. Leaves out what nobody wrote. The
+/// caller has a `kCopyOut` claim.
+Legs plan_sources(Storage& storage, const Footprint& bytes, const DeviceState* preferred) {
+  for (bool may_rescue = true;;) {
+    Legs legs;
+    Storage::Locked ledger(storage);
+    Copies sources;
+    ledger->copies.visit(bytes, [&](Copy& copy) {
+      if (copy.has_memory()) sources.push_back(&copy);
+    });
+    std::ranges::stable_partition(
+        sources, [&](const Copy* copy) { return copy->device.get() == preferred; });
+    const bool has_gaps = !plan_legs(sources, {bytes}, legs).empty();
+    ledger.unlock();
+    if (std::ranges::any_of(legs, [](const Leg& leg) { return any_has_failed(leg.arriving); }))
+      continue;
+    if (!has_gaps || !may_rescue) return legs;
+    may_rescue = rescue_departed(storage, bytes);
+  }
+}
+
+/// What must end before `pieces` of `target` are overwritten.
+Dependencies work_in_the_way(Copy& target, std::span<const Footprint> pieces) {
+  Dependencies work{inherited_saves(target), {}};
+  const Storage::Locked ledger(target.storage);
+  for (const Footprint& piece : pieces) {
+    target.cells().all(piece, [&](const Cell& cell) {
+      work.add(cell, {.reads = false, .writes = true});
+      return true;
+    });
+  }
+  return work;
+}
+
+/// The leg's pieces lie `shift` bytes earlier in `fresh`.
+void clone_leg(const Leg& leg, std::size_t shift, Storage& fresh, DeviceState& device) {
+  Pieces pieces;
+  for (const Footprint& piece : leg.pieces) pieces.push_back(piece.at(piece.offset() - shift));
+  const Footprint around = cover(pieces, Range{0, fresh.size()});
+  const ScopedClaim keeping_target(fresh, around, Intent::kFetch, device);
+  Requester requester{default_timeline(device)};
+  Copy& target = place(fresh, device, around, requester).copy;
+  const Dependencies target_work = work_in_the_way(target, pieces);
+  Transfer transfer{*leg.source,
+                    target,
+                    {},
+                    leg.work,
+                    target_work,
+                    hull(leg.pieces),
+                    device.is_host() ? Lead::host() : Lead::nobody()};
+  transfer.regions.add(leg.pieces, leg.source->extent, target.extent, shift);
+  transfer.run([&](const Transfer::Outcome& outcome) {
+    note_source(*leg.source, leg.pieces, outcome.read);
+    note_arrival(Storage::Locked(fresh)->copies.edit(target), pieces, outcome.written,
+                 outcome.extent == Extent::kAll ? Content::kHeld : Content::kStale);
+  });
+}
+
+/// One call of `copy_elements`.
+class ElementCopy {
+ public:
+  ElementCopy(const Place& place, const HandleBase& from, const HandleBase& to)
+      : place_(place), from_(from), to_(to), source_(from), target_(to) {}
+  ~ElementCopy() { close_leases(leases_, ending_); }
+  ElementCopy(const ElementCopy&) = delete;
+  ElementCopy& operator=(const ElementCopy&) = delete;
+
+  void run() {
+    if (!is_current(source_, place_.device) && try_from_afar(false)) return;
+    if (!try_on_device()) try_from_afar(true);
+  }
+
+ private:
+  /// Brings the source to the stream's device, as a read would, and copies there.
+  bool try_on_device() {
+    const std::array<Operand, 2> operands{{{&to_, Mode::kWriteOnly}, {&from_, Mode::kRead}}};
+    open_leases(place_, operands, leases_);
+    Copy& source = *from_lease_.copy;
+    if (find_route(source, *to_lease_.copy) == Route::kNone) return give_up();
+    // The leases have ordered the stream, and will note its work.
+    Transfer transfer{source,   *to_lease_.copy,      regions_from(source),     no_work_,
+                      no_work_, source_.bytes.hull(), Lead::of(place_.timeline)};
+    transfer.run([&](const Transfer::Outcome& outcome) {
+      ending_ = outcome.extent == Extent::kAll ? Ending::kPublish : Ending::kCancel;
+    });
+    return true;
+  }
+
+  /// Copies straight from another device, so that the source takes no memory on this one. With
+  /// `via_host`, it first brings the source to the host, and then always succeeds or throws.
+  bool try_from_afar(bool via_host) {
+    const ScopedClaim reading(source_.storage, claim_both());
+    std::optional<Leg> leg = via_host ? bring_to_host() : single_source();
+    if (!leg) return give_up();
+    Copy& target = *to_lease_.copy;
+    const Dependencies target_work = work_in_the_way(target, {&target_.bytes, 1});
+    Transfer transfer{*leg->source,
+                      target,
+                      regions_from(*leg->source),
+                      leg->work,
+                      target_work,
+                      source_.bytes.hull(),
+                      Lead::of(place_.timeline)};
+    // A link is slow at single elements, so a transposing copy is better done on the device.
+    if (!via_host && transfer.regions.rows() > 2 * std::max(rows_of(source_), rows_of(target_)))
+      return give_up();
+    Stamp written;
+    transfer.run([&](const Transfer::Outcome& outcome) {
+      note_source(*leg->source, leg->pieces, outcome.read);
+      if (outcome.extent == Extent::kNoneKnown)
+        return note_source(target, {&target_.bytes, 1}, outcome.written);
+      note_arrival(Storage::Locked(target_.storage)->copies.edit(target), {&target_.bytes, 1},
+                   outcome.written, Content::kStale);
+      written = outcome.written.stamp();
+    });
+    place_.timeline.wait(written, Need::kData);
+    ending_ = Ending::kPublish;
+    return true;
+  }
+
+  /// Opens the target's lease, and returns a claim on the source. Waits holding neither.
+  ClaimId claim_both() {
+    const Operand operand{&to_, Mode::kWriteOnly};
+    const Claim claim{source_.bytes, Intent::kCopyOut, &place_.device, Claimant::next()};
+    for (;;) {
+      open_leases(place_, {&operand, 1}, {leases_.data(), 1});
+      {
+        const Storage::Locked ledger(source_.storage);
+        ledger->catch_up();
+        if (!ledger->claims.has_conflict(claim)) return ledger->claims.open(claim);
+      }
+      give_up();
+      wait_until_clear(source_.storage, claim);
+    }
+  }
+
+  std::optional<Leg> single_source() const {
+    Legs legs = plan_sources(source_.storage, source_.bytes, &host_state());
+    if (legs.size() != 1 || total_size(legs.front().pieces) != source_.bytes.size())
+      return std::nullopt;
+    const Copy& source = *legs.front().source;
+    if (!source.extent.holds(source_.bytes) || find_route(source, *to_lease_.copy) == Route::kNone)
+      return std::nullopt;
+    return std::move(legs.front());
+  }
+
+  Leg bring_to_host() const {
+    Requester requester{calling_thread()};
+    Leg leg{&place(source_.storage, host_state(), source_.bytes, requester).copy, {source_.bytes}};
+    fetch(*leg.source, source_.bytes, leg.pieces, Lead::nobody(), Gaps::kRefuse);
+    const Storage::Locked ledger(source_.storage);
+    leg.source->cells().all(source_.bytes, [&](const Cell& cell) {
+      leg.add(cell);
+      return true;
+    });
+    return leg;
+  }
+
+  Regions regions_from(const Copy& source) const {
+    const Copy& target = *to_lease_.copy;
+    const std::size_t size = from_.dtype().size;
+    const std::span<const std::int64_t> extents = from_.shape().extents();
+    std::array<Strides, 2> strides;
+    Elements::strides_in(from_, source.extent, strides[0].resize(extents.size()));
+    Elements::strides_in(to_, target.extent, strides[1].resize(extents.size()));
+    Axes axes;
+    for (std::size_t axis = 0; axis < extents.size(); ++axis) {
+      axes.push_back({static_cast<std::size_t>(extents[axis]), strides[0].values()[axis] * size,
+                      strides[1].values()[axis] * size});
+    }
+    Regions regions;
+    regions.add({source.position(source_.bytes.offset()), to_lease_.offset, size}, std::move(axes));
+    return regions;
+  }
+
+  static std::size_t rows_of(const Elements& elements) {
+    return elements.bytes.size() / elements.bytes.width();
+  }
+
+  bool give_up() noexcept {
+    close_leases(leases_, Ending::kCancel);
+    return false;
+  }
+
+  const Dependencies no_work_;
+
+  const Place& place_;
+  const HandleBase& from_;
+  const HandleBase& to_;
+  const Elements source_;
+  const Elements target_;
+  Lease to_lease_;
+  Lease from_lease_;
+  const std::array<Lease*, 2> leases_{&to_lease_, &from_lease_};
+  Ending ending_ = Ending::kCancel;
+};
+
+}  // namespace
+
+void clone_into(const Elements& from, Storage& fresh, const CallSite& site) {
+  Storage& storage = from.storage;
+  explaining({"clone", nullptr, &site}, storage, from.bytes, [&] {
+    const ScopedClaim reading(storage, from.bytes, Intent::kCopyOut, host_state());
+    // The device that was used last is likeliest to use the clone.
+    const DeviceState* const last_device = Storage::Locked(storage)->last_device;
+    for (const Leg& leg : plan_sources(storage, from.bytes, last_device)) {
+      const bool stays = find_route(*leg.source, *leg.source) != Route::kNone;
+      try {
+        clone_leg(leg, from.bytes.offset(), fresh, stays ? *leg.source->device : host_state());
+      } catch (const Error& error) {
+        if (error.code() != ErrorCode::kOutOfMemory) throw;
+        clone_leg(leg, from.bytes.offset(), fresh, host_state());
+      }
+    }
+  });
+}
+
+void copy_elements(const Place& place, const HandleBase& from, const HandleBase& to) {
+  const Elements target(to);
+  explaining({"copy to", &place.device, &place.site}, target.storage, target.bytes,
+             [&] { ElementCopy(place, from, to).run(); });
+}
+
+}  // namespace ferry::detail

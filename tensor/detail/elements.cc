@@ -1,0 +1,37 @@
+#include "ferry/tensor/detail/elements.h"
+
+namespace ferry::detail {
+
+Footprint Elements::footprint_of(const ViewBase& view) {
+  const std::size_t size = view.dtype().size;
+  const std::span<const std::int64_t> extents = view.shape().extents();
+  boost::container::small_vector<Repeat, 6> axes;
+  for (std::size_t axis = 0; axis < extents.size(); ++axis) {
+    if (extents[axis] == 1) continue;
+    axes.push_back({static_cast<std::size_t>(extents[axis]), view.strides_.values()[axis] * size});
+  }
+  std::ranges::sort(axes, {}, &Repeat::stride);
+  Footprint bytes({view.offset_, view.offset_ + size});
+  for (const Repeat& axis : axes) bytes.repeat(axis);
+  return bytes;
+}
+
+void Elements::packed_strides(const ViewBase& view, const Footprint& extent,
+                              std::span<std::int64_t> strides) noexcept {
+  std::ranges::copy(view.strides_.values(), strides.begin());
+  if (extent.is_contiguous()) return;
+  const std::size_t size = view.dtype().size;
+  for (std::int64_t& stride : strides)
+    stride = static_cast<std::int64_t>(extent.packed_stride(stride * size) / size);
+}
+
+void Elements::restride(ViewBase& view, Shape shape, std::span<const std::int64_t> strides) {
+  Strides kept;
+  // An axis of one index may come with any stride, even a negative one.
+  std::ranges::transform(
+      strides, shape.extents(), kept.resize(strides.size()).begin(),
+      [](std::int64_t stride, std::int64_t extent) { return extent == 1 ? 1 : stride; });
+  view.become(std::move(shape), std::move(kept));
+}
+
+}  // namespace ferry::detail

@@ -1,0 +1,68 @@
+// The internal forms of a tensor or view, and of a `Where`.
+#pragma once
+
+#include <memory>
+
+#include "ferry/tensor/detail/storage.h"
+#include "ferry/tensor/view.h"
+
+namespace ferry::detail {
+
+/// The bytes that a handle names. The handle is not empty.
+struct Elements {
+  explicit Elements(const HandleBase& handle)
+      : storage(*handle.storage_), bytes(Range{handle.offset_, handle.offset_ + handle.bytes_}) {
+    if (!handle.dense_) bytes = footprint_of(static_cast<const ViewBase&>(handle));
+  }
+
+  /// Sets `strides` to the handle's in memory that holds `extent` packed. Any handle will do.
+  static void strides_in(const HandleBase& handle, const Footprint& extent,
+                         std::span<std::int64_t> strides) noexcept {
+    handle.dense_ ? dense_strides(handle.shape(), strides)
+                  : packed_strides(static_cast<const ViewBase&>(handle), extent, strides);
+  }
+
+  static void dense_strides(const Shape& shape, std::span<std::int64_t> strides) noexcept {
+    const std::span<const std::int64_t> extents = shape.extents();
+    std::int64_t step = 1;
+    for (std::size_t axis = extents.size(); axis-- > 0;) {
+      strides[axis] = step;
+      step *= std::max<std::int64_t>(extents[axis], 1);
+    }
+  }
+
+  /// Gives a view of one axis any shape and strides that stay within it.
+  static void restride(ViewBase& view, Shape shape, std::span<const std::int64_t> strides);
+
+  Storage& storage;
+  Footprint bytes;
+
+ private:
+  static Footprint footprint_of(const ViewBase& view);
+  static void packed_strides(const ViewBase& view, const Footprint& extent,
+                             std::span<std::int64_t> strides) noexcept;
+};
+
+/// Where an access happens.
+struct Place {
+  explicit Place(const Where& where)
+      : Place(where.stream_ ? &Handles::state(*where.stream_) : nullptr, where.device_,
+              where.site_) {}
+
+  /// The user's handle to the stream. A device's default stream has none, and needs none.
+  const std::shared_ptr<StreamState>* owner;
+  StreamState& stream;
+  DeviceState& device;
+  Timeline& timeline;
+  const CallSite& site;
+
+ private:
+  Place(const std::shared_ptr<StreamState>* handle, const Device* fallback, const CallSite& site)
+      : owner(handle),
+        stream(handle ? **handle : Handles::state(*fallback)->default_stream()),
+        device(*stream.device),
+        timeline(*stream.timeline),
+        site(site) {}
+};
+
+}  // namespace ferry::detail

@@ -1,0 +1,171 @@
+#include "ferry/tensor/detail/movement/fetch.h"
+
+#include "ferry/tensor/detail/movement/plan.h"
+#include "ferry/tensor/detail/residency/departed.h"
+#include "ferry/tensor/detail/residency/placement.h"
+#include "ferry/tensor/detail/state/missing.h"
+
+namespace ferry::detail {
+namespace {
+
+using Purpose = Transfer::Purpose;
+using Extent = Transfer::Outcome::Extent;
+
+[[noreturn]] void throw_uninitialised(const Footprint& bytes) {
+  throw Error(ErrorCode::kUninitialized,
+              to_string(bytes) + " were never written, or were discarded");
+}
+
+/// A save runs even if the source's writer fails, so each byte takes that writer along.
+void note_saved(CopyTable& copies, const Leg& leg, Copy& target, Point written) {
+  if (leg.work.empty())
+    return note_arrival(copies.edit(target), leg.pieces, written, Content::kSaved);
+  for (const Footprint& bytes : leg.pieces) {
+    leg.source->cells().visit(bytes, [&](const Footprint& piece, const Cell& cell) {
+      note_arrival(copies.edit(target), {&piece, 1}, written, Content::kSaved,
+                   cell.write.done() ? cell.producer : cell.write);
+    });
+  }
+}
+
+/// Returns the point after which the source has been read.
+Stamp move(const Leg& leg, Copy& target, const Dependencies& target_work, Lead lead,
+           Purpose purpose) {
+  Copy& source = *leg.source;
+  Transfer transfer{source, target, {}, leg.work, target_work, hull(leg.pieces), lead, purpose};
+  transfer.regions.add(leg.pieces, source.extent, target.extent);
+  Stamp read;
+  Stamps to_settle;
+  transfer.run([&](const Transfer::Outcome& outcome) {
+    const Storage::Locked ledger(source.storage);
+    CopyTable& copies = ledger->copies;
+    if (!leg.work.empty() || !target_work.empty()) ledger->crossings.crossed();
+    // The source first: if the host runs out of memory here, the target is merely not current.
+    note_copied(copies.edit(source), leg.pieces, outcome.read, to_settle);
+    if (outcome.extent != Extent::kAll || purpose == Purpose::kCopy) {
+      return note_arrival(copies.edit(target), leg.pieces, outcome.written,
+                          outcome.extent == Extent::kAll ? Content::kFetched : Content::kStale);
+    }
+    read = outcome.read.stamp();
+    source.forget_decided_saves();
+    source.saves.add(read);
+    note_saved(copies, leg, target, outcome.written);
+  });
+  settle(to_settle);
+  return read;
+}
+
+/// The plan's leg from one source, for bytes that it was just given or is known to have.
+Leg leg_from(Copy& source, Pieces pieces, const Copy& target, Dependencies& target_work) {
+  Leg leg{&source, std::move(pieces)};
+  const Storage::Locked ledger(source.storage);
+  for (const Footprint& piece : leg.pieces) {
+    const bool is_there = source.cells().all(piece, [&](const Cell& cell) {
+      leg.add(cell);
+      return cell.content != Content::kStale;
+    });
+    if (!is_there)
+      throw Error(ErrorCode::kDevice, "the transfer to " + source.device->name() + " failed");
+    target.cells().all(piece, [&](const Cell& cell) {
+      target_work.add(cell, {.reads = false, .writes = true});
+      return true;
+    });
+  }
+  return leg;
+}
+
+/// The host's copy becomes current on the way, which a later reader there gets for nothing. Going
+/// in chunks lets the second leg of one run beside the first leg of the next.
+void detour(const Leg& leg, Copy& target, const Footprint& within, const Stamps& inherited,
+            Lead lead) {
+  constexpr std::size_t kChunks = 16;
+  constexpr std::size_t kLeastChunk = std::size_t{4} << 20;
+  constexpr std::size_t kPage = 4096;
+  const Footprint around = cover(leg.pieces, within);
+  Requester requester{calling_thread()};
+  Copy& stop = place(target.storage, host_state(), around, requester).copy;
+  const std::size_t chunk_bytes = std::max(total_size(leg.pieces) / kChunks + 1, kLeastChunk);
+  for (Pieces& chunk : cut(leg.pieces, (chunk_bytes + kPage - 1) / kPage * kPage)) {
+    fetch(stop, around, chunk, Lead::nobody(), Gaps::kRefuse);
+    Dependencies target_work{inherited, {}};
+    move(leg_from(stop, std::move(chunk), target, target_work), target, target_work, lead,
+         Purpose::kCopy);
+  }
+}
+
+/// A download that nobody waits for can let its source be evicted before it has ended.
+bool can_be_a_save(const Leg& leg, const Copy& target, Lead lead) {
+  return lead.kind != Lead::Kind::kHost && target.device->is_host() &&
+         !leg.source->device->is_host() && leg.arriving.empty();
+}
+
+}  // namespace
+
+void fetch(Copy& target, const Footprint& within, std::span<const Footprint> wanted, Lead lead,
+           Gaps gaps) {
+  Storage& storage = target.storage;
+  const ScopedClaim claim(storage, within, Intent::kFetch, *target.device);
+  FetchPlan plan = plan_fetch(target, within, wanted);
+  // Another thread may be the one that rescues, so the second plan is made either way.
+  for (bool again = true; again && !plan.gaps.empty();) {
+    again = rescue_departed(storage, within);
+    plan = plan_fetch(target, within, wanted);
+  }
+  if (!plan.gaps.empty() && gaps == Gaps::kRefuse) throw_uninitialised(plan.gaps.front());
+  if (plan.legs.empty()) return;
+
+  if (plan.target_has_inherited) plan.target_work.data = inherited_saves(target);
+  for (const Leg& leg : plan.legs) {
+    const bool is_host_link = leg.source->device->is_host() || target.device->is_host();
+    if (!is_host_link && find_route(*leg.source, target) == Route::kNone) {
+      detour(leg, target, within, plan.target_work.data, lead);
+    } else {
+      move(leg, target, plan.target_work, lead,
+           can_be_a_save(leg, target, lead) ? Purpose::kSave : Purpose::kCopy);
+    }
+  }
+}
+
+void save(Copy& source, Copy& target, const Pieces& pieces, Stamps& saves) {
+  const ScopedClaim claim(source.storage, source.extent, Intent::kFetch, *target.device);
+  Dependencies target_work{inherited_saves(target), {}};
+  const Leg leg = leg_from(source, pieces, target, target_work);
+  saves.reserve(saves.size() + 1);
+  saves.add(move(leg, target, target_work, Lead::nobody(), Purpose::kEviction));
+}
+
+void wait_on_host(Copy& copy, std::span<const Footprint> pieces, Use use) {
+  Dependencies work;
+  {
+    const Storage::Locked ledger(copy.storage);
+    for (const Footprint& piece : pieces) {
+      copy.cells().all(piece, [&](const Cell& cell) {
+        work.add(cell, {use.reads && cell.content != Content::kStale, use.writes});
+        return true;
+      });
+    }
+  }
+  wait_for(work, calling_thread());
+}
+
+void require_initialised(const Ledger& ledger, const Footprint& bytes, std::size_t size) {
+  const auto has = [](const Cell& cell) { return cell.content != Content::kStale; };
+  Copies copies;
+  ledger.copies.visit(bytes, [&](Copy& copy) { copies.push_back(&copy); });
+  if (copies.size() == 1 && copies.front()->cells().all(bytes, has)) return;
+  Missing missing({bytes}, copies.size(), size);
+  for (const Copy* copy : copies) missing.take(copy->cells(), copy->extent, has);
+  if (!missing.empty()) throw_uninitialised(missing.rest().front());
+}
+
+void note_source(Copy& source, std::span<const Footprint> pieces, Point read) {
+  Stamps to_settle;
+  {
+    const Storage::Locked ledger(source.storage);
+    for (const Footprint& piece : pieces)
+      note_read(ledger->copies.edit(source), piece, read, to_settle);
+  }
+  settle(to_settle);
+}
+
+}  // namespace ferry::detail

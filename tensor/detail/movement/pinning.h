@@ -1,0 +1,27 @@
+// Whether the host's side of a transfer is pinned, or should be.
+#pragma once
+
+#include "ferry/backends/native/flat_box.h"
+#include "ferry/tensor/detail/movement/regions.h"
+
+namespace ferry::detail {
+
+/// The host's side of a transfer.
+struct HostEnd {
+  /// Whether all of it is pinned for the backend. This is the quick test.
+  bool is_pinned() const;
+  /// Counts the trip, pins the memory if that is worth its cost, and returns whether all of it is
+  /// pinned. Without a pin, an `urgent` transfer would have to wait for other work or be relayed.
+  bool try_to_pin(bool urgent) const;
+  /// Whether Ferry knows how the memory is pinned.
+  bool is_tracked() const noexcept;
+  /// A backend cannot copy across the edge of a pin, so this splits the regions there.
+  void split_at_pins() const;
+
+  const native::FlatBox& box;
+  const Side& side;
+  Regions& regions;
+  IPinning& pinning;
+};
+
+}  // namespace ferry::detail

@@ -1,0 +1,28 @@
+// Copies between a device and host memory that is not pinned, through a few buffers that are.
+#pragma once
+
+#include "ferry/tensor/detail/movement/routes.h"
+#include "ferry/tensor/detail/state/ordering.h"
+
+namespace ferry::detail {
+
+/// Each enqueues the device's share on `stream`, which nothing else is using.
+struct Staging {
+  /// These two do the host's share at once, on several threads. They return when the host's bytes
+  /// have been read, or written.
+  void upload(const std::byte* host) const;
+  void download(std::byte* host) const;
+
+  /// These two relay: they leave the host's share to a worker, which first waits for `after`. They
+  /// block only while many buffers are in flight. `worker` is set to the end of the host's share so
+  /// far, also if they throw.
+  void relay_upload(const std::byte* host, const Dependencies& after, Stamp& worker) const;
+  void relay_download(std::byte* host, const Dependencies& after, Stamp& worker) const;
+
+  const Link& link;
+  const boost::any& device_memory;
+  const Regions& regions;
+  Timeline& stream;
+};
+
+}  // namespace ferry::detail

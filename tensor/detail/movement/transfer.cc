@@ -1,0 +1,249 @@
+#include "ferry/tensor/detail/movement/transfer.h"
+
+#include "ferry/tensor/detail/movement/pinning.h"
+#include "ferry/tensor/detail/movement/staging.h"
+#include "ferry/tensor/detail/storage.h"
+
+namespace ferry::detail {
+namespace {
+
+using Outcome = Transfer::Outcome;
+
+// A relay has one thread for the host's share, so beyond this, waiting and staging is faster.
+constexpr std::size_t kLargestRelayedUpload = std::size_t{16} << 20;
+
+enum class Method { kDirect, kPinned, kStaged, kRelayed };
+
+bool has_ended(const Stamps& stamps) {
+  return std::ranges::all_of(stamps,
+                             [](const Stamp& stamp) { return stamp.poll() != Progress::kPending; });
+}
+
+/// One call of `Transfer::run`.
+class Runner {
+ public:
+  Runner(Transfer& transfer, FunctionRef<void(const Outcome&)> note)
+      : job_(transfer),
+        note_(note),
+        link_(link_between(transfer.source, transfer.target)),
+        runner_(link_.runner()) {}
+
+  void run() {
+    method_ = choose_method();
+    if (method_ == Method::kStaged) {
+      run_staged();
+    } else if (method_ == Method::kRelayed) {
+      run_relayed();
+    } else if (!try_on_writers_stream()) {
+      run_plain();
+    }
+    DeviceState::count_transfer(link_.from, link_.to, job_.regions.bytes());
+  }
+
+ private:
+  bool is_upload() const noexcept { return link_.route == Route::kTargetPulls; }
+  bool host_waits() const noexcept { return job_.lead.kind == Lead::Kind::kHost; }
+  bool is_save() const noexcept { return job_.purpose != Transfer::Purpose::kCopy; }
+  bool is_small() const noexcept { return job_.regions.bytes() <= kLeastWorthAStream; }
+  const Copy& far_side() const noexcept { return is_upload() ? job_.source : job_.target; }
+  const Copy& near_side() const noexcept { return is_upload() ? job_.target : job_.source; }
+  const native::FlatBox& host_box() const {
+    return *boost::unsafe_any_cast<native::FlatBox>(&far_side().block->memory);
+  }
+
+  /// Pinning is for memory that travels again, and for copies that would otherwise block the caller
+  /// until other work has ended.
+  Method choose_method() {
+    if (!runner_.pinning() || !far_side().device->is_host()) return Method::kDirect;
+    const HostEnd host{host_box(), is_upload() ? Side::kSource : Side::kTarget, job_.regions,
+                       *runner_.pinning()};
+    if (host.is_pinned()) return Method::kPinned;
+    const bool data_is_late = is_upload() && !has_ended(job_.source_work.data);
+    const bool must_not_block = is_upload() ? data_is_late || !has_ended(job_.target_work.order) ||
+                                                  !has_ended(job_.target_work.data)
+                                            : !host_waits();
+    // The driver stages a small download as fast by itself.
+    const bool is_direct =
+        !is_upload() && host_waits() && is_small() && job_.regions.rows() == 1 && host.is_tracked();
+    const bool is_pinned = host.try_to_pin(must_not_block);
+    if (is_pinned || is_direct) {
+      host.split_at_pins();
+      return is_pinned ? Method::kPinned : Method::kDirect;
+    }
+    const bool relays = is_upload() ? data_is_late && job_.regions.bytes() <= kLargestRelayedUpload
+                                    : must_not_block;
+    return relays ? Method::kRelayed : Method::kStaged;
+  }
+
+  /// What the runner's stream must wait for on account of the source.
+  Dependencies source_waits() const {
+    return is_save() ? Dependencies{{}, job_.source_work.data} : job_.source_work;
+  }
+  Dependencies all_waits() const {
+    Dependencies all = source_waits();
+    all.add(job_.target_work);
+    return all;
+  }
+
+  Lane lane() const noexcept {
+    if (is_save()) return Lane::kSave;
+    return host_waits() ? Lane::kExpress : is_upload() ? Lane::kIn : Lane::kOut;
+  }
+  void borrow_stream(Lane lane, const Dependencies& waits) {
+    borrowed_ = runner_.transfer_streams().choose(lane, waits.data, waits.order);
+    stream_ = borrowed_->timeline.get();
+  }
+
+  void run_plain() {
+    const Dependencies waits = all_waits();
+    stream_ = job_.lead.stream;
+    if (!stream_ || stream_->device() != &runner_.backend()) borrow_stream(lane(), waits);
+    wait_for(waits, *stream_);
+    noting([&] {
+      {
+        const std::optional<Span> span = observe();
+        call(stream_->backend());
+      }
+      // Only where a stream runs host code can it decide by itself to try again.
+      if (job_.purpose == Transfer::Purpose::kEviction &&
+          find_extension<IHostFunctions>(stream_->backend()))
+        follow_with_retry(waits);
+    });
+  }
+
+  /// The block's next owner fails with the write-back, though it has no use for the bytes. So a
+  /// second stream looks at the outcome first, and the next owner waits for that stream instead.
+  void follow_with_retry(const Dependencies& waits) {
+    const Stamp first = stream_->now();
+    first.mark();
+    Dependencies after = waits;
+    after.order.add(first);
+    const std::shared_ptr<StreamState> follower =
+        runner_.transfer_streams().choose(Lane::kFollow, after.data, after.order);
+    wait_for(after, *follower->timeline);
+    follower->timeline->enqueue([first, link = link_, source = job_.source.block->memory,
+                                 target = job_.target.block->memory, regions = job_.regions] {
+      if (first.poll() == Progress::kDone) return;
+      const std::unique_ptr<IStream> stream = link.runner().backend().create_stream();
+      link.enqueue(source, target, regions, *stream);
+      stream->synchronize();
+      first.timeline->excuse_failure();
+    });
+    borrowed_ = follower;
+    stream_ = follower->timeline.get();
+  }
+
+  void run_staged() {
+    // The calling thread touches the host's side itself, so it must wait for that side's work.
+    const Dependencies& device_work = is_upload() ? job_.target_work : job_.source_work;
+    wait_for(is_upload() ? job_.source_work : job_.target_work, calling_thread());
+    borrow_stream(Lane::kExpress, device_work);
+    wait_for(device_work, *stream_);
+    noting([&] {
+      const std::optional<Span> span = observe();
+      is_upload() ? staging().upload(host_box().data()) : staging().download(host_box().data());
+    });
+  }
+
+  void run_relayed() {
+    // An upload's stream waits for the worker, and so in effect for the source too.
+    borrow_stream(lane(), is_upload() ? all_waits() : source_waits());
+    wait_for(is_upload() ? job_.target_work : source_waits(), *stream_);
+    noting([&] {
+      const std::optional<Span> span = observe();
+      is_upload() ? staging().relay_upload(host_box().data(), job_.source_work, worker_)
+                  : staging().relay_download(host_box().data(), job_.target_work, worker_);
+    });
+  }
+
+  Staging staging() const { return {link_, near_side().block->memory, job_.regions, *stream_}; }
+
+  /// For a small download that the host is waiting for, if the writer has nothing else to do.
+  bool try_on_writers_stream() {
+    const Stamps& data = job_.source_work.data;
+    if (!host_waits() || method_ != Method::kPinned || !is_small() || runner_.observed() ||
+        data.size() != 1) {
+      return false;
+    }
+    const Stamp& write = data.front();
+    const auto is_before_write = [&](const Stamp& stamp) {
+      return stamp.timeline == write.timeline && stamp.seq <= write.seq;
+    };
+    if (write.timeline->device() != &runner_.backend() ||
+        !std::ranges::all_of(job_.target_work.order, is_before_write)) {
+      return false;
+    }
+    visit_ = write.timeline->visit_after(write.seq);
+    if (!visit_) return false;
+    stream_ = write.timeline.get();
+    noting([&] { call(stream_->backend()); });
+    return true;
+  }
+
+  void call(IStream& stream) const {
+    link_.enqueue(job_.source.block->memory, job_.target.block->memory, job_.regions, stream);
+  }
+
+  std::optional<Span> observe() const {
+    if (!runner_.observed()) return std::nullopt;
+    constexpr std::array kMethods{"direct", "pinned", "staged", "relayed"};
+    const Cause cause(job_.source.storage.name(), job_.label.begin, job_.label.end, nullptr);
+    return std::optional<Span>(
+        std::in_place,
+        Activity{Activity::Kind::kTransfer, link_.from.name() + " -> " + link_.to.name(),
+                 job_.regions.bytes(), kMethods[static_cast<std::size_t>(method_)]},
+        &runner_, stream_);
+  }
+
+  template <class Enqueue>
+  void noting(Enqueue enqueue) {
+    try {
+      enqueue();
+    } catch (...) {
+      const bool is_one_call = method_ == Method::kDirect || method_ == Method::kPinned;
+      finish(is_one_call ? Outcome::Extent::kNoneKnown : Outcome::Extent::kSome);
+      throw;
+    }
+    finish(Outcome::Extent::kAll);
+  }
+
+  void finish(Outcome::Extent extent) {
+    const std::uint64_t seq = stream_->seq();
+    visit_.reset();
+    // Someone is about to wait for this, and must not wait for what is enqueued after it.
+    if (!stream_->is_inline()) stream_->try_mark(seq);
+    const Point on_device(*stream_, seq);
+    Point on_host = on_device;
+    if (method_ == Method::kStaged || method_ == Method::kRelayed)
+      on_host = {worker_.timeline ? *worker_.timeline : calling_thread(), worker_.seq};
+    try {
+      note_({extent, is_upload() ? on_host : on_device, is_upload() ? on_device : on_host});
+    } catch (const std::bad_alloc&) {
+      // Work that nothing remembers must not be left running.
+      on_device.stamp().wait_quietly();
+      worker_.wait_quietly();
+      throw;
+    }
+  }
+
+  Transfer& job_;
+  FunctionRef<void(const Outcome&)> note_;
+  const Link link_;
+  DeviceState& runner_;
+  Method method_ = Method::kDirect;
+  Timeline* stream_ = nullptr;
+  std::shared_ptr<StreamState> borrowed_;
+  std::optional<Timeline::Visit> visit_;
+  Stamp worker_;
+};
+
+}  // namespace
+
+void wait_for(const Dependencies& dependencies, Timeline& stream) {
+  for (const Stamp& stamp : dependencies.data) stream.wait(stamp, Need::kData);
+  for (const Stamp& stamp : dependencies.order) stream.wait(stamp, Need::kOrder);
+}
+
+void Transfer::run(FunctionRef<void(const Outcome&)> note) { Runner(*this, note).run(); }
+
+}  // namespace ferry::detail

@@ -1,0 +1,129 @@
+#include "ferry/tensor/detail/residency/copy_table.h"
+
+#include "ferry/framework/detail/checks.h"
+
+namespace ferry::detail {
+namespace {
+
+constexpr std::size_t kMostCopiesWithoutAnIndex = 16;
+
+FootprintIndex::Id id_of(const Copy& copy) noexcept {
+  return reinterpret_cast<FootprintIndex::Id>(&copy);
+}
+
+Copy& copy_of(FootprintIndex::Id id) noexcept { return *reinterpret_cast<Copy*>(id); }
+
+bool is_counted(const Copy& copy) noexcept {
+  return copy.kind == Copy::Kind::kPooled || copy.kind == Copy::Kind::kEvicting;
+}
+
+}  // namespace
+
+Copy* CopyTable::find_in_index(const DeviceState& device, const Footprint& bytes) const {
+  Copy* best = nullptr;
+  // A copy that holds the bytes has the first of them, and far fewer copies have that.
+  index_->find(Range{bytes.offset(), bytes.offset() + 1}, [&](FootprintIndex::Id id) {
+    if (is_better(copy_of(id), best, device, bytes)) best = &copy_of(id);
+    return false;
+  });
+  return best;
+}
+
+void CopyTable::visit(const Footprint& bytes, FunctionRef<void(Copy&)> visitor) const {
+  const auto offer = [&](Copy& copy) {
+    if (copy.extent.overlaps(bytes)) visitor(copy);
+    return false;
+  };
+  if (index_) {
+    index_->find(bytes, [&](FootprintIndex::Id id) { return offer(copy_of(id)); });
+  } else {
+    for (const auto& copy : copies_) offer(*copy);
+  }
+}
+
+CopyTable::Holding CopyTable::holding(const DeviceState& device) const noexcept {
+  const auto found = std::ranges::find(holdings_, &device, &Holding::device);
+  return found == holdings_.end() ? Holding{&device} : *found;
+}
+
+Copy& CopyTable::add(std::unique_ptr<Copy>& copy) {
+  if (copies_.size() == copies_.capacity()) copies_.reserve(2 * copies_.size());
+  auto holding = std::ranges::find(holdings_, copy->device.get(), &Holding::device);
+  if (holding == holdings_.end()) holding = holdings_.insert(holding, {copy->device.get()});
+  if (!index_ && copies_.size() >= kMostCopiesWithoutAnIndex) {
+    auto index = std::make_unique<FootprintIndex>();
+    for (const auto& known : copies_) index->insert(known->extent, id_of(*known));
+    index_ = std::move(index);
+  }
+  if (index_) index_->insert(copy->extent, id_of(*copy));
+
+  if (is_counted(*copy)) {
+    ++holding->copies;
+    holding->bytes += copy->extent.size();
+  }
+  if (copy->is_borrowed()) borrowed_ = copy.get();
+  ++version_;
+  copy->place_in_table_ = copies_.size();
+  return *copies_.emplace_back(std::move(copy));
+}
+
+void CopyTable::stop_counting(const Copy& copy) noexcept {
+  FERRY_CHECK_THAT(copy.users == 0, "a copy that a claim is bound to keeps its memory");
+  ++version_;
+  if (!is_counted(copy)) return;
+  const auto holding = std::ranges::find(holdings_, copy.device.get(), &Holding::device);
+  holding->bytes -= copy.extent.size();
+  if (--holding->copies == 0) holdings_.erase(holding);
+}
+
+std::unique_ptr<Copy> CopyTable::remove(Copy& copy) noexcept {
+  stop_counting(copy);
+  if (&copy == borrowed_) borrowed_ = nullptr;
+  if (index_) index_->erase(copy.extent, id_of(copy));
+  move_to(copy, copies_.size() - 1);
+  std::unique_ptr<Copy> removed = std::move(copies_.back());
+  copies_.pop_back();
+  if (copies_.size() < kMostCopiesWithoutAnIndex / 2) index_.reset();
+  return removed;
+}
+
+std::unique_ptr<Block> CopyTable::depart(Copy& copy, std::shared_ptr<Handover> handover) noexcept {
+  stop_counting(copy);
+  copy.kind = Copy::Kind::kDeparted;
+  has_departed_ |= handover != nullptr;
+  copy.handover = std::move(handover);
+  return std::move(copy.block);
+}
+
+void CopyTable::clear() noexcept {
+  for (auto& copy : copies_) {
+    if (copy.get() != borrowed_) copy.reset();
+  }
+  copies_.clear();
+}
+
+void CopyTable::move_to(Copy& copy, std::size_t place) noexcept {
+  copies_[copy.place_in_table_].swap(copies_[place]);
+  copies_[copy.place_in_table_]->place_in_table_ = copy.place_in_table_;
+  copy.place_in_table_ = place;
+}
+
+void CopyTable::put_with_unused(Copy& copy) noexcept {
+  std::size_t place = copies_.size() - 1;
+  while (place > copy.place_in_table_ && copies_[place]->users == 0) --place;
+  move_to(copy, place);
+}
+
+void CopyTable::put_unused_last() noexcept {
+  // Among the unused, the borrowed copy comes first, so that it is freed last.
+  std::ranges::sort(copies_, {}, [](const auto& copy) {
+    return std::pair(copy->users == 0, !copy->is_borrowed());
+  });
+  for (std::size_t i = 0; i < copies_.size(); ++i) copies_[i]->place_in_table_ = i;
+}
+
+std::unique_ptr<Copy> CopyTable::take_last_if_unused() noexcept {
+  return copies_.empty() || copies_.back()->users != 0 ? nullptr : remove(*copies_.back());
+}
+
+}  // namespace ferry::detail

@@ -1,0 +1,107 @@
+#include "ferry/tensor/detail/residency/departed.h"
+
+#include "ferry/backends/native/flat_box.h"
+#include "ferry/tensor/detail/movement/routes.h"
+
+namespace ferry::detail {
+namespace {
+
+struct Departed {
+  std::shared_ptr<DeviceState> device;
+  std::shared_ptr<Handover> handover;  // After the device, so that its memory goes first.
+  Footprint extent;
+};
+
+std::vector<Departed> departed_from(Storage& storage, const Footprint& bytes) {
+  std::vector<Departed> found;
+  Storage::Locked(storage)->copies.visit(bytes, [&](const Copy& copy) {
+    if (!copy.has_memory()) found.push_back({copy.device, copy.handover, copy.extent});
+  });
+  return found;
+}
+
+bool has_failed(const Handover& handover) {
+  for (const Stamp& save : handover.saves()) save.refresh();
+  return handover.has_failed();
+}
+
+boost::any rescue(Handover& handover, DeviceState& device) {
+  return handover.rescue([&](const boost::any& memory, std::size_t size) {
+    boost::any rescued = native::FlatBox(size);
+    // The core's own streams may be the ones that have failed.
+    const std::unique_ptr<IStream> stream = device.backend().create_stream();
+    const Region all{0, 0, size};
+    device.backend().sync_out(memory, host_state().backend(), rescued, {&all, 1}, *stream);
+    stream->synchronize();
+    DeviceState::count_transfer(device, host_state(), size);
+    return rescued;
+  });
+}
+
+}  // namespace
+
+void forget_departed(Storage& storage, const Footprint& bytes) {
+  std::vector<std::unique_ptr<Copy>> gone;  // Destroyed after the lock is released.
+  const Storage::Locked ledger(storage);
+  Copies finished;
+  ledger->copies.visit(bytes, [&](Copy& copy) {
+    if (!copy.has_memory() && copy.handover->has_succeeded()) finished.push_back(&copy);
+  });
+  gone.reserve(finished.size());
+  for (Copy* const copy : finished) gone.push_back(ledger->copies.remove(*copy));
+}
+
+bool rescue_departed(Storage& storage, const Footprint& bytes) {
+  bool any = false;
+  for (const Departed& departed : departed_from(storage, bytes)) {
+    if (!has_failed(*departed.handover)) continue;
+    any = true;
+    auto block = std::make_unique<Block>();
+    block->memory = rescue(*departed.handover, *departed.device);
+    block->size = departed.extent.size();
+    const Storage::Locked ledger(storage);
+    ledger->copies.visit(departed.extent, [&](Copy& copy) {
+      if (copy.handover != departed.handover) return;  // Or another thread was first.
+      copy.kind = Copy::Kind::kRescued;
+      copy.device = host_state().shared_from_this();
+      copy.block = std::move(block);
+      copy.handover.reset();
+    });
+  }
+  return any;
+}
+
+void finish_departures(Storage& storage, const DeviceState& device) {
+  const Footprint whole = Range{0, storage.size()};
+  for (const Departed& departed : departed_from(storage, whole)) {
+    if (departed.device.get() != &device) continue;
+    for (const Stamp& save : departed.handover->saves()) save.host_wait(Need::kOrder);
+  }
+  rescue_departed(storage, whole);
+  forget_departed(storage, whole);
+}
+
+Stamps inherited_saves(Copy& copy) {
+  Handovers inherited;
+  {
+    const Storage::Locked ledger(copy.storage);
+    copy.inherited.forget_settled();
+    inherited = copy.inherited;
+  }
+  Stamps saves;
+  for (const std::shared_ptr<Handover>& handover : inherited) {
+    // A block can have a long line of owners, so only a stream that has failed is asked about.
+    const bool is_suspect = handover == inherited.front() ||
+                            std::ranges::any_of(handover->saves(), [](const Stamp& save) {
+                              return save.timeline->failed();
+                            });
+    if (is_suspect && has_failed(*handover)) {
+      rescue(*handover, *copy.device);
+    } else {
+      for (const Stamp& save : handover->saves()) saves.add(save);
+    }
+  }
+  return saves;
+}
+
+}  // namespace ferry::detail

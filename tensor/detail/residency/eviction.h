@@ -1,0 +1,23 @@
+// Freeing a copy without losing what it holds: to make room, or on request.
+#pragma once
+
+#include "ferry/tensor/detail/residency/standing.h"
+
+namespace ferry::detail {
+
+/// Enqueues the write-back of a reserved copy, ends the claim and returns the copy's block. Null if
+/// it turns out that the copy cannot go. It waits only for a transfer that could yet fail and leave
+/// the copy as the only one.
+std::unique_ptr<Block> evict(Copy& victim, ClaimId claim, const Requester& requester);
+
+/// Evicts the idle copies on `device` that have more memory than `bytes`, which they overlap, need.
+void evict_around(Storage& storage, const Footprint& bytes, DeviceState& device);
+
+/// Moves the idle copies that lie inside `larger` into it, and frees them. The caller's claim is
+/// bound to `larger`.
+void absorb_into(Copy& larger, const Requester& requester);
+
+/// As `HandleBase::drop`.
+void drop(Storage& storage, DeviceState& device, const CallSite& site);
+
+}  // namespace ferry::detail

@@ -1,0 +1,234 @@
+#include "ferry/tensor/detail/residency/residents.h"
+
+#include <algorithm>
+
+#include "ferry/tensor/detail/movement/routes.h"
+#include "ferry/tensor/detail/residency/room.h"
+#include "ferry/tensor/detail/residency/standing.h"
+
+namespace ferry::detail {
+namespace {
+
+// How many copies to compare, so that evicting costs the same however many there are.
+constexpr std::size_t kReach = 32;
+constexpr std::size_t kMostWriteBacksInFlight = 64;
+
+// An upload overlaps the work before it only if it gets a block that this work is not using. With a
+// write-back there are three stages, and one more block keeps the link busy between them.
+constexpr std::uint64_t kRoundsUntilClean = 2;
+constexpr std::uint64_t kRoundsUntilSaved = 4;
+
+/// The reasons not to evict a copy, the weightiest first.
+struct Objections {
+  bool is_awaited = false;    // It was prefetched, and is about to be used.
+  bool is_busy = false;       // The newcomer would wait for another stream.
+  bool is_in_flight = false;  // The newcomer's upload would wait for the work just before it.
+  bool is_dirty = false;      // It has to be saved.
+  bool is_unusable = false;   // Its block has to be freed, which blocks until its work has ended.
+  bool is_too_large = false;
+
+  auto operator<=>(const Objections&) const = default;
+};
+
+std::size_t slack_of(const Copy& copy) noexcept {
+  return copy.block_size - Pool::rounded(copy.extent.size());
+}
+
+}  // namespace
+
+/// Keeps the best of the copies that it is shown.
+class Residents::Contest {
+ public:
+  Contest(const Residents& residents, const Search& search)
+      : residents_(residents), search_(search) {}
+
+  /// Returns whether the copy could go, though it may not be the best.
+  bool enter(Copy& copy) {
+    if (search_.tried.contains(&copy)) return false;
+    const Standing standing = standing_of(copy, search_.requester);
+    may_change_ |= standing.availability == Availability::kPassing;
+    if (standing.availability != Availability::kFree) return false;
+
+    Objections objections;
+    objections.is_awaited = standing.is_awaited && !is_for_idle_;
+    objections.is_dirty = standing.is_dirty;
+    objections.is_unusable = !residents_.can_hand_over(copy.block_size, search_);
+    objections.is_too_large = !objections.is_unusable && copy.block_size > search_.size;
+    // The backend is asked about its work only if it could win.
+    if (!best_ || objections < objections_) {
+      objections.is_busy = is_pending(standing.other_streams_work);
+      objections.is_in_flight =
+          !objections.is_busy && is_recent(copy, standing) && is_pending(standing.own_work);
+      if (is_better(copy, objections)) {
+        best_ = &copy;
+        objections_ = objections;
+      }
+    }
+    return !objections.is_awaited;
+  }
+
+  /// Copies that have long been unused are wanted, even if they were prefetched once.
+  void start(bool for_idle) noexcept {
+    best_ = nullptr;
+    is_for_idle_ = for_idle;
+  }
+
+  Copy* best() const noexcept { return best_; }
+  const Objections& objections() const noexcept { return objections_; }
+  bool is_decided() const noexcept { return best_ && objections_ == Objections(); }
+  bool may_change() const noexcept { return may_change_; }
+  const Stamps& pending() const noexcept { return pending_; }
+
+ private:
+  bool is_pending(const Stamps& work) {
+    return std::ranges::any_of(work, [&](const Stamp& stamp) {
+      // What comes after unfinished work on its stream is unfinished too.
+      const auto known = std::ranges::find(pending_, stamp.timeline, &Stamp::timeline);
+      if (known != pending_.end() && known->seq <= stamp.seq) return true;
+      if (stamp.poll() != Progress::kPending) return false;
+      known == pending_.end() ? pending_.push_back(stamp) : void(known->seq = stamp.seq);
+      return true;
+    });
+  }
+
+  bool is_recent(const Copy& copy, const Standing& standing) const noexcept {
+    if (search_.size < kLeastWorthAStream) return false;
+    const std::uint64_t age = residents_.now() - copy.last_use.load(std::memory_order_relaxed);
+    if (standing.is_dirty) return age < kRoundsUntilSaved;
+    // A second block for a sweep costs as much in data that cannot stay.
+    return age < kRoundsUntilClean && !search_.requester.is_prefetch &&
+           copy.block_size <= residents_.device_.pool().limit() / 8;
+  }
+
+  /// Of two that must be waited for, the older is ready sooner. Otherwise the first shown wins.
+  bool is_better(const Copy& copy, const Objections& objections) const noexcept {
+    if (!best_ || objections != objections_) return !best_ || objections < objections_;
+    return (objections.is_busy || objections.is_in_flight) && !objections.is_awaited &&
+           copy.last_use <= best_->last_use;
+  }
+
+  const Residents& residents_;
+  const Search& search_;
+  Copy* best_ = nullptr;
+  Objections objections_;
+  bool is_for_idle_ = false;
+  bool may_change_ = false;
+  Stamps pending_;  // The earliest that is known on each stream.
+};
+
+void Residents::add(Copy& copy, const Search& search) noexcept {
+  const std::lock_guard lock(mutex_);
+  slack_.store(slack_.load(std::memory_order_relaxed) + slack_of(copy), std::memory_order_relaxed);
+  list_.insert(search.displaced_idle ? list_.begin() : list_.end(), copy);
+}
+
+void Residents::remove(Copy& copy) noexcept {
+  const std::lock_guard lock(mutex_);
+  if (!copy.is_linked()) return;
+  slack_.store(slack_.load(std::memory_order_relaxed) - slack_of(copy), std::memory_order_relaxed);
+  if (hand_ == list_.iterator_to(copy)) ++hand_;
+  list_.erase(list_.iterator_to(copy));
+}
+
+bool Residents::can_hand_over(std::size_t size, const Search& search) const noexcept {
+  const Pool& pool = device_.pool();
+  if (size < search.size || pool.is_over_budget()) return false;
+  // Room that a block wastes is lost to other guards for as long as it is held.
+  const std::size_t slack = size - search.size;
+  return slack == 0 || (!search.requester.is_frugal && slack <= search.size &&
+                        slack_ + slack <= pool.limit() / 16);
+}
+
+void Residents::find_idle(Contest& contest, std::uint64_t last_visit) {
+  for (std::size_t left = std::min(kReach, list_.size()); left > 0 && !contest.is_decided();
+       --left) {
+    if (hand_ == list_.end()) hand_ = list_.begin();
+    Copy& copy = *hand_++;
+    if (copy.last_use < last_visit) contest.enter(copy);
+  }
+  // Its neighbours are likely to be idle too.
+  if (contest.best()) hand_ = list_.iterator_to(*contest.best());
+}
+
+void Residents::find_latest(Contest& contest) {
+  std::size_t compared = 0;
+  std::size_t passed_over = 0;
+  auto after = list_.end();
+  for (std::size_t left = list_.size(); left > 0 && compared < kReach; --left) {
+    if (contest.is_decided() || (contest.best() && passed_over > 2 * kReach)) return;
+    const auto at = std::prev(after);
+    const bool could_go = contest.enter(*at);
+    compared += could_go;
+    if (could_go || ++passed_over <= kReach) {
+      after = at;
+    } else {
+      // Otherwise every search would walk past all the copies that open guards hold.
+      list_.splice(list_.begin(), list_, at);
+    }
+  }
+}
+
+Residents::Choice Residents::choose(const Search& search) {
+  Contest contest(*this, search);
+  Choice choice;
+  {
+    const std::lock_guard lock(mutex_);
+    if (search.last_visit) {
+      contest.start(true);
+      find_idle(contest, *search.last_visit);
+      choice.is_idle = contest.best() && !contest.objections().is_busy;
+    }
+    if (!choice.is_idle) {
+      contest.start(false);
+      find_latest(contest);
+    }
+    choice.may_change = contest.best() || contest.may_change() || evicting_ > 0;
+    if (Copy* const best = contest.best()) {
+      if (const auto claim = reserve(*Storage::Locked(best->storage), *best, search.requester)) {
+        choice.victim = best;
+        choice.claim = *claim;
+        ++evicting_;
+      }
+    }
+  }
+  // Without an event, work that has ended would look busy for ever.
+  for (const Stamp& stamp : contest.pending()) {
+    if (stamp.timeline.get() != &search.requester.stream) stamp.try_mark();
+  }
+  return choice;
+}
+
+void Residents::throttle() {
+  std::unique_lock lock(mutex_);
+  if (write_backs_.size() >= kMostWriteBacksInFlight)
+    std::erase_if(write_backs_, std::mem_fn(&Stamp::done));
+  if (write_backs_.size() < kMostWriteBacksInFlight) return;
+  const Stamp oldest = std::move(write_backs_.front());
+  write_backs_.pop_front();
+  lock.unlock();
+  oldest.host_wait(Need::kOrder);
+}
+
+void Residents::note_write_back(const Stamps& saves) noexcept {
+  try {
+    const std::lock_guard lock(mutex_);
+    write_backs_.push_back(saves.back());
+  } catch (const std::bad_alloc&) {  // Ignored: one more may then be in flight.
+  }
+}
+
+void Residents::fit_budget() { evict_to_budget(device_); }
+
+std::string Residents::describe_largest() {
+  const std::lock_guard lock(mutex_);
+  std::vector<const Copy*> all;
+  for (const Copy& copy : list_) all.push_back(&copy);
+  const auto shown = all.begin() + std::min<std::ptrdiff_t>(3, std::ssize(all));
+  std::ranges::partial_sort(all, shown, std::greater(), &Copy::block_size);
+  std::string text;
+  for (auto it = all.begin(); it != shown; ++it)
+    text += (text.empty() ? "; the largest are " : ", ") + (*it)->storage.describe((*it)->extent);
+  return text;
+}
+
+}  // namespace ferry::detail

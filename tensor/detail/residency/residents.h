@@ -1,0 +1,106 @@
+// The copies that hold one device's memory, and which of them to evict.
+#pragma once
+
+#include <atomic>
+#include <boost/intrusive/list.hpp>
+#include <deque>
+#include <exception>
+#include <mutex>
+#include <optional>
+#include <unordered_set>
+
+#include "ferry/framework/detail/checks.h"
+#include "ferry/tensor/detail/claims/claim_table.h"
+#include "ferry/tensor/detail/residency/copy.h"
+
+namespace ferry::detail {
+
+/// On whose behalf memory is wanted.
+struct Requester {
+  /// The stream that will use it.
+  Timeline& stream;
+  /// Its request's writes have not begun, so they do not keep anything from being saved.
+  std::uint64_t request = FootprintIndex::kNoGroup;
+  /// Give it no more memory than it needs, because an earlier try has run out.
+  bool is_frugal = false;
+  /// It asks ahead of the work, so the upload overlaps that work whichever block it gets.
+  bool is_prefetch = false;
+  /// It has counted as a round of the device's clock.
+  bool has_ticked = false;
+};
+
+/// One attempt to make room for a block.
+struct Search {
+  const Requester& requester;
+  std::size_t size;
+  /// When the bytes that need the room were last used on this device, if they ever were.
+  std::optional<std::uint64_t> last_visit = std::nullopt;
+  bool has_evicted = false;
+  bool displaced_idle = false;
+  std::unordered_set<const Copy*> tried = {};
+  std::exception_ptr failure = nullptr;
+};
+
+/// Evicting the least recently used copy would miss every time on a sweep over more than fits. So
+/// a newcomer displaces one of the latest arrivals, and the rest stay where they are. Only data
+/// that comes back displaces a copy that has not been used since that data's last visit, which is
+/// how the residents follow a working set that changes.
+class Residents final : public ITenants {
+ public:
+  static Residents& of(DeviceState& device) {
+    return static_cast<Residents&>(device.tenants(
+        [](DeviceState& owner) { return std::unique_ptr<ITenants>(new Residents(owner)); }));
+  }
+
+  /// The clock counts the requests that needed memory, so using a copy only reads it.
+  std::uint64_t now() const noexcept { return clock_.load(std::memory_order_relaxed); }
+  void tick() noexcept { clock_.fetch_add(1, std::memory_order_relaxed); }
+
+  void add(Copy& copy, const Search& search) noexcept;
+  void remove(Copy& copy) noexcept;
+
+  struct Choice {
+    /// Null if none can go. Otherwise it is reserved under `claim`, and must be given to `evict`.
+    Copy* victim = nullptr;
+    ClaimId claim = 0;
+    bool is_idle = false;
+    /// There is no victim now, but another thread's copying or evicting may soon leave one.
+    bool may_change = false;
+  };
+  /// Call `end_eviction` once the victim's block has its new owner, or is back in the pool.
+  Choice choose(const Search& search);
+  void end_eviction() noexcept { --evicting_; }
+
+  /// Whether a block of `size` can go straight to the search, which saves a free and an allocation.
+  bool can_hand_over(std::size_t size, const Search& search) const noexcept;
+
+  /// Blocks while too many write-backs are in flight.
+  void throttle();
+  void note_write_back(const Stamps& saves) noexcept;
+
+  void fit_budget() override;
+  /// For a message, such as "; the largest are bytes [0, 16) of tensor 'x'".
+  std::string describe_largest();
+
+ private:
+  using List = boost::intrusive::list<Copy>;
+  class Contest;
+
+  explicit Residents(DeviceState& device) : device_(device) {}
+
+  void find_idle(Contest& contest, std::uint64_t last_visit);
+  void find_latest(Contest& contest);
+
+  DeviceState& device_;
+  std::atomic<std::uint64_t> clock_{0};
+  std::atomic<int> evicting_{0};
+  /// What the residents' blocks have beyond their needs.
+  std::atomic<std::size_t> slack_{0};
+
+  Ranked<std::mutex, LockRank::kResidents> mutex_;
+  List list_;                          // The latest arrival is last.
+  List::iterator hand_ = list_.end();  // Where `find_idle` goes on.
+  std::deque<Stamp> write_backs_;
+};
+
+}  // namespace ferry::detail

@@ -1,0 +1,104 @@
+#include "ferry/tensor/detail/residency/room.h"
+
+#include <thread>
+
+#include "ferry/tensor/detail/movement/routes.h"
+#include "ferry/tensor/detail/residency/eviction.h"
+
+namespace ferry::detail {
+namespace {
+
+// About a minute: two threads that need room on the host could each be in the other's way.
+constexpr int kMostPauses = 400'000;
+
+/// Evicts one copy at a time for a search.
+class Evictor {
+ public:
+  Evictor(DeviceState& device, Search& search)
+      : pool_(device.pool()), residents_(Residents::of(device)), search_(search) {}
+
+  /// Returns whether it is worth asking the pool again. If `taken` is given, a victim's block that
+  /// suits the search goes there instead of to the pool.
+  bool step(std::unique_ptr<Block>* taken) {
+    const Residents::Choice choice = residents_.choose(search_);
+    if (!choice.victim) return pause(choice.may_change);
+    try {
+      evict_chosen(choice, taken);
+    } catch (...) {
+      residents_.end_eviction();
+      throw;
+    }
+    residents_.end_eviction();
+    return true;
+  }
+
+  /// Call before asking the pool.
+  void note_frees() noexcept { frees_ = pool_.frees(); }
+
+ private:
+  void evict_chosen(const Residents::Choice& choice, std::unique_ptr<Block>* taken) {
+    std::unique_ptr<Block> block;
+    try {
+      block = evict(*choice.victim, choice.claim, search_.requester);
+    } catch (const Error&) {
+      if (!search_.failure) search_.failure = std::current_exception();
+    }
+    if (!block) {
+      search_.tried.insert(choice.victim);
+      return;
+    }
+    search_.has_evicted = true;
+    search_.displaced_idle |= choice.is_idle;
+    if (taken && residents_.can_hand_over(block->size, search_)) {
+      *taken = std::move(block);
+    } else {
+      pool_.free(std::move(block));
+    }
+  }
+
+  bool pause(bool may_change) {
+    if (may_change) std::this_thread::sleep_for(std::chrono::microseconds(100));
+    return (may_change || pool_.frees() != frees_) && ++pauses_ < kMostPauses;
+  }
+
+  Pool& pool_;
+  Residents& residents_;
+  Search& search_;
+  std::uint64_t frees_ = 0;
+  int pauses_ = 0;
+};
+
+}  // namespace
+
+std::unique_ptr<Block> obtain_block(DeviceState& device, Search& search) {
+  Pool& pool = device.pool();
+  const bool could_fit = search.size <= std::min(pool.limit(), pool.largest_block());
+  Evictor evictor(device, search);
+  std::string refusal;
+  std::unique_ptr<Block> block;
+  do {
+    evictor.note_frees();
+    if (!block) block = pool.allocate(search.size, search.requester.stream, refusal);
+    if (block) return block;
+  } while (could_fit && evictor.step(&block));
+
+  if (search.failure) std::rethrow_exception(search.failure);
+  throw Error(
+      ErrorCode::kOutOfMemory,
+      device.name() + " has no room for " + std::to_string(search.size) + " bytes, with " +
+          std::to_string(pool.allocated()) + " held by tensors" +
+          (refusal.empty() ? " and a budget of " + std::to_string(pool.budget()) : ": " + refusal) +
+          Residents::of(device).describe_largest());
+}
+
+void evict_to_budget(DeviceState& device) {
+  const Requester requester{calling_thread()};
+  Search search{requester, 0};
+  Evictor evictor(device, search);
+  do {
+    evictor.note_frees();
+  } while (device.pool().is_over_budget() && evictor.step(nullptr));
+  if (device.pool().is_over_budget() && search.failure) std::rethrow_exception(search.failure);
+}
+
+}  // namespace ferry::detail

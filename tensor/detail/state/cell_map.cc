@@ -1,0 +1,254 @@
+#include "ferry/tensor/detail/state/cell_map.h"
+
+#include <numeric>
+#include <utility>
+
+namespace ferry::detail {
+namespace {
+
+using CellRuns = Runs<CellRef>;
+
+bool joins(const CellRef& a, const CellRef& b) noexcept { return a == b || same_cells(a, b); }
+
+/// Replaces a pattern of one run by that run's value, where that gives each byte the same cell.
+void collapse(CellRef& node) noexcept {
+  if (node->runs.size() != 1) return;
+  CellRef only = node->runs.value({});
+  if (only->is_uniform() || node->period() % only->period() == 0) node = std::move(only);
+}
+
+/// `SIZE_MAX` if it is too large.
+std::size_t common_period(std::size_t a, std::size_t b) noexcept {
+  std::size_t both = 0;
+  return __builtin_mul_overflow(a / std::gcd(a, b), b, &both) ? SIZE_MAX : both;
+}
+
+void forget_finished_work(Cell& cell) noexcept {
+  cell.reads.forget_known_ended();
+  if (cell.producer.done()) cell.producer = {};
+  if (!cell.write.done()) return;
+  cell.write = {};
+  if (cell.content != Content::kStale) cell.content = Content::kHeld;
+}
+
+/// Changes shared nodes in place, which is safe because they mean what they did. Returns the runs.
+std::size_t tidy_node(CellNode& node) noexcept {
+  if (node.is_uniform()) {
+    forget_finished_work(node.cell);
+    return 0;
+  }
+  std::size_t nested = 0;
+  const CellNode* last = nullptr;
+  node.runs.for_each([&](CellRuns::Run& run) {
+    if (run.value.get() != last) nested += tidy_node(*run.value);
+    collapse(run.value);
+    last = run.value.get();
+  });
+  node.runs.join({0, node.period()}, joins);
+  return nested + node.runs.size();
+}
+
+void for_each_cell(CellNode& node, FunctionRef<void(const Cell&)> visitor) {
+  if (node.is_uniform()) return visitor(node.cell);
+  const CellNode* last = nullptr;
+  node.runs.for_each([&](const CellRuns::Run& run) {
+    if (std::exchange(last, run.value.get()) != run.value.get()) for_each_cell(*run.value, visitor);
+  });
+}
+
+std::size_t weight_of(CellNode& node) {
+  std::size_t runs = node.runs.size();
+  node.runs.for_each([&](const CellRuns::Run& run) { runs += weight_of(*run.value); });
+  return runs;
+}
+
+}  // namespace
+
+/// One call of `update`.
+class CellMap::Update {
+ public:
+  Update(CellMap& map, Test needs, Change change) : map_(map), needs_(needs), change_(change) {}
+
+  /// Changes `part`, which lies within `runs`. Leaves it to the caller to join equal runs, and adds
+  /// where they may be to `changed`.
+  void in_runs(CellRuns& runs, const Footprint& part, Range& changed) {
+    if (part.is_contiguous()) return in_range(runs, part.hull(), changed);
+    // Patterns start at multiples of their period, so a row may lie across two periods.
+    const auto [count, stride] = part.repeats().back();
+    const Footprint first_row = part.rows(0, 1);
+    for (std::size_t base = part.offset() / stride * stride; base < first_row.hull().end;
+         base += stride) {
+      first_row.clip({base, base + stride},
+                     [&, count = count, stride = stride](const Footprint& row) {
+                       in_band(runs, row, {count, stride}, changed);
+                     });
+    }
+  }
+
+  /// Changes every byte that `node` gives a cell.
+  void everywhere(CellRef& node) {
+    for (const auto& [before, after] : known_) {
+      if (before != node) continue;
+      node = after;
+      return;
+    }
+    if (!is_needed(*node)) return;
+    CellRef before = node->use_count() > 1 ? node : nullptr;
+    if (!node->is_uniform()) {
+      make_private(node);
+      node->runs.for_each([&](CellRuns::Run& run) { everywhere(run.value); });
+      node->runs.join({0, node->period()}, joins);
+      collapse(node);
+    } else if (before) {
+      node = changed_copy(node->cell);
+    } else {
+      change_(node->cell);
+    }
+    if (before) known_[known_count_++ % known_.size()] = {std::move(before), node};
+  }
+
+  static constexpr Range kNothing{SIZE_MAX, 0};
+
+ private:
+  bool is_needed(CellNode& node) const {
+    return node.is_uniform() ? needs_(node.cell) : is_needed(node, Range{0, node.period()});
+  }
+  bool is_needed(CellNode& node, const Footprint& part) const {
+    return !all_cells(node, part, [&](const CellNode& uniform) { return !needs_(uniform.cell); });
+  }
+
+  void in_range(CellRuns& runs, Range range, Range& changed) {
+    for (auto at = runs.find(range.begin);; at = runs.next(at)) {
+      const Range part = runs.range(at).clip(range);
+      CellNode& node = *runs.value(at);
+      if (node.is_uniform() ? needs_(node.cell) : is_needed(node, part)) {
+        at = isolate(runs, at, part, changed);
+        simplify(runs.value(at), part);
+        everywhere(runs.value(at));
+      }
+      if (part.end == range.end) return;
+    }
+  }
+
+  /// Changes `row`, which lies in one period of the repeat's stride, and its repetitions.
+  void in_band(CellRuns& runs, const Footprint& row, Repeat repeat, Range& changed) {
+    const std::size_t stride = repeat.stride;
+    const std::size_t base = row.offset() / stride * stride;
+    Footprint all = row;
+    all.repeat(repeat);
+    const Range band{base, std::min(runs.end(), base + repeat.count * stride)};
+    for (std::size_t byte = all.offset(); byte < all.hull().end;) {
+      auto at = runs.find(byte);
+      const Range part = runs.range(at).clip(band);
+      byte = part.end < all.hull().end ? all.nth(all.count_before(part.end)) : part.end;
+
+      CellNode& node = *runs.value(at);
+      bool needed = false;
+      all.clip(part, [&](const Footprint& piece) { needed = needed || is_needed(node, piece); });
+      if (!needed) continue;
+      const std::size_t period = node.is_uniform() ? stride : common_period(stride, node.period());
+      const bool has_period = !node.is_uniform() && node.period() == period;
+      if (!has_period && part.size() / 2 < period) {
+        // A pattern would not come round even twice.
+        for (std::size_t start = part.begin / stride * stride; start < part.end; start += stride) {
+          row.at(start + row.offset() - base).clip(part, [&](const Footprint& piece) {
+            in_runs(runs, piece, changed);
+          });
+        }
+        continue;
+      }
+      CellRef& pattern = runs.value(isolate(runs, at, part, changed));
+      if (!has_period) pattern = new CellNode(period, pattern);
+      Footprint in_period = row.at(row.offset() - base);
+      in_period.repeat({period / stride, stride});
+      in_pattern(pattern, in_period);
+    }
+  }
+
+  void in_pattern(CellRef& pattern, const Footprint& part) {
+    make_private(pattern);
+    Range changed = kNothing;
+    in_runs(pattern->runs, part, changed);
+    if (!changed.empty()) pattern->runs.join(changed, joins);
+    collapse(pattern);
+  }
+
+  CellRuns::Cursor isolate(CellRuns& runs, CellRuns::Cursor at, Range part, Range& changed) {
+    changed = changed.join(part);
+    const std::size_t before = runs.size();
+    at = runs.isolate(at, part);
+    map_.allowance_ -= static_cast<std::ptrdiff_t>(runs.size() - before);
+    return at;
+  }
+
+  /// A short run that sees only one cell of its pattern need not carry all of it.
+  static void simplify(CellRef& node, Range run) {
+    if (node->is_uniform() || run.size() > node->period()) return;
+    CellNode* only = nullptr;
+    if (all_cells(*node, run, [&](CellNode& seen) { return !std::exchange(only, &seen); }))
+      node = only;
+  }
+
+  void make_private(CellRef& pattern) {
+    if (pattern->use_count() == 1) return;
+    pattern = new CellNode(*pattern);
+    map_.allowance_ -= static_cast<std::ptrdiff_t>(pattern->runs.size());
+  }
+
+  CellRef changed_copy(Cell cell) {
+    change_(cell);
+    auto& recent = map_.recent_;
+    for (const CellRef& known : recent) {
+      if (known && known->cell == cell) return known;
+    }
+    CellRef made = new CellNode(std::move(cell));
+    std::shift_right(recent.begin(), recent.end(), 1);
+    return recent.front() = std::move(made);
+  }
+
+  CellMap& map_;
+  Test needs_;
+  Change change_;
+  // What the last few shared nodes became.
+  std::array<std::pair<CellRef, CellRef>, 4> known_;
+  std::size_t known_count_ = 0;
+};
+
+void CellMap::update(std::span<const Footprint> pieces, Test needs, Change change) {
+  if (pieces.empty()) return;
+  if (root_->is_uniform()) {
+    if (!needs(root_->cell)) return;
+    if (pieces.front().width() == size_) {
+      if (root_->use_count() > 1) root_ = new CellNode(root_->cell);
+      return change(root_->cell);
+    }
+    root_ = new CellNode(size_, root_);
+  }
+  CellRuns& runs = root_->runs;
+  {
+    // Where the pieces are a good part of all runs, one pass that joins them all is the cheaper.
+    const bool joins_at_end = pieces.size() > runs.size() / 16;
+    Update update(*this, needs, change);
+    Range changed = Update::kNothing;
+    for (const Footprint& piece : pieces) {
+      update.in_runs(runs, piece, changed);
+      if (!changed.empty() && (!joins_at_end || &piece == &pieces.back()))
+        runs.join(std::exchange(changed, Update::kNothing), joins);
+    }
+  }
+  if (allowance_ < 0) tidy();
+}
+
+void CellMap::for_each(FunctionRef<void(const Cell&)> visitor) const {
+  for_each_cell(*root_, visitor);
+}
+
+void CellMap::tidy() noexcept {
+  recent_ = {};
+  allowance_ = static_cast<std::ptrdiff_t>(tidy_node(*root_) + kLeastGrowthBeforeTidying);
+  if (root_->runs.size() == 1 && root_->runs.value({})->is_uniform()) collapse(root_);
+}
+
+std::size_t CellMap::weight() const { return weight_of(*root_); }
+
+}  // namespace ferry::detail

@@ -1,0 +1,73 @@
+// The state of every byte of a storage in one copy.
+#pragma once
+
+#include <array>
+#include <span>
+
+#include "ferry/tensor/detail/state/cell_node.h"
+
+namespace ferry::detail {
+
+/// Exact for any mix of footprints. Its size and the cost of a call follow the number of boxes that
+/// differ, not their rows. Only where boxes of two shapes with unrelated pitches cross does it fall
+/// back to a run for each row.
+class CellMap {
+ public:
+  using Test = FunctionRef<bool(const Cell&)>;
+  using Change = FunctionRef<void(Cell&)>;
+
+  /// All `size` bytes are stale.
+  explicit CellMap(std::size_t size) : size_(size), root_(new CellNode(Cell{})) {}
+  CellMap(const CellMap&) = delete;
+  CellMap& operator=(const CellMap&) = delete;
+
+  /// The cell of all of `range` if it lies in one uniform run, else null. This is the hot path.
+  const Cell* uniform(Range range) const noexcept {
+    if (root_->is_uniform()) return &root_->cell;
+    const auto at = root_->runs.find(range.begin);
+    const CellNode& node = *root_->runs.value(at);
+    return node.is_uniform() && range.end <= root_->runs.range(at).end ? &node.cell : nullptr;
+  }
+
+  /// Whether `test(cell)` holds throughout. It may be called more than once for a cell.
+  template <class Predicate>
+  bool all(const Footprint& footprint, Predicate test) const {
+    if (const Cell* cell = uniform(footprint.hull())) return test(*cell);
+    return all_cells(*root_, footprint, [&](const CellNode& node) { return test(node.cell); });
+  }
+
+  /// Divides `footprint` into pieces, and calls `visitor(piece, cell)` for each.
+  template <class Visitor>
+  void visit(const Footprint& footprint, Visitor visitor) const {
+    if (const Cell* cell = uniform(footprint.hull())) return visitor(footprint, *cell);
+    visit_cells(*root_, footprint, visitor);
+  }
+
+  /// Calls `visitor` for every cell at least once. Allocates nothing.
+  void for_each(FunctionRef<void(const Cell&)> visitor) const;
+
+  /// Applies `change(cell)` wherever `needs(cell)`. Cells that are alike may share one call. If it
+  /// throws, only some of the bytes are changed.
+  void update(std::span<const Footprint> pieces, Test needs, Change change);
+
+  /// The number of runs, for tests.
+  std::size_t weight() const;
+
+ private:
+  class Update;
+
+  /// Forgets finished work, so that runs which differed only in that become one.
+  void tidy() noexcept;
+
+  static constexpr std::size_t kLeastGrowthBeforeTidying = 64;
+
+  std::size_t size_;
+  /// Uniform, or a pattern whose one period is the whole storage.
+  CellRef root_;
+  /// The last cells that were made. Fragments that are changed one by one get to share them.
+  std::array<CellRef, 4> recent_;
+  /// Runs may be added this many more times before the next `tidy`.
+  std::ptrdiff_t allowance_ = kLeastGrowthBeforeTidying;
+};
+
+}  // namespace ferry::detail

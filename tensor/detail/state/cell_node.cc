@@ -1,0 +1,144 @@
+#include "ferry/tensor/detail/state/cell_node.h"
+
+#include <numeric>
+
+namespace ferry::detail {
+namespace {
+
+/// Follows a footprint down through patterns. Rows that meet a pattern alike are followed once: the
+/// repeat is set aside, and put back on each piece that is found.
+///
+/// `Found` is called with a piece, its uniform node and this walk, and returns whether to go on.
+template <class Found>
+class Walk {
+ public:
+  explicit Walk(Found found) : found_(found) {}
+
+  bool follow(CellNode& node, const Footprint& part) {
+    if (node.is_uniform()) return found_(part, node, *this);
+    const std::size_t period = node.period();
+    const Range hull = part.hull();
+    if (hull.end <= period) return follow_runs(node, part);
+    const std::size_t base = hull.begin / period * period;
+    if (hull.end - base > period)
+      return part.is_contiguous() ? follow_periods(node, hull) : follow_rows(node, part);
+    shift_ += base;
+    const bool go_on = follow_runs(node, part.at(hull.begin - base));
+    shift_ -= base;
+    return go_on;
+  }
+
+  bool is_at_top() const noexcept { return shift_ == 0 && set_aside_.empty(); }
+
+  /// All the bytes that `piece` stands for.
+  Footprint restored(const Footprint& piece) const {
+    Footprint whole = piece.at(piece.offset() + shift_);
+    for (std::size_t i = set_aside_.size(); i-- > 0;) whole.repeat(set_aside_[i]);
+    return whole;
+  }
+
+ private:
+  bool follow_clipped(CellNode& node, const Footprint& part, Range range) {
+    bool go_on = true;
+    part.clip(range, [&](const Footprint& piece) { go_on = go_on && follow(node, piece); });
+    return go_on;
+  }
+
+  bool follow_repeated(CellNode& node, const Footprint& part, Repeat repeat) {
+    set_aside_.push_back(repeat);
+    const bool go_on = follow(node, part);
+    set_aside_.pop_back();
+    return go_on;
+  }
+
+  /// `part` lies in the first period.
+  bool follow_runs(const CellNode& node, const Footprint& part) {
+    const Runs<CellRef>& runs = node.runs;
+    const Range hull = part.hull();
+    for (auto at = runs.find(hull.begin);;) {
+      const Range run = runs.range(at);
+      CellNode& value = *runs.value(at);
+      const bool go_on = !part.is_contiguous() ? follow_clipped(value, part, run)
+                         : value.is_uniform()  ? found_(run.clip(hull), value, *this)
+                                               : follow(value, run.clip(hull));
+      if (!go_on || run.end >= hull.end) return go_on;
+      at = part.is_contiguous() ? runs.next(at) : runs.find(part.nth(part.count_before(run.end)));
+    }
+  }
+
+  /// `range` reaches into more than one period.
+  bool follow_periods(CellNode& node, Range range) {
+    const std::size_t period = node.period();
+    const Range whole{(range.begin + period - 1) / period * period, range.end / period * period};
+    return (range.begin == whole.begin || follow(node, Range{range.begin, whole.begin})) &&
+           (whole.empty() || follow_repeated(node, Range{whole.begin, whole.begin + period},
+                                             {whole.size() / period, period})) &&
+           (whole.end == range.end || follow(node, Range{whole.end, range.end}));
+  }
+
+  /// `part` has rows, and reaches into more than one period.
+  bool follow_rows(CellNode& node, const Footprint& part) {
+    const std::size_t period = node.period();
+    const auto [count, stride] = part.repeats().back();
+    // After this many rows, the next starts at the same place in a period. For one shape it is 1.
+    const std::size_t cycle = period / std::gcd(period, stride);
+    if (const std::size_t cycles = count / cycle; cycles > 1) {
+      return follow_repeated(node, part.rows(0, cycle), {cycles, cycle * stride}) &&
+             (count % cycle == 0 || follow(node, part.rows(cycles * cycle, count)));
+    }
+    if (stride > period) {
+      for (std::size_t row = 0; row < count; ++row) {
+        if (!follow(node, part.rows(row, row + 1))) return false;
+      }
+      return true;
+    }
+    for (std::size_t at = part.offset() / period * period; at < part.hull().end; at += period) {
+      if (!follow_clipped(node, part, {at, at + period})) return false;
+    }
+    return true;
+  }
+
+  Found found_;
+  std::size_t shift_ = 0;
+  Footprint::Repeats set_aside_;  // The outermost first.
+};
+
+}  // namespace
+
+bool same_cells(const CellRef& a, const CellRef& b) noexcept {
+  if (a == b) return true;
+  if (a->runs.size() != b->runs.size()) return false;
+  if (a->is_uniform()) return a->cell == b->cell;
+  Runs<CellRef>::Cursor in_a;
+  Runs<CellRef>::Cursor in_b;
+  for (std::size_t i = 0; i < a->runs.size(); ++i) {
+    if (a->runs.range(in_a) != b->runs.range(in_b) ||
+        !same_cells(a->runs.value(in_a), b->runs.value(in_b)))
+      return false;
+    in_a = a->runs.next(in_a);
+    in_b = b->runs.next(in_b);
+  }
+  return true;
+}
+
+bool all_cells(CellNode& node, const Footprint& footprint, FunctionRef<bool(CellNode&)> test) {
+  // Fragments mostly alternate between two nodes, which need not be tested again.
+  std::pair<const CellNode*, const CellNode*> passed{};
+  const auto found = [&](const auto& /*piece*/, CellNode& uniform, const auto& /*walk*/) {
+    if (&uniform == passed.first || &uniform == passed.second) return true;
+    passed = {&uniform, passed.first};
+    return test(uniform);
+  };
+  return Walk(found).follow(node, footprint);
+}
+
+void visit_cells(CellNode& node, const Footprint& footprint,
+                 FunctionRef<void(const Footprint&, const Cell&)> visitor) {
+  const auto found = [&](const Footprint& piece, const CellNode& uniform, const auto& walk) {
+    walk.is_at_top() ? visitor(piece, uniform.cell) : visitor(walk.restored(piece), uniform.cell);
+    return true;
+  };
+  Walk(found).follow(node, footprint);
+}
+
+}  // namespace ferry::detail
