@@ -29,6 +29,7 @@ inline bool is_host(const IDevice& device) {
 }
 
 /// Copies a box between two blocks of host memory, in the calling thread. Checks no bounds.
+/// No byte may be both read and written.
 FERRY_API void copy_pitched(const std::byte* source, std::byte* target, const PitchedRegion& box);
 
 }  // namespace ferry::native
