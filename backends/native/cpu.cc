@@ -35,12 +35,30 @@ Hardware describe() {
   return {"native", 0, model_name(), HardwareType::kCpu, cores, memory};
 }
 
-struct Abilities : IAddressing, IImporting, detail::IHost {
+struct Abilities : IAddressing, IImporting, IPitchedCopies, detail::IHost {
   boost::any import_memory(void* address, std::size_t bytes) override {
     return FlatBox(static_cast<std::byte*>(address), bytes);
   }
   void* address(const boost::any& memory) override {
     return boost::any_cast<const FlatBox&>(memory).data();
+  }
+
+  SyncResult pitched_in(const boost::any& target, IDevice& other, const boost::any& source,
+                        std::span<const PitchedRegion> boxes, IStream& stream) override {
+    return pitched_out(source, other, target, boxes, stream);
+  }
+  SyncResult pitched_out(const boost::any& source, IDevice& other, const boost::any& target,
+                         std::span<const PitchedRegion> boxes, IStream& stream) override {
+    if (!is_host(other)) return SyncResult::kNoRoute;
+    const auto& from = boost::any_cast<const FlatBox&>(source);
+    const auto& to = boost::any_cast<const FlatBox&>(target);
+    check_pitched(boxes, from.size(), to.size());
+    if (boxes.empty()) return SyncResult::kEnqueued;
+    find_extension<IHostFunctions>(stream)->enqueue(
+        [from = from.data(), to = to.data(), pieces = std::vector(boxes.begin(), boxes.end())] {
+          for (const PitchedRegion& piece : pieces) copy_pitched(from, to, piece);
+        });
+    return SyncResult::kEnqueued;
   }
 };
 
@@ -75,7 +93,7 @@ SyncResult Cpu::sync_out(const boost::any& source, IDevice& other, const boost::
 
 void* Cpu::extension(const boost::typeindex::type_index& type) {
   static Abilities& abilities = *new Abilities;
-  return offer<IAddressing, IImporting, detail::IHost>(&abilities, type);
+  return offer<IAddressing, IImporting, IPitchedCopies, detail::IHost>(&abilities, type);
 }
 
 class Framework : public IFramework {
