@@ -20,12 +20,21 @@ Hardware describe(int id, const Options& options) {
   return {"sim", id, "Simulated device", HardwareType::kSimulated, 1, options.memory_bytes};
 }
 
+void poison_target(std::byte* target, const PitchedRegion& box) {
+  for (std::size_t plane = 0; plane < box.planes.count; ++plane) {
+    std::byte* const first = target + box.target_offset + plane * box.planes.target_pitch;
+    for (std::size_t row = 0; row < box.rows.count; ++row)
+      fill_with_poison(first + row * box.rows.target_pitch, box.width);
+  }
+}
+
 /// Copies to and from the host and itself, so two of them need the core's detour.
 class SimDevice final : public IDevice,
                         public IAddressing,
                         public IPoisoning,
                         public IPinning,
-                        public IImporting {
+                        public IImporting,
+                        public IPitchedCopies {
  public:
   SimDevice(int id, const Options& options)
       : id_(id), options_(options), heap_(std::make_shared<Heap>(options.memory_bytes)) {}
@@ -71,6 +80,29 @@ class SimDevice final : public IDevice,
     return SyncResult::kEnqueued;
   }
 
+  SyncResult pitched_in(const boost::any& target, IDevice& other, const boost::any& source,
+                        std::span<const PitchedRegion> boxes, IStream& stream) override {
+    return pitched_out(source, other, target, boxes, stream);
+  }
+
+  SyncResult pitched_out(const boost::any& source, IDevice& other, const boost::any& target,
+                         std::span<const PitchedRegion> boxes, IStream& stream) override {
+    if (&other != this && !native::is_host(other)) return SyncResult::kNoRoute;
+    const std::span<std::byte> from = bytes_of(source);
+    const std::span<std::byte> to = bytes_of(target);
+    check_pitched(boxes, from.size(), to.size());
+    if (boxes.empty()) return SyncResult::kEnqueued;
+    const std::vector pieces(boxes.begin(), boxes.end());
+    auto& queue = static_cast<SimStream&>(stream);
+    queue.enter(Call::kCopy, [=] {
+      for (const PitchedRegion& piece : pieces) poison_target(to.data(), piece);
+    });
+    queue.enqueue_late([=] {
+      for (const PitchedRegion& piece : pieces) native::copy_pitched(from.data(), to.data(), piece);
+    });
+    return SyncResult::kEnqueued;
+  }
+
   void* address(const boost::any& memory) override { return bytes_of(memory).data(); }
 
   void poison(const boost::any& memory, IStream* stream) override {
@@ -92,8 +124,9 @@ class SimDevice final : public IDevice,
   }
 
   void* extension(const boost::typeindex::type_index& type) override {
-    return options_.pins ? offer<IAddressing, IImporting, IPoisoning, IPinning>(this, type)
-                         : offer<IAddressing, IImporting, IPoisoning>(this, type);
+    if (!options_.pins && type == boost::typeindex::type_id<IPinning>()) return nullptr;
+    if (!options_.pitched && type == boost::typeindex::type_id<IPitchedCopies>()) return nullptr;
+    return offer<IAddressing, IImporting, IPoisoning, IPinning, IPitchedCopies>(this, type);
   }
 
   Faults& faults() { return faults_; }

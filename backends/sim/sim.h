@@ -25,6 +25,8 @@ struct Options {
   std::size_t memory_bytes = std::size_t{16} << 30;
   /// Asks for pinned host memory as a GPU does, so that the core stages and pins.
   bool pins = false;
+  /// Offers `IPitchedCopies`. Without it, the core sends a region for each row of a box.
+  bool pitched = true;
 };
 
 /// A device of your own, whose faults and statistics no other test shares.

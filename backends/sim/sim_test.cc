@@ -1,3 +1,4 @@
+#include "ferry/backends/native/cpu.h"
 #include "tests/support/helpers.h"
 
 namespace ferry::testing {
@@ -47,6 +48,26 @@ TEST(Sim, FailsTheNthCallOnce) {
   stream.enqueue([] {});
   EXPECT_FERRY_ERROR(stream.synchronize(), kDevice, "simulated failure of enqueue");
   EXPECT_FERRY_ERROR(sim::calls(host()), kInvalidArgument, "not a simulated");
+}
+
+TEST(Sim, APitchedCopyIsOneCallAndPoisonsOnlyItsRows) {
+  const Device device = sim::new_device();
+  const Stream stream = device.new_stream();
+  const boost::any source = backend_of(device).alloc_memory(8);
+  Ints values(6, 7);
+  const native::FlatBox target(reinterpret_cast<std::byte*>(values.data()), 24);
+  const std::vector<PitchedRegion> boxes{{0, 4, 4, {2, 4, 8}}, {0, 20, 4}};
+  sim::fail_nth(device, 1, Call::kCopy, sim::Failure::kLater);
+  find_extension<IPitchedCopies>(backend_of(device))
+      ->pitched_out(source, backend_of(host()), target, boxes, backend_of(stream));
+  EXPECT_FERRY_ERROR(stream.synchronize(), kDevice, "simulated failure of copy");
+  EXPECT_EQ(values, (Ints{7, -1, 7, -1, 7, -1}));
+  EXPECT_EQ(sim::calls(device, Call::kCopy), 1);
+}
+
+TEST(Sim, CanDoWithoutPitchedCopies) {
+  const Device device = sim::new_device({.pitched = false});
+  EXPECT_EQ(find_extension<IPitchedCopies>(backend_of(device)), nullptr);
 }
 
 }  // namespace
