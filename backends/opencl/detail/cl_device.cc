@@ -2,6 +2,7 @@
 
 #include "ferry/backends/native/cpu.h"
 #include "ferry/backends/opencl/detail/program.h"
+#include "ferry/backends/opencl/detail/rectangles.h"
 
 namespace ferry::opencl::detail {
 namespace {
@@ -83,6 +84,28 @@ SyncResult ClDevice::sync_out(const boost::any& source, IDevice& other, const bo
       });
 }
 
+SyncResult ClDevice::pitched_in(const boost::any& target, IDevice& other, const boost::any& source,
+                                std::span<const PitchedRegion> boxes, IStream& stream) {
+  const auto& to = boost::any_cast<const Memory&>(target);
+  if (ferry::native::is_host(other)) {
+    copy_boxes(boost::any_cast<const FlatBox&>(source), to, boxes, Queue::handle_of(stream));
+    return SyncResult::kEnqueued;
+  }
+  const auto* peer = dynamic_cast<const ClDevice*>(&other);
+  if (!peer || peer->context_ != context_) return SyncResult::kNoRoute;
+  copy_boxes(boost::any_cast<const Memory&>(source), to, boxes, Queue::handle_of(stream));
+  return SyncResult::kEnqueued;
+}
+
+SyncResult ClDevice::pitched_out(const boost::any& source, IDevice& other, const boost::any& target,
+                                 std::span<const PitchedRegion> boxes, IStream& stream) {
+  if (&other == this) return pitched_in(target, other, source, boxes, stream);
+  if (!ferry::native::is_host(other)) return SyncResult::kNoRoute;
+  copy_boxes(boost::any_cast<const Memory&>(source), boost::any_cast<const FlatBox&>(target), boxes,
+             Queue::handle_of(stream));
+  return SyncResult::kEnqueued;
+}
+
 // OpenCL has no call for this. NVIDIA's driver pins the memory behind a mapped buffer and leaves
 // its contents alone, which the standard does not promise, so only its devices offer this.
 std::shared_ptr<void> ClDevice::pin(const std::shared_ptr<void>& pages, std::size_t bytes) {
@@ -109,8 +132,9 @@ std::unique_ptr<IModule> ClDevice::compile(std::string_view source,
 }
 
 void* ClDevice::extension(const boost::typeindex::type_index& type) {
-  return found_.hardware.name.starts_with("NVIDIA") ? offer<ICompiler, IPinning>(this, type)
-                                                    : offer<ICompiler>(this, type);
+  return found_.hardware.name.starts_with("NVIDIA")
+             ? offer<ICompiler, IPitchedCopies, IPinning>(this, type)
+             : offer<ICompiler, IPitchedCopies>(this, type);
 }
 
 }  // namespace ferry::opencl::detail

@@ -15,7 +15,7 @@ struct Found {
   bool shares_host_memory;
 };
 
-class ClDevice final : public IDevice, public IPinning, public ICompiler {
+class ClDevice final : public IDevice, public IPinning, public ICompiler, public IPitchedCopies {
  public:
   /// `context` lasts as long as the process.
   ClDevice(Found found, _cl_context* context)
@@ -34,6 +34,10 @@ class ClDevice final : public IDevice, public IPinning, public ICompiler {
   SyncResult sync_out(const boost::any& source, IDevice& other, const boost::any& target,
                       std::span<const Region> regions, IStream& stream) override;
 
+  SyncResult pitched_in(const boost::any& target, IDevice& other, const boost::any& source,
+                        std::span<const PitchedRegion> boxes, IStream& stream) override;
+  SyncResult pitched_out(const boost::any& source, IDevice& other, const boost::any& target,
+                         std::span<const PitchedRegion> boxes, IStream& stream) override;
   std::shared_ptr<void> pin(const std::shared_ptr<void>& pages, std::size_t bytes) override;
   std::unique_ptr<IModule> compile(std::string_view source,
                                    const std::vector<std::string>& options) override;

@@ -25,6 +25,7 @@ namespace ferry::opencl::detail {
   X(kAllocationFailed, CL_MEM_OBJECT_ALLOCATION_FAILURE, -4)            \
   X(kOutOfResources, CL_OUT_OF_RESOURCES, -5)                           \
   X(kOutOfHostMemory, CL_OUT_OF_HOST_MEMORY, -6)                        \
+  X(kCopyOverlap, CL_MEM_COPY_OVERLAP, -8)                              \
   X(kBuildFailed, CL_BUILD_PROGRAM_FAILURE, -11)                        \
   X(kEarlierFailure, CL_EXEC_STATUS_ERROR_FOR_EVENTS_IN_WAIT_LIST, -14) \
   X(kInvalidValue, CL_INVALID_VALUE, -30)                               \
@@ -75,6 +76,10 @@ FERRY_CL_CONSTANTS(FERRY_DECLARE)
 // The parameters that end each query, and each command.
 #define FERRY_CL_ANSWER unsigned, std::size_t, void*, std::size_t*
 #define FERRY_CL_EVENTS unsigned, _cl_event* const*, _cl_event**
+// Two origins and a size, then the row pitch and slice pitch of each side.
+#define FERRY_CL_RECTANGLE                                                              \
+  const std::size_t*, const std::size_t*, const std::size_t*, std::size_t, std::size_t, \
+      std::size_t, std::size_t
 
 #define FERRY_CL_FUNCTIONS(X)                                                                      \
   X(clBuildProgram, int(_cl_program*, unsigned, _cl_device_id* const*, const char*,                \
@@ -91,6 +96,8 @@ FERRY_CL_CONSTANTS(FERRY_DECLARE)
   X(clEnqueueBarrierWithWaitList, int(_cl_command_queue*, FERRY_CL_EVENTS))                        \
   X(clEnqueueCopyBuffer, int(_cl_command_queue*, _cl_mem*, _cl_mem*, std::size_t, std::size_t,     \
                              std::size_t, FERRY_CL_EVENTS))                                        \
+  X(clEnqueueCopyBufferRect,                                                                       \
+    int(_cl_command_queue*, _cl_mem*, _cl_mem*, FERRY_CL_RECTANGLE, FERRY_CL_EVENTS))              \
   X(clEnqueueMapBuffer, void*(_cl_command_queue*, _cl_mem*, unsigned, std::uint64_t, std::size_t,  \
                               std::size_t, FERRY_CL_EVENTS, int*))                                 \
   X(clEnqueueMarkerWithWaitList, int(_cl_command_queue*, FERRY_CL_EVENTS))                         \
@@ -100,9 +107,13 @@ FERRY_CL_CONSTANTS(FERRY_DECLARE)
                                 const std::size_t*, const std::size_t*, FERRY_CL_EVENTS))          \
   X(clEnqueueReadBuffer,                                                                           \
     int(_cl_command_queue*, _cl_mem*, unsigned, std::size_t, std::size_t, void*, FERRY_CL_EVENTS)) \
+  X(clEnqueueReadBufferRect,                                                                       \
+    int(_cl_command_queue*, _cl_mem*, unsigned, FERRY_CL_RECTANGLE, void*, FERRY_CL_EVENTS))       \
   X(clEnqueueUnmapMemObject, int(_cl_command_queue*, _cl_mem*, void*, FERRY_CL_EVENTS))            \
   X(clEnqueueWriteBuffer, int(_cl_command_queue*, _cl_mem*, unsigned, std::size_t, std::size_t,    \
                               const void*, FERRY_CL_EVENTS))                                       \
+  X(clEnqueueWriteBufferRect,                                                                      \
+    int(_cl_command_queue*, _cl_mem*, unsigned, FERRY_CL_RECTANGLE, const void*, FERRY_CL_EVENTS)) \
   X(clFinish, int(_cl_command_queue*))                                                             \
   X(clFlush, int(_cl_command_queue*))                                                              \
   X(clGetDeviceIDs, int(_cl_platform_id*, std::uint64_t, unsigned, _cl_device_id**, unsigned*))    \
