@@ -3,6 +3,7 @@
 #include "ferry/backends/cuda/detail/allocation.h"
 #include "ferry/backends/cuda/detail/cuda_device.h"
 #include "ferry/backends/cuda/detail/cuda_stream.h"
+#include "ferry/backends/cuda/detail/host_memory.h"
 
 namespace ferry::cuda {
 namespace {
@@ -60,7 +61,10 @@ void copy_rows(CudaStream& on, const Source& source, const Target& target, const
                                  side_of(rows, rows.target, target, "target"), rows.width,
                                  rows.height};
   const Current api(on.context().handle());
-  if (copy.source.host) detail::before_upload(on.context(), on.handle(), copy.source.host);
+  if (copy.source.host) {
+    detail::HostMemory(on.context())
+        .before_upload(detail::address_of(copy.source.host), on.handle());
+  }
   on.context().check(api->cuMemcpy2DAsync(&copy, on.handle()), "cuMemcpy2DAsync");
 }
 

@@ -4,6 +4,7 @@
 
 #include "ferry/backends/cuda/detail/cuda_device.h"
 #include "ferry/backends/cuda/detail/gates.h"
+#include "ferry/backends/cuda/detail/host_memory.h"
 #include "ferry/backends/cuda/detail/scatter.h"
 
 namespace ferry::cuda::detail {
@@ -102,31 +103,41 @@ void Allocation::upload(std::span<const std::byte> host, std::span<const Region>
                         CUstream_st* stream) const {
   check_regions(regions, host.size(), size);
   const Current api(context->handle());
-  if (worth_scattering(regions) &&
-      scatter(*context, device_view(*context, host.data()), address, regions, stream))
-    return;
-  if (!regions.empty()) before_upload(*context, stream, host.data());
+  const bool by_kernel = worth_scattering(regions);
+  HostMemory memory(*context);
+  Scatter scatter(*context, stream);
   for (const Region& region : regions) {
     if (region.size == 0) continue;
-    context->check(api->cuMemcpyHtoDAsync(address + region.target_offset,
-                                          &host[region.source_offset], region.size, stream),
-                   "cuMemcpyHtoDAsync");
+    const std::byte* const from = &host[region.source_offset];
+    const Address to = address + region.target_offset;
+    if (by_kernel) {
+      const std::optional<Address> view = memory.device_view(address_of(from), region.size);
+      if (view && scatter.add(*view, to, region.size)) continue;
+    }
+    memory.before_upload(address_of(from), stream);
+    context->check(api->cuMemcpyHtoDAsync(to, from, region.size, stream), "cuMemcpyHtoDAsync");
   }
+  scatter.flush();
 }
 
 void Allocation::download(std::span<std::byte> host, std::span<const Region> regions,
                           CUstream_st* stream) const {
   check_regions(regions, size, host.size());
   const Current api(context->handle());
-  if (worth_scattering(regions) &&
-      scatter(*context, address, device_view(*context, host.data()), regions, stream))
-    return;
+  const bool by_kernel = worth_scattering(regions);
+  HostMemory memory(*context);
+  Scatter scatter(*context, stream);
   for (const Region& region : regions) {
     if (region.size == 0) continue;
-    context->check(api->cuMemcpyDtoHAsync(&host[region.target_offset],
-                                          address + region.source_offset, region.size, stream),
-                   "cuMemcpyDtoHAsync");
+    const Address from = address + region.source_offset;
+    std::byte* const to = &host[region.target_offset];
+    if (by_kernel) {
+      const std::optional<Address> view = memory.device_view(address_of(to), region.size);
+      if (view && scatter.add(from, *view, region.size)) continue;
+    }
+    context->check(api->cuMemcpyDtoHAsync(to, from, region.size, stream), "cuMemcpyDtoHAsync");
   }
+  scatter.flush();
 }
 
 std::shared_ptr<void> pin(int ordinal, const std::shared_ptr<void>& pages, std::size_t bytes) {
@@ -137,11 +148,6 @@ std::shared_ptr<void> pin(int ordinal, const std::shared_ptr<void>& pages, std::
           ->cuMemHostRegister(pages.get(), bytes, kRegisterPortable | kRegisterMapped);
   if (result != kSuccess) return nullptr;
   return {pages.get(), [pin](void*) { release_soon([pin] { pin.unpin(); }); }};
-}
-
-void before_upload(ContextState& context, CUstream_st* stream, const void* host) {
-  if (!any_gate_closed() || device_view(context, host) != 0) return;
-  context.check(Unobtrusive(context.handle())->cuStreamSynchronize(stream), "cuStreamSynchronize");
 }
 
 }  // namespace ferry::cuda::detail

@@ -46,8 +46,4 @@ struct Allocation {
 /// As `IPinning::pin`.
 std::shared_ptr<void> pin(int ordinal, const std::shared_ptr<void>& pages, std::size_t bytes);
 
-/// The driver reads pageable memory when it is called, not when the stream gets there. That is too
-/// early only if a gate is holding the stream for whoever writes that memory; this waits if so.
-void before_upload(ContextState& context, CUstream_st* stream, const void* host);
-
 }  // namespace ferry::cuda::detail

@@ -85,9 +85,8 @@ void CudaDevice::copy_on_device(const boost::any& source, const boost::any& targ
   check_regions(regions, from.size, to.size);
   const Current api(context_->handle());
   const bool local = from.context == to.context;
-  if (local && worth_scattering(regions) &&
-      scatter(*context_, from.address, to.address, regions, handle_of(stream)))
-    return;
+  const bool by_kernel = local && worth_scattering(regions);
+  Scatter scatter(*context_, handle_of(stream));
   int reachable = 0;
   if (regions.empty() && from.context->ordinal() != info_.ordinal &&
       api->cuDeviceCanAccessPeer(&reachable, info_.ordinal, from.context->ordinal()) == kSuccess &&
@@ -99,6 +98,7 @@ void CudaDevice::copy_on_device(const boost::any& source, const boost::any& targ
     if (region.size == 0) continue;
     const Address to_address = to.address + region.target_offset;
     const Address from_address = from.address + region.source_offset;
+    if (by_kernel && scatter.add(from_address, to_address, region.size)) continue;
     if (local) {
       context_->check(
           api->cuMemcpyDtoDAsync(to_address, from_address, region.size, handle_of(stream)),
@@ -110,6 +110,7 @@ void CudaDevice::copy_on_device(const boost::any& source, const boost::any& targ
           "cuMemcpyPeerAsync");
     }
   }
+  scatter.flush();
 }
 
 void* CudaDevice::address(const boost::any& memory) {

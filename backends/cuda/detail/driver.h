@@ -57,6 +57,8 @@ using Address = unsigned long long;
   X(kPointerMemoryType, CU_POINTER_ATTRIBUTE_MEMORY_TYPE, 2)                              \
   X(kPointerOnDevice, CU_POINTER_ATTRIBUTE_DEVICE_POINTER, 3)                             \
   X(kPointerOrdinal, CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL, 9)                              \
+  X(kPointerRangeStart, CU_POINTER_ATTRIBUTE_RANGE_START_ADDR, 11)                        \
+  X(kPointerRangeSize, CU_POINTER_ATTRIBUTE_RANGE_SIZE, 12)                               \
   X(kMemoryHost, CU_MEMORYTYPE_HOST, 1)                                                   \
   X(kMemoryDevice, CU_MEMORYTYPE_DEVICE, 2)                                               \
   X(kJitErrorLog, CU_JIT_ERROR_LOG_BUFFER, 5)                                             \

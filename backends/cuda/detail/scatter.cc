@@ -1,10 +1,9 @@
 #include "ferry/backends/cuda/detail/scatter.h"
 
 #include <algorithm>
-#include <array>
 #include <utility>
 
-#include "ferry/backends/cuda/detail/gates.h"
+#include "ferry/backends/cuda/detail/own_kernel.h"
 
 namespace ferry::cuda::detail {
 namespace {
@@ -14,21 +13,7 @@ constexpr std::size_t kLargestMean = std::size_t{128} << 10;
 constexpr std::size_t kBytesForABlock = std::size_t{32} << 10;
 constexpr unsigned kThreads = 256;
 
-struct Job {
-  std::uint32_t source_offset;
-  std::uint32_t target_offset;
-  std::uint32_t size;
-};
-
-// The list is the kernel's argument, so no memory has to outlast the launch. Every card takes 4
-// KiB, and the link idles between launches, so jobs are kept small.
-struct Jobs {
-  Address source;
-  Address target;
-  std::array<Job, 338> list;
-};
-
-// PTX, so that it needs no compiler but the driver's. A block does a job: in 16-byte words where
+// A block does a job: in 16-byte words where
 // source and target are aligned alike, and the bytes before and after those one by one.
 constexpr char kKernel[] = R"(.version 6.0
 .target sm_60
@@ -87,20 +72,6 @@ BYTES:
   add.u64 lane, lane, 256;
   bra BYTES;
 })";
-static_assert(sizeof(Jobs) == 4072);
-
-/// Null while a gate is closed, because loading a module would wait for that.
-std::shared_ptr<void> load_kernel() {
-  const Driver& api = driver();
-  CUmod_st* module = nullptr;
-  CUfunc_st* function = nullptr;
-  try_ungated([&] {
-    if (api.cuModuleLoadDataEx(&module, kKernel, 0, nullptr, nullptr) != kSuccess) return;
-    api.cuModuleGetFunction(&function, module, "ferry_scatter");
-  });
-  if (!function) return nullptr;
-  return {function, [&api, module](void*) { api.cuModuleUnload(module); }};
-}
 
 }  // namespace
 
@@ -111,51 +82,32 @@ bool worth_scattering(std::span<const Region> regions) noexcept {
   return bytes / regions.size() <= kLargestMean;
 }
 
-Address device_view(ContextState& context, const void* host) {
-  std::array attributes{kPointerMemoryType, kPointerOnDevice};
-  unsigned type = 0;
-  Address address = 0;
-  std::array<void*, 2> answers{&type, &address};
-  context.check(
-      Current(context.handle())
-          ->cuPointerGetAttributes(2, attributes.data(), answers.data(), address_of(host)),
-      "cuPointerGetAttributes");
-  return type == kMemoryHost ? address : 0;
+bool Scatter::add(Address source, Address target, std::size_t size) {
+  if (!kernel_.has_value())
+    kernel_ =
+        own_kernel(context_, context_.scatter_kernel, "ferry_scatter", [] { return kKernel; });
+  if (*kernel_ == nullptr) return false;
+  for (std::size_t done = 0; done < size; done += kBytesForABlock) {
+    const Address from = source + done;
+    const Address to = target + done;
+    // An address below the launch's first wraps round, and so is out of reach too.
+    if (count_ != 0 && std::max(from - jobs_.source, to - jobs_.target) > UINT32_MAX) flush();
+    if (count_ == 0) jobs_.source = from, jobs_.target = to;
+    jobs_.list[count_++] = {static_cast<std::uint32_t>(from - jobs_.source),
+                            static_cast<std::uint32_t>(to - jobs_.target),
+                            static_cast<std::uint32_t>(std::min(kBytesForABlock, size - done))};
+    if (count_ == jobs_.list.size()) flush();
+  }
+  return true;
 }
 
-bool scatter(ContextState& context, Address source, Address target, std::span<const Region> regions,
-             CUstream_st* stream) {
-  if (source == 0 || target == 0) return false;
-  auto* const kernel = static_cast<CUfunc_st*>(context.scatter_kernel.get([&] {
-    const Unobtrusive current(context.handle());
-    return load_kernel();
-  }));
-  if (!kernel) return false;
-
-  Jobs jobs{};
-  unsigned count = 0;
-  const auto launch = [&] {
-    void* argument = &jobs;
-    context.check(driver().cuLaunchKernel(kernel, std::exchange(count, 0), 1, 1, kThreads, 1, 1, 0,
-                                          stream, &argument, nullptr),
-                  "cuLaunchKernel of Ferry's copy");
-  };
-  for (const Region& region : regions) {
-    for (std::size_t done = 0; done < region.size; done += kBytesForABlock) {
-      const Address from = source + region.source_offset + done;
-      const Address to = target + region.target_offset + done;
-      // An address below the launch's first wraps round, and so is out of reach too.
-      if (count != 0 && std::max(from - jobs.source, to - jobs.target) > UINT32_MAX) launch();
-      if (count == 0) jobs.source = from, jobs.target = to;
-      jobs.list[count++] = {
-          static_cast<std::uint32_t>(from - jobs.source),
-          static_cast<std::uint32_t>(to - jobs.target),
-          static_cast<std::uint32_t>(std::min(kBytesForABlock, region.size - done))};
-      if (count == jobs.list.size()) launch();
-    }
-  }
-  if (count != 0) launch();
-  return true;
+void Scatter::flush() {
+  static_assert(sizeof(Jobs) == 4072);
+  if (count_ == 0) return;
+  void* argument = &jobs_;
+  context_.check(driver().cuLaunchKernel(*kernel_, std::exchange(count_, 0), 1, 1, kThreads, 1, 1,
+                                         0, stream_, &argument, nullptr),
+                 "cuLaunchKernel of Ferry's copy");
 }
 
 }  // namespace ferry::cuda::detail
