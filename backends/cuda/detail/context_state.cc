@@ -112,6 +112,7 @@ void ContextState::close() noexcept {
       cublas.reset();
       cutensor.reset();
       scatter_kernel.reset();
+      for (LazyHandle& kernel : box_kernels) kernel.reset();
     }
     if (kind_ == Kind::kOwned) driver().cuCtxDestroy(handle_);
   } catch (...) {  // Ignored: the driver has shut down.

@@ -1,6 +1,7 @@
 // One CUDA context, with what Ferry has made in it and the fault that ended it, if any.
 #pragma once
 
+#include <array>
 #include <atomic>
 #include <boost/container/static_vector.hpp>
 #include <memory>
@@ -104,6 +105,8 @@ class ContextState {
   HandlePool cublas;
   LazyHandle cutensor;
   LazyHandle scatter_kernel;
+  /// By the numbers in box_kernels.h.
+  std::array<LazyHandle, 6> box_kernels;
 
  private:
   [[noreturn]] void fail(Result result, const char* call);

@@ -5,6 +5,7 @@
 #include "ferry/backends/cuda/detail/cuda_stream.h"
 #include "ferry/backends/cuda/detail/gates.h"
 #include "ferry/backends/cuda/detail/nvtx.h"
+#include "ferry/backends/cuda/detail/pitched.h"
 #include "ferry/backends/cuda/detail/scatter.h"
 #include "ferry/backends/native/cpu.h"
 
@@ -20,6 +21,16 @@ const Allocation& allocation_in(const boost::any& memory) {
 std::span<std::byte> host_bytes(const boost::any& memory) {
   const auto& box = boost::any_cast<const ferry::native::FlatBox&>(memory);
   return {box.data(), box.size()};
+}
+
+CopySide device_side(const boost::any& memory) {
+  const Allocation& allocation = allocation_in(memory);
+  return {kMemoryDevice, allocation.address, allocation.size, allocation.context->handle()};
+}
+
+CopySide host_side(const boost::any& memory, const ContextState& context) {
+  const std::span<std::byte> bytes = host_bytes(memory);
+  return {kMemoryHost, address_of(bytes.data()), bytes.size(), context.handle()};
 }
 
 CUstream_st* handle_of(IStream& stream) { return static_cast<CudaStream&>(stream).handle(); }
@@ -113,6 +124,25 @@ void CudaDevice::copy_on_device(const boost::any& source, const boost::any& targ
   scatter.flush();
 }
 
+SyncResult CudaDevice::pitched_in(const boost::any& target, IDevice& other,
+                                  const boost::any& source, std::span<const PitchedRegion> boxes,
+                                  IStream& stream) {
+  if (!is_cuda(other) && !ferry::native::is_host(other)) return SyncResult::kNoRoute;
+  copy_boxes(*context_, is_cuda(other) ? device_side(source) : host_side(source, *context_),
+             device_side(target), boxes, handle_of(stream));
+  return SyncResult::kEnqueued;
+}
+
+SyncResult CudaDevice::pitched_out(const boost::any& source, IDevice& other,
+                                   const boost::any& target, std::span<const PitchedRegion> boxes,
+                                   IStream& stream) {
+  if (&other == this) return pitched_in(target, other, source, boxes, stream);
+  if (!ferry::native::is_host(other)) return SyncResult::kNoRoute;
+  copy_boxes(*context_, device_side(source), host_side(target, *context_), boxes,
+             handle_of(stream));
+  return SyncResult::kEnqueued;
+}
+
 void* CudaDevice::address(const boost::any& memory) {
   return boost::any_cast<const Memory&>(memory).data();
 }
@@ -132,7 +162,7 @@ std::unique_ptr<IModule> CudaDevice::compile(std::string_view source,
 
 void* CudaDevice::extension(const boost::typeindex::type_index& type) {
   if (type == boost::typeindex::type_id<IProfiler>()) return nvtx();
-  return offer<IAddressing, IImporting, IPinning, ICompiler>(this, type);
+  return offer<IAddressing, IImporting, IPinning, ICompiler, IPitchedCopies>(this, type);
 }
 
 }  // namespace ferry::cuda::detail

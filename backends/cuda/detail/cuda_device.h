@@ -17,7 +17,8 @@ class CudaDevice final : public IDevice,
                          public IAddressing,
                          public IPinning,
                          public ICompiler,
-                         public IImporting {
+                         public IImporting,
+                         public IPitchedCopies {
  public:
   CudaDevice(DeviceInfo info, CUctx_st* handle, ContextState::Kind kind)
       : info_(std::move(info)),
@@ -38,6 +39,10 @@ class CudaDevice final : public IDevice,
   SyncResult sync_out(const boost::any& source, IDevice& other, const boost::any& target,
                       std::span<const Region> regions, IStream& stream) override;
 
+  SyncResult pitched_in(const boost::any& target, IDevice& other, const boost::any& source,
+                        std::span<const PitchedRegion> boxes, IStream& stream) override;
+  SyncResult pitched_out(const boost::any& source, IDevice& other, const boost::any& target,
+                         std::span<const PitchedRegion> boxes, IStream& stream) override;
   void* address(const boost::any& memory) override;
   boost::any import_memory(void* address, std::size_t bytes) override;
   const void* pin_domain() const override { return &usable_driver; }

@@ -90,6 +90,30 @@ struct PitchedCopy {
   std::size_t height = 0;
 };
 
+/// One side of a 3-D copy. Its planes are `height` rows of `pitch` bytes apart.
+struct VolumeSide {
+  std::size_t x = 0;
+  std::size_t y = 0;
+  std::size_t z = 0;
+  std::size_t level = 0;
+  int memory_type = 0;
+  const void* host = nullptr;
+  Address device = 0;
+  void* array = nullptr;
+  /// Only for `cuMemcpy3DPeerAsync`. `cuMemcpy3DAsync` needs null here.
+  CUctx_st* context = nullptr;
+  std::size_t pitch = 0;
+  std::size_t height = 0;
+};
+
+struct VolumeCopy {
+  VolumeSide source;
+  VolumeSide target;
+  std::size_t width = 0;
+  std::size_t height = 0;
+  std::size_t depth = 0;
+};
+
 // The name, the version whose signature this is, the parameters. Enumerations are `int`.
 // Functions newer than the oldest supported driver may be null.
 #define FERRY_CUDA_FUNCTIONS(X)                                                                   \
@@ -133,6 +157,8 @@ struct PitchedCopy {
   X(cuMemHostRegister, 6050, void*, std::size_t, unsigned)                                        \
   X(cuMemHostUnregister, 4000, void*)                                                             \
   X(cuMemcpy2DAsync, 3020, const PitchedCopy*, CUstream_st*)                                      \
+  X(cuMemcpy3DAsync, 3020, const VolumeCopy*, CUstream_st*)                                       \
+  X(cuMemcpy3DPeerAsync, 4000, const VolumeCopy*, CUstream_st*)                                   \
   X(cuMemcpyDtoDAsync, 3020, Address, Address, std::size_t, CUstream_st*)                         \
   X(cuMemcpyDtoHAsync, 3020, void*, Address, std::size_t, CUstream_st*)                           \
   X(cuMemcpyHtoDAsync, 3020, Address, const void*, std::size_t, CUstream_st*)                     \

@@ -16,6 +16,14 @@ template <>
 struct ferry::testing::Plain<CUDA_MEMCPY2D> {
   using type = cuda::detail::PitchedCopy;
 };
+template <>
+struct ferry::testing::Plain<CUDA_MEMCPY3D> {
+  using type = cuda::detail::VolumeCopy;
+};
+template <>
+struct ferry::testing::Plain<CUDA_MEMCPY3D_PEER> {
+  using type = cuda::detail::VolumeCopy;
+};
 
 namespace ferry::cuda::detail {
 namespace {
@@ -41,6 +49,25 @@ TEST(DriverAbi, PitchedCopyMatches) {
   EXPECT_EQ(offsetof(PitchedCopy, source.device), offsetof(CUDA_MEMCPY2D, srcDevice));
   EXPECT_EQ(offsetof(PitchedCopy, target.pitch), offsetof(CUDA_MEMCPY2D, dstPitch));
   EXPECT_EQ(offsetof(PitchedCopy, height), offsetof(CUDA_MEMCPY2D, Height));
+}
+
+template <class Theirs>
+void expect_layout_of_volume_copy() {
+  EXPECT_EQ(sizeof(VolumeCopy), sizeof(Theirs));
+  EXPECT_EQ(offsetof(VolumeCopy, source.memory_type), offsetof(Theirs, srcMemoryType));
+  EXPECT_EQ(offsetof(VolumeCopy, source.host), offsetof(Theirs, srcHost));
+  EXPECT_EQ(offsetof(VolumeCopy, source.device), offsetof(Theirs, srcDevice));
+  EXPECT_EQ(offsetof(VolumeCopy, target.pitch), offsetof(Theirs, dstPitch));
+  EXPECT_EQ(offsetof(VolumeCopy, target.height), offsetof(Theirs, dstHeight));
+  EXPECT_EQ(offsetof(VolumeCopy, width), offsetof(Theirs, WidthInBytes));
+  EXPECT_EQ(offsetof(VolumeCopy, height), offsetof(Theirs, Height));
+  EXPECT_EQ(offsetof(VolumeCopy, depth), offsetof(Theirs, Depth));
+}
+
+TEST(DriverAbi, VolumeCopyMatches) {
+  expect_layout_of_volume_copy<CUDA_MEMCPY3D>();
+  expect_layout_of_volume_copy<CUDA_MEMCPY3D_PEER>();
+  EXPECT_EQ(offsetof(VolumeCopy, target.context), offsetof(CUDA_MEMCPY3D_PEER, dstContext));
 }
 
 }  // namespace
