@@ -70,7 +70,7 @@ class BrokenStream : public HostStream {
   std::function<void()> held_;
 };
 
-class BrokenDevice : public IDevice {
+class BrokenDevice : public IDevice, public IPitchedCopies {
  public:
   Hardware hardware() const override { return {"broken", 0, "Broken", HardwareType::kSimulated}; }
 
@@ -105,6 +105,31 @@ class BrokenDevice : public IDevice {
       }
     });
     return SyncResult::kEnqueued;
+  }
+
+  SyncResult pitched_in(const boost::any& target, IDevice& other, const boost::any& source,
+                        std::span<const PitchedRegion> boxes, IStream& stream) override {
+    return pitched_out(source, other, target, boxes, stream);
+  }
+
+  SyncResult pitched_out(const boost::any& source, IDevice& other, const boost::any& target,
+                         std::span<const PitchedRegion> boxes, IStream& stream) override {
+    if (!native::is_host(other)) return SyncResult::kNoRoute;
+    const native::FlatBox from = box_of(source);
+    const native::FlatBox to = box_of(target);
+    check_pitched(boxes, from.size(), to.size());
+    static_cast<BrokenStream&>(stream).copy([=, pieces = std::vector(boxes.begin(), boxes.end())] {
+      for (PitchedRegion piece : pieces) {
+        if (has("rounds_plane_pitch") && piece.rows.count > 1)
+          piece.planes.source_pitch -= piece.planes.source_pitch % piece.rows.source_pitch;
+        native::copy_pitched(from.data(), to.data(), piece);
+      }
+    });
+    return SyncResult::kEnqueued;
+  }
+
+  void* extension(const boost::typeindex::type_index& type) override {
+    return offer<IPitchedCopies>(this, type);
   }
 
  private:

@@ -8,6 +8,7 @@ good=$PWD/examples/libferry_file.so
 broken=$PWD/tests/libbroken.so
 
 expect 0 '^Gates +not offered' tests/conformance --plugin="$good" --device=file:0
+expect 0 '^PitchedCopies +not offered' tests/conformance --plugin="$good" --gtest_filter='Pitched*'
 expect 0 '^Copies +passed' tests/conformance --plugin=tests/libbroken.so
 expect 0 '^Routes +passed' tests/conformance --plugin=tests/libcompat.so
 expect 0 '^0 failures' tests/compat_user tests/libcompat.so "$TEST_TMPDIR"
@@ -20,6 +21,7 @@ ignores_source_offset Copies.HonourTheSourceOffset
 ignores_target_offset Copies.HonourTheTargetOffset
 copies_first_region Copies.MoveEveryRegionOfAList
 writes_past_the_end Copies.StopAtTheEndOfARegion
+rounds_plane_pitch PitchedCopies.TakePitchesThatAreNoMultipleOfEachOther
 aliases_memory Memory.AllocationsDoNotOverlap
 reorders Streams.RunWorkInOrder
 does_not_synchronize Streams.SynchronizeWaitsForAllWork

@@ -117,6 +117,27 @@ TEST_P(Copies, WorkWithUnpinnedHostMemory) {
   EXPECT_TRUE(same({result, result + data.size()}, data));
 }
 
+TEST_P(Copies, WorkWithHostMemoryThatIsPinnedInParts) {
+  const Bytes data = noise(4 * Probe::kPart, 1);
+  std::vector<Region> regions;
+  for (std::size_t at = 0; at < data.size(); at += 8192) regions.push_back({at, at, 8192});
+  for (const std::vector<std::size_t>& pinned : {std::vector<std::size_t>{0, 1, 3}, {1, 2}}) {
+    const HostBuffer source = probe.buffer(data, pinned);
+    const HostBuffer target = probe.buffer(Bytes(data.size()), pinned);
+    const boost::any memory = probe.allocate(data.size());
+    // The second time, the bytes are written late, so a copy that reads them early is caught.
+    for (const Bytes& expected : {data, noise(data.size(), 2)}) {
+      probe.upload(stream, memory, source, regions);
+      probe.download(stream, memory, target, regions);
+      stream.synchronize();
+      EXPECT_TRUE(same(target.contents(), expected));
+      delay(stream);
+      stream.enqueue(
+          [source] { std::ranges::copy(noise(source.bytes.size(), 2), source.bytes.begin()); });
+    }
+  }
+}
+
 TEST_P(Copies, RefuseARegionOutOfBounds) {
   const boost::any memory = probe.allocate(noise(64, 1));
   const HostBuffer buffer = probe.buffer(noise(128, 2));

@@ -42,16 +42,24 @@ Probe::~Probe() {
 }
 
 HostBuffer Probe::buffer(const Bytes& contents) {
-  // A box this large has its pages to itself.
-  constexpr std::size_t kUnit = 64 << 10;
-  const native::FlatBox box((contents.size() / kUnit + 1) * kUnit);
+  HostBuffer whole = buffer(contents, {});
+  const auto& box = boost::any_cast<const native::FlatBox&>(whole.memory);
+  pin(box, 0, box.size());
+  return whole;
+}
+
+HostBuffer Probe::buffer(const Bytes& contents, const std::vector<std::size_t>& pinned_parts) {
+  const native::FlatBox box((contents.size() / kPart + 1) * kPart);
   memories_.emplace_back(box);
   const std::span bytes(reinterpret_cast<std::uint8_t*>(box.data()), contents.size());
   std::copy(contents.begin(), contents.end(), bytes.data());
-  if (auto* pinning = find_extension<IPinning>(backend_of(device_))) {
-    pins_.push_back(pinning->pin({box.data(), [box](void*) {}}, box.size()));
-  }
+  for (const std::size_t part : pinned_parts) pin(box, part * kPart, kPart);
   return {box, bytes};
+}
+
+void Probe::pin(const native::FlatBox& box, std::size_t offset, std::size_t size) {
+  if (auto* pinning = find_extension<IPinning>(backend_of(device_)))
+    pins_.push_back(pinning->pin({box.data() + offset, [box](void*) {}}, size));
 }
 
 boost::any Probe::allocate(std::size_t size) {

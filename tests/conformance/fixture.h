@@ -46,6 +46,9 @@ struct HostBuffer {
 /// Raw copies between the host and one device, outside the core's tracking and statistics.
 class Probe {
  public:
+  /// A `FlatBox` this large has its pages to itself.
+  static constexpr std::size_t kPart = 64 << 10;
+
   explicit Probe(const Device& device) : device_(device) {}
   /// Waits for the device, so that no copy outlives its memory.
   ~Probe();
@@ -53,6 +56,8 @@ class Probe {
   Probe& operator=(const Probe&) = delete;
 
   HostBuffer buffer(const Bytes& contents);
+  /// The same, in parts of `kPart` bytes. Only those listed are pinned, each by itself.
+  HostBuffer buffer(const Bytes& contents, const std::vector<std::size_t>& pinned_parts);
   boost::any allocate(std::size_t size);
   /// Device memory that holds `contents` once this returns.
   boost::any allocate(const Bytes& contents);
@@ -71,6 +76,8 @@ class Probe {
   Ints read_now(const Stream& stream, const SharedTensor<int>& tensor);
 
  private:
+  void pin(const native::FlatBox& box, std::size_t offset, std::size_t size);
+
   Device device_;
   std::vector<boost::any> memories_;
   std::vector<std::shared_ptr<void>> pins_;
