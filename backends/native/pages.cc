@@ -18,7 +18,7 @@ constexpr std::size_t kHugePage = std::size_t{2} << 20;
 // A trip is dense if it moves at least this share of the chunks that it touches. A sparse one, such
 // as a column's, would pin far more than it moves, and has to come several times to earn that.
 constexpr std::size_t kDenseShare = 16;
-constexpr unsigned kSparseTripsWorthAPin = 8;
+constexpr unsigned kSparseTripsWorthAPin = 5;
 
 std::size_t whole_pages(std::size_t bytes) {
   static const auto page = static_cast<std::size_t>(sysconf(_SC_PAGESIZE));
