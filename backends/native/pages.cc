@@ -95,8 +95,9 @@ void Pages::allow_pinning(native::FlatBox& box, std::span<const std::byte> alloc
   box.pages_ = entry.lock();
   if (box.pages_) return;
   const std::size_t lead = reinterpret_cast<std::uintptr_t>(allocation.data()) % whole_pages(1);
-  box.pages_.reset(new Pages({owner, const_cast<std::byte*>(allocation.data()) - lead},
-                             whole_pages(lead + allocation.size())));
+  std::shared_ptr<std::byte> memory(const_cast<std::byte*>(allocation.data()) - lead,
+                                    [owner](std::byte*) {});
+  box.pages_.reset(new Pages(std::move(memory), whole_pages(lead + allocation.size())));
   entry = box.pages_;
 }
 
