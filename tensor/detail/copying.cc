@@ -15,8 +15,8 @@ namespace {
 
 using Extent = Transfer::Outcome::Extent;
 
-/// The copies that have `bytes`, with those on `preferred` first. Leaves out what nobody wrote. The
-/// caller has a `kCopyOut` claim.
+/// The copies that have `bytes`, with those on `preferred` first and then the host's. Leaves out
+/// what nobody wrote. The caller has a `kCopyOut` claim.
 Legs plan_sources(Storage& storage, const Footprint& bytes, const DeviceState* preferred) {
   for (bool may_rescue = true;;) {
     Legs legs;
@@ -25,6 +25,8 @@ Legs plan_sources(Storage& storage, const Footprint& bytes, const DeviceState* p
     ledger->copies.visit(bytes, [&](Copy& copy) {
       if (copy.has_memory()) sources.push_back(&copy);
     });
+    std::ranges::stable_partition(sources,
+                                  [](const Copy* copy) { return copy->device->is_host(); });
     std::ranges::stable_partition(
         sources, [&](const Copy* copy) { return copy->device.get() == preferred; });
     const bool has_gaps = !plan_legs(sources, {bytes}, legs).empty();
@@ -152,7 +154,8 @@ class ElementCopy {
   }
 
   std::optional<Leg> single_source() const {
-    Legs legs = plan_sources(source_.storage, source_.bytes, &host_state());
+    // If the device has a part, that makes two sources, and only the rest will move.
+    Legs legs = plan_sources(source_.storage, source_.bytes, &place_.device);
     if (legs.size() != 1 || total_size(legs.front().pieces) != source_.bytes.size())
       return std::nullopt;
     const Copy& source = *legs.front().source;
