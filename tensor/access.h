@@ -53,7 +53,6 @@ struct FERRY_API Lease {
   bool on_host = true;
   bool dense = true;       // The handle is, and so the memory is too.
   bool in_window = false;  // The memory is for only part of the storage.
-  bool has_slack = false;  // The memory is larger than the access needs.
   bool records = false;    // Another stream is expected to wait for this one's end.
 };
 

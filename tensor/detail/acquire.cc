@@ -40,7 +40,6 @@ Doing doing(const Place& place, Mode mode) {
   ledger.last_device = claim.device;
   lease.copy = &copy;
   lease.in_window = copy.extent.width() != copy.storage.size();
-  lease.has_slack = copy.block_size - lease.bytes >= Pool::kGranule;
   lease.memory = &copy.block->memory;
   lease.offset = copy.position(claim.bytes.offset());
   if (copy.block->address) lease.data = static_cast<std::byte*>(copy.block->address) + lease.offset;
@@ -212,6 +211,14 @@ void make_ready(const Place& place, const Elements& elements, Use use, Copy& cop
 [[gnu::noinline]] void prepare_all(const Place& place, std::span<const Operand> operands,
                                    std::span<Lease* const> leases, Requester requester) {
   Sharing sharing(operands);
+  // A window that holds one member of a group must not keep the room that the whole group needs.
+  for (std::size_t i = 0; i < operands.size(); ++i) {
+    const Group* const group = sharing.group_of(i);
+    if (!group) continue;
+    const Storage::Locked ledger(*leases[i]->storage);
+    const Copy* const bound = ledger->claims[leases[i]->claim].claim.copy;
+    if (bound && !bound->extent.holds(group->bytes)) ledger->unbind(leases[i]->claim);
+  }
   for (std::size_t i = 0; i < operands.size(); ++i) {
     Lease& lease = *leases[i];
     Group* const group = sharing.group_of(i);
@@ -244,7 +251,11 @@ void make_ready(const Place& place, const Elements& elements, Use use, Copy& cop
 /// Whether any of the operands has, or might be given, more memory than it needs.
 bool could_be_more_frugal(std::span<Lease* const> leases) {
   return std::ranges::any_of(leases, [](const Lease* lease) {
-    return lease->storage && (lease->bytes != lease->storage->size() || lease->has_slack);
+    if (!lease->storage) return false;
+    const Storage::Locked ledger(*lease->storage);
+    const Copy* const bound = ledger->claims[lease->claim].claim.copy;
+    return lease->bytes != lease->storage->size() ||
+           (bound && bound->block_size > Pool::rounded(lease->bytes));
   });
 }
 
