@@ -43,12 +43,9 @@ Digits reach_along(const Footprint::Repeats& grid, const Footprint& part) {
   return digits;
 }
 
-/// The box around both, with an axis for each stride that either has. Nothing if rows would meet.
-std::optional<Footprint> bounding_box(const Footprint& a, const Footprint& b) {
-  Footprint::Repeats grid = a.repeats();
-  grid.insert(grid.end(), b.repeats().begin(), b.repeats().end());
-  std::ranges::sort(grid, {}, &Repeat::stride);
-  grid.erase(std::ranges::unique(grid, {}, &Repeat::stride).begin(), grid.end());
+/// The box around both, with an axis for each stride of `grid` that it can keep.
+std::optional<Footprint> bounding_box(const Footprint& a, const Footprint& b,
+                                      Footprint::Repeats grid) {
   const Digits reach_a = reach_along(grid, a);
   const Digits reach_b = reach_along(grid, b);
 
@@ -71,16 +68,18 @@ std::optional<Footprint> bounding_box(const Footprint& a, const Footprint& b) {
     counts[axis] = std::max<Wide>(reach_a[axis], steps + reach_b[axis]) - first + 1;
     offset += first * stride;
   }
-  if (offset < 0) return std::nullopt;
-  Footprint box(
-      {static_cast<std::size_t>(offset), static_cast<std::size_t>(offset) + counts.front()});
+  Footprint box({0, counts.front()});
   for (std::size_t axis = 1; axis < counts.size(); ++axis) {
     const Repeat outer{counts[axis], grid[axis - 1].stride};
-    if (outer.stride < box.hull().size() || Wide{outer.count - 1} * outer.stride > INT64_MAX)
-      return std::nullopt;
+    if (outer.stride < box.hull().size()) {
+      // One of the two has this axis merged with the one inside it.
+      grid.erase(grid.begin() + axis - 1);
+      return bounding_box(a, b, std::move(grid));
+    }
+    if (Wide{outer.count - 1} * outer.stride > INT64_MAX) return std::nullopt;
     box.repeat(outer);
   }
-  return box;
+  return offset < 0 ? std::nullopt : std::optional(box.at(static_cast<std::size_t>(offset)));
 }
 
 /// One footprint for both, if `next` continues `last` along one axis and matches it along the rest.
@@ -222,7 +221,11 @@ Footprint bounding(const Footprint& a, const Footprint& b, Range limit) {
   if (b.holds(a)) return b;
   const Range around = a.hull().join(b.hull());
   if (a.is_contiguous() && b.is_contiguous()) return around;
-  const std::optional<Footprint> box = bounding_box(a, b);
+  Footprint::Repeats grid = a.repeats();
+  grid.insert(grid.end(), b.repeats().begin(), b.repeats().end());
+  std::ranges::sort(grid, {}, &Repeat::stride);
+  grid.erase(std::ranges::unique(grid, {}, &Repeat::stride).begin(), grid.end());
+  const std::optional<Footprint> box = bounding_box(a, b, std::move(grid));
   const bool serves = box && box->size() < around.size() && limit.contains(box->hull()) &&
                       box->holds(a) && box->holds(b);
   return serves ? *box : around;

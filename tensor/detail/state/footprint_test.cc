@@ -89,6 +89,8 @@ TEST(Footprint, ClipsCutsAndJoinsWithoutLosingAByte) {
 TEST(Footprint, ABoundingOneHoldsBothAtFixedStrides) {
   EXPECT_EQ(bounding(box(1, 8, 2, 4), box(2, 6, 3, 4), {0, kSize}), box(1, 6, 4, 6));
   EXPECT_EQ(bounding(box(1, 1, 3, 70), box(2, 60, 1, 20), {0, kSize}), box(1, 1, 3, 79));
+  EXPECT_EQ(bounding(box(0, 24, 10, 8, 72), box(27, 0, 27, 8, 24), {0, 1440}),
+            box(1, 0, 53, 8, 24));
   std::mt19937 random;
   for (int i = 0; i < 5000; ++i) {
     const Footprint part = random_footprint(random, kSize);
