@@ -1,0 +1,169 @@
+// Eviction in stream order: what it overlaps, what bounds it, and what a failure leaves.
+#include <thread>
+
+#include "tests/support/fake_backend.h"
+#include "tests/support/helpers.h"
+
+namespace ferry::testing {
+namespace {
+
+using sim::Call;
+
+constexpr int kInts = 1 << 14;
+constexpr std::uint64_t kUnit = kInts * sizeof(int);
+
+std::vector<SharedTensor<int>> tensors(int count) {
+  std::vector<SharedTensor<int>> all(count);
+  for (int i = 0; i < count; ++i) all[i] = tensor_of(ramp(kInts, i));
+  return all;
+}
+
+/// With pinned memory and without.
+class WriteBack : public ::testing::TestWithParam<bool> {
+ protected:
+  const Device device = sim::new_device({.max_delay = {}, .pins = GetParam()});
+  const Stream stream = device.new_stream();
+};
+INSTANTIATE_TEST_SUITE_P(, WriteBack, ::testing::Bool());
+
+TEST_P(WriteBack, DoesNotBlockTheCaller) {
+  device.set_memory_budget(3 * kUnit);
+  const auto t = tensors(20);
+  Hold hold(stream);
+  for (int pass = 0; pass < 2; ++pass) {
+    for (const auto& each : t) add_on(stream, each, 1);
+  }
+  hold.release();
+  for (int i = 0; i < 20; ++i) EXPECT_EQ(contents(t[i]), ramp(kInts, i + 2));
+  EXPECT_EQ(sim::calls(device, Call::kAllocate), 3);
+}
+
+TEST_P(WriteBack, ToBorrowedMemoryDoesNotBlockEither) {
+  device.set_memory_budget(kUnit);
+  Ints mine(3 * kInts);
+  const auto x = borrow(std::span(mine));
+  Hold hold(stream);
+  for (int i = 0; i < 3; ++i) fill_on(stream, x.slice(i * kInts, (i + 1) * kInts), 7);
+  hold.release();
+  x.write_back();
+  EXPECT_EQ(mine, Ints(3 * kInts, 7));
+}
+
+TEST_P(WriteBack, AndTheNextUploadOverlapTheWork) {
+  device.set_memory_budget(6 * kUnit);
+  const auto t = tensors(16);
+  for (int i = 0; i < 12; ++i) add_on(stream, t[i], 1);
+  // While one piece's work is held up, the next piece arrives and an earlier one leaves.
+  const Hold hold(stream);
+  add_on(stream, t[12], 1);
+  touch(t[13], stream);
+  const Stream other = device.new_stream();
+  touch(t[13], other);
+  other.synchronize();
+  EXPECT_EQ(contents(t[9]), ramp(kInts, 10));
+}
+
+TEST_P(WriteBack, TakesAnIdleCopyBeforeABusyOne) {
+  device.set_memory_budget(3 * kUnit);
+  const auto t = tensors(4);
+  const Stream slow = device.new_stream();
+  add_on(stream, t[0], 1);
+  for (const int i : {1, 2}) touch(t[i], slow);
+  device.synchronize();
+  const Hold hold(slow);
+  for (const int i : {1, 2}) touch(t[i], slow);
+  add_on(stream, t[3], 1);
+  stream.synchronize();
+  EXPECT_FALSE(t[0].is_current(device));
+}
+
+TEST_P(WriteBack, IsBoundedInFlight) {
+  device.set_memory_budget(256);
+  const auto x = tensor_of(ramp(64 * 500));
+  Hold hold(stream);
+  std::atomic<int> issued{0};
+  std::jthread producer([&] {
+    for (int i = 0; i < 500; ++i, ++issued) add_on(stream, x.slice(64 * i, 64 * (i + 1)), 1);
+  });
+  while (issued < 32) std::this_thread::yield();
+  std::this_thread::sleep_for(std::chrono::milliseconds(50));
+  EXPECT_LE(issued, 66);
+  hold.release();
+  producer.join();
+  EXPECT_EQ(contents(x), ramp(x.size(), 1));
+}
+
+TEST_P(WriteBack, ThatFailsOnceIsTriedAgain) {
+  device.set_memory_budget(kUnit);
+  const auto t = tensors(2);
+  add_on(stream, t[0], 1);
+  sim::fail_nth(device, 1, Call::kCopy, sim::Failure::kLater);
+  add_on(stream, t[1], 1);
+  EXPECT_NO_THROW(device.synchronize());
+  EXPECT_EQ(contents(t[0]), ramp(kInts, 1));
+  EXPECT_EQ(contents(t[1]), ramp(kInts, 2));
+}
+
+TEST_P(WriteBack, OfFailedWorkLeavesTheNextOwnerAlone) {
+  device.set_memory_budget(kUnit);
+  const auto t = tensors(2);
+  const Stream doomed = device.new_stream();
+  Hold hold(doomed);
+  doomed.enqueue([] { throw std::runtime_error("planted"); });
+  add_on(doomed, t[0], 1);
+  add_on(stream, t[1], 1);
+  hold.release();
+  EXPECT_EQ(contents(t[1]), ramp(kInts, 2));
+  EXPECT_FERRY_ERROR(contents(t[0]), kDevice, "planted");
+}
+
+/// Its downloads fail, after spoiling their target, for as long as it is told to.
+class UnreliableDevice : public FakeDevice {
+ public:
+  explicit UnreliableDevice(FakeOptions::Streams streams) : FakeDevice({.streams = streams}) {}
+
+  SyncResult sync_out(const boost::any& source, IDevice& other, const boost::any& target,
+                      std::span<const Region> regions, IStream& stream) override {
+    if (!is_failing || regions.empty() || target.type() != typeid(native::FlatBox))
+      return FakeDevice::sync_out(source, other, target, regions, stream);
+    run_on(stream, [bytes = bytes_of(target)] {
+      std::ranges::fill(bytes, sim::kPoison);
+      throw Error(ErrorCode::kDevice, "the link is down");
+    });
+    return SyncResult::kEnqueued;
+  }
+
+  std::atomic<bool> is_failing{true};
+};
+
+TEST(FailedWriteBack, LosesNothingHoweverOftenItFails) {
+  for (const auto streams : {FakeOptions::Streams::kGates, FakeOptions::Streams::kHostFunctions}) {
+    for (const bool owner_comes_first : {false, true}) {
+      const auto backend = std::make_shared<UnreliableDevice>(streams);
+      const Device device = make_device(backend);
+      const Kernel add = device.compile("source").kernel("add");
+      device.set_memory_budget(kUnit);
+      const auto t = tensors(3);
+      const Stream stream = device.new_stream();
+      Hold hold(stream);
+      launch(stream, add, {1, kInts}, read_write(t[0]), 1);
+      touch(t[1], stream);
+      touch(t[2], stream);
+      hold.release();
+      EXPECT_FERRY_ERROR(stream.synchronize(), kDevice, "the link is down");
+      EXPECT_FERRY_ERROR(contents(t[0]), kDevice, "the link is down");
+
+      backend->is_failing = false;
+      const auto use_block = [&] {
+        launch(device.new_stream(), add, {1, kInts}, read_write(t[2]), 1);
+      };
+      if (owner_comes_first) use_block();
+      EXPECT_EQ(contents(t[0].clone()), ramp(kInts, 1));
+      if (!owner_comes_first) use_block();
+      for (int i = 0; i < 3; ++i) EXPECT_EQ(contents(t[i]), ramp(kInts, i + (i != 1)));
+    }
+  }
+}
+
+}  // namespace
+}  // namespace ferry::testing
