@@ -1,0 +1,143 @@
+// How much memory an access gets, and that many of anything cost no more each than a few.
+#include "tests/support/views.h"
+
+namespace ferry::testing {
+namespace {
+
+constexpr std::int64_t kMiB = 1 << 20;
+
+Device quick_device(std::size_t memory = std::size_t{16} << 30) {
+  return sim::new_device({.max_delay = {}, .memory_bytes = memory});
+}
+
+SharedTensor<char> written(const Shape& shape) {
+  SharedTensor<char> tensor(shape);
+  tensor.write_only(host()).release();
+  return tensor;
+}
+
+TEST(Placement, TilesDealtInTurnStopMoving) {
+  for (const Shape& tile : {Shape{1, 1024}, Shape{2, 256}, Shape{64, 16}, Shape{256, 4}}) {
+    const std::array devices{quick_device(), quick_device(), quick_device()};
+    for (const Device& device : devices) device.set_memory_budget(96 << 10);
+    const auto x = written({256, 1024});
+    for (int sweep = 0; sweep < 2; ++sweep) {
+      const Meter meter(host());
+      int turn = 0;
+      for (std::int64_t i = 0; i < 256; i += tile[0]) {
+        for (std::int64_t j = 0; j < 1024; j += tile[1])
+          x.block({{i, i + tile[0]}, {j, j + tile[1]}}).read_write(devices[turn++ % 3]).release();
+      }
+      EXPECT_EQ(meter.bytes_out(), sweep == 0 ? x.size() : 0) << tile;
+    }
+  }
+}
+
+TEST(Placement, SmallAccessesDoNotHoldTheirTensors) {
+  for (const bool by_budget : {true, false}) {
+    const Device device = by_budget ? quick_device() : quick_device(8 * kMiB);
+    if (by_budget) device.set_memory_budget(8 * kMiB);
+    std::vector<Access<const char>> held;
+    for (const std::int64_t rows : {7 << 10, 1 << 10, 512, 512, 512, 512, 512, 512}) {
+      const auto x = written({rows, 1024});
+      held.push_back(x.slice(0, 1).read(device));
+      held.push_back(x.block({{0, rows}, {9, 10}}).read(device));
+    }
+    EXPECT_NO_THROW(touch(written({6 * kMiB}), device));
+  }
+}
+
+TEST(Placement, AGlanceAtALargeTensorTakesLittleOnEitherSide) {
+  const Device device = quick_device();
+  const SharedTensor<char> x({8192, 4096});
+  const TensorView<char> column = x.block({{0, 8192}, {7, 8}});
+  const std::uint64_t before = host().stats().allocated_bytes;
+  column.write_only(device).release();
+  touch(column, host());
+  EXPECT_EQ(device.stats().allocated_bytes, 8192);
+  EXPECT_EQ(host().stats().allocated_bytes - before, 8192);
+}
+
+TEST(Placement, WindowsGiveWayToACopyThatHoldsThem) {
+  const Device device = quick_device();
+  device.set_memory_budget(40 << 10);
+  const auto x = counting({64, 64});
+  for (int i = 0; i < 8; ++i) add_on(device, x.block({{0, 64}, {8 * i, 8 * i + 8}}), 1);
+  device.synchronize();
+  add_on(device, x, 1);
+  EXPECT_EQ(device.stats().allocated_bytes, x.size_bytes());
+  EXPECT_EQ(device.stats().bytes_in, x.size_bytes());
+  EXPECT_EQ(device.stats().bytes_out, 0);
+  EXPECT_EQ(contents(x), ramp(x.size(), 2));
+}
+
+TEST(Placement, ASweepOfMixedSizesAllocatesNothingOnceItIsGoing) {
+  const Device device = quick_device();
+  std::vector<SharedTensor<char>> all;
+  std::uint64_t total = 0;
+  for (int layer = 0; layer < 16; ++layer) {
+    for (const std::int64_t size : {768 << 10, 2304, 256 << 10, 768, 1 << 20, 3072, 1 << 20, 768})
+      total += all.emplace_back(written({size})).size();
+  }
+  device.set_memory_budget(total / 2);
+  for (int sweep = 0; sweep < 6; ++sweep) {
+    const Meter meter(device);
+    const std::uint64_t allocations = sim::calls(device, sim::Call::kAllocate);
+    for (const auto& each : all) touch(each, device);
+    if (sweep < 3) continue;
+    EXPECT_EQ(sim::calls(device, sim::Call::kAllocate), allocations);
+    EXPECT_LE(meter.bytes_in(), total / 2 * 1.25);
+  }
+}
+
+// At these sizes, anything quadratic would run for minutes.
+class Many : public ::testing::TestWithParam<bool> {
+ protected:
+  static constexpr std::int64_t kCount = 40'000;
+
+  /// `size` rows or columns.
+  TensorView<char> part(std::int64_t at, std::int64_t size = 1) const {
+    return GetParam() ? x.block({{0, 256}, {at, at + size}}) : x.block({{at, at + size}});
+  }
+
+  const Device device = quick_device();
+  const SharedTensor<char> x = written(GetParam() ? Shape{256, kCount} : Shape{kCount, 256});
+};
+INSTANTIATE_TEST_SUITE_P(, Many, ::testing::Bool());
+
+TEST_P(Many, OpenGuards) {
+  std::vector<Access<char>> guards;
+  for (std::int64_t i = 0; i < kCount; ++i) guards.push_back(part(i).read_write(host()));
+  EXPECT_FERRY_ERROR(part(kCount / 2, 2).read(host()), kAccessConflict, "this thread");
+  guards.clear();
+  std::vector<Access<const char>> readers;
+  for (std::int64_t i = 0; i < kCount; ++i) readers.push_back(part(0, 1 + i).read(host()));
+  EXPECT_FERRY_ERROR(part(0).discard(), kAccessConflict, "reads");
+}
+
+TEST_P(Many, OperandsThatOverlap) {
+  std::vector<AnyRequest> requests;
+  for (std::int64_t i = 0; i < kCount / 2; ++i)
+    requests.push_back(i % 2 == 0 ? AnyRequest(read(part(i, 2))) : read_write(part(i, 3)));
+  device.set_memory_budget(x.size() * 3 / 4);
+  part(0, kCount / 2 + 2).prefetch(device);
+  const auto accesses = acquire_all(device, requests);
+  EXPECT_EQ(accesses.back().data() - accesses.front().data(),
+            (kCount / 2 - 1) * (GetParam() ? 1 : 256));
+}
+
+TEST_P(Many, ResidentsOfWhichHalfAreHeld) {
+  constexpr std::int64_t kFit = kCount / 4;
+  device.set_memory_budget(kFit * 256);
+  std::vector<Access<char>> held;
+  for (std::int64_t i = 0; i < 2 * kFit; ++i) {
+    auto access = part(i).write_only(device);
+    if (i >= kFit / 2 && i < kFit - 1) held.push_back(std::move(access));
+  }
+  held.clear();
+  touch(x, host());
+  EXPECT_EQ(device.stats().bytes_out, 2 * kFit * 256);
+}
+
+}  // namespace
+}  // namespace ferry::testing
