@@ -1,4 +1,7 @@
 // As eigen.h, for Eigen's Tensor module, which is slow to compile.
+//
+// That module's maps have no strides, so `tensor` refuses an access to a view that is not dense.
+// `copy_from` such a view into a tensor first.
 #pragma once
 
 #include <unsupported/Eigen/CXX11/Tensor>
