@@ -52,7 +52,7 @@ std::vector<std::int64_t> dense_strides(const Shape& shape) {
 
 struct Export {
   /// All that can be refused is refused here, before anything is acquired.
-  Export(const AnyTensor& tensor, const Device& device, bool read_only)
+  Export(const AnyView& tensor, const Device& device, bool read_only)
       : shape(tensor.shape().extents().begin(), tensor.shape().extents().end()),
         strides(dense_strides(tensor.shape())) {
     if (!device.is_host() && device.hardware().backend != "cuda") {
@@ -66,6 +66,13 @@ struct Export {
                {nullptr, device.is_host() ? dlpack::kCpu : dlpack::kCuda, device.hardware().id,
                 static_cast<std::int32_t>(shape.size()), type_of(tensor.dtype()), shape.data(),
                 strides.data(), 0}};
+  }
+
+  /// A view's strides are known only now, since it may have been given compact memory.
+  void point_at(const Access<std::byte>& opened, const AnyView& view) {
+    managed.tensor.data = opened.data();
+    if (view.is_dense() || view.size() == 0) return;
+    for (std::size_t axis = 0; axis < strides.size(); ++axis) strides[axis] = opened.stride(axis);
   }
 
   static DLManagedTensorVersioned* hand_over(std::unique_ptr<Export> self) {
@@ -100,9 +107,9 @@ Stream stream_for(const dlpack::Tensor& tensor, const DLPackImport& options) {
   return options.stream ? *options.stream : open(name);
 }
 
-/// Goes by way of the host, wherever the data is.
-AnyTensor packed(const Stream& stream, const External& memory,
-                 std::span<const std::int64_t> strides) {
+/// For data that no view can describe. Goes by way of the host, wherever the data is.
+AnyTensor gathered(const Stream& stream, const External& memory,
+                   std::span<const std::int64_t> strides) {
   const auto size = static_cast<std::int64_t>(memory.dtype.size);
   std::array<std::int64_t, 2> reach{};  // Bytes after the first element, and before it.
   std::int64_t span = 0;
@@ -125,8 +132,23 @@ AnyTensor packed(const Stream& stream, const External& memory,
   return result;
 }
 
-AnyTensor import_tensor(const dlpack::Tensor& tensor, bool read_only,
-                        std::shared_ptr<const void> owner, const DLPackImport& options) {
+/// Why the strides are not those of a dense tensor; empty if they are.
+std::string why_not_dense(const Shape& shape, std::span<const std::int64_t> strides) {
+  const std::vector<std::int64_t> dense = dense_strides(shape);
+  for (std::size_t axis = dense.size(); axis-- > 0;) {
+    if (shape[axis] == 1 || strides[axis] == dense[axis]) continue;
+    return "axis " + std::to_string(axis) + " of " + to_string(shape) + " has stride " +
+           std::to_string(strides[axis]) + ", where a dense row-major tensor has " +
+           std::to_string(dense[axis]);
+  }
+  return {};
+}
+
+enum class Wanted { kDense, kAnyView };
+
+AnyView import_tensor(const dlpack::Tensor& tensor, bool read_only,
+                      std::shared_ptr<const void> owner, const DLPackImport& options,
+                      Wanted wanted) {
   if (tensor.rank < 0 || (tensor.rank > 0 && !tensor.shape))
     refuse(ErrorCode::kInvalidArgument, "the tensor has no shape");
   const Stream stream = stream_for(tensor, options);
@@ -136,22 +158,33 @@ AnyTensor import_tensor(const dlpack::Tensor& tensor, bool read_only,
                   read_only, std::move(owner)};
   if (!data || memory.shape.size() == 0) return wrap_memory(stream, std::move(memory));
 
-  const std::vector<std::int64_t> dense = dense_strides(memory.shape);
-  const std::span<const std::int64_t> strides(tensor.strides ? tensor.strides : dense.data(),
-                                              dense.size());
-  std::string obstacle;
-  if (reinterpret_cast<std::uintptr_t>(data) % alignment_of(memory.dtype) != 0)
-    obstacle = "the data is misaligned";
-  for (std::size_t axis = 0; axis < dense.size(); ++axis) {
-    if (memory.shape[axis] == 1 || strides[axis] == dense[axis]) continue;
-    obstacle = "axis " + std::to_string(axis) + " of " + to_string(memory.shape) + " has stride " +
-               std::to_string(strides[axis]) + ", where a dense row-major tensor has " +
-               std::to_string(dense[axis]);
+  const std::vector<std::int64_t> strides =
+      tensor.strides ? std::vector(tensor.strides, tensor.strides + tensor.rank)
+                     : dense_strides(memory.shape);
+  const auto require_copying = [&](const std::string& obstacle) {
+    if (!options.allow_copy)
+      refuse(ErrorCode::kUnsupported, obstacle + "; allow a copy to import it");
+  };
+  if (reinterpret_cast<std::uintptr_t>(data) % alignment_of(memory.dtype) != 0) {
+    require_copying("the data is misaligned");
+    return gathered(stream, memory, strides);
   }
-  if (obstacle.empty()) return wrap_memory(stream, std::move(memory));
-  if (!options.allow_copy)
-    refuse(ErrorCode::kUnsupported, obstacle + "; allow a copy to import it");
-  return packed(stream, memory, strides);
+  const std::string not_dense = why_not_dense(memory.shape, strides);
+  if (not_dense.empty()) return wrap_memory(stream, std::move(memory));
+  if (wanted == Wanted::kDense) require_copying(not_dense);
+
+  AnyView view;
+  try {
+    view = wrap_strided(stream, memory, strides);
+  } catch (const Error& error) {
+    if (error.code() != ErrorCode::kInvalidShape) throw;
+    require_copying(error.what());
+    return gathered(stream, memory, strides);
+  }
+  if (wanted == Wanted::kAnyView) return view;
+  const AnyTensor packed(view.dtype(), view.shape());
+  packed.copy_from(stream, view);
+  return packed;
 }
 
 template <class Managed>
@@ -162,23 +195,47 @@ std::shared_ptr<Managed> take_over(void* tensor) {
           }};
 }
 
+AnyView import_managed(DLManagedTensorVersioned* tensor, const DLPackImport& options,
+                       Wanted wanted) {
+  const auto managed = take_over<dlpack::Versioned>(tensor);
+  if (managed->major != dlpack::kMajor) {
+    refuse(ErrorCode::kUnsupported,
+           "the tensor is of version " + std::to_string(managed->major) + ", not 1");
+  }
+  return import_tensor(managed->tensor, (managed->flags & dlpack::kReadOnly) != 0, managed, options,
+                       wanted);
+}
+
+AnyView import_managed(DLManagedTensor* tensor, const DLPackImport& options, Wanted wanted) {
+  const auto managed = take_over<dlpack::Legacy>(tensor);
+  return import_tensor(managed->tensor, false, managed, options, wanted);
+}
+
 }  // namespace
 
 DLManagedTensorVersioned* to_dlpack(const Where& where, const AnyRequest& request) {
-  auto result =
-      std::make_unique<Export>(request.tensor(), where.stream().device(), !request.writes());
+  const AnyView view = request.view();
+  auto result = std::make_unique<Export>(view, where.stream().device(), !request.writes());
   result->access = std::move(acquire_all(where, {&request, 1}).front());
-  result->managed.tensor.data = result->access.data();
+  result->point_at(result->access, view);
   detail::Guards::of(result->access)->disown();
   return Export::hand_over(std::move(result));
 }
 
 DLManagedTensorVersioned* dlpack_view(const Access<std::byte>& access, const AnyTensor& tensor,
                                       const Device& device, bool read_only) {
-  if (access.size() != tensor.size_bytes())
-    refuse(ErrorCode::kInvalidArgument, "the access has ended, or is to another tensor");
-  auto result = std::make_unique<Export>(tensor, device, read_only);
-  result->managed.tensor.data = access.data();
+  return detail::dlpack_view_with_strides(access, tensor, device, read_only);
+}
+
+DLManagedTensorVersioned* detail::dlpack_view_with_strides(const Access<std::byte>& access,
+                                                           const AnyView& view,
+                                                           const Device& device, bool read_only) {
+  // Nothing is changed through the cast.
+  const bool dense = Guards::of(const_cast<Access<std::byte>&>(access))->dense;
+  if (access.size() != view.size_bytes() || (view.size() != 0 && dense != view.is_dense()))
+    refuse(ErrorCode::kInvalidArgument, "the access has ended, or is to another tensor or view");
+  auto result = std::make_unique<Export>(view, device, read_only);
+  result->point_at(access, view);
   result->retained = access.retain();
   return Export::hand_over(std::move(result));
 }
@@ -196,18 +253,19 @@ DLManagedTensor* to_legacy(DLManagedTensorVersioned* tensor) {
 }
 
 AnyTensor from_dlpack(DLManagedTensorVersioned* tensor, const DLPackImport& options) {
-  const auto managed = take_over<dlpack::Versioned>(tensor);
-  if (managed->major != dlpack::kMajor) {
-    refuse(ErrorCode::kUnsupported,
-           "the tensor is of version " + std::to_string(managed->major) + ", not 1");
-  }
-  return import_tensor(managed->tensor, (managed->flags & dlpack::kReadOnly) != 0, managed,
-                       options);
+  return AnyTensor::from_dense(import_managed(tensor, options, Wanted::kDense));
 }
 
 AnyTensor from_dlpack(DLManagedTensor* tensor, const DLPackImport& options) {
-  const auto managed = take_over<dlpack::Legacy>(tensor);
-  return import_tensor(managed->tensor, false, managed, options);
+  return AnyTensor::from_dense(import_managed(tensor, options, Wanted::kDense));
+}
+
+AnyView view_from_dlpack(DLManagedTensorVersioned* tensor, const DLPackImport& options) {
+  return import_managed(tensor, options, Wanted::kAnyView);
+}
+
+AnyView view_from_dlpack(DLManagedTensor* tensor, const DLPackImport& options) {
+  return import_managed(tensor, options, Wanted::kAnyView);
 }
 
 }  // namespace ferry

@@ -14,6 +14,8 @@ namespace ferry {
 /// deleter is called. So only the consumer may write, and only if the request does; a read is
 /// flagged read-only. A conflicting access meanwhile is `kAccessConflict`, on any thread.
 ///
+/// `x` may be a view. The export has the strides of the access, so nothing is packed.
+///
 /// The data is ready in the order of `where`. The consumer's work must be on that stream, or have
 /// ended, when it calls the deleter. Throws as `acquire` does, or `kUnsupported` for a device or
 /// type that DLPack cannot describe.
@@ -21,10 +23,26 @@ namespace ferry {
                                                             const AnyRequest& request);
 
 /// A view of an open access to `tensor` on `device`, to be used only while that is open. It retains
-/// the memory, so a consumer that forgets this sees stale values and no freed memory.
+/// the memory, so a consumer that forgets this sees stale values and no freed memory. Throws
+/// `kInvalidArgument` if the access has ended or is not to such a tensor.
 [[nodiscard]] FERRY_API DLManagedTensorVersioned* dlpack_view(const Access<std::byte>& access,
                                                               const AnyTensor& tensor,
                                                               const Device& device, bool read_only);
+
+namespace detail {
+FERRY_API DLManagedTensorVersioned* dlpack_view_with_strides(const Access<std::byte>& access,
+                                                             const AnyView& view,
+                                                             const Device& device, bool read_only);
+}
+
+/// The same for an access to `view`. It is a template only so that a call with a tensor, which
+/// converts to either type, is not ambiguous.
+template <class = void>
+[[nodiscard]] DLManagedTensorVersioned* dlpack_view(const Access<std::byte>& access,
+                                                    const AnyView& view, const Device& device,
+                                                    bool read_only) {
+  return detail::dlpack_view_with_strides(access, view, device, read_only);
+}
 
 /// Takes an export over, for a consumer from before DLPack 1.0, which cannot be told not to write.
 [[nodiscard]] FERRY_API DLManagedTensor* to_legacy(DLManagedTensorVersioned* tensor);
@@ -32,13 +50,20 @@ namespace ferry {
 struct DLPackImport {
   /// The stream on which the producer made the data ready. By default, the device's default stream.
   std::optional<Stream> stream = std::nullopt;
-  /// Whether data that is not dense, row-major and aligned is copied, rather than refused.
+  /// Whether data that cannot be adopted as it lies is copied, rather than refused.
   bool allow_copy = false;
 };
 
-/// Adopts the producer's memory, as in external.h, and keeps its read-only flag. The deleter is
-/// always called in the end, also if this throws `kUnsupported` or `kInvalidArgument`.
+/// Adopts the producer's memory if it is dense, row-major and aligned, as in external.h, and keeps
+/// its read-only flag. The deleter is always called in the end, also if this throws `kUnsupported`
+/// or `kInvalidArgument`. Blocks if it copies.
 FERRY_API AnyTensor from_dlpack(DLManagedTensorVersioned* tensor, const DLPackImport& options = {});
 FERRY_API AnyTensor from_dlpack(DLManagedTensor* tensor, const DLPackImport& options = {});
+
+/// The same for aligned data with any strides that `wrap_strided` takes, such as those of a
+/// transposed, sliced or stepped array. Negative, zero or interleaving strides need `allow_copy`.
+FERRY_API AnyView view_from_dlpack(DLManagedTensorVersioned* tensor,
+                                   const DLPackImport& options = {});
+FERRY_API AnyView view_from_dlpack(DLManagedTensor* tensor, const DLPackImport& options = {});
 
 }  // namespace ferry

@@ -16,6 +16,12 @@ dlpack::Versioned& open_up(DLManagedTensorVersioned* tensor) {
   return *reinterpret_cast<dlpack::Versioned*>(tensor);
 }
 
+Ints elements_of(const AnyView& view) {
+  const SharedTensor<int> dense(view.shape());
+  dense.copy_from(host(), view);
+  return contents(dense);
+}
+
 TEST(DLPackAbi, MatchesTheHeader) {
 #if defined(DLPACK_MAJOR_VERSION) && DLPACK_MINOR_VERSION >= 1
   EXPECT_EQ(sizeof(dlpack::Versioned), sizeof(DLManagedTensorVersioned));
@@ -64,6 +70,30 @@ TEST(DLPackExport, ComesBackWithoutACopy) {
   EXPECT_EQ(a.data(), c.data());
 }
 
+TEST(DLPackExport, AViewComesBackWithItsStridesAndWithoutACopy) {
+  const auto x = tensor_of(ramp(12)).reshaped({3, 4});
+  {
+    DLManagedTensorVersioned* exported =
+        to_dlpack(host(), read_write(x.block({{1, 3}, {1, 4}}).permute({1, 0})));
+    EXPECT_EQ(open_up(exported).tensor.strides[0], 1);
+    EXPECT_EQ(open_up(exported).tensor.strides[1], 4);
+    const TensorView<int> back = view_from_dlpack(to_legacy(exported)).as<int>();
+    EXPECT_EQ(elements_of(back), (Ints{5, 9, 6, 10, 7, 11}));
+    EXPECT_EQ(elements_of(x.block({{0, 3}, {0, 1}})), (Ints{0, 4, 8}));
+    back.slice(2, 3).copy_from(host(), tensor_of<int>({-1, -2}).reshaped({1, 2}));
+  }
+  EXPECT_EQ(contents(x), (Ints{0, 1, 2, 3, 4, 5, 6, -1, 8, 9, 10, -2}));
+}
+
+TEST(DLPackExport, AnOpenAccessToAViewIsNeverTakenForDense) {
+  const auto x = tensor_of(ramp(6)).reshaped({2, 3});
+  const AnyView turned = x.permute({1, 0});
+  const auto access = turned.read_write(host());
+  EXPECT_EQ(elements_of(view_from_dlpack(dlpack_view(access, turned, host(), true))),
+            (Ints{0, 3, 1, 4, 2, 5}));
+  EXPECT_FERRY_ERROR(dlpack_view(access, x, host(), true), kInvalidArgument, "another tensor");
+}
+
 class DLPackImporting : public ::testing::Test {
  protected:
   AnyTensor take(bool allow_copy = false) {
@@ -71,7 +101,12 @@ class DLPackImporting : public ::testing::Test {
                        {.allow_copy = allow_copy});
   }
 
-  Ints values = ramp(6);
+  AnyView take_view(bool allow_copy = false) {
+    return view_from_dlpack(reinterpret_cast<DLManagedTensorVersioned*>(&managed),
+                            {.allow_copy = allow_copy});
+  }
+
+  Ints values = ramp(16);
   std::array<std::int64_t, 2> shape{2, 3};
   std::array<std::int64_t, 2> strides{3, 1};
   int deleted = 0;
@@ -92,6 +127,51 @@ TEST_F(DLPackImporting, CopiesOtherStridesOnlyIfAllowed) {
   shape = {1, 5};
   EXPECT_EQ(contents(take().as<int>()), ramp(5, 1));
   EXPECT_EQ(deleted, 4);
+}
+
+TEST_F(DLPackImporting, TransposedSlicedAndSteppedDataIsAViewOrACopy) {
+  for (const auto& [steps, expected] :
+       std::vector<std::pair<decltype(strides), Ints>>{{{1, 2}, {0, 2, 4, 1, 3, 5}},
+                                                       {{5, 1}, {0, 1, 2, 5, 6, 7}},
+                                                       {{5, 2}, {0, 2, 4, 5, 7, 9}},
+                                                       {{2, 5}, {0, 5, 10, 2, 7, 12}}}) {
+    strides = steps;
+    deleted = 0;
+    const AnyView view = take_view();
+    EXPECT_EQ(elements_of(view), expected);
+    const auto access = view.read(host());
+    EXPECT_EQ(static_cast<const void*>(access.data()), values.data());
+    EXPECT_FERRY_ERROR(take(), kUnsupported, "allow a copy");
+    EXPECT_EQ(contents(take(true).as<int>()), expected);
+    EXPECT_EQ(deleted, 2);
+  }
+}
+
+TEST_F(DLPackImporting, TheStrideOfAnAxisWithOneIndexDoesNotMatter) {
+  shape = {1, 3};
+  managed.flags = dlpack::kReadOnly;
+  for (const std::int64_t stride : {0, -7, 3}) {
+    strides = {stride, 2};
+    EXPECT_EQ(elements_of(take_view()), (Ints{0, 2, 4}));
+    EXPECT_TRUE(take_view().is_read_only());
+  }
+}
+
+TEST_F(DLPackImporting, WhatNoViewDescribesNeedsACopy) {
+  managed.tensor.byte_offset = 4;
+  for (const auto& [steps, expected] :
+       std::vector<std::pair<decltype(strides), Ints>>{{{-1, 2}, {1, 3, 5, 0, 2, 4}},
+                                                       {{0, 1}, {1, 2, 3, 1, 2, 3}},
+                                                       {{3, 2}, {1, 3, 5, 4, 6, 8}}}) {
+    strides = steps;
+    EXPECT_FERRY_ERROR(take_view(), kUnsupported, "allow a copy");
+    EXPECT_EQ(elements_of(take_view(true)), expected);
+  }
+  strides = {3, 1};
+  managed.tensor.byte_offset = 3;
+  EXPECT_FERRY_ERROR(take_view(), kUnsupported, "misaligned");
+  EXPECT_EQ(elements_of(take_view(true)).back(), 6 << 8);
+  EXPECT_EQ(deleted, 8);
 }
 
 TEST_F(DLPackImporting, HostMemoryWaitsForTheDeviceStreamThatFillsIt) {
@@ -130,6 +210,18 @@ TEST_F(DLPackOnGpu, KeepsStreamOrderBothWays) {
   EXPECT_EQ(contents(x), ramp(8, 11));
   Ints on_host(4);
   EXPECT_FERRY_ERROR(borrow(stream, on_host.data(), {4}), kInvalidArgument, "not memory of");
+}
+
+TEST_F(DLPackOnGpu, AViewIsSharedOrPackedWithoutLeavingTheCard) {
+  const TensorView<int> tile = tensor_of(ramp(12)).reshaped({3, 4}).block({{1, 3}, {1, 3}});
+  touch(tile, stream);
+  const Meter meter(gpu);
+  const AnyView shared = view_from_dlpack(to_dlpack(stream, read(tile)), {.stream = stream});
+  const AnyTensor packed = from_dlpack(to_dlpack(stream, read(tile.permute({1, 0}))),
+                                       {.stream = stream, .allow_copy = true});
+  EXPECT_EQ(meter.bytes_in() + meter.bytes_out(), 0);
+  EXPECT_EQ(elements_of(shared), (Ints{5, 6, 9, 10}));
+  EXPECT_EQ(contents(packed.as<int>()), (Ints{5, 9, 6, 10}));
 }
 
 }  // namespace
