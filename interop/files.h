@@ -21,6 +21,18 @@ namespace ferry {
 FERRY_API AnyTensor load_npy(const std::filesystem::path& path);
 FERRY_API void save_npy(const std::filesystem::path& path, const AnyTensor& tensor);
 
+namespace detail {
+FERRY_API void save_view_as_npy(const std::filesystem::path& path, const AnyView& view);
+}
+
+/// The same for a view, whose elements are packed in row-major order, a few megabytes at a time. It
+/// is a template only so that a call with a tensor, which converts to either type, is not
+/// ambiguous.
+template <class = void>
+void save_npy(const std::filesystem::path& path, const AnyView& view) {
+  detail::save_view_as_npy(path, view);
+}
+
 struct Checkpoint {
   std::map<std::string, AnyTensor> tensors;
   std::map<std::string, std::string> metadata = {};
@@ -31,5 +43,9 @@ struct Checkpoint {
 /// rows.
 FERRY_API Checkpoint load_safetensors(const std::filesystem::path& path);
 FERRY_API void save_safetensors(const std::filesystem::path& path, const Checkpoint& checkpoint);
+/// The same for any mix of tensors and views, which are packed as for `save_npy`.
+FERRY_API void save_safetensors(const std::filesystem::path& path,
+                                const std::map<std::string, AnyView>& views,
+                                const std::map<std::string, std::string>& metadata);
 
 }  // namespace ferry

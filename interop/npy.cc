@@ -145,21 +145,23 @@ AnyTensor load_npy(const std::filesystem::path& path) {
 }
 
 void save_npy(const std::filesystem::path& path, const AnyTensor& tensor) {
+  detail::save_view_as_npy(path, tensor);
+}
+
+void detail::save_view_as_npy(const std::filesystem::path& path, const AnyView& view) {
   detail::naming("save", path, [&] {
     const auto* const type = std::ranges::find_if(
-        kTypes, [&](const auto& known) { return known.second == tensor.dtype(); });
-    if (type == std::end(kTypes))
-      bad_file("the format has no type for " + to_string(tensor.dtype()));
-    if (tensor.shape().rank() > detail::kMostAxes) bad_file("the tensor has more than 64 axes");
-    std::string text = std::string("{'descr': '") + (tensor.dtype().size == 1 ? '|' : '<') +
+        kTypes, [&](const auto& known) { return known.second == view.dtype(); });
+    if (type == std::end(kTypes)) bad_file("the format has no type for " + to_string(view.dtype()));
+    if (view.shape().rank() > detail::kMostAxes) bad_file("the tensor has more than 64 axes");
+    std::string text = std::string("{'descr': '") + (view.dtype().size == 1 ? '|' : '<') +
                        std::string(type->first) + "', 'fortran_order': False, 'shape': (";
-    for (const std::int64_t extent : tensor.shape().extents())
-      text += std::to_string(extent) + ", ";
+    for (const std::int64_t extent : view.shape().extents()) text += std::to_string(extent) + ", ";
     text += ")}";
     text.append(63 - (10 + text.size()) % 64, ' ') += '\n';
     const std::string prefix{1, 0, static_cast<char>(text.size()),
                              static_cast<char>(text.size() >> 8)};
-    detail::save_atomically(path, std::string(kMagic) + prefix + text, {&tensor, 1});
+    detail::save_atomically(path, std::string(kMagic) + prefix + text, {&view, 1});
   });
 }
 

@@ -134,7 +134,7 @@ std::map<std::string, std::string> metadata_of(const json& fields) {
   return fields.get<std::map<std::string, std::string>>();
 }
 
-json fields_of(const AnyTensor& tensor, std::uint64_t offset) {
+json fields_of(const AnyView& tensor, std::uint64_t offset) {
   const Type* const type = std::ranges::find(kTypes, tensor.dtype(), &Type::dtype);
   if (type == std::end(kTypes)) bad_file("the format has no type for " + to_string(tensor.dtype()));
   std::vector<std::int64_t> extents(tensor.shape().extents().begin(),
@@ -194,16 +194,22 @@ Checkpoint load_safetensors(const std::filesystem::path& path) {
 }
 
 void save_safetensors(const std::filesystem::path& path, const Checkpoint& checkpoint) {
+  save_safetensors(path, {checkpoint.tensors.begin(), checkpoint.tensors.end()},
+                   checkpoint.metadata);
+}
+
+void save_safetensors(const std::filesystem::path& path,
+                      const std::map<std::string, AnyView>& views,
+                      const std::map<std::string, std::string>& metadata) {
   detail::naming("save", path, [&] {
-    if (checkpoint.tensors.contains(kMetadata)) bad_file("a tensor cannot be named __metadata__");
+    if (views.contains(kMetadata)) bad_file("a tensor cannot be named __metadata__");
     // The widest first, so that every tensor is aligned.
-    std::vector<std::pair<std::string, AnyTensor>> named(checkpoint.tensors.begin(),
-                                                         checkpoint.tensors.end());
+    std::vector<std::pair<std::string, AnyView>> named(views.begin(), views.end());
     std::ranges::stable_sort(named, std::greater(),
                              [](const auto& item) { return alignment_of(item.second.dtype()); });
     json header = json::object();
-    if (!checkpoint.metadata.empty()) header[kMetadata] = checkpoint.metadata;
-    std::vector<AnyTensor> tensors;
+    if (!metadata.empty()) header[kMetadata] = metadata;
+    std::vector<AnyView> tensors;
     std::uint64_t offset = 0;
     for (const auto& [name, tensor] : named) {
       header[name] = fields_of(tensor, offset);

@@ -5,6 +5,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <random>
 #include <system_error>
 
@@ -46,6 +47,31 @@ struct Descriptor {
 
   const int number;
 };
+
+/// A view that is not dense is packed in pieces, so that saving it takes little memory.
+void write_elements(const Descriptor& file, const AnyView& view) {
+  constexpr std::size_t kLargestPiece = std::size_t{4} << 20;
+  if (view.size() == 0) return;
+  if (view.is_dense()) {
+    const auto in = view.read(host());
+    return file.write_all(in.span());
+  }
+  if (view.size_bytes() <= kLargestPiece) {
+    const AnyTensor piece(view.dtype(), view.shape());
+    piece.copy_from(host(), view);
+    return write_elements(file, piece);
+  }
+  // Cutting the first axis that has several indices keeps the elements in order.
+  std::vector<Interval> box;
+  while (view.shape()[box.size()] == 1) box.emplace_back(0, 1);
+  const std::int64_t extent = view.shape()[box.size()];
+  const auto step = std::max<std::int64_t>(kLargestPiece / (view.size_bytes() / extent), 1);
+  box.emplace_back(0, 0);
+  for (std::int64_t begin = 0; begin < extent; begin += step) {
+    box.back() = {begin, std::min(begin + step, extent)};
+    write_elements(file, view.block(box));
+  }
+}
 
 }  // namespace
 
@@ -90,7 +116,7 @@ AnyTensor FileBytes::tensor(std::uint64_t offset, DType dtype, const Shape& shap
 }
 
 void save_atomically(const fs::path& path, std::string_view header,
-                     std::span<const AnyTensor> tensors) {
+                     std::span<const AnyView> views) {
   std::error_code error;
   const fs::path target = fs::weakly_canonical(path, error);  // A link keeps pointing at the file.
   if (error) bad_file(error.message());
@@ -104,10 +130,7 @@ void save_atomically(const fs::path& path, std::string_view header,
   try {
     if (replaces && fchmod(file.number, old.st_mode & 0777) != 0) throw_errno();
     file.write_all(std::as_bytes(std::span(header)));
-    for (const AnyTensor& tensor : tensors) {
-      const auto in = tensor.read(host());
-      file.write_all(in.span());
-    }
+    for (const AnyView& view : views) write_elements(file, view);
     if (fsync(file.number) != 0 || rename(temporary.c_str(), target.c_str()) != 0) throw_errno();
   } catch (...) {
     unlink(temporary.c_str());

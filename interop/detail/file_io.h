@@ -33,8 +33,9 @@ struct FileBytes {
   std::string_view bytes;
 };
 
+/// Writes the header, and then each view's elements in row-major order.
 void save_atomically(const std::filesystem::path& path, std::string_view header,
-                     std::span<const AnyTensor> tensors);
+                     std::span<const AnyView> views);
 
 /// Runs `action`, and makes any `Error` from it name the file. A bad shape is the file's fault.
 template <class Action>

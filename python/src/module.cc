@@ -47,7 +47,10 @@ void bind_files(nb::module_& module) {
   using Tensors = decltype(Checkpoint::tensors);
   using Metadata = decltype(Checkpoint::metadata);
   module.def("load_npy", load_npy, "path"_a, WithoutGil(), "Maps a .npy file.");
-  module.def("save_npy", save_npy, "path"_a, "tensor"_a, WithoutGil());
+  module.def(
+      "save_npy",
+      [](const std::filesystem::path& path, const AnyTensor& tensor) { save_npy(path, tensor); },
+      "path"_a, "tensor"_a, WithoutGil());
   module.def(
       "load_safetensors",
       [](const Path& path) {
