@@ -59,6 +59,15 @@ TEST_F(Files, NpyTakesOldAndUnusualHeaders) {
   EXPECT_EQ(contents(x.as<std::uint16_t>()), (std::vector<std::uint16_t>{1, 2, 3, 4, 5, 256}));
 }
 
+TEST_F(Files, FortranOrderOfAnyRankIsConverted) {
+  const auto load = [&](const std::string& shape, const std::string& data) {
+    return load_npy(
+        holding(npy("{'shape':" + shape + ",'fortran_order':True,'descr':'|u1'}", data)));
+  };
+  EXPECT_EQ(bytes_of(load("(2,1,3,2)", "agciekbhdjfl")), "abcdefghijkl");
+  EXPECT_EQ(load("(2,0,3)", "").shape(), Shape({2, 0, 3}));
+}
+
 TEST_F(Files, BadNpyNamesTheFileAndTheCause) {
   for (const auto& [bytes, cause] : std::vector<std::pair<std::string, std::string>>{
            {"", "not a .npy file"},

@@ -1,10 +1,10 @@
 #include <algorithm>
 #include <charconv>
+#include <numeric>
 #include <optional>
 
 #include "ferry/ferry.h"
 #include "ferry/interop/detail/file_io.h"
-#include "ferry/interop/detail/strided.h"
 #include "ferry/interop/files.h"
 
 namespace ferry {
@@ -104,13 +104,14 @@ class Header {
   std::string_view rest_;
 };
 
+/// An array in Fortran order is a row-major one with its axes reversed.
 AnyTensor in_row_major_order(const AnyTensor& stored) {
-  std::vector<std::int64_t> strides(stored.shape().rank(), 1);
-  for (std::size_t axis = 1; axis < strides.size(); ++axis)
-    strides[axis] = strides[axis - 1] * stored.shape()[axis - 1];
+  const auto extents = stored.shape().extents();
+  const std::vector<std::int64_t> reversed(extents.rbegin(), extents.rend());
+  std::vector<std::int64_t> axes(extents.size());
+  std::iota(axes.rbegin(), axes.rend(), 0);
   AnyTensor result(stored.dtype(), stored.shape(), stored.name());
-  const auto in = stored.read(host());
-  detail::gather_into(result, in.data(), strides);
+  result.copy_from(host(), stored.reshaped(Shape(reversed)).permute(axes));
   return result;
 }
 
