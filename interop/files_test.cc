@@ -129,6 +129,22 @@ TEST_F(Files, AMappedTensorTakesNoHostMemoryAndIsEvictedWithoutACopy) {
   EXPECT_EQ(contents(x.slice(7, 9).as<int>()), Ints(2));
 }
 
+TEST_F(Files, AMappedTensorThatTravelsAgainIsPinned) {
+  fs::resize_file(holding(npy("'|u1'", "(33554432,)", "")), 33 << 20);
+  const AnyTensor x = load_npy(path);
+  const Device device = sim::new_device({.pins = true});
+  const auto copies_in_a_trip = [&] {
+    const std::uint64_t before = sim::calls(device, sim::Call::kCopy);
+    touch(x, device);
+    x.drop(device);
+    return sim::calls(device, sim::Call::kCopy) - before;
+  };
+  // Staging takes one copy for each small buffer.
+  const std::uint64_t staged = copies_in_a_trip();
+  copies_in_a_trip();
+  EXPECT_LT(copies_in_a_trip(), staged);
+}
+
 TEST_F(Files, SavingIsAtomicAlsoOverTheMappedFile) {
   save_npy(path, tensor_of(ramp(5000)));
   fs::permissions(path, fs::perms::owner_read | fs::perms::owner_write);

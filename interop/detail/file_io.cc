@@ -86,6 +86,7 @@ FileBytes::FileBytes(const fs::path& path) {
   if (start != MAP_FAILED) {
     owner = {start, [size](void* mapping) { munmap(mapping, size); }};
     bytes = {static_cast<const char*>(start), size};
+    pinnable = std::as_bytes(std::span(bytes));
     return;
   }
   const auto text = std::make_shared<std::string>(file.read_all());
@@ -112,7 +113,7 @@ AnyTensor FileBytes::tensor(std::uint64_t offset, DType dtype, const Shape& shap
                             const std::string& name) const {
   const std::size_t size = AnyTensor(dtype, shape).size_bytes();
   return wrap_memory(host(), {std::to_address(part(offset, size, "the data").begin()), dtype, shape,
-                              false, owner, name});
+                              false, owner, name, pinnable});
 }
 
 void save_atomically(const fs::path& path, std::string_view header,

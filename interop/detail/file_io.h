@@ -31,6 +31,8 @@ struct FileBytes {
 
   std::shared_ptr<const void> owner;
   std::string_view bytes;
+  /// The whole mapping, so that the file's tensors share their pins. Empty if it is not mapped.
+  std::span<const std::byte> pinnable;
 };
 
 /// Writes the header, and then each view's elements in row-major order.
