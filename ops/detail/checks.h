@@ -11,7 +11,15 @@ namespace ferry::ops::detail {
 
 class Checks {
  public:
-  using Tensors = std::initializer_list<const AnyTensor*>;
+  /// What is checked of a tensor or a view.
+  struct Operand {
+    template <class Handle>
+    Operand(const Handle* handle) : shape(&handle->shape()), dtype(handle->dtype()) {}
+
+    const Shape* shape;
+    DType dtype;
+  };
+  using Tensors = std::initializer_list<Operand>;
 
   /// The tensors must be all float32 or all float64, and last as long as this.
   Checks(const char* operation, Tensors tensors, bool allow_16_bits = false);
@@ -27,7 +35,7 @@ class Checks {
   [[noreturn]] void refuse(const char* rule, const AnyTensor* also) const;
 
   const char* operation_;
-  std::array<const AnyTensor*, 6> tensors_{};
+  std::array<const Shape*, 6> shapes_{};
   std::size_t count_;
 };
 
