@@ -3,13 +3,60 @@
 #include <cmath>
 
 #include "ferry/ops/detail/checks.h"
+#include "ferry/ops/detail/product.h"
 #include "ferry/ops/primitives.h"
 
 namespace ferry::ops {
 
 using detail::Apart;
 using detail::Checks;
-using detail::reshaped;
+using detail::Product;
+
+namespace {
+
+/// `Handle` is `AnyTensor` or `AnyView`.
+template <class Handle>
+void checked_gemm(const Stream& stream, const Handle& a, const Handle& b, const Handle& c,
+                  const GemmOptions& options) {
+  constexpr char kRule[] =
+      "op(a) of [m, k], op(b) of [k, n] and c of [m, n], or equal batches of them";
+  const Checks checks("gemm", {&a, &b, &c}, true);
+  const std::size_t rank = c.shape().rank();
+  checks.shapes((rank == 2 || rank == 3) && a.shape().rank() == rank && b.shape().rank() == rank,
+                kRule);
+  const auto rows = [&](const Handle& x, bool transposed) {
+    return x.shape()[rank - 2 + transposed];
+  };
+  const std::int64_t m = rows(c, false);
+  const std::int64_t n = rows(c, true);
+  const std::int64_t k = rows(b, options.transpose_b);
+  checks.shapes(rows(a, options.transpose_a) == m && rows(a, !options.transpose_a) == k &&
+                    rows(b, !options.transpose_b) == n &&
+                    (rank == 2 || (a.shape()[0] == c.shape()[0] && b.shape()[0] == c.shape()[0])),
+                kRule);
+  if (c.size() == 0) return;
+  if constexpr (std::is_same_v<Handle, AnyTensor>) {
+    // Tensors need no look at their layout, which keeps a small product quick.
+    run(stream, Gemm{Apart(a, c), Apart(b, c), c, options, rank == 3 ? c.shape()[0] : 1, m, n, k});
+  } else {
+    multiply(stream, Product::of(a, b, c, options).apart(stream));
+  }
+}
+
+template <class Handle>
+void checked_gemv(const Stream& stream, const Handle& a, const Handle& x, const Handle& y,
+                  const GemmOptions& options) {
+  const bool transposed = options.transpose_a;
+  Checks("gemv", {&a, &x, &y})
+      .shapes(a.shape().rank() == 2 && x.shape() == Shape{a.shape()[!transposed]} &&
+                  y.shape() == Shape{a.shape()[transposed]},
+              "op(a) of [m, n], x of [n] and y of [m]");
+  // As a row: y' = x' op(a)'.
+  checked_gemm(stream, x.reshaped({1, x.size()}), a, y.reshaped({1, y.size()}),
+               {false, !transposed, options.alpha, options.beta});
+}
+
+}  // namespace
 
 void axpy(const Stream& stream, double alpha, const AnyTensor& x, const AnyTensor& y) {
   Checks("axpy", {&x, &y}).same_shapes();
@@ -60,36 +107,22 @@ void asum(const Stream& stream, const AnyTensor& x, const AnyTensor& out) {
 
 void gemv(const Stream& stream, const AnyTensor& a, const AnyTensor& x, const AnyTensor& y,
           const GemmOptions& options) {
-  const bool transposed = options.transpose_a;
-  Checks("gemv", {&a, &x, &y})
-      .shapes(a.shape().rank() == 2 && x.shape() == Shape{a.shape()[!transposed]} &&
-                  y.shape() == Shape{a.shape()[transposed]},
-              "op(a) of [m, n], x of [n] and y of [m]");
-  // As a row: y' = x' op(a)'.
-  gemm(stream, reshaped(x, {1, x.size()}), a, reshaped(y, {1, y.size()}),
-       {false, !transposed, options.alpha, options.beta});
+  checked_gemv(stream, a, x, y, options);
 }
 
 void gemm(const Stream& stream, const AnyTensor& a, const AnyTensor& b, const AnyTensor& c,
           const GemmOptions& options) {
-  constexpr char kRule[] =
-      "op(a) of [m, k], op(b) of [k, n] and c of [m, n], or equal batches of them";
-  const Checks checks("gemm", {&a, &b, &c}, true);
-  const std::size_t rank = c.shape().rank();
-  checks.shapes((rank == 2 || rank == 3) && a.shape().rank() == rank && b.shape().rank() == rank,
-                kRule);
-  const auto rows = [&](const AnyTensor& x, bool transposed) {
-    return x.shape()[rank - 2 + transposed];
-  };
-  const std::int64_t m = rows(c, false);
-  const std::int64_t n = rows(c, true);
-  const std::int64_t k = rows(b, options.transpose_b);
-  checks.shapes(rows(a, options.transpose_a) == m && rows(a, !options.transpose_a) == k &&
-                    rows(b, !options.transpose_b) == n &&
-                    (rank == 2 || (a.shape()[0] == c.shape()[0] && b.shape()[0] == c.shape()[0])),
-                kRule);
-  if (c.size() != 0)
-    run(stream, Gemm{Apart(a, c), Apart(b, c), c, options, rank == 3 ? c.shape()[0] : 1, m, n, k});
+  checked_gemm(stream, a, b, c, options);
+}
+
+void detail::gemv_of_views(const Stream& stream, const AnyView& a, const AnyView& x,
+                           const AnyView& y, const GemmOptions& options) {
+  checked_gemv(stream, a, x, y, options);
+}
+
+void detail::gemm_of_views(const Stream& stream, const AnyView& a, const AnyView& b,
+                           const AnyView& c, const GemmOptions& options) {
+  checked_gemm(stream, a, b, c, options);
 }
 
 }  // namespace ferry::ops

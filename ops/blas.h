@@ -34,4 +34,25 @@ FERRY_API void gemv(const Stream& stream, const AnyTensor& a, const AnyTensor& x
 FERRY_API void gemm(const Stream& stream, const AnyTensor& a, const AnyTensor& b,
                     const AnyTensor& c, const GemmOptions& options = {});
 
+namespace detail {
+FERRY_API void gemv_of_views(const Stream& stream, const AnyView& a, const AnyView& x,
+                             const AnyView& y, const GemmOptions& options);
+FERRY_API void gemm_of_views(const Stream& stream, const AnyView& a, const AnyView& b,
+                             const AnyView& c, const GemmOptions& options);
+}  // namespace detail
+
+/// The same for any mix of views and tensors. A view is used where it lies if its rows or its
+/// columns are contiguous, and is packed if not. These are templates only so that a call with
+/// tensors alone, which convert to either type, is not ambiguous.
+template <class = void>
+void gemv(const Stream& stream, const AnyView& a, const AnyView& x, const AnyView& y,
+          const GemmOptions& options = {}) {
+  detail::gemv_of_views(stream, a, x, y, options);
+}
+template <class = void>
+void gemm(const Stream& stream, const AnyView& a, const AnyView& b, const AnyView& c,
+          const GemmOptions& options = {}) {
+  detail::gemm_of_views(stream, a, b, c, options);
+}
+
 }  // namespace ferry::ops

@@ -51,12 +51,26 @@ struct Reduce {
 };
 
 /// c = alpha op(a) op(b) + beta c, for `batch` products of m x k by k x n. With beta 0, c is not
-/// read.
+/// read. After `kOutOfMemory`, `gemm` tries again by tiles, so throw that before changing c.
 struct Gemm {
   static constexpr char kName[] = "gemm";
   const AnyTensor& a;
   const AnyTensor& b;
   const AnyTensor& c;
+  GemmOptions options;
+  std::int64_t batch, m, n, k;
+};
+
+/// `Gemm` of views, of which at least one is not dense. Each row is contiguous, so the stride of
+/// the axis before the last is BLAS's leading dimension, unless that axis has one index.
+///
+/// Optional, and used only if it was implemented for the backend after `Gemm` was. Otherwise the
+/// views are packed, and `Gemm` does the work.
+struct StridedGemm {
+  static constexpr char kName[] = "strided_gemm";
+  const AnyView& a;
+  const AnyView& b;
+  const AnyView& c;
   GemmOptions options;
   std::int64_t batch, m, n, k;
 };

@@ -14,6 +14,7 @@ class Implementations {
   struct Entry {
     std::string backend;
     Erased function;
+    std::uint64_t number;
     const Entry* next;
   };
 
@@ -31,10 +32,18 @@ Implementations& implementations_of(const char* operation) {
 }
 
 void add(Implementations& list, std::string backend, Erased function) {
+  static std::atomic<std::uint64_t> added{0};
   auto* const entry =
-      new Implementations::Entry{std::move(backend), std::move(function), list.first};
+      new Implementations::Entry{std::move(backend), std::move(function), ++added, list.first};
   while (!list.first.compare_exchange_weak(entry->next, entry)) {
   }
+}
+
+std::uint64_t last_added(const Implementations& list, const std::string& backend) {
+  for (const Implementations::Entry* entry = list.first; entry; entry = entry->next) {
+    if (entry->backend == backend) return entry->number;
+  }
+  return 0;
 }
 
 bool try_run(Implementations& list, const Stream& stream, const void* arguments) {

@@ -1,7 +1,8 @@
-// Acquiring what an operation works on.
+// Acquiring what a product works on, and finding its leading dimensions.
 #pragma once
 
 #include <array>
+#include <cstdint>
 #include <vector>
 
 #include "ferry/ferry.h"
@@ -9,12 +10,21 @@
 
 namespace ferry::ops::detail {
 
+/// The elements from one stored row to the next, and from one matrix of a batch to the next.
+struct Steps {
+  std::int64_t row, matrix;
+};
+
 /// Of a, b and c, in that order.
-inline std::vector<Access<std::byte>> acquire_operands(const Stream& stream, const Gemm& op) {
-  const std::array<AnyRequest, 3> requests{
-      read(op.a), read(op.b),
-      op.options.beta == 0 ? AnyRequest(write_only(op.c)) : read_write(op.c)};
-  return acquire_all(stream, requests);
-}
+std::array<Steps, 3> dense_steps(const Gemm& op);
+
+/// Open accesses to a, b and c, in that order. Blocks and throws as `acquire` does.
+struct Operands {
+  Operands(const Stream& stream, const Gemm& op);
+  Operands(const Stream& stream, const StridedGemm& op);
+
+  std::vector<Access<std::byte>> accesses;
+  std::array<Steps, 3> steps;
+};
 
 }  // namespace ferry::ops::detail

@@ -1,5 +1,6 @@
 // Matrix products on CUDA.
 #include <algorithm>
+#include <optional>
 
 #include "ferry/ops/detail/operands.h"
 #include "ferry/ops/gpu/cublas_abi.h"
@@ -14,42 +15,78 @@ constexpr double kSmallProduct = 1 << 20;
 
 struct Product {
   std::int64_t m, n, k;
-  std::int64_t a_down, a_across, b_down, b_across;
+  std::int64_t a_down, a_across, b_down, b_across, c_down;
   double alpha, beta;
   std::int64_t activation;
 };
 
-/// With our own kernels, for the shapes that they suit. `bias` may be empty.
-bool multiply_quickly(const Stream& stream, const Gemm& op, const AnyTensor& bias,
-                      Activation activation) {
+/// A launch of one of our own kernels.
+struct Choice {
+  Kernel kernel;
+  LaunchConfig config;
+};
+
+/// Empty unless one of them suits the shape.
+template <class Operation>
+std::optional<Choice> choose_kernel(const Stream& stream, const Operation& op) {
   const auto& [a, b, c, options, batch, m, n, k] = op;
   const bool small =
       static_cast<double>(m) * n * std::max<std::int64_t>(k, 1) <= kSmallProduct && k <= 1024;
   const bool row = m == 1 && n >= 256;
-  if (batch != 1 || c.dtype().size < 4 || !(small || row)) return false;
-  const Product shape{m,
-                      n,
-                      options.alpha == 0 ? 0 : k,
-                      options.transpose_a ? 1 : k,
-                      options.transpose_a ? m : 1,
-                      options.transpose_b ? 1 : n,
-                      options.transpose_b ? k : 1,
-                      options.alpha,
-                      options.beta,
-                      static_cast<std::int64_t>(activation)};
-  const Kernel kernel = fixed_kernel(stream, c.dtype(),
-                                     !row                  ? "small"
-                                     : options.transpose_b ? "row_by_rows"
-                                                           : "row_by_columns");
-  const LaunchConfig config = row ? LaunchConfig{blocks_for(n, 8), options.transpose_b ? 256 : 512}
-                                  : LaunchConfig{blocks_for(m * n, 32), 256};
-  options.beta == 0
+  if (batch != 1 || c.dtype().size < 4 || !(small || row)) return std::nullopt;
+  return Choice{fixed_kernel(stream, c.dtype(),
+                             !row                  ? "small"
+                             : options.transpose_b ? "row_by_rows"
+                                                   : "row_by_columns"),
+                row ? LaunchConfig{blocks_for(n, 8), options.transpose_b ? 256 : 512}
+                    : LaunchConfig{blocks_for(m * n, 32), 256}};
+}
+
+template <class Operation>
+Product describe(const Operation& op, const std::array<detail::Steps, 3>& steps,
+                 Activation activation) {
+  const GemmOptions& options = op.options;
+  const auto& [a, b, c] = steps;
+  return {op.m,
+          op.n,
+          options.alpha == 0 ? 0 : op.k,
+          options.transpose_a ? 1 : a.row,
+          options.transpose_a ? a.row : 1,
+          options.transpose_b ? 1 : b.row,
+          options.transpose_b ? b.row : 1,
+          c.row,
+          options.alpha,
+          options.beta,
+          static_cast<std::int64_t>(activation)};
+}
+
+/// `bias` may be empty.
+bool multiply_quickly(const Stream& stream, const Gemm& op, const AnyTensor& bias,
+                      Activation activation) {
+  const std::optional<Choice> choice = choose_kernel(stream, op);
+  if (!choice) return false;
+  const auto& [kernel, config] = *choice;
+  const Product shape = describe(op, detail::dense_steps(op), activation);
+  op.options.beta == 0
       ? launch(stream, kernel, config, read(op.a), read(op.b), read(bias), write_only(op.c), shape)
       : launch(stream, kernel, config, read(op.a), read(op.b), read(bias), read_write(op.c), shape);
   return true;
 }
 
-bool multiply_with_cublas(const Stream& stream, const Gemm& op) {
+bool multiply_views_quickly(const Stream& stream, const StridedGemm& op) {
+  const std::optional<Choice> choice = choose_kernel(stream, op);
+  if (!choice) return false;
+  // The kernels take the strides inside `Product`, and those are known only once acquired.
+  const detail::Operands operands(stream, op);
+  const auto& accesses = operands.accesses;
+  const void* const no_bias = nullptr;
+  launch(stream, choice->kernel, choice->config, accesses[0].data(), accesses[1].data(), no_bias,
+         accesses[2].data(), describe(op, operands.steps, Activation::kNone));
+  return true;
+}
+
+template <class Operation>
+bool multiply_with_cublas(const Stream& stream, const Operation& op) {
   const DType dtype = op.c.dtype();
   const GemmOptions& options = op.options;
   if (op.k == 0) return false;  // Nothing to multiply, and cuBLAS would leave c as it is.
@@ -66,23 +103,26 @@ bool multiply_with_cublas(const Stream& stream, const Gemm& op) {
   const void* const alpha = type == kDouble ? static_cast<const void*>(&options.alpha) : &narrow[0];
   const void* const beta = type == kDouble ? static_cast<const void*>(&options.beta) : &narrow[1];
 
-  const auto accesses = detail::acquire_operands(stream, op);
+  const detail::Operands operands(stream, op);
+  const auto& accesses = operands.accesses;
+  const auto& [a, b, c] = operands.steps;
   const cuda::ContextGuard current(cuda::Context(stream.device()));
   // cuBLAS is column-major, so it is asked for the transposed product.
-  cuda::Cublas::check(
-      function(blas.native(), options.transpose_b, options.transpose_a, op.n, op.m, op.k, alpha,
-               accesses[1].data(), type, options.transpose_b ? op.k : op.n, op.k * op.n,
-               accesses[0].data(), type, options.transpose_a ? op.m : op.k, op.m * op.k, beta,
-               accesses[2].data(), type, op.n, op.m * op.n, op.batch, compute, kDefaultAlgorithm),
-      kGemmName);
+  cuda::Cublas::check(function(blas.native(), options.transpose_b, options.transpose_a, op.n, op.m,
+                               op.k, alpha, accesses[1].data(), type, b.row, b.matrix,
+                               accesses[0].data(), type, a.row, a.matrix, beta, accesses[2].data(),
+                               type, c.row, c.matrix, op.batch, compute, kDefaultAlgorithm),
+                      kGemmName);
   return true;
 }
 
 [[gnu::constructor(102)]] void add_implementations() {
-  implement<Gemm>("cuda", multiply_with_cublas);
+  implement<Gemm>("cuda", multiply_with_cublas<Gemm>);
   implement<Gemm>("cuda", [](const Stream& stream, const Gemm& op) {
     return multiply_quickly(stream, op, {}, Activation::kNone);
   });
+  implement<StridedGemm>("cuda", multiply_with_cublas<StridedGemm>);
+  implement<StridedGemm>("cuda", multiply_views_quickly);
   implement<Linear>("cuda", [](const Stream& stream, const Linear& op) {
     return multiply_quickly(stream, op.product, op.bias, op.activation);
   });

@@ -9,12 +9,13 @@ struct Product {
             : activation == 3 ? tanh(value)
             : activation == 4 ? ferry_gelu(value)
                               : value;
-    c[i * n + j] = beta == 0 ? value : value + static_cast<T>(beta) * c[i * n + j];
+    T& out = c[i * c_down + j];
+    out = beta == 0 ? value : value + static_cast<T>(beta) * out;
   }
 
   Long m, n, k;
   // Element (i, p) of op(a) is at i * a_down + p * a_across.
-  Long a_down, a_across, b_down, b_across;
+  Long a_down, a_across, b_down, b_across, c_down;
   double alpha, beta;
   Long activation;
 };
@@ -26,17 +27,18 @@ extern "C" __global__ void __launch_bounds__(512)
   __shared__ T warps[16][8];
   const Long first = blockIdx.x * 8LL + threadIdx.x % 2 * 4;
   T sums[4] = {};
-  if (is_aligned(b) && s.n % 4 == 0 && first < s.n) {
+  if (is_aligned(b) && s.n % 4 == 0 && s.b_down % 4 == 0 && first < s.n) {
 #pragma unroll 6
     for (Long p = threadIdx.x / 2; p < s.k; p += 256) {
-      const Pack<T> pack = *reinterpret_cast<const Pack<T>*>(b + p * s.n + first);
+      const Pack<T> pack = *reinterpret_cast<const Pack<T>*>(b + p * s.b_down + first);
 #pragma unroll
-      for (int j = 0; j < 4; ++j) sums[j] += a[p] * pack.at[j];
+      for (int j = 0; j < 4; ++j) sums[j] += a[p * s.a_across] * pack.at[j];
     }
   } else {
     for (Long p = threadIdx.x / 2; p < s.k; p += 256) {
 #pragma unroll
-      for (int j = 0; j < 4; ++j) sums[j] += first + j < s.n ? a[p] * b[p * s.n + first + j] : 0;
+      for (int j = 0; j < 4; ++j)
+        sums[j] += first + j < s.n ? a[p * s.a_across] * b[p * s.b_down + first + j] : 0;
     }
   }
 #pragma unroll
@@ -56,8 +58,8 @@ extern "C" __global__ void __launch_bounds__(512)
 extern "C" __global__ void row_by_rows(const T* a, const T* b, const T* bias, T* c, Product s) {
   const Long column = blockIdx.x * 8LL + threadIdx.x / 32;
   if (column >= s.n) return;
-  const T* const row = b + column * s.k;
-  const Long packed = is_aligned(a) && is_aligned(row) ? s.k / 4 * 4 : 0;
+  const T* const row = b + column * s.b_across;
+  const Long packed = s.a_across == 1 && is_aligned(a) && is_aligned(row) ? s.k / 4 * 4 : 0;
   T sum = 0;
 #pragma unroll 6
   for (Long p = threadIdx.x % 32 * 4; p < packed; p += 128) {
@@ -66,7 +68,7 @@ extern "C" __global__ void row_by_rows(const T* a, const T* b, const T* bias, T*
 #pragma unroll
     for (int j = 0; j < 4; ++j) sum += left.at[j] * right.at[j];
   }
-  for (Long p = packed + threadIdx.x % 32; p < s.k; p += 32) sum += a[p] * row[p];
+  for (Long p = packed + threadIdx.x % 32; p < s.k; p += 32) sum += a[p * s.a_across] * row[p];
   sum = across_warp(sum, Add());
   if (threadIdx.x % 32 == 0) s.finish(sum, bias, c, 0, column);
 }

@@ -8,23 +8,37 @@
 namespace ferry::ops::cpu {
 namespace {
 
+/// A batch of matrices with contiguous rows.
+template <class T>
+struct Matrices {
+  T* row(std::int64_t matrix, std::int64_t i) const {
+    return data + matrix * steps.matrix + i * steps.row;
+  }
+  Matrices only(std::int64_t matrix) const { return {row(matrix, 0), steps}; }
+  /// The first matrix or its transpose, from element (i, j) of that on.
+  Matrix<const T> from(std::int64_t i, std::int64_t j, bool transposed) const {
+    return {transposed ? row(0, j) + i : row(0, i) + j, steps.row, transposed};
+  }
+
+  T* data;
+  detail::Steps steps;
+};
+
 template <class T>
 struct Product {
   /// c += the part of the product that has rows from i, columns from j and terms from p.
   void add(std::int64_t i, std::int64_t rows, std::int64_t j, std::int64_t columns, std::int64_t p,
            std::int64_t terms, T* into) const {
-    const Matrix<const T> left = options.transpose_a ? Matrix<const T>{a + p * m + i, m, true}
-                                                     : Matrix<const T>{a + i * k + p, k, false};
-    const Matrix<const T> right = options.transpose_b ? Matrix<const T>{b + j * k + p, k, true}
-                                                      : Matrix<const T>{b + p * n + j, n, false};
-    if (rows > 0 && columns > 0 && terms > 0 && options.alpha != 0)
-      kernels<T>().multiply(rows, columns, terms, options.alpha, left, right,
-                            {into + i * n + j, n, false});
+    if (rows == 0 || columns == 0 || terms == 0 || options.alpha == 0) return;
+    kernels<T>().multiply(rows, columns, terms, options.alpha, a.from(i, p, options.transpose_a),
+                          b.from(p, j, options.transpose_b),
+                          {into + i * c.steps.row + j, c.steps.row, false});
   }
 
   void scale(std::int64_t i, std::int64_t rows, std::int64_t j, std::int64_t columns) const {
     const auto beta = static_cast<T>(options.beta);
-    for (T* row = c + i * n + j; beta != 1 && rows-- > 0; row += n) {
+    for (; beta != 1 && rows-- > 0; ++i) {
+      T* const row = c.row(0, i) + j;
       beta == 0 ? std::fill_n(row, columns, T())
                 : std::transform(row, row + columns, row, [&](T value) { return value * beta; });
     }
@@ -38,7 +52,7 @@ struct Product {
     });
     scale(0, 1, 0, n);
     for (std::int64_t part = 0; part < threads; ++part)
-      kernels<T>().step('+', n, c, &partials[part * n], nullptr);
+      kernels<T>().step('+', n, c.data, &partials[part * n], nullptr);
   }
 
   /// Blocks of c that are as square as can be, since each thread packs its own operands.
@@ -56,7 +70,7 @@ struct Product {
       const std::int64_t rows = m * (part / across + 1) / down - i;
       const std::int64_t columns = n * (part % across + 1) / across - j;
       scale(i, rows, j, columns);
-      add(i, rows, j, columns, 0, k, c);
+      add(i, rows, j, columns, 0, k, c.data);
     });
   }
 
@@ -67,50 +81,86 @@ struct Product {
     share(batch, whole_products ? threads : 1,
           [&](std::int64_t, std::int64_t begin, std::int64_t end) {
             for (std::int64_t i = begin; i < end; ++i)
-              Product{a + i * m * k, b + i * k * n, c + i * m * n, options, m, n, k}.run(
+              Product{a.only(i), b.only(i), c.only(i), options, m, n, k}.run(
                   whole_products ? 1 : threads);
           });
   }
 
-  const T* a;
-  const T* b;
-  T* c;
+  Matrices<T> a, b, c;
   GemmOptions options;
   std::int64_t m, n, k;
 };
 
+/// A dense float32 copy of 16-bit matrices.
 template <class Stored>
-void multiply(const Stream& stream, const Gemm& op) {
-  const auto accesses = detail::acquire_operands(stream, op);
-  const Product<Stored> stored{as<Stored>(accesses[0]),
-                               as<Stored>(accesses[1]),
-                               as<Stored>(accesses[2]),
-                               op.options,
-                               op.m,
-                               op.n,
-                               op.k};
+class Widened {
+ public:
+  Widened(const Matrices<Stored>& stored, std::int64_t batch, std::int64_t rows,
+          std::int64_t columns, bool transposed)
+      : stored_(stored),
+        rows_(transposed ? columns : rows),
+        columns_(transposed ? rows : columns),
+        values_(batch * rows * columns) {
+    each_row([&](const Stored* narrow, float* wide) { std::copy_n(narrow, columns_, wide); });
+  }
+
+  Matrices<float> matrices() { return {values_.data(), {columns_, rows_ * columns_}}; }
+  void store() {
+    each_row([&](Stored* narrow, const float* wide) {
+      std::transform(wide, wide + columns_, narrow, [](float value) { return Stored(value); });
+    });
+  }
+
+ private:
+  template <class Action>
+  void each_row(Action action) {
+    for (std::int64_t i = 0; i * columns_ < std::ssize(values_); ++i)
+      action(stored_.row(i / rows_, i % rows_), &values_[i * columns_]);
+  }
+
+  Matrices<Stored> stored_;
+  std::int64_t rows_, columns_;
+  std::vector<float> values_;
+};
+
+template <class Stored, class Operation>
+void multiply(const Stream& stream, const Operation& op) {
+  const detail::Operands operands(stream, op);
+  const auto matrices = [&](std::size_t i) {
+    return Matrices<Stored>{as<Stored>(operands.accesses[i]), operands.steps[i]};
+  };
+  const Product<Stored> stored{matrices(0), matrices(1), matrices(2), op.options, op.m, op.n, op.k};
   stream.enqueue([stored, batch = op.batch] {
     if constexpr (std::is_floating_point_v<Stored>) {
       stored.run_batch(batch);
     } else {
-      const std::vector<float> a(stored.a, stored.a + batch * stored.m * stored.k);
-      const std::vector<float> b(stored.b, stored.b + batch * stored.k * stored.n);
-      std::vector<float> c(stored.c, stored.c + batch * stored.m * stored.n);
-      Product<float>{a.data(), b.data(), c.data(), stored.options, stored.m, stored.n, stored.k}
+      const GemmOptions& options = stored.options;
+      Widened a(stored.a, batch, stored.m, stored.k, options.transpose_a);
+      Widened b(stored.b, batch, stored.k, stored.n, options.transpose_b);
+      Widened c(stored.c, batch, stored.m, stored.n, false);
+      Product<float>{a.matrices(), b.matrices(), c.matrices(), options,
+                     stored.m,     stored.n,     stored.k}
           .run_batch(batch);
-      std::ranges::transform(c, stored.c, [](float value) { return Stored(value); });
+      c.store();
     }
   });
 }
 
+template <class Operation>
+void add_product() {
+  implement_on_host<Operation>([](const Operation& op) { return op.c.dtype(); },
+                               []<class T>(T, const Stream& stream, const Operation& op) {
+                                 if (op.c.dtype() == DType::kFloat16)
+                                   return multiply<Half>(stream, op);
+                                 if (op.c.dtype() == DType::kBFloat16)
+                                   return multiply<BFloat16>(stream, op);
+                                 multiply<T>(stream, op);
+                               });
+}
+
 [[gnu::constructor(102)]] void add_implementations() {
-  implement_on_host<Gemm>([](const Gemm& op) { return op.c.dtype(); },
-                          []<class T>(T, const Stream& stream, const Gemm& op) {
-                            if (op.c.dtype() == DType::kFloat16) return multiply<Half>(stream, op);
-                            if (op.c.dtype() == DType::kBFloat16)
-                              return multiply<BFloat16>(stream, op);
-                            multiply<T>(stream, op);
-                          });
+  add_product<Gemm>();
+  add_product<StridedGemm>();
 }
 
 }  // namespace
