@@ -2,6 +2,7 @@
 
 #include <cmath>
 
+#include "ferry/ops/detail/by_tiles.h"
 #include "ferry/ops/detail/checks.h"
 #include "ferry/ops/detail/product.h"
 #include "ferry/ops/primitives.h"
@@ -35,12 +36,19 @@ void checked_gemm(const Stream& stream, const Handle& a, const Handle& b, const 
                     (rank == 2 || (a.shape()[0] == c.shape()[0] && b.shape()[0] == c.shape()[0])),
                 kRule);
   if (c.size() == 0) return;
-  if constexpr (std::is_same_v<Handle, AnyTensor>) {
-    // Tensors need no look at their layout, which keeps a small product quick.
-    run(stream, Gemm{Apart(a, c), Apart(b, c), c, options, rank == 3 ? c.shape()[0] : 1, m, n, k});
-  } else {
-    multiply(stream, Product::of(a, b, c, options).apart(stream));
-  }
+  const auto at_once = [&] {
+    if constexpr (std::is_same_v<Handle, AnyTensor>) {
+      // Tensors need no look at their layout, which keeps a small product quick.
+      run(stream,
+          Gemm{Apart(a, c), Apart(b, c), c, options, rank == 3 ? c.shape()[0] : 1, m, n, k});
+    } else {
+      multiply(stream, Product::of(a, b, c, options).apart(stream));
+    }
+  };
+  const Device device = stream.device();
+  if (!detail::works_by_tiles(device)) return at_once();
+  if (!detail::may_fit(device, a, b, c) || !detail::finds_room(at_once))
+    multiply_by_tiles(stream, Product::of(a, b, c, options));
 }
 
 template <class Handle>

@@ -31,6 +31,11 @@ FERRY_API void gemv(const Stream& stream, const AnyTensor& a, const AnyTensor& x
                     const AnyTensor& y, const GemmOptions& options = {});
 /// c = alpha op(a) op(b) + beta c. Tensors of rank 3 are batches. Also for float16 and bfloat16,
 /// with sums in float32.
+///
+/// If the operands do not fit the device together, this and `gemv` work by tiles, and a result that
+/// does not fit goes to the host as it is made. The 16-bit types keep all of k in each tile, and
+/// fall back to the host if there is no room for tiles of 16 x 16. A failure between two tiles
+/// leaves c partly updated.
 FERRY_API void gemm(const Stream& stream, const AnyTensor& a, const AnyTensor& b,
                     const AnyTensor& c, const GemmOptions& options = {});
 

@@ -1,4 +1,5 @@
 // Products of views, and products that do not fit the device.
+#include "ferry/ops/detail/tiling.h"
 #include "ferry/ops/primitives.h"
 #include "ops/test_support.h"
 
@@ -182,6 +183,69 @@ TEST_P(GemmOfViews, WrongShapesAreNamed) {
                      kInvalidArgument, "int32");
 }
 
+class GemmByTiles : public Products {
+ protected:
+  void SetUp() override {
+    if (!ops::detail::multiplies(device) || device.is_host()) GTEST_SKIP() << "runs on the host";
+  }
+  void TearDown() override { device.set_memory_budget(UINT64_MAX); }
+
+  void allow(std::size_t elements) const { device.set_memory_budget(elements * dtype.size); }
+
+  const Device device = s.device();
+};
+FERRY_ON_EVERY_DEVICE(GemmByTiles);
+
+TEST_P(GemmByTiles, EveryKindOfShape) {
+  allow(3000);
+  for (const Problem& shape : std::vector<Problem>{{0, 61, 53, 47},
+                                                   {0, 1201, 5, 3},
+                                                   {0, 3, 1201, 5},
+                                                   {0, 4, 3, 2003},
+                                                   {0, 1, 301, 41},
+                                                   {0, 70, 80, 1},
+                                                   {0, 70, 80, 0},
+                                                   {101, 5, 4, 6},
+                                                   {2, 41, 43, 37}}) {
+    check(shape);
+    for (int round = 0; round < 4; ++round) check(varied(shape));
+  }
+}
+
+TEST_P(GemmByTiles, BlocksThatAreSharedBetweenTwoStreams) {
+  allow(13000);
+  for (int round = 0; round < 3; ++round) check(varied({0, 127, 125, 131}));
+}
+
+TEST_P(GemmByTiles, OperandsMayOverlap) {
+  allow(2000);
+  const AnyTensor x = random({50, 50}), y = random({50, 50});
+  check_in_place(x, x, y);
+  check_in_place(x, x.permute({1, 0}), y);
+  check_in_place(x, x, x, {.beta = 1});
+  const AnyTensor z = random({70, 70});
+  check_in_place(z.block({{20, 70}, {0, 20}}), z.block({{0, 20}, {20, 70}}),
+                 z.block({{20, 70}, {20, 70}}), {.alpha = -1, .beta = 1});
+}
+
+TEST_P(GemmByTiles, SixteenBitTypesSumInFloat32) {
+  dtype = dtype == DType::kFloat32 ? DType::kFloat16 : DType::kBFloat16;
+  // The first half of the sum is too large for either type to keep the 1 that is in it.
+  constexpr std::size_t kSide = 48, kTerms = 256;
+  Values row(kTerms, 64), all;
+  std::fill(row.begin() + kTerms / 2, row.end(), -64);
+  row.front() = 1;
+  row.back() = 0;
+  for (std::size_t i = 0; i < kSide; ++i) all.insert(all.end(), row.begin(), row.end());
+  const AnyTensor a = make({kSide, kTerms}, all), b = make({kTerms, kSide}, Values(all.size(), 1));
+  for (const std::size_t room : {20000, 2000}) {
+    allow(room);
+    const AnyTensor c(dtype, {kSide, kSide});
+    ops::gemm(s, a, b, c);
+    EXPECT_EQ(values_of(c), Values(c.size(), 1));
+  }
+}
+
 /// Of small whole numbers, so that sums are exact. It is current on the host.
 SharedTensor<float> counting(const Shape& shape) {
   std::vector<float> values(shape.size());
@@ -202,6 +266,124 @@ TEST(GemmOfTiles, AnUpdateInsideOneMatrixCopiesNothing) {
   ops::gemm(device, top.permute({1, 0}), left.permute({1, 0}), rest.permute({1, 0}), subtract);
   EXPECT_EQ(device.stats().peak_bytes, x.size_bytes());
   EXPECT_EQ(device.stats().bytes_in, x.size_bytes());
+}
+
+/// Square matrices on the host, of 64 KiB each.
+class GemmTraffic : public ::testing::Test {
+ protected:
+  static constexpr std::int64_t kSide = 128;
+  static constexpr std::uint64_t kMatrix = kSide * kSide * sizeof(float);
+
+  void multiply_on(const Device& device, const ops::GemmOptions& options = {}) const {
+    const Values expected = reference(a, b, c, options);
+    ops::gemm(device, a, b, c, options);
+    EXPECT_TRUE(values_of(c) == expected);
+  }
+
+  const SharedTensor<float> a = counting({kSide, kSide}), b = counting({kSide, kSide});
+  const SharedTensor<float> c = counting({kSide, kSide});
+};
+
+TEST_F(GemmTraffic, TheResultCrossesOnceAndTheInputsAsSeldomAsTheRoomAllows) {
+  for (const std::uint64_t beta : {0, 1}) {
+    const Device device = sim::new_device();
+    device.set_memory_budget(kMatrix * 3 / 4);
+    multiply_on(device, {.beta = static_cast<double>(beta)});
+    // Two blocks of 64 x 64 fit beside their panels, and with those each input crosses twice.
+    EXPECT_LE(device.stats().bytes_in, (4 + beta) * kMatrix);
+    EXPECT_EQ(device.stats().bytes_out, kMatrix);
+    EXPECT_LE(device.stats().peak_bytes, device.memory_budget());
+  }
+}
+
+TEST_F(GemmTraffic, TheResultIsOnItsWayToTheHost) {
+  const Device device = sim::new_device();
+  device.set_memory_budget(kMatrix * 3 / 4);
+  const SharedTensor<float> fresh({kSide, kSide});
+  ops::gemm(device, a, b, fresh);
+  EXPECT_TRUE(fresh.is_current(host()));
+}
+
+TEST_F(GemmTraffic, WhatFitsCrossesOnce) {
+  const Device device = sim::new_device();
+  device.set_memory_budget(kMatrix / 2);
+  const auto tall = counting({2048, 16}), weights = counting({16, 16});
+  const SharedTensor<float> out({2048, 16}), gram({16, 16});
+  ops::gemm(device, tall, weights, out);
+  EXPECT_EQ(device.stats().bytes_in, tall.size_bytes() + weights.size_bytes());
+
+  const auto other = counting({2048, 16});
+  const Meter meter(device);
+  ops::gemm(device, other, other, gram, {.transpose_a = true});
+  EXPECT_EQ(meter.bytes_in(), other.size_bytes());
+  EXPECT_TRUE(gram.is_current(device));
+  EXPECT_EQ(meter.bytes_out(), 0);
+  EXPECT_EQ(values_of(gram), reference(other, other, gram, {.transpose_a = true}));
+}
+
+TEST_F(GemmTraffic, TheSizeOfTheDeviceCountsAsABudgetDoes) {
+  for (const std::uint64_t quarters : {3, 6, 10}) {
+    const Device device = sim::new_device({.memory_bytes = kMatrix * quarters / 4});
+    multiply_on(device, {.beta = 1});
+    EXPECT_LE(device.stats().bytes_in, 5 * kMatrix) << quarters;
+    EXPECT_EQ(device.stats().bytes_out, kMatrix) << quarters;
+  }
+}
+
+TEST_F(GemmTraffic, AnOperandThatWouldFitAloneDoesNotCrowdOutTheTiles) {
+  const auto left = counting({114, 54}), right = counting({123, 54}), out = counting({114, 123});
+  const Device device = sim::new_device({.memory_bytes = 72640});
+  ops::gemm(device, left, right, out, {.transpose_b = true});
+  EXPECT_EQ(values_of(out), reference(left, right, out, {.transpose_b = true}));
+  EXPECT_EQ(device.stats().bytes_in, left.size_bytes() + right.size_bytes());
+}
+
+TEST_F(GemmTraffic, TilesMakeDoWithWhatOthersLeave) {
+  const Device device = sim::new_device();
+  device.set_memory_budget(4 * kMatrix);
+  const auto held = SharedTensor<std::byte>({3 * kMatrix}).write_only(device);
+  multiply_on(device, {.beta = 1});
+  EXPECT_LE(device.stats().bytes_in, 6 * kMatrix);
+  EXPECT_EQ(device.stats().bytes_out, kMatrix);
+}
+
+TEST_F(GemmTraffic, AnOperandThatFillsTheDeviceMakesWay) {
+  const Device device = sim::new_device();
+  device.set_memory_budget(kMatrix);
+  touch(a, device);
+  multiply_on(device);
+}
+
+TEST_F(GemmTraffic, AFailedAllocationAddsNoTermTwice) {
+  for (std::uint64_t nth = 1; nth < 12; nth += 2) {
+    const Device device = sim::new_device({.max_delay = {}});
+    device.set_memory_budget(kMatrix);
+    sim::fail_nth(device, nth, sim::Call::kAllocate);
+    multiply_on(device, {.beta = 1});
+  }
+}
+
+TEST_F(GemmTraffic, BadInputChangesNothing) {
+  const Device device = sim::new_device();
+  device.set_memory_budget(kMatrix / 2);
+  const std::vector<float> before = contents(c);
+  const SharedTensor<float> unfinished({kSide, kSide});
+  unfinished.slice(0, kSide - 1).copy_from(host(), a.slice(1, kSide));
+  EXPECT_FERRY_ERROR(ops::gemm(device, unfinished, b, c, {.beta = 1}), kUninitialized, "");
+  device.set_memory_budget(512);
+  EXPECT_FERRY_ERROR(ops::gemm(device, a, b, c), kOutOfMemory, "smallest tiles");
+  EXPECT_EQ(contents(c), before);
+}
+
+TEST(Tiling, ALargeProductGetsEqualTilesWithLongSums) {
+  using ops::detail::Sizes;
+  ops::detail::TilingProblem problem{{1, 32768, 32768, 32768}, DType::kFloat32};
+  problem.room = std::uint64_t{3} << 30;
+  EXPECT_EQ(choose_tiling(problem)->tile, (Sizes{1, 8192, 8192, 8192}));
+
+  problem.largest_allocation = 64 << 20;
+  const Sizes tile = choose_tiling(problem)->tile;
+  EXPECT_LE(std::max({tile.m * tile.n, tile.m * tile.k, tile.k * tile.n}), 16 << 20);
 }
 
 TEST(OutsideGemm, KeepsBeingUsedAndSeesOnlyDenseOperands) {
@@ -228,6 +410,10 @@ TEST(OutsideGemm, KeepsBeingUsedAndSeesOnlyDenseOperands) {
     EXPECT_EQ(device.stats().peak_bytes, 2 * x.size_bytes());
     check_tiles();
     EXPECT_EQ(dense, 2);
+
+    device.set_memory_budget(8192);
+    check(counting({40, 30}), counting({30, 50}), counting({40, 50}));
+    EXPECT_GT(std::exchange(dense, 2), 3);
 
     ops::implement<ops::StridedGemm>("sim", count_and_pass(strided));
     check_tiles();
