@@ -30,7 +30,9 @@ TEST(Manual, Embedding) {
   const TemporaryFolder temporary;
   const std::filesystem::path folder = temporary.path();
 #include "docs/embedding.md.inc"
-  EXPECT_EQ(samples, (Floats{2, 2, 2, 20, 20, 20}));
+  EXPECT_EQ(samples, (Floats{2, 3, 2, 20, 21, 20}));
+  EXPECT_EQ(strided.shape(), column.shape());
+  EXPECT_EQ(contents(ferry::load_npy(folder / "column.npy").as<float>()), (Floats{3, 21}));
   EXPECT_EQ(contents(weights.as<float>()), samples);
   EXPECT_EQ(contents(imported.as<float>()), samples);
   EXPECT_EQ(identity.shape(), ferry::Shape({3, 3}));
