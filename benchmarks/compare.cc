@@ -7,10 +7,10 @@
 
 namespace {
 
-constexpr char kUsage[] = R"(usage: compare [--device auto] [--filter TEXT] [--json]
+constexpr char kUsage[] = R"(usage: compare [--device auto] [--filter TEXT,...] [--json]
 
-Times Ferry and a baseline in turn for each row whose name contains TEXT, and prints the ratio of
-their medians.
+Times Ferry and a baseline in turn for each row whose name contains any TEXT, and prints the
+ratio of their medians.
 )";
 
 int run(const cli::Flags& flags) {

@@ -39,6 +39,20 @@ std::string output_of(const std::string& command) {
   return text;
 }
 
+Table::Table(const std::string& filter) {
+  std::istringstream list(filter);
+  for (std::string text; std::getline(list, text, ',');) {
+    if (!text.empty()) texts_.push_back(text);
+  }
+}
+
+bool Table::wants(const std::string& name) const {
+  const auto in_name = [&](const std::string& text) {
+    return name.find(text) != std::string::npos;
+  };
+  return texts_.empty() || std::ranges::any_of(texts_, in_name);
+}
+
 void Table::measure(const Row& row, const Sampler& ferry, const Sampler& baseline) {
   if (!wants(row.name)) return;
   ferry();

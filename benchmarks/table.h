@@ -49,10 +49,11 @@ struct Row {
 
 class Table {
  public:
-  explicit Table(std::string filter) : filter_(std::move(filter)) {}
+  /// `filter` is texts with commas between them. A row is wanted if its name contains any.
+  explicit Table(const std::string& filter);
 
   /// Whether to set a row up at all.
-  bool wants(const std::string& name) const { return name.find(filter_) != std::string::npos; }
+  bool wants(const std::string& name) const;
   /// After a warm-up, samples the two sides in turn, so that drift hits both, and keeps the
   /// medians.
   void measure(const Row& row, const Sampler& ferry, const Sampler& baseline);
@@ -74,7 +75,7 @@ class Table {
     }
   };
 
-  std::string filter_;
+  std::vector<std::string> texts_;
   std::vector<Result> results_;
   std::vector<std::pair<std::string, std::string>> skipped_;
 };

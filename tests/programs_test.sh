@@ -20,6 +20,7 @@ tools/devices | grep -q '^  cuda:0 ' || expect 1 'CUDA driver' examples/resize_i
 
 expect 0 '"ratio": [0-9]' benchmarks/compare --device sim:0 --filter acquire/read_write --json
 expect 0 'skipped: needs a CUDA device' benchmarks/compare --device sim:0 --filter pool
+expect 0 '^pool/4MiB ' benchmarks/compare --device sim:0 --filter kmeans,pool
 
 expect 1 "FAILED: cannot open 'cuda:99'" tests/conformance --device=cuda:99
 exit $status
