@@ -65,9 +65,12 @@ void launch_row(Table& table, const ferry::Device& device) {
                                          nullptr, nullptr),
               "clEnqueueNDRangeKernel");
   };
-  table.measure(
-      {"opencl/launch", "bare calls on " + device.hardware().name, Target::at_most(1.1), 201},
-      sampler(ferry::opencl::native(stream), ours), sampler(queue.get(), theirs));
+  // A driver that runs kernels on the CPU, as PoCL does, takes the caller's cores for them. The
+  // ratio then says more about the scheduler than about Ferry.
+  const bool on_cpu = device.hardware().type == ferry::HardwareType::kCpu;
+  table.measure({"opencl/launch", "bare calls on " + device.hardware().name,
+                 on_cpu ? Target::none() : Target::at_most(1.1), 201},
+                sampler(ferry::opencl::native(stream), ours), sampler(queue.get(), theirs));
 }
 
 void route_row(Table& table, const ferry::Device& cuda, const ferry::Device& opencl) {

@@ -9,6 +9,8 @@
 namespace compare {
 namespace {
 
+constexpr int kNameWidth = 30;
+
 double median(std::vector<double> samples) {
   std::ranges::sort(samples);
   return samples[samples.size() / 2];
@@ -72,19 +74,23 @@ void Table::skip(const std::string& name, const std::string& reason) {
 }
 
 void Table::print(std::ostream& out) const {
-  out << std::left << std::setw(26) << "row" << std::setw(12) << "Ferry" << std::setw(12)
+  out << std::left << std::setw(kNameWidth) << "row" << std::setw(12) << "Ferry" << std::setw(12)
       << "baseline" << std::setw(8) << "ratio" << std::setw(17) << "target" << "the baseline is\n";
   for (const Result& result : results_) {
     const Row& row = result.row;
     std::ostringstream target;
-    target << (row.target.is_speed ? ">= " : "<= ") << row.target.ratio
-           << (result.met() ? " met" : " MISSED");
-    out << std::setw(26) << row.name << std::setw(12) << amount(result.ferry, row.unit)
+    if (row.target.ratio) {
+      target << (row.target.is_speed ? ">= " : "<= ") << *row.target.ratio
+             << (result.met() ? " met" : " MISSED");
+    } else {
+      target << "none";
+    }
+    out << std::setw(kNameWidth) << row.name << std::setw(12) << amount(result.ferry, row.unit)
         << std::setw(12) << amount(result.baseline, row.unit) << std::fixed << std::setprecision(3)
         << std::setw(8) << result.ratio() << std::setw(17) << target.str() << row.baseline << '\n';
   }
   for (const auto& [name, reason] : skipped_)
-    out << std::setw(26) << name << "skipped: " << reason << '\n';
+    out << std::setw(kNameWidth) << name << "skipped: " << reason << '\n';
 }
 
 void Table::print_json(std::ostream& out, const std::string& hardware) const {
@@ -96,9 +102,11 @@ void Table::print_json(std::ostream& out, const std::string& hardware) const {
                                 {"ferry", result.ferry},
                                 {"baseline", result.baseline},
                                 {"baseline_is", row.baseline},
-                                {"ratio", result.ratio()},
-                                {row.target.is_speed ? "at_least" : "at_most", row.target.ratio},
-                                {"met", result.met()}});
+                                {"ratio", result.ratio()}});
+    if (!row.target.ratio) continue;
+    nlohmann::ordered_json& entry = document["rows"].back();
+    entry[row.target.is_speed ? "at_least" : "at_most"] = *row.target.ratio;
+    entry["met"] = result.met();
   }
   for (const auto& [name, reason] : skipped_)
     document["rows"].push_back({{"name", name}, {"skipped", reason}});

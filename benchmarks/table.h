@@ -4,6 +4,7 @@
 #include <chrono>
 #include <functional>
 #include <iosfwd>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -34,8 +35,10 @@ struct Target {
   static Target at_most(double ratio) { return {ratio, false}; }
   /// The baseline's cost over Ferry's: a speed-up, or a share of its rate.
   static Target at_least(double ratio) { return {ratio, true}; }
+  /// Ferry's cost over the baseline's, only to be reported.
+  static Target none() { return {std::nullopt, false}; }
 
-  double ratio;
+  std::optional<double> ratio;
   bool is_speed;
 };
 
@@ -70,8 +73,9 @@ class Table {
     double baseline;
 
     double ratio() const { return row.target.is_speed ? baseline / ferry : ferry / baseline; }
+    /// The row must have a target.
     bool met() const {
-      return row.target.is_speed ? ratio() >= row.target.ratio : ratio() <= row.target.ratio;
+      return row.target.is_speed ? ratio() >= *row.target.ratio : ratio() <= *row.target.ratio;
     }
   };
 
