@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "benchmarks/data.h"
 #include "ferry/backends/cuda/detail/nvrtc.h"
 
 namespace compare {
@@ -42,6 +43,12 @@ void* BareCuda::pinned(std::size_t bytes) {
   ok(api_.cuMemHostAlloc(&memory, bytes, 0));
   clean_up_.emplace_back([this, memory] { api_.cuMemFreeHost(memory); });
   return memory;
+}
+
+float* BareCuda::pinned_floats(std::size_t count) {
+  auto* const values = static_cast<float*>(pinned(count * sizeof(float)));
+  fill_randomly({values, count});
+  return values;
 }
 
 CUfunc_st* BareCuda::kernel(const std::string& source, const char* name) {

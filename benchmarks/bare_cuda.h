@@ -29,6 +29,8 @@ class BareCuda {
   CUevent_st* event();
   Address memory(std::size_t bytes);
   void* pinned(std::size_t bytes);
+  /// The same, filled by `fill_randomly`.
+  float* pinned_floats(std::size_t count);
   CUfunc_st* kernel(const std::string& source, const char* name);
 
   template <class... Arguments>

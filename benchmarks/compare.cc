@@ -19,7 +19,7 @@ int run(const cli::Flags& flags) {
   compare::Table table(flags.text("filter"));
   for (const auto rows :
        {compare::overhead_rows, compare::guest_rows, compare::opencl_rows, compare::transfer_rows,
-        compare::scale_rows, compare::ops_rows, compare::kmeans_rows}) {
+        compare::box_rows, compare::scale_rows, compare::ops_rows, compare::kmeans_rows}) {
     rows(table, device);
     device.release_cached_memory();
   }

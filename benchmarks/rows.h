@@ -14,6 +14,8 @@ void guest_rows(Table& table, const ferry::Device& device);
 int time_first_kernel(const ferry::Device& device);
 void opencl_rows(Table& table, const ferry::Device& device);
 void transfer_rows(Table& table, const ferry::Device& device);
+/// Transfers of columns, strips, tiles and faces.
+void box_rows(Table& table, const ferry::Device& device);
 /// Budgets, and bookkeeping that is large.
 void scale_rows(Table& table, const ferry::Device& device);
 void ops_rows(Table& table, const ferry::Device& device);

@@ -1,7 +1,7 @@
 #include <cstring>
 #include <random>
 
-#include "benchmarks/bare_cuda.h"
+#include "benchmarks/link.h"
 #include "benchmarks/rows.h"
 
 namespace compare {
@@ -16,44 +16,6 @@ Tensor filled(std::size_t bytes) {
   std::memset(out.data(), 1, bytes);
   return tensor;
 }
-
-/// Each side's copy, timed until the data has arrived.
-class Link {
- public:
-  explicit Link(const ferry::Device& device) : stream(device.new_stream()), bare(device) {}
-
-  double up(const Tensor& x) const {
-    x.write_only(ferry::host()).release();
-    return time_each(1, [&] {
-      x.read(stream).release();
-      stream.synchronize();
-    });
-  }
-
-  double down(const Tensor& x) const {
-    x.write_only(stream).release();
-    stream.synchronize();
-    return time_each(1, [&] { x.read(ferry::host()).release(); });
-  }
-
-  double bare_up(Address memory, const void* host, std::size_t bytes) const {
-    return time_each(1, [&] {
-      ok(bare->cuMemcpyHtoDAsync(memory, host, bytes, bare_stream));
-      ok(bare->cuStreamSynchronize(bare_stream));
-    });
-  }
-
-  double bare_down(Address memory, void* host, std::size_t bytes) const {
-    return time_each(1, [&] {
-      ok(bare->cuMemcpyDtoHAsync(host, memory, bytes, bare_stream));
-      ok(bare->cuStreamSynchronize(bare_stream));
-    });
-  }
-
-  const ferry::Stream stream;
-  BareCuda bare;
-  CUstream_st* const bare_stream = bare.stream();
-};
 
 void large_rows(Table& table, Link& link) {
   const Address memory = link.bare.memory(kLarge);
