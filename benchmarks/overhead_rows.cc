@@ -1,5 +1,4 @@
-#include <mutex>
-#include <thread>
+#include <array>
 
 #include "benchmarks/bare_cuda.h"
 #include "benchmarks/rows.h"
@@ -10,30 +9,6 @@ namespace {
 
 // Few enough that the driver's queue never fills, so this times the host and not the card.
 constexpr int kLaunches = 256;
-
-void access_rows(Table& table, const ferry::Device& device) {
-  std::thread([] {}).join();  // The C library skips a mutex's atomics until there is a thread.
-  const ferry::Stream stream = device.new_stream();
-  const auto x = ones(1024);
-  std::mutex mutex;
-  const auto baseline = [&] {
-    return time_each(20000, [&] {
-      const std::lock_guard lock(mutex);
-      keep(&mutex);
-    });
-  };
-  const auto row = [&](const char* name, auto open) {
-    const auto ferry = [&] {
-      return time_each(20000, [&] {
-        const auto access = open();
-        keep(access.offset());
-      });
-    };
-    table.measure({name, "a mutex lock and unlock", Target::at_most(5)}, ferry, baseline);
-  };
-  row("acquire/read", [&] { return x.read(stream); });
-  row("acquire/read_write", [&] { return x.read_write(stream); });
-}
 
 void launch_rows(Table& table, const ferry::Device& device) {
   const bool single = on_cuda(table, "launch/two_tensors", device);
@@ -109,7 +84,6 @@ void pool_row(Table& table, const ferry::Device& device) {
 }  // namespace
 
 void overhead_rows(Table& table, const ferry::Device& device) {
-  access_rows(table, device);
   launch_rows(table, device);
   pool_row(table, device);
 }

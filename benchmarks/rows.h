@@ -6,7 +6,9 @@
 
 namespace compare {
 
-/// What Ferry's bookkeeping adds to an access, a launch and an allocation.
+/// What an access to current data costs.
+void acquire_rows(Table& table, const ferry::Device& device);
+/// What Ferry's bookkeeping adds to a launch and an allocation.
 void overhead_rows(Table& table, const ferry::Device& device);
 /// The first kernel of a process, and launches from several threads.
 void guest_rows(Table& table, const ferry::Device& device);

@@ -19,6 +19,7 @@ expect 2 'positive whole number' examples/resize_images --size 0
 tools/devices | grep -q '^  cuda:0 ' || expect 1 'CUDA driver' examples/resize_images
 
 expect 0 '"ratio": [0-9]' benchmarks/compare --device sim:0 --filter acquire/read_write --json
+expect 0 '^acquire/alternating_slicing .* none ' benchmarks/compare --device sim:0 --filter slicing
 expect 0 'skipped: needs a CUDA device' benchmarks/compare --device sim:0 --filter pool
 expect 0 '^pool/4MiB ' benchmarks/compare --device sim:0 --filter kmeans,pool
 
