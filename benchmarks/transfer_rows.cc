@@ -48,24 +48,55 @@ void large_rows(Table& table, Link& link) {
       [&] {
         return link.bare_down(memory, std::make_unique_for_overwrite<char[]>(kLarge).get(), kLarge);
       });
+}
 
+void fragment_rows(Table& table, Link& link) {
   constexpr std::int64_t kPiece = 4096;
   constexpr std::int64_t kStride = 100;
+  constexpr std::int64_t kPieces = std::int64_t{kLarge} / kPiece / kStride;
+  const Address memory = link.bare.memory(kPieces * kPiece);
+  const float* const pinned = link.bare.pinned_floats(kPieces * kPiece / sizeof(float));
+  std::vector<std::byte> plain(kLarge, std::byte{1});
+  const Tensor x = filled(kLarge);
   std::minstd_rand random;
+  // One piece in each hundred, never next to another.
+  const auto time_pieces = [&](auto write) {
+    std::int64_t i = 0;
+    return kPieces *
+           time_each(kPieces, [&] { write((i++ * kStride + random() % (kStride - 1)) * kPiece); });
+  };
+  const auto mark = [&] {
+    return time_pieces([&](std::int64_t at) {
+      const auto out = x.slice(at, at + kPiece).write_only(ferry::host());
+      std::memset(out.data(), 2, kPiece);
+    });
+  };
+  const auto upload = [&] {
+    return time_each(1, [&] {
+      x.read(link.stream).release();
+      link.stream.synchronize();
+    });
+  };
+  upload();
   table.measure(
-      {"transfer/fragments", "copying all 256 MiB, pinned", Target::at_least(40), 21},
+      {"transfer/fragments", "one pinned copy of as many bytes", Target::at_most(2), 41},
       [&] {
-        for (std::int64_t i = 0; i < std::int64_t{kLarge} / kPiece / kStride; ++i) {
-          const std::int64_t at = (i * kStride + random() % (kStride - 1)) * kPiece;
-          const auto out = x.slice(at, at + kPiece).write_only(ferry::host());
-          std::memset(out.data(), 2, kPiece);
-        }
-        return time_each(1, [&] {
-          x.read(link.stream).release();
-          link.stream.synchronize();
-        });
+        mark();
+        return upload();
       },
-      pinned_up);
+      [&] { return link.bare_up(memory, pinned, kPieces * kPiece); });
+  table.measure(
+      {"transfer/fragments_marking", "writing the 655 pieces with no access", Target::none(), 41},
+      [&] {
+        upload();
+        return mark();
+      },
+      [&] {
+        return time_pieces([&](std::int64_t at) {
+          std::memset(&plain[at], 2, kPiece);
+          keep(&plain[at]);
+        });
+      });
 }
 
 void size_rows(Table& table, Link& link) {
@@ -186,8 +217,9 @@ void transfer_rows(Table& table, const ferry::Device& device) {
     rows(table, link);
   };
   group({"transfer/repeated_up", "transfer/repeated_down", "transfer/first_up",
-         "transfer/first_down", "transfer/fragments"},
+         "transfer/first_down"},
         large_rows);
+  group({"transfer/fragments", "transfer/fragments_marking"}, fragment_rows);
   group({"transfer/round_trip"}, round_trip_row);
   group({"transfer/pipeline"}, pipeline_row);
   group({"size/up/", "size/down/"}, size_rows);
