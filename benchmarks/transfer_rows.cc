@@ -1,6 +1,7 @@
 #include <cstring>
 #include <random>
 
+#include "benchmarks/data.h"
 #include "benchmarks/link.h"
 #include "benchmarks/rows.h"
 
@@ -48,6 +49,17 @@ void large_rows(Table& table, Link& link) {
       [&] {
         return link.bare_down(memory, std::make_unique_for_overwrite<char[]>(kLarge).get(), kLarge);
       });
+}
+
+void borrowed_row(Table& table, Link& link) {
+  const Address memory = link.bare.memory(kLarge);
+  const float* const pinned = link.bare.pinned_floats(kLarge / sizeof(float));
+  std::vector<float> values(kLarge / sizeof(float));
+  fill_randomly(values);
+  const auto x = ferry::borrow(std::span(values), ferry::Pinning::kAllowed);
+  table.measure(
+      {"transfer/borrowed", "pinned copy, 256 MiB", Target::at_least(0.95), 9},
+      [&] { return link.up(x); }, [&] { return link.bare_up(memory, pinned, kLarge); });
 }
 
 void fragment_rows(Table& table, Link& link) {
@@ -219,6 +231,7 @@ void transfer_rows(Table& table, const ferry::Device& device) {
   group({"transfer/repeated_up", "transfer/repeated_down", "transfer/first_up",
          "transfer/first_down"},
         large_rows);
+  group({"transfer/borrowed"}, borrowed_row);
   group({"transfer/fragments", "transfer/fragments_marking"}, fragment_rows);
   group({"transfer/round_trip"}, round_trip_row);
   group({"transfer/pipeline"}, pipeline_row);
