@@ -17,9 +17,10 @@ int run(const cli::Flags& flags) {
   const ferry::Device device = flags.device();
   if (flags.has("first-kernel")) return compare::time_first_kernel(device);
   compare::Table table(flags.text("filter"));
-  for (const auto rows : {compare::acquire_rows, compare::overhead_rows, compare::guest_rows,
-                          compare::opencl_rows, compare::transfer_rows, compare::box_rows,
-                          compare::scale_rows, compare::ops_rows, compare::kmeans_rows}) {
+  for (const auto rows :
+       {compare::acquire_rows, compare::overhead_rows, compare::guest_rows, compare::opencl_rows,
+        compare::transfer_rows, compare::box_rows, compare::scale_rows, compare::update_rows,
+        compare::ops_rows, compare::kmeans_rows}) {
     rows(table, device);
     device.release_cached_memory();
   }

@@ -20,6 +20,8 @@ void transfer_rows(Table& table, const ferry::Device& device);
 void box_rows(Table& table, const ferry::Device& device);
 /// Budgets, and bookkeeping that is large.
 void scale_rows(Table& table, const ferry::Device& device);
+/// Updating more data than the budget holds, with no `prefetch`.
+void update_rows(Table& table, const ferry::Device& device);
 void ops_rows(Table& table, const ferry::Device& device);
 void kmeans_rows(Table& table, const ferry::Device& device);
 
