@@ -22,6 +22,8 @@ void box_rows(Table& table, const ferry::Device& device);
 void scale_rows(Table& table, const ferry::Device& device);
 /// Updating more data than the budget holds, with no `prefetch`.
 void update_rows(Table& table, const ferry::Device& device);
+/// Sweeps over a mapped file of twice the budget.
+void checkpoint_rows(Table& table, const ferry::Device& device);
 void ops_rows(Table& table, const ferry::Device& device);
 void kmeans_rows(Table& table, const ferry::Device& device);
 
