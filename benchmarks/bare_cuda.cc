@@ -51,6 +51,11 @@ float* BareCuda::pinned_floats(std::size_t count) {
   return values;
 }
 
+void BareCuda::pin(void* pages, std::size_t bytes) {
+  ok(api_.cuMemHostRegister(pages, bytes, cuda::kRegisterPortable));
+  clean_up_.emplace_back([this, pages] { api_.cuMemHostUnregister(pages); });
+}
+
 CUfunc_st* BareCuda::kernel(const std::string& source, const char* name) {
   CUmod_st* module = nullptr;
   CUfunc_st* function = nullptr;

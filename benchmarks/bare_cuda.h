@@ -31,6 +31,8 @@ class BareCuda {
   void* pinned(std::size_t bytes);
   /// The same, filled by `fill_randomly`.
   float* pinned_floats(std::size_t count);
+  /// Pins whole pages of the caller's, which must outlive this.
+  void pin(void* pages, std::size_t bytes);
   CUfunc_st* kernel(const std::string& source, const char* name);
 
   template <class... Arguments>

@@ -1,6 +1,8 @@
 #include <algorithm>
 
 #include "benchmarks/bare_cuda.h"
+#include "benchmarks/bare_relay.h"
+#include "benchmarks/data.h"
 #include "benchmarks/rows.h"
 #include "ferry/backends/opencl/detail/program.h"
 
@@ -74,21 +76,21 @@ void launch_row(Table& table, const ferry::Device& device) {
 }
 
 void route_row(Table& table, const ferry::Device& cuda, const ferry::Device& opencl) {
-  const auto x = ones(64 << 20);
+  const auto x = random_tensor({64 << 20});
   const ferry::Stream from = cuda.new_stream();
   const ferry::Stream to = opencl.new_stream();
-  const auto trip = [&](const ferry::Stream& source, const ferry::Stream& target) {
-    x.read_write(source).release();
-    source.synchronize();
+  const auto trip = [&] {
+    x.read_write(from).release();
+    from.synchronize();
     return time_each(1, [&] {
-      x.read(target).release();
-      target.synchronize();
+      x.read(to).release();
+      to.synchronize();
     });
   };
+  const BareRelay by_hand(cuda, opencl, x.size_bytes());
   table.measure(
-      {"opencl/from_cuda", "the slower leg alone, for 256 MiB", Target::at_most(1.3), 11},
-      [&] { return trip(from, to); },
-      [&] { return std::max(trip(from, ferry::host()), trip(ferry::host(), to)); });
+      {"opencl/from_cuda", "a two-way pipeline by hand, for 256 MiB", Target::at_most(1.1), 11},
+      trip, [&] { return by_hand.time_copy(); });
 }
 
 }  // namespace
