@@ -14,11 +14,13 @@ namespace ferry::model {
 namespace {
 
 constexpr char kUsage[] =
-    R"(usage: model [--operations 40000] [--seconds 1] [--seed 1] [--devices cuda:0,opencl:0]
+    R"(usage: model [--operations 40000] [--seconds 1] [--seed 1] [--devices cuda:0,opencl:0] [--trace]
 
 Runs random programs, from that seed on, until both the count and the time are reached, and checks
 them against plain arrays. By default the devices are the host and three simulated ones. A run of a
 minute or more also fails if memory, threads or file descriptors grow.
+
+A program that fails is shortened and traced. To find a crash or a hang, --trace prints every step.
 )";
 
 /// Drops whatever parts it can while the program still fails.
@@ -73,10 +75,13 @@ int check(const cli::Flags& flags) {
        seconds() < flags.positive("seconds", 1);
        ++seed) {
     const Program program = generate(seed);
-    if (const auto failure = run(world, program)) {
+    if (flags.has("trace")) std::cout << "seed " << seed << '\n';
+    if (const auto failure = run(world, program, flags.has("trace"))) {
       std::cout << "FAILED with --seed " << seed << ", at " << *failure
                 << "\nThis much of it fails too:\n"
-                << std::flush << shortened(world, program);
+                << std::flush;
+      const auto again = run(world, shortened(world, program), true);
+      std::cout << again.value_or("It passed this time, so it depends on timing.") << '\n';
       return 1;
     }
     operations += std::ssize(program.steps);
@@ -98,6 +103,7 @@ int check(const cli::Flags& flags) {
 }  // namespace ferry::model
 
 int main(int argc, char** argv) {
-  return cli::run(argc, argv, {ferry::model::kUsage, {"operations", "seconds", "seed", "devices"}},
+  return cli::run(argc, argv,
+                  {ferry::model::kUsage, {"operations", "seconds", "seed", "devices"}, {"trace"}},
                   ferry::model::check);
 }

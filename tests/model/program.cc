@@ -1,41 +1,60 @@
 #include "tests/model/program.h"
 
+#include <algorithm>
 #include <array>
-#include <ostream>
 #include <random>
 
 namespace ferry::model {
+namespace {
+
+using Kind = Step::Kind;
+
+struct KindInfo {
+  Kind kind;
+  const char* name;
+  double weight;
+};
+
+constexpr std::array<KindInfo, 19> kKinds{{{Kind::kFill, "fill", 16},
+                                           {Kind::kUpdate, "update", 16},
+                                           {Kind::kCombine, "combine", 10},
+                                           {Kind::kCopy, "copy", 8},
+                                           {Kind::kJoint, "acquire jointly", 4},
+                                           {Kind::kCheck, "check", 14},
+                                           {Kind::kTouch, "touch", 8},
+                                           {Kind::kAbandon, "abandon", 1},
+                                           {Kind::kPrefetch, "prefetch", 8},
+                                           {Kind::kDrop, "drop", 3},
+                                           {Kind::kDiscard, "discard", 1},
+                                           {Kind::kIsCurrent, "is current", 4},
+                                           {Kind::kWriteBack, "write back", 2},
+                                           {Kind::kNewHandle, "new handle", 4},
+                                           {Kind::kClone, "clone", 3},
+                                           {Kind::kReplace, "replace", 3},
+                                           {Kind::kBudget, "budget", 2},
+                                           {Kind::kNewStream, "new stream", 1},
+                                           {Kind::kScatter, "scatter", 0.1}}};
+
+}  // namespace
 
 Program generate(std::uint64_t seed) {
+  constexpr std::array kViews{Views::kSlices, Views::kManyShapes, Views::kOneShape,
+                              Views::kManyShapes, Views::kManyShapes};
+  Program program{seed, seed % 3 == 0 ? kMostThreads : 1, kViews[seed % kViews.size()],
+                  std::vector<Step>(1000)};
+  std::array<double, kKinds.size()> weights{};
+  std::ranges::transform(kKinds, weights.begin(), [&](const KindInfo& info) {
+    // Half of the programs have no budget, so that what moves can be counted closely.
+    if (info.kind == Kind::kBudget && seed % 2 == 0) return 0.0;
+    return info.weight;
+  });
+  std::discrete_distribution<std::size_t> kinds(weights.begin(), weights.end());
   std::mt19937_64 random(seed);
-  const auto number = [&] { return static_cast<std::uint32_t>(random() >> 40); };
-  // Half of the programs have no budget, so that what moves can be counted closely.
-  const double budgets = seed % 2;
-  std::discrete_distribution<int> kinds{16, 18, 14, 14, 10, 1, 8, 3, 1, 3, 2, 2 * budgets, 1, 0.1};
-  Program program{seed, seed % 3 == 0 ? 3 : 1, std::vector<Step>(1000)};
-  for (Step& step : program.steps) {
-    step = {static_cast<int>(number() % program.threads),
-            static_cast<Step::Kind>(kinds(random)),
-            static_cast<int>(number() % kTensorsForAThread),
-            static_cast<int>(number() % kTensorsForAThread),
-            number(),
-            number(),
-            number(),
-            number()};
-  }
+  for (Step& step : program.steps)
+    step = {static_cast<int>(random() % program.threads), kKinds[kinds(random)].kind, random()};
   return program;
 }
 
-std::ostream& operator<<(std::ostream& out, const Program& program) {
-  constexpr std::array kNames{"fill",    "update",   "combine",    "check",   "touch",
-                              "abandon", "prefetch", "drop",       "discard", "clone",
-                              "resize",  "budget",   "new stream", "scatter"};
-  for (const Step& step : program.steps) {
-    out << "  thread " << step.thread << ": " << kNames[static_cast<std::size_t>(step.kind)]
-        << " tensor " << step.tensor << " other " << step.other << " stream " << step.stream
-        << " begin " << step.begin << " length " << step.length << " value " << step.value << '\n';
-  }
-  return out;
-}
+const char* name_of(Kind kind) { return std::ranges::find(kKinds, kind, &KindInfo::kind)->name; }
 
 }  // namespace ferry::model

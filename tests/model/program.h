@@ -2,27 +2,32 @@
 #pragma once
 
 #include <cstdint>
-#include <iosfwd>
 #include <vector>
 
 namespace ferry::model {
 
-inline constexpr int kTensorsForAThread = 5;
+inline constexpr int kMostThreads = 3;
+inline constexpr int kTensorsForAThread = 6;
 
-/// Its numbers are taken modulo what is there when it runs, so any part of a program is a program.
+/// Its choices are made among what is there when it runs, so any part of a program is a program.
 struct Step {
   enum class Kind {
     kFill,
     kUpdate,
     kCombine,
+    kCopy,
+    kJoint,
     kCheck,
     kTouch,
     kAbandon,
     kPrefetch,
     kDrop,
     kDiscard,
+    kIsCurrent,
+    kWriteBack,
+    kNewHandle,
     kClone,
-    kResize,
+    kReplace,
     kBudget,
     kNewStream,
     kScatter
@@ -30,22 +35,25 @@ struct Step {
 
   int thread;
   Kind kind;
-  int tensor;
-  int other;
-  std::uint32_t stream;
-  std::uint32_t begin;
-  std::uint32_t length;
-  std::uint32_t value;
+  std::uint64_t seed;  // Of its choices.
+};
+
+/// The core has cheaper paths for simpler uses of a storage, so some programs keep to those.
+enum class Views {
+  kSlices,     // A thread's own tensors have one axis.
+  kOneShape,   // Boxes of any rank, of each tensor's own shape.
+  kManyShapes  // Also boxes of reshaped views.
 };
 
 struct Program {
   std::uint64_t seed;
   int threads;
+  Views views;
   std::vector<Step> steps;
 };
 
 Program generate(std::uint64_t seed);
 
-std::ostream& operator<<(std::ostream& out, const Program& program);
+const char* name_of(Step::Kind kind);
 
 }  // namespace ferry::model
