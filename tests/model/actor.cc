@@ -25,8 +25,9 @@ View columns_of(const Tensor& matrix, int thread, std::int64_t width) {
 
 }  // namespace
 
-Actor::Actor(const World& world, const Program& program, Trace trace)
+Actor::Actor(const World& world, Commons& commons, const Program& program, Trace trace)
     : world_(world),
+      commons_(commons),
       views_(program.views),
       trace_(trace),
       places_(world.places),
@@ -127,6 +128,12 @@ void Actor::perform(Kind kind, Place& place, Dice& dice) {
       return;
     case Kind::kScatter:
       return scatter(place, any_handle(subject, dice), dice);
+    case Kind::kAddToCommons:
+      return commons_.add(place, dice, trace_);
+    case Kind::kCheckCommons:
+      return commons_.check(place, dice, trace_);
+    case Kind::kMoveCommons:
+      return commons_.move(place, dice, trace_);
   }
 }
 

@@ -4,13 +4,14 @@
 #include <array>
 #include <vector>
 
+#include "tests/model/commons.h"
 #include "tests/model/operations.h"
 
 namespace ferry::model {
 
 class Actor {
  public:
-  Actor(const World& world, const Program& program, Trace trace);
+  Actor(const World& world, Commons& commons, const Program& program, Trace trace);
 
   void run(const Step& step);
   /// Checks every element that surely has a value.
@@ -36,6 +37,7 @@ class Actor {
   std::pair<View, View> random_pair(Subject& subject, Dice& dice);
 
   const World& world_;
+  Commons& commons_;
   const Views views_;
   const Trace trace_;
   std::vector<Place> places_;

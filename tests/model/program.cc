@@ -15,7 +15,7 @@ struct KindInfo {
   double weight;
 };
 
-constexpr std::array<KindInfo, 19> kKinds{{{Kind::kFill, "fill", 16},
+constexpr std::array<KindInfo, 22> kKinds{{{Kind::kFill, "fill", 16},
                                            {Kind::kUpdate, "update", 16},
                                            {Kind::kCombine, "combine", 10},
                                            {Kind::kCopy, "copy", 8},
@@ -33,7 +33,14 @@ constexpr std::array<KindInfo, 19> kKinds{{{Kind::kFill, "fill", 16},
                                            {Kind::kReplace, "replace", 3},
                                            {Kind::kBudget, "budget", 2},
                                            {Kind::kNewStream, "new stream", 1},
-                                           {Kind::kScatter, "scatter", 0.1}}};
+                                           {Kind::kScatter, "scatter", 0.1},
+                                           {Kind::kAddToCommons, "add to the commons", 16},
+                                           {Kind::kCheckCommons, "check the commons", 8},
+                                           {Kind::kMoveCommons, "move the commons", 3}}};
+
+bool is_on_commons(Kind kind) {
+  return kind == Kind::kAddToCommons || kind == Kind::kCheckCommons || kind == Kind::kMoveCommons;
+}
 
 }  // namespace
 
@@ -46,7 +53,7 @@ Program generate(std::uint64_t seed) {
   std::ranges::transform(kKinds, weights.begin(), [&](const KindInfo& info) {
     // Half of the programs have no budget, so that what moves can be counted closely.
     if (info.kind == Kind::kBudget && seed % 2 == 0) return 0.0;
-    return info.weight;
+    return is_on_commons(info.kind) && program.threads == 1 ? 0.0 : info.weight;
   });
   std::discrete_distribution<std::size_t> kinds(weights.begin(), weights.end());
   std::mt19937_64 random(seed);

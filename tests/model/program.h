@@ -30,7 +30,10 @@ struct Step {
     kReplace,
     kBudget,
     kNewStream,
-    kScatter
+    kScatter,
+    kAddToCommons,
+    kCheckCommons,
+    kMoveCommons
   };
 
   int thread;
