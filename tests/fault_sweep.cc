@@ -5,8 +5,11 @@
 namespace ferry::testing {
 namespace {
 
-constexpr int kCount = 6000;
+constexpr int kRows = 60;
+constexpr int kColumns = 100;
+constexpr int kCount = kRows * kColumns;
 using Tensor = SharedTensor<int>;
+using Matrix = TensorView<int>;
 
 struct Scene {
   explicit Scene(bool pins) : device(sim::new_device({.max_delay = {}, .pins = pins})) {
@@ -59,6 +62,124 @@ void with_housekeeping(const Scene& s) {
   s.output.drop(s.device);
 }
 
+Matrix matrix(const Tensor& tensor) { return tensor.reshaped({kRows, kColumns}); }
+
+/// One of the four tiles, with `halo` more rows and columns towards the others.
+Matrix tile(const Matrix& whole, int which, int halo = 0) {
+  const auto half = [&](int extent, bool second) {
+    return second ? Interval(extent / 2 - halo, extent) : Interval(0, extent / 2 + halo);
+  };
+  return whole.block({half(kRows, which / 2 != 0), half(kColumns, which % 2 != 0)});
+}
+
+/// Element (i, j) of an access to a matrix, for enqueued work.
+template <class T>
+auto indexer(const Access<T>& access) {
+  return [data = access.data(), down = access.stride(0), across = access.stride(1)](
+             std::int64_t i, std::int64_t j) -> T& { return data[i * down + j * across]; };
+}
+
+/// sum = a + b + amount.
+void add_matrices(const Stream& stream, const Matrix& a, const Matrix& b, const Matrix& sum,
+                  int amount = 0) {
+  const auto [x, y, out] = acquire(stream, read(a), read(b), write_only(sum));
+  stream.enqueue([x = indexer(x), y = indexer(y), out = indexer(out), shape = sum.shape(), amount] {
+    for (std::int64_t i = 0; i < shape[0]; ++i) {
+      for (std::int64_t j = 0; j < shape[1]; ++j) out(i, j) = x(i, j) + y(i, j) + amount;
+    }
+  });
+}
+
+/// The input is a ramp, so each of its elements follows from a diagonal neighbour. At a tile's
+/// inner edges, that neighbour is in the halo, and was last written on the other device.
+void tiles_and_halos(const Scene& s) {
+  const std::array streams{s.device.new_stream(), s.other.new_stream()};
+  const auto owner = [&](int which) { return streams[which == 1 || which == 2 ? 1 : 0]; };
+  const Matrix dealt = Tensor({kRows, kColumns});
+  for (int i = 0; i < 4; ++i) tile(dealt, i).copy_from(owner(i), tile(matrix(s.input), i));
+  for (int i = 0; i < 4; ++i) {
+    const Matrix with_halo = tile(dealt, i, 1);
+    with_halo.prefetch(owner(i));
+    const int down = i / 2 == 0 ? 1 : -1;
+    const int across = i % 2 == 0 ? 1 : -1;
+    const auto shifted = [](int step, int extent) {
+      return step == 1 ? Interval(1, extent + 1) : Interval(0, extent);
+    };
+    const Matrix neighbours =
+        with_halo.block({shifted(down, kRows / 2), shifted(across, kColumns / 2)});
+    add_matrices(owner(i), neighbours, tile(matrix(s.precious), i), tile(matrix(s.output), i),
+                 -down * kColumns - across);
+  }
+}
+
+void with_copies(const Scene& s) {
+  const Stream stream = s.device.new_stream();
+  const Matrix transposed = Tensor({kColumns, kRows});
+  transposed.copy_from(s.other.new_stream(), matrix(s.precious).permute({1, 0}));
+  // The second copy shifts by one column, so its source and target overlap.
+  const Matrix wide = Tensor({kRows, kColumns + 1});
+  const Matrix left = wide.block({{0, kRows}, {0, kColumns}});
+  const Matrix right = wide.block({{0, kRows}, {1, kColumns + 1}});
+  left.copy_from(stream, transposed.permute({1, 0}));
+  right.copy_from(stream, left);
+  const Matrix sum = Tensor({kRows, kColumns});
+  add_matrices(stream, matrix(s.input), right, sum);
+  matrix(s.output).copy_from(host().new_stream(), sum);
+}
+
+/// The memory makes several trips each way, since only repeated trips pin it.
+template <Pinning kPinning>
+void through_strided_memory(const Scene& s) {
+  constexpr std::array<std::int64_t, 2> kStrides{kColumns + 7, 1};
+  const auto memory = std::make_shared<Ints>(kRows * kStrides[0]);
+  External external{memory->data(), dtype_of<int>, {kRows, kColumns}, false, memory};
+  if (kPinning == Pinning::kAllowed) external.pinnable = std::as_bytes(std::span(*memory));
+  const Matrix strided = wrap_strided(host(), std::move(external), kStrides).as<int>();
+  const Stream stream = s.device.new_stream();
+  for (int trip = 0; trip < 3; ++trip) {
+    strided.copy_from(stream, matrix(s.precious));
+    strided.write_back();
+    strided.drop(s.device);
+    add_matrices(stream, matrix(s.input), strided, matrix(s.output));
+  }
+}
+
+/// The budget holds little more than one strip's operands, so `precious` and then each strip of the
+/// output must be written back to make room for the next.
+void with_write_backs(const Scene& s) {
+  constexpr int kStrip = kColumns / 5;
+  const std::array streams{s.device.new_stream(), s.device.new_stream()};
+  s.device.set_memory_budget(sizeof(int) * kCount + 256);
+  for (int at = 0; at < kColumns; at += kStrip) {
+    const auto strip = [&](const Tensor& whole) {
+      return matrix(whole).block({{0, kRows}, {at, at + kStrip}});
+    };
+    add_matrices(streams[at / kStrip % 2], strip(s.input), strip(s.precious), strip(s.output));
+  }
+}
+
+void expect_planted(const std::exception_ptr& failure) {
+  try {
+    if (failure) std::rethrow_exception(failure);
+  } catch (const std::exception& error) {
+    const std::string text = error.what();
+    const auto says = [&](const char* cause) { return text.find(cause) != std::string::npos; };
+    EXPECT_TRUE(says("simulated failure") || says("bad_alloc") || says("out of memory")) << text;
+  }
+}
+
+/// Hears of the failures that nobody has asked about.
+void settle(const Device& device) {
+  for (int streams = 0; streams < 20; ++streams) {
+    try {
+      return device.synchronize();
+    } catch (const Error&) {
+      expect_planted(std::current_exception());
+    }
+  }
+  ADD_FAILURE() << device.name() << " does not recover";
+}
+
 class FaultSweep : public ::testing::TestWithParam<std::tuple<Scenario, bool>> {
  protected:
   /// `arm(device, n)` plants the fault, and `disarm(device)` says whether it struck.
@@ -101,35 +222,15 @@ class FaultSweep : public ::testing::TestWithParam<std::tuple<Scenario, bool>> {
     }
     EXPECT_GT(n, 5);
   }
-
- private:
-  static void expect_planted(const std::exception_ptr& failure) {
-    try {
-      if (failure) std::rethrow_exception(failure);
-    } catch (const std::exception& error) {
-      const std::string text = error.what();
-      const auto says = [&](const char* cause) { return text.find(cause) != std::string::npos; };
-      EXPECT_TRUE(says("simulated failure") || says("bad_alloc") || says("out of memory")) << text;
-    }
-  }
-
-  /// Hears of the failures that nobody has asked about.
-  static void settle(const Device& device) {
-    for (int streams = 0; streams < 20; ++streams) {
-      try {
-        return device.synchronize();
-      } catch (const Error&) {
-        expect_planted(std::current_exception());
-      }
-    }
-    ADD_FAILURE() << device.name() << " does not recover";
-  }
 };
-INSTANTIATE_TEST_SUITE_P(, FaultSweep,
-                         ::testing::Combine(::testing::Values(round_trip,
-                                                              across_streams_and_devices,
-                                                              in_windows, with_housekeeping),
-                                            ::testing::Bool()));
+INSTANTIATE_TEST_SUITE_P(
+    , FaultSweep,
+    ::testing::Combine(::testing::Values(round_trip, across_streams_and_devices, in_windows,
+                                         with_housekeeping, tiles_and_halos, with_copies,
+                                         through_strided_memory<Pinning::kNever>,
+                                         through_strided_memory<Pinning::kAllowed>,
+                                         with_write_backs),
+                       ::testing::Bool()));
 
 TEST_P(FaultSweep, EveryBackendCall) {
   for (const sim::Failure failure : {sim::Failure::kAtOnce, sim::Failure::kLater}) {
