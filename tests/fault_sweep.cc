@@ -252,5 +252,96 @@ TEST_P(FaultSweep, EveryHostAllocation) {
         [](const Device&) { return fail_allocation(0) == 0; });
 }
 
+/// Pieces of equal size, which are separate tensors or strips of one matrix.
+std::vector<Matrix> make_pieces(int count, int columns, bool separate) {
+  const Matrix whole = Tensor({kRows, count * columns});
+  std::vector<Matrix> pieces(count);
+  for (int i = 0; i < count; ++i) {
+    pieces[i] = separate ? Tensor({kRows, columns})
+                         : whole.block({{0, kRows}, {i * columns, (i + 1) * columns}});
+  }
+  return pieces;
+}
+
+/// Returns the point after the work, which starts late, so that write-backs queue up behind it.
+Event number_on(const Stream& stream, const Matrix& piece, int first) {
+  delay(stream, std::chrono::milliseconds(1));
+  const auto out = piece.write_only(stream);
+  stream.enqueue([out = indexer(out), columns = piece.shape()[1], first] {
+    for (int i = 0; i < kRows * columns; ++i) out(i / columns, i % columns) = first + i;
+  });
+  return stream.record();
+}
+
+bool is_numbered(const Matrix& piece, int first) {
+  const auto in = piece.read(host());
+  const std::int64_t columns = piece.shape()[1];
+  for (int i = 0; i < kRows * columns; ++i) {
+    if (indexer(in)(i / columns, i % columns) != first + i) return false;
+  }
+  return true;
+}
+
+/// Whether `action` ran to its end. Only the planted fault may stop it.
+bool succeeds(const std::function<void()>& action) {
+  try {
+    action();
+    return true;
+  } catch (const Error&) {
+    expect_planted(std::current_exception());
+    return false;
+  }
+}
+
+/// Whether the device pins, whether the pieces are separate tensors, and when the copy fails.
+using WriteBackSweep = ::testing::TestWithParam<std::tuple<bool, bool, sim::Failure>>;
+INSTANTIATE_TEST_SUITE_P(, WriteBackSweep,
+                         ::testing::Combine(::testing::Bool(), ::testing::Bool(),
+                                            ::testing::Values(sim::Failure::kAtOnce,
+                                                              sim::Failure::kLater)));
+
+// Nothing is uploaded, so the copy that fails is always a write-back. Work that was to reuse its
+// memory may fail with it, but whatever was computed must survive.
+TEST_P(WriteBackSweep, LosesNothingThatWasComputed) {
+  constexpr int kPieces = 8;
+  constexpr int kHeld = 2;
+  constexpr int kWidth = 16;
+  const auto [pins, separate, failure] = GetParam();
+  std::uint64_t n = 1;
+  for (bool struck = true; struck && !HasFailure(); ++n) {
+    SCOPED_TRACE(n);
+    const Device device = sim::new_device({.max_delay = {}, .pins = pins});
+    device.set_memory_budget(sizeof(int) * kRows * kWidth * kHeld);
+    std::vector<Matrix> pieces = make_pieces(kPieces, kWidth, separate);
+    std::vector<std::optional<Event>> numbered(kPieces);
+    sim::fail_nth(device, n, sim::Call::kCopy, failure);
+    for (int i = 0; i < kPieces; ++i)
+      succeeds([&] { numbered[i] = number_on(device.new_stream(), pieces[i], i * kCount); });
+    sim::fail_nth(device, 0);
+    struck = sim::calls(device, sim::Call::kCopy) >= n;
+
+    // A read that comes before the failure is known may be told of it, but is never wrong.
+    if (n % 2 == 0) {
+      for (int i = 0; i < kPieces; ++i) {
+        if (numbered[i]) succeeds([&] { EXPECT_TRUE(is_numbered(pieces[i], i * kCount)) << i; });
+      }
+    }
+    for (const Device& each : {device, host()}) settle(each);
+    int computed = 0;
+    for (int i = 0; i < kPieces; ++i) {
+      if (numbered[i] && succeeds([&] { numbered[i]->synchronize(); })) {
+        ++computed;
+      } else {
+        number_on(device.new_stream(), pieces[i], i * kCount);
+      }
+    }
+    EXPECT_GE(computed, struck ? kHeld : kPieces);
+    for (int i = 0; i < kPieces; ++i) EXPECT_TRUE(is_numbered(pieces[i], i * kCount)) << i;
+    pieces.clear();
+    EXPECT_EQ(device.stats().allocated_bytes, 0);
+  }
+  EXPECT_GT(n, kPieces - kHeld);
+}
+
 }  // namespace
 }  // namespace ferry::testing
