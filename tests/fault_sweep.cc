@@ -12,7 +12,7 @@ using Tensor = SharedTensor<int>;
 using Matrix = TensorView<int>;
 
 struct Scene {
-  explicit Scene(bool pins) : device(sim::new_device({.max_delay = {}, .pins = pins})) {
+  explicit Scene(const sim::Options& options) : device(sim::new_device(options)) {
     assign(precious, ramp(kCount, -1));
     add_on(device, precious, 1);
     device.synchronize();
@@ -180,12 +180,14 @@ void settle(const Device& device) {
   ADD_FAILURE() << device.name() << " does not recover";
 }
 
-class FaultSweep : public ::testing::TestWithParam<std::tuple<Scenario, bool>> {
+/// The scenario, whether the device pins, and whether it has pitched copies.
+class FaultSweep : public ::testing::TestWithParam<std::tuple<Scenario, bool, bool>> {
  protected:
   /// `arm(device, n)` plants the fault, and `disarm(device)` says whether it struck.
   template <class Arm, class Disarm>
   void sweep(Arm arm, Disarm disarm) {
-    const auto [scenario, pins] = GetParam();
+    const auto [scenario, pins, pitched] = GetParam();
+    const sim::Options options{.max_delay = {}, .pins = pins, .pitched = pitched};
     const Ints expected = [] {
       Ints sums = ramp(kCount);
       for (int& sum : sums) sum *= 2;
@@ -195,7 +197,7 @@ class FaultSweep : public ::testing::TestWithParam<std::tuple<Scenario, bool>> {
     for (bool struck = true; struck && !HasFailure(); ++n) {
       SCOPED_TRACE(n);
       host().release_cached_memory();
-      std::optional<Scene> scene(std::in_place, pins);
+      std::optional<Scene> scene(std::in_place, options);
       const Device device = scene->device;
       bool right = true;
       std::exception_ptr failure;
@@ -223,14 +225,18 @@ class FaultSweep : public ::testing::TestWithParam<std::tuple<Scenario, bool>> {
     EXPECT_GT(n, 5);
   }
 };
+INSTANTIATE_TEST_SUITE_P(Tensors, FaultSweep,
+                         ::testing::Combine(::testing::Values(round_trip,
+                                                              across_streams_and_devices,
+                                                              in_windows, with_housekeeping),
+                                            ::testing::Bool(), ::testing::Values(true)));
 INSTANTIATE_TEST_SUITE_P(
-    , FaultSweep,
-    ::testing::Combine(::testing::Values(round_trip, across_streams_and_devices, in_windows,
-                                         with_housekeeping, tiles_and_halos, with_copies,
+    Views, FaultSweep,
+    ::testing::Combine(::testing::Values(tiles_and_halos, with_copies,
                                          through_strided_memory<Pinning::kNever>,
                                          through_strided_memory<Pinning::kAllowed>,
                                          with_write_backs),
-                       ::testing::Bool()));
+                       ::testing::Bool(), ::testing::Bool()));
 
 TEST_P(FaultSweep, EveryBackendCall) {
   for (const sim::Failure failure : {sim::Failure::kAtOnce, sim::Failure::kLater}) {

@@ -17,7 +17,7 @@ constexpr char kUsage[] =
     R"(usage: model [--operations 40000] [--seconds 1] [--seed 1] [--devices cuda:0,opencl:0] [--trace]
 
 Runs random programs, from that seed on, until both the count and the time are reached, and checks
-them against plain arrays. By default the devices are the host and three simulated ones. A run of a
+them against plain arrays. By default the devices are the host and four simulated ones. A run of a
 minute or more also fails if memory, threads or file descriptors grow.
 
 A program that fails is shortened and traced. To find a crash or a hang, --trace prints every step.
@@ -58,7 +58,9 @@ std::vector<Device> devices_from(const cli::Flags& flags) {
   std::istringstream names(flags.text("devices"));
   for (std::string name; std::getline(names, name, ',');) devices.push_back(open(name));
   if (!devices.empty()) return devices;
-  return {sim::new_device({.max_delay = {}}), sim::new_device({.max_delay = {}, .pins = true}),
+  return {sim::new_device({.max_delay = {}, .pitched = false}),
+          sim::new_device({.max_delay = {}, .pins = true}),
+          sim::new_device({.max_delay = {}, .pins = true, .pitched = false}),
           sim::new_device({.max_delay = std::chrono::microseconds(1)})};
 }
 
