@@ -24,7 +24,8 @@ Sharing::Sharing(std::span<const Operand> operands) {
   std::vector<std::size_t> order;
   nodes_.reserve(operands.size());
   for (std::size_t i = 0; i < operands.size(); ++i) {
-    Node& node = nodes_.emplace_back(Node{{{}, 1}, i, operands[i].handle->size_bytes()});
+    Node& node =
+        nodes_.emplace_back(Node{{{}, 1}, i, Pool::rounded(operands[i].handle->size_bytes())});
     if (node.own_bytes == 0) continue;
     const Elements elements(*operands[i].handle);
     node.group.bytes = elements.bytes;

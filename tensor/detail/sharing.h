@@ -27,7 +27,7 @@ class Sharing {
   struct Node {
     Group group;
     std::size_t parent;     // Itself, if it is its group's root.
-    std::size_t own_bytes;  // The sum over the members.
+    std::size_t own_bytes;  // The memory that the members would take apart.
   };
 
   void group(std::span<const Operand> operands, std::span<const std::size_t> of_one_storage);
