@@ -25,6 +25,8 @@ void update_rows(Table& table, const ferry::Device& device);
 /// Sweeps over a mapped file of twice the budget.
 void checkpoint_rows(Table& table, const ferry::Device& device);
 void ops_rows(Table& table, const ferry::Device& device);
+/// A product of matrices that do not fit the budget.
+void gemm_rows(Table& table, const ferry::Device& device);
 void kmeans_rows(Table& table, const ferry::Device& device);
 
 }  // namespace compare
