@@ -1,31 +1,11 @@
 #include "ferry/tensor/access.h"
 
 #include <boost/core/demangle.hpp>
-#include <exception>
 
 #include "ferry/framework/error.h"
-#include "ferry/tensor/detail/acquire.h"
 #include "ferry/tensor/detail/claims/waiting.h"
 
 namespace ferry::detail {
-
-void acquire(const Where& where, std::span<const Operand> operands,
-             std::span<Lease* const> leases) {
-  const Place place(where);
-  place.timeline.check_access();
-  // This may allocate, and so comes before anything is claimed.
-  for (std::size_t i = 0; i < operands.size(); ++i)
-    static_cast<Guard&>(*leases[i]).strides.resize(operands[i].handle->shape().rank());
-  open_leases(place, operands, leases);
-  for (std::size_t i = 0; i < operands.size(); ++i) {
-    auto& guard = static_cast<Guard&>(*leases[i]);
-    strides_of(*operands[i].handle, guard, guard.strides.values());
-    if (!guard.storage) continue;
-    // A default stream needs no owner here: the tensor's copy keeps its device alive.
-    if (place.owner) guard.stream = *place.owner;
-    if (operands[i].mode == Mode::kWriteOnly) guard.exceptions = std::uncaught_exceptions();
-  }
-}
 
 void Lease::disown() const {
   if (!storage) return;
@@ -43,16 +23,6 @@ std::shared_ptr<void> Lease::retain() const {
   ledger->bind(id, *copy);
   ledger.unlock();
   return {storage, [id](Storage* kept) { kept->cancel_claim(id); }};
-}
-
-void Guard::release() noexcept {
-  if (storage) {
-    const bool unwinding = exceptions >= 0 && std::uncaught_exceptions() > exceptions;
-    Lease* const lease = this;
-    close_leases({&lease, 1}, unwinding ? Ending::kAbandon : Ending::kPublish);
-  }
-  static_cast<Lease&>(*this) = {};
-  stream.reset();
 }
 
 void Guard::throw_no_address() const {

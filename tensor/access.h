@@ -49,11 +49,7 @@ struct FERRY_API Lease {
   std::size_t offset = 0;
   std::size_t bytes = 0;
   std::uint32_t claim = 0;
-  int exceptions = -1;  // For `write_only`: how many were in flight when it began.
-  bool on_host = true;
-  bool dense = true;       // The handle is, and so the memory is too.
-  bool in_window = false;  // The memory is for only part of the storage.
-  bool records = false;    // Another stream is expected to wait for this one's end.
+  bool records = false;  // Another stream is expected to wait for this one's end.
 };
 
 struct FERRY_API Guard : Lease {
@@ -73,7 +69,10 @@ struct FERRY_API Guard : Lease {
   void take(Guard& other) noexcept {
     static_cast<Lease&>(*this) = std::exchange(static_cast<Lease&>(other), {});
     stream = std::move(other.stream);
-    strides = std::exchange(other.strides, {});
+    exceptions = std::exchange(other.exceptions, -1);
+    on_host = std::exchange(other.on_host, true);
+    dense = std::exchange(other.dense, true);
+    strides = std::move(other.strides);
   }
   void release() noexcept;
   [[noreturn]] void throw_no_address() const;
@@ -82,12 +81,16 @@ struct FERRY_API Guard : Lease {
   [[noreturn]] void throw_wrong_memory(const std::type_info& wanted) const;
 
   std::shared_ptr<StreamState> stream;
+  int exceptions = -1;  // For `write_only`: how many were in flight when it began.
+  bool on_host = true;
+  bool dense = true;  // The handle is, and so the memory is too.
   Strides strides;
 };
 
 /// Opens one guard for each operand, or none. Each lease is a `Guard`.
 FERRY_API void acquire(const Where& where, std::span<const Operand> operands,
                        std::span<Lease* const> leases);
+FERRY_API void acquire(const Where& where, Operand operand, Guard& guard);
 
 }  // namespace detail
 
@@ -161,7 +164,7 @@ class Access {
 namespace detail {
 struct Guards {
   template <class T>
-  static Lease* of(Access<T>& access) noexcept {
+  static Guard* of(Access<T>& access) noexcept {
     return &access.guard_;
   }
 };

@@ -92,9 +92,7 @@ class FERRY_API HandleBase {
   template <class T>
   Access<T> open(const Where& where, Mode mode) const {
     Access<T> access;
-    const Operand operand{this, mode};
-    Lease* const guard = Guards::of(access);
-    detail::acquire(where, {&operand, 1}, {&guard, 1});
+    detail::acquire(where, {this, mode}, *Guards::of(access));
     return access;
   }
 

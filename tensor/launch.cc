@@ -46,8 +46,8 @@ ITiming& timing_of(const Place& place) {
   return *timing;
 }
 
-[[gnu::noinline]] void observe(std::optional<Span>& span, const Place& place,
-                               const KernelState& kernel, std::span<const Operand> operands) {
+void observe(std::optional<Span>& span, const Place& place, const KernelState& kernel,
+             std::span<const Operand> operands) {
   std::string names;
   for (const Operand& operand : operands) {
     if (!operand.handle->name().empty())
@@ -55,6 +55,33 @@ ITiming& timing_of(const Place& place) {
   }
   const Cause cause(names, 0, 0, &place.site);
   span.emplace(Activity{Activity::Kind::kLaunch, kernel.name}, &place.device, &place.timeline);
+}
+
+/// The end of a launch that is timed, or shown to the trace or a profiler. It is apart because even
+/// an empty span would be a third of what Ferry adds to any other launch.
+[[gnu::noinline]] void launch_watched(const Place& place, const KernelState& kernel,
+                                      const LaunchConfig& config, std::span<const Operand> operands,
+                                      std::span<Lease* const> leases,
+                                      std::span<const KernelArgument> values, ITiming* timing,
+                                      double* seconds) {
+  std::shared_ptr<ITimedEvent> start;
+  std::shared_ptr<ITimedEvent> end;
+  Ending ending = Ending::kCancel;
+  try {
+    std::optional<Span> span;
+    if (place.device.observed()) observe(span, place, kernel, operands);
+    if (timing) start = timing->record_timed();
+    kernel.backend->launch(place.timeline.backend(), config, values);
+    ending = Ending::kPublish;
+    if (timing) end = timing->record_timed();
+  } catch (...) {
+    close_leases(leases, ending);
+    throw;
+  }
+  close_leases(leases, ending);
+  if (!timing) return;
+  place.timeline.synchronize();
+  *seconds = end->seconds_since(*start);
 }
 
 /// Whether there is anything to run.
@@ -121,24 +148,16 @@ void launch(const Where& where, const Kernel& handle, const LaunchConfig& config
     }
     ++lease;
   }
-  std::shared_ptr<ITimedEvent> start;
-  std::shared_ptr<ITimedEvent> end;
-  Ending ending = Ending::kCancel;
+  if (timing || place.device.observed()) [[unlikely]]
+    return launch_watched(place, kernel, config, operands.all(), all, values.all(), timing,
+                          seconds);
   try {
-    std::optional<Span> span;
-    if (place.device.observed()) observe(span, place, kernel, operands.all());
-    if (timing) start = timing->record_timed();
     kernel.backend->launch(place.timeline.backend(), config, values.all());
-    ending = Ending::kPublish;
-    if (timing) end = timing->record_timed();
   } catch (...) {
-    close_leases(all, ending);
+    close_leases(all, Ending::kCancel);
     throw;
   }
-  close_leases(all, ending);
-  if (!timing) return;
-  place.timeline.synchronize();
-  *seconds = end->seconds_since(*start);
+  close_leases(all, Ending::kPublish);
 }
 
 }  // namespace ferry::detail

@@ -7,6 +7,20 @@
 
 namespace ferry {
 
+detail::Strides& detail::Strides::operator=(const Strides& other) {
+  if (this != &other) std::ranges::copy(other.values(), resize(other.rank_).begin());
+  return *this;
+}
+
+detail::Strides& detail::Strides::operator=(Strides&& other) noexcept {
+  if (other.rank_ <= kSmall) std::copy_n(other.small_, other.rank_, small_);
+  spilled_ = std::move(other.spilled_);
+  rank_ = std::exchange(other.rank_, 0);
+  return *this;
+}
+
+void detail::Strides::spill(std::size_t rank) { spilled_ = std::make_unique<std::int64_t[]>(rank); }
+
 Shape::Shape(std::initializer_list<detail::Extent> extents) {
   std::ranges::transform(extents, make_room(extents.size()).begin(), &detail::Extent::value);
   validate();
@@ -18,12 +32,9 @@ Shape::Shape(std::span<const std::int64_t> extents) {
 }
 
 std::span<std::int64_t> Shape::make_room(std::size_t rank) {
-  if (rank > small_.size()) {
-    spilled_.resize(rank);
-    return spilled_;
-  }
-  small_rank_ = rank;
-  return {small_.data(), rank};
+  if (rank > small_.size()) spilled_.resize(rank);
+  rank_ = rank;
+  return {rank > small_.size() ? spilled_.data() : small_.data(), rank};
 }
 
 void Shape::validate() const {

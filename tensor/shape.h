@@ -7,8 +7,10 @@
 #include <cstdint>
 #include <initializer_list>
 #include <iosfwd>
+#include <memory>
 #include <span>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "ferry/framework/api.h"
@@ -24,30 +26,40 @@ struct Extent {
 };
 
 /// A step in elements for each axis. It allocates only above rank 6.
-class Strides {
+class FERRY_API Strides {
  public:
+  // Every access makes one, so the values are left uninitialised until there are any.
+  Strides() noexcept {}
+  Strides(const Strides& other) { *this = other; }
+  Strides(Strides&& other) noexcept { *this = std::move(other); }
+  Strides& operator=(const Strides& other);
+  Strides& operator=(Strides&& other) noexcept;
+  ~Strides() = default;
+
   std::span<const std::int64_t> values() const noexcept {
-    return spilled_.empty() ? std::span(small_.data(), small_rank_) : std::span(spilled_);
+    return {rank_ > kSmall ? spilled_.get() : small_, rank_};
   }
   std::span<std::int64_t> values() noexcept {
-    return spilled_.empty() ? std::span(small_.data(), small_rank_) : std::span(spilled_);
+    return {rank_ > kSmall ? spilled_.get() : small_, rank_};
   }
   /// Returns room for `rank` values, which the caller must all set.
   std::span<std::int64_t> resize(std::size_t rank) {
-    if (rank > small_.size()) {
-      spilled_.resize(rank);
-      return spilled_;
-    }
-    spilled_.clear();
-    small_rank_ = rank;
-    return {small_.data(), rank};
+    if (rank > kSmall) spill(rank);
+    rank_ = rank;
+    return values();
   }
 
  private:
-  std::array<std::int64_t, 6> small_{};
-  std::size_t small_rank_ = 0;
-  std::vector<std::int64_t> spilled_;
+  static constexpr std::size_t kSmall = 6;
+
+  void spill(std::size_t rank);
+
+  std::size_t rank_ = 0;
+  std::unique_ptr<std::int64_t[]> spilled_;
+  std::int64_t small_[kSmall];
 };
+
+class TensorBase;
 }  // namespace detail
 
 /// The indices [begin, end) along one axis.
@@ -67,10 +79,22 @@ class FERRY_API Shape {
   Shape() noexcept = default;
   Shape(std::initializer_list<detail::Extent> extents);
   explicit Shape(std::span<const std::int64_t> extents);
+  Shape(const Shape&) = default;
+  Shape(Shape&& other) noexcept { *this = std::move(other); }
+  Shape& operator=(const Shape&) = default;
+  Shape& operator=(Shape&& other) noexcept {
+    if (this == &other) return *this;
+    small_ = other.small_;
+    spilled_ = std::move(other.spilled_);
+    rank_ = other.rank_;
+    if (rank_ > small_.size()) other.rank_ = 0;
+    return *this;
+  }
+  ~Shape() = default;
 
-  std::size_t rank() const noexcept { return extents().size(); }
+  std::size_t rank() const noexcept { return rank_; }
   std::span<const std::int64_t> extents() const noexcept {
-    return spilled_.empty() ? std::span(small_.data(), small_rank_) : std::span(spilled_);
+    return {rank_ > small_.size() ? spilled_.data() : small_.data(), rank_};
   }
   /// Throws `kInvalidShape` if there is no such axis.
   std::int64_t operator[](std::size_t axis) const;
@@ -83,11 +107,13 @@ class FERRY_API Shape {
   bool operator==(const Shape&) const = default;
 
  private:
+  friend class detail::TensorBase;
+
   std::span<std::int64_t> make_room(std::size_t rank);
   void validate() const;
 
   std::array<std::int64_t, 6> small_{};
-  std::size_t small_rank_ = 0;
+  std::size_t rank_ = 0;
   std::vector<std::int64_t> spilled_;
 };
 

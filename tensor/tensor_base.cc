@@ -21,12 +21,14 @@ void TensorBase::reshape(Shape shape) {
 void TensorBase::resize(Shape shape) { *this = TensorBase(dtype_, std::move(shape), name()); }
 
 void TensorBase::narrow(std::int64_t begin, std::int64_t end) {
-  if (shape_.rank() == 0 || begin < 0 || end < begin || end > shape_[0]) {
+  const std::span<std::int64_t> extents = shape_.make_room(shape_.rank());
+  if (extents.empty() || begin < 0 || end < begin || end > extents[0]) {
     throw Error(ErrorCode::kInvalidShape, describe() + " has no rows [" + std::to_string(begin) +
                                               ", " + std::to_string(end) + ")");
   }
-  const std::size_t row = bytes_ == 0 ? 0 : bytes_ / static_cast<std::size_t>(shape_[0]);
-  shape_ = shape_.with_rows(end - begin);
+  std::size_t row = dtype_.size;
+  for (const std::int64_t extent : extents.subspan(1)) row *= static_cast<std::size_t>(extent);
+  extents[0] = end - begin;
   offset_ += row * static_cast<std::size_t>(begin);
   bytes_ = row * static_cast<std::size_t>(end - begin);
 }

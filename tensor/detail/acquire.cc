@@ -1,5 +1,7 @@
 #include "ferry/tensor/detail/acquire.h"
 
+#include <exception>
+
 #include "ferry/tensor/detail/claims/waiting.h"
 #include "ferry/tensor/detail/movement/fetch.h"
 #include "ferry/tensor/detail/movement/plan.h"
@@ -26,80 +28,116 @@ Doing doing(const Place& place, Mode mode) {
   return {verb, &place.device, &place.site};
 }
 
-/// Gives the lease its memory, in the copy that its claim is bound to.
-[[gnu::always_inline]] inline void attach(Ledger& ledger, Lease& lease,
-                                          const Claim& claim) noexcept {
-  Copy& copy = *claim.copy;
-  if (!lease.copy && !lease.timeline->is_inline()) lease.records = ledger.crossings.accessed();
-  if (copy.streaming != 0) {
+/// Gives the lease its memory, which starts `offset` bytes into the copy that its claim is bound
+/// to.
+[[gnu::always_inline]] inline void attach(Ledger& ledger, Lease& lease, Copy& copy,
+                                          std::size_t offset, const Timeline& stream) noexcept {
+  bool records = lease.copy ? lease.records : !stream.is_inline() && ledger.crossings.accessed();
+  if (copy.streaming != 0) [[unlikely]] {
     --copy.streaming;
-    lease.records = !lease.timeline->is_inline();
+    records = !stream.is_inline();
   }
   copy.last_use.store(copy.residents.now(), std::memory_order_relaxed);
   copy.awaited = false;
-  ledger.last_device = claim.device;
+  ledger.last_device = copy.device.get();
+  Block& block = *copy.block;
   lease.copy = &copy;
-  lease.in_window = copy.extent.width() != copy.storage.size();
-  lease.memory = &copy.block->memory;
-  lease.offset = copy.position(claim.bytes.offset());
-  if (copy.block->address) lease.data = static_cast<std::byte*>(copy.block->address) + lease.offset;
+  lease.memory = &block.memory;
+  lease.data = block.address ? static_cast<std::byte*>(block.address) + offset : nullptr;
+  lease.offset = offset;
+  lease.records = records;
 }
 
 /// The plan of the hot path: whether the claim needs no transfer and no wait, and whether the cells
 /// show its work already.
-[[gnu::always_inline]] inline ClaimTable::Readiness readiness(const Ledger& ledger,
-                                                              const Copy& copy,
-                                                              const Footprint& bytes, Use use,
-                                                              Timeline& stream) {
-  if (use.writes && !copy.inherited.empty()) return {};
-  const std::uint64_t seq = stream.seq();
-  const Point now(stream, seq);
-  bool is_noted = true;
-  const bool ready = copy.cells().all(bytes, [&](const Cell& cell) {
-    if (use.writes ? has_write(cell, now)
-                   : now.timeline && has_read(cell, now) && cell.is_current())
-      return true;
-    is_noted = is_noted && !use.writes && !now.timeline;
-    return is_ready(cell, use, stream);
-  });
-  if (!ready) return {};
-  return {ledger.copies.version(), stream.id(), is_noted ? seq : ClaimTable::Readiness::kNone};
-}
+class ReadyTest {
+ public:
+  ReadyTest(Use use, Timeline& stream) noexcept
+      : use_(use), stream_(stream), seq_(stream.seq()), now_(stream, seq_) {}
 
-/// Claims one operand, unless another request's claim is in the way. If it needs nothing more,
-/// attaches its memory too.
-bool try_claim(const Place& place, const Operand& operand, Claimant by, Lease& lease) {
-  const Elements elements(*operand.handle);
-  Storage& storage = elements.storage;
-  const Intent intent = intent_of(operand.mode);
-  if (intent != Intent::kRead && storage.is_read_only()) storage.require_writable();
+  [[gnu::always_inline]] bool passes(const Cell& cell) noexcept {
+    if (has_write(cell, now_)) return true;
+    if (!use_.writes && has_read(cell, now_))
+      return cell.is_current() && (now_.timeline || has_seen_write(stream_, cell));
+    is_noted_ = false;
+    return is_ready(cell, use_, stream_);
+  }
+
+  [[gnu::noinline]] bool passes(const CellMap& cells, const Footprint& bytes) {
+    return cells.all(bytes, [&](const Cell& cell) { return passes(cell); });
+  }
+
+  /// Once every cell has passed.
+  ClaimTable::Readiness result(const CopyTable& copies) const noexcept {
+    return {copies.version(), stream_.id(), is_noted_ ? seq_ : ClaimTable::Readiness::kNone};
+  }
+
+ private:
+  const Use use_;
+  const Timeline& stream_;
+  const std::uint64_t seq_;
+  const Point now_;
+  bool is_noted_ = true;
+};
+
+/// Claims `bytes`, unless another request's claim is in the way. If they need nothing more,
+/// attaches their memory too. `Bytes` is `Range` for a dense handle, which spares it a `Footprint`.
+template <class Bytes>
+[[gnu::always_inline]] inline bool try_claim(DeviceState& device, Timeline& stream,
+                                             Storage& storage, const Bytes& bytes, Mode mode,
+                                             Claimant by, Lease& lease) {
+  const Intent intent = intent_of(mode);
+  if (storage.is_read_only() && intent != Intent::kRead) storage.require_writable();
   const Storage::Locked ledger(storage);
   ledger->catch_up();
   ClaimTable::Slot& slot = ledger->claims.next();
   Claim& claim = slot.claim;
   claim.by = by;
   // If this is the access that ended last, and nothing has changed since, the cells need no look.
-  const bool is_repeat = slot.ready.version == ledger->copies.version() &&
-                         slot.ready.timeline == place.timeline.id() && claim.intent == intent &&
-                         claim.bytes == elements.bytes;
+  const bool is_repeat = claim.bytes == bytes && claim.intent == intent &&
+                         slot.ready.version == ledger->copies.version() &&
+                         slot.ready.timeline == stream.id();
   if (!is_repeat) {
-    slot.ready = {};
-    elements.bytes.is_contiguous() ? claim.bytes.reset(elements.bytes.hull())
-                                   : void(claim.bytes = elements.bytes);
+    slot.ready.version = ClaimTable::Readiness::kNone;
+    claim.bytes = bytes;
     claim.intent = intent;
-    claim.device = &place.device;
-    claim.copy = ledger->copies.find(place.device, claim.bytes);
-    if (claim.copy)
-      slot.ready =
-          readiness(*ledger, *claim.copy, claim.bytes, use_of(operand.mode), place.timeline);
+    claim.device = &device;
+    Copy* const copy = claim.copy = ledger->copies.find(device, claim.bytes);
+    if (copy && (mode == Mode::kRead || copy->inherited.empty())) {
+      ReadyTest test(use_of(mode), stream);
+      const Cell* const cell = copy->cells().uniform(claim.bytes.hull());
+      if (cell ? test.passes(*cell) : test.passes(copy->cells(), claim.bytes))
+        slot.ready = test.result(ledger->copies);
+    }
   }
   if (ledger->claims.has_conflict(claim)) return false;
   lease.claim = ledger->claims.open();
   lease.storage = &storage;
-  lease.timeline = &place.timeline;
-  if (claim.copy) ++claim.copy->users;
-  if (slot.ready.version != ClaimTable::Readiness::kNone) attach(*ledger, lease, claim);
+  lease.timeline = &stream;
+  Copy* const copy = claim.copy;
+  if (!copy) return true;
+  ++copy->users;
+  if (slot.ready.version != ClaimTable::Readiness::kNone)
+    attach(*ledger, lease, *copy, copy->position(claim.bytes.offset()), stream);
   return true;
+}
+
+[[gnu::noinline]] bool try_claim_strided(const Place& place, const Operand& operand, Claimant by,
+                                         Lease& lease) {
+  const Elements elements(*operand.handle);
+  return try_claim(place.device, place.timeline, elements.storage, elements.bytes, operand.mode, by,
+                   lease);
+}
+
+/// Returns false if another request's claim is in the way.
+[[gnu::always_inline]] inline bool claim_one(const Place& place, const Operand& operand,
+                                             Claimant by, Lease& lease) {
+  const HandleBase& handle = *operand.handle;
+  lease.bytes = handle.size_bytes();
+  if (handle.size_bytes() == 0) return true;
+  if (!handle.is_dense()) return try_claim_strided(place, operand, by, lease);
+  return try_claim(place.device, place.timeline, Elements::storage_of(handle),
+                   Elements::range_of(handle), operand.mode, by, lease);
 }
 
 [[gnu::noinline]] void wait_for_turn(const Place& place, const Operand& operand, Claimant by) {
@@ -110,29 +148,19 @@ bool try_claim(const Place& place, const Operand& operand, Claimant by, Lease& l
   });
 }
 
-/// Waits holding nothing, so the order of the operands cannot cause a deadlock. Returns whether all
-/// of them are ready as they are.
-bool claim_all(const Place& place, std::span<const Operand> operands,
-               std::span<Lease* const> leases, Claimant by) {
-  bool are_ready = true;
-  for (std::size_t i = 0; i < operands.size();) {
-    const HandleBase& handle = *operands[i].handle;
-    Lease& lease = *leases[i];
-    lease.on_host = place.device.is_host();
-    lease.dense = handle.is_dense();
-    lease.bytes = handle.size_bytes();
-    if (lease.bytes != 0 && !try_claim(place, operands[i], by, lease)) {
-      close_leases(leases, Ending::kCancel);
-      wait_for_turn(place, operands[i], by);
-      i = 0;
-      are_ready = true;
+/// Claims the operands from `first` on. Waits holding nothing, so their order cannot cause a
+/// deadlock.
+void claim_all(const Place& place, std::span<const Operand> operands,
+               std::span<Lease* const> leases, Claimant by, std::size_t first) {
+  for (std::size_t i = first; i < operands.size();) {
+    if (claim_one(place, operands[i], by, *leases[i])) {
+      ++i;
       continue;
     }
-    // Operands that overlap may each be ready in a different window.
-    are_ready &= lease.bytes == 0 || (lease.copy && !(lease.in_window && leases.size() > 1));
-    ++i;
+    close_leases(leases, Ending::kCancel);
+    wait_for_turn(place, operands[i], by);
+    i = 0;
   }
-  return are_ready;
 }
 
 /// What one operand still needs in its copy.
@@ -158,53 +186,53 @@ AccessPlan plan_access(const Copy& copy, const Footprint& bytes, Use use, const 
   return plan;
 }
 
-/// Finds or allocates the copy for `shared`, and binds the lease's claim to it.
-Copy& find_memory(const Place& place, const Elements& elements, const Footprint& shared, Use use,
-                  const Lease& lease, Requester& requester) {
+/// Binds the lease's claim to a copy that holds `shared`, which it may have to allocate.
+Copy& find_memory(Storage::Locked& ledger, const Place& place, const Elements& elements,
+                  const Footprint& shared, Use use, const Lease& lease, Requester& requester) {
   Storage& storage = elements.storage;
-  {
-    const Storage::Locked ledger(storage);
-    if (Copy* const found = ledger->copies.find(place.device, shared)) {
-      ledger->bind(lease.claim, *found);
-      return *found;
-    }
-    ledger->unbind(lease.claim);
-    if (use.reads) require_initialised(*ledger, elements.bytes, storage.size());
-  }
+  if (use.reads) require_initialised(*ledger, elements.bytes, storage.size());
+  ledger.unlock();
   const Placed placed = detail::place(storage, place.device, shared, requester, lease.claim);
   if (placed.has_siblings) absorb_into(placed.copy, requester);
+  ledger.lock();
   return placed.copy;
 }
 
-/// Plans and executes until the operand is current in `copy`, and ordered on the stream.
-void make_ready(const Place& place, const Elements& elements, Use use, Copy& copy, Lease& lease) {
+/// Plans and executes until the operand has memory, is current there, and is ordered on the stream.
+void make_ready(const Place& place, const Elements& elements, Use use, Group* group, Lease& lease,
+                Requester& requester) {
   const Footprint& bytes = elements.bytes;
-  for (bool has_fetched = false;;) {
-    Storage::Locked ledger(elements.storage);
-    ledger->catch_up();
-    ledger->bind(lease.claim, copy);
-    const AccessPlan plan = plan_access(copy, bytes, use, place.timeline, has_fetched);
-    const bool has_inherited = use.writes && !copy.inherited.empty();
-    // Data that streams through a full device is uploaded beside the work before it.
-    const bool goes_beside =
-        copy.streaming != 0 && !place.device.is_host() && bytes.size() >= kLeastWorthAStream;
-    if (!plan.fetches) {
-      if (!plan.waits.empty()) ledger->crossings.crossed();
-      ClaimTable::Slot& slot = ledger->claims[lease.claim];
-      slot.ready = {ledger->copies.version(), place.timeline.id()};
-      attach(*ledger, lease, slot.claim);
-    }
-    ledger.unlock();
+  Storage::Locked ledger(elements.storage);
+  ledger->catch_up();
+  if (group && group->copy) ledger->bind(lease.claim, *group->copy);
+  Copy* const bound = ledger->claims[lease.claim].claim.copy;
+  Copy& copy = bound ? *bound
+                     : find_memory(ledger, place, elements, group ? group->bytes : bytes, use,
+                                   lease, requester);
+  if (group) group->copy = &copy;
 
+  for (bool has_fetched = false;; ledger.lock()) {
+    ledger->catch_up();
+    const AccessPlan plan = plan_access(copy, bytes, use, place.timeline, has_fetched);
     if (plan.fetches) {
+      // On a full device, a large upload runs beside the work before it.
+      const bool goes_beside = copy.residents.streams(bytes.size());
+      if (goes_beside) copy.start_streaming();
+      ledger.unlock();
       place.timeline.check();
       fetch(copy, bytes, {&bytes, 1}, goes_beside ? Lead::nobody() : Lead::of(place.timeline),
             Gaps::kRefuse);
       has_fetched = true;
-    } else if (!any_has_failed(plan.arriving)) {
-      if (has_inherited) wait_for({inherited_saves(copy), {}}, place.timeline);
-      return wait_for(plan.waits, place.timeline);
+      continue;
     }
+    if (!plan.waits.empty()) ledger->crossings.crossed();
+    ledger->claims[lease.claim].ready = {ledger->copies.version(), place.timeline.id()};
+    attach(*ledger, lease, copy, copy.position(bytes.offset()), place.timeline);
+    const bool has_inherited = use.writes && !copy.inherited.empty();
+    ledger.unlock();
+    if (!plan.arriving.empty() && any_has_failed(plan.arriving)) continue;
+    if (has_inherited) wait_for({inherited_saves(copy), {}}, place.timeline);
+    return wait_for(plan.waits, place.timeline);
   }
 }
 
@@ -212,7 +240,7 @@ void make_ready(const Place& place, const Elements& elements, Use use, Copy& cop
                                    std::span<Lease* const> leases, Requester requester) {
   Sharing sharing(operands);
   // A window that holds one member of a group must not keep the room that the whole group needs.
-  for (std::size_t i = 0; i < operands.size(); ++i) {
+  for (std::size_t i = 0; !sharing.empty() && i < operands.size(); ++i) {
     const Group* const group = sharing.group_of(i);
     if (!group) continue;
     const Storage::Locked ledger(*leases[i]->storage);
@@ -224,14 +252,8 @@ void make_ready(const Place& place, const Elements& elements, Use use, Copy& cop
     Group* const group = sharing.group_of(i);
     if (!lease.storage || (lease.copy && !group)) continue;
     const Elements elements(*operands[i].handle);
-    const Use use = use_of(operands[i].mode);
     explaining(doing(place, operands[i].mode), elements.storage, elements.bytes, [&] {
-      Copy& copy = group && group->copy
-                       ? *group->copy
-                       : find_memory(place, elements, group ? group->bytes : elements.bytes, use,
-                                     lease, requester);
-      if (group) group->copy = &copy;
-      make_ready(place, elements, use, copy, lease);
+      make_ready(place, elements, use_of(operands[i].mode), group, lease, requester);
     });
   }
 }
@@ -259,30 +281,55 @@ bool could_be_more_frugal(std::span<Lease* const> leases) {
   });
 }
 
-}  // namespace
-
-void open_leases(const Place& place, std::span<const Operand> operands,
-                 std::span<Lease* const> leases) {
-  const Claimant by = Claimant::next();
+/// Goes on where the hot path has stopped, with the operands before `claimed` claimed.
+[[gnu::noinline]] void open_slowly(const Place& place, std::span<const Operand> operands,
+                                   std::span<Lease* const> leases, Claimant by,
+                                   std::size_t claimed) {
   for (bool is_frugal = false;; is_frugal = true) {
     try {
-      if (!claim_all(place, operands, leases, by))
-        prepare_all(place, operands, leases, {place.timeline, by.request, is_frugal});
-      return;
+      claim_all(place, operands, leases, by, std::exchange(claimed, 0));
+      return prepare_all(place, operands, leases, {place.timeline, by.request, is_frugal});
     } catch (const Error& error) {
-      const bool tries_again =
-          !is_frugal && error.code() == ErrorCode::kOutOfMemory && could_be_more_frugal(leases);
-      close_leases(leases, Ending::kCancel);
-      if (!tries_again) throw;
-    } catch (...) {
-      close_leases(leases, Ending::kCancel);
-      throw;
+      if (is_frugal || error.code() != ErrorCode::kOutOfMemory || !could_be_more_frugal(leases))
+        throw;
     }
+    close_leases(leases, Ending::kCancel);
     evict_around_operands(place, operands);
   }
 }
 
-void close_leases(std::span<Lease* const> leases, Ending ending) noexcept {
+/// Inlined once for a single operand, where its loops vanish, and once for any number.
+[[gnu::always_inline]] inline void open(const Place& place, std::span<const Operand> operands,
+                                        std::span<Lease* const> leases) {
+  const Claimant by = Claimant::next();
+  try {
+    for (std::size_t i = 0; i < operands.size(); ++i) {
+      Lease& lease = *leases[i];
+      if (!claim_one(place, operands[i], by, lease)) [[unlikely]]
+        return open_slowly(place, operands, leases, by, i);
+      // Operands that overlap may each be ready, but in different windows.
+      if (lease.copy ? lease.copy->is_window && operands.size() > 1 : lease.bytes != 0) [[unlikely]]
+        return open_slowly(place, operands, leases, by, i + 1);
+    }
+  } catch (...) {
+    close_leases(leases, Ending::kCancel);
+    throw;
+  }
+}
+
+/// What a guard has beyond its lease. Nothing in it throws.
+[[gnu::always_inline]] inline void complete(Guard& guard, const Place& place,
+                                            const Operand& operand) {
+  guard.on_host = place.device.is_host();
+  guard.dense = operand.handle->is_dense();
+  strides_of(*operand.handle, guard, guard.strides.values());
+  if (!guard.storage) return;
+  // A default stream needs no owner here: the tensor's copy keeps its device alive.
+  if (place.owner) guard.stream = *place.owner;
+  if (operand.mode == Mode::kWriteOnly) guard.exceptions = std::uncaught_exceptions();
+}
+
+[[gnu::always_inline]] inline void close(std::span<Lease* const> leases, Ending ending) noexcept {
   Timeline* timeline = nullptr;
   bool records = false;
   for (const Lease* lease : leases) {
@@ -298,5 +345,46 @@ void close_leases(std::span<Lease* const> leases, Ending ending) noexcept {
     *lease = {};
   }
 }
+
+}  // namespace
+
+void open_leases(const Place& place, std::span<const Operand> operands,
+                 std::span<Lease* const> leases) {
+  open(place, operands, leases);
+}
+
+void acquire(const Where& where, std::span<const Operand> operands,
+             std::span<Lease* const> leases) {
+  const Place place(where);
+  place.timeline.check_access();
+  // This may allocate, and so comes before anything is claimed.
+  for (std::size_t i = 0; i < operands.size(); ++i)
+    static_cast<Guard&>(*leases[i]).strides.resize(operands[i].handle->shape().rank());
+  open_leases(place, operands, leases);
+  for (std::size_t i = 0; i < operands.size(); ++i)
+    complete(static_cast<Guard&>(*leases[i]), place, operands[i]);
+}
+
+void acquire(const Where& where, Operand operand, Guard& guard) {
+  const Place place(where);
+  place.timeline.check_access();
+  guard.strides.resize(operand.handle->shape().rank());
+  Lease* const lease = &guard;
+  open(place, {&operand, 1}, {&lease, 1});
+  complete(guard, place, operand);
+}
+
+void Guard::release() noexcept {
+  Lease* const lease = this;
+  if (storage) {
+    const bool unwinding = exceptions >= 0 && std::uncaught_exceptions() > exceptions;
+    close({&lease, 1}, unwinding ? Ending::kAbandon : Ending::kPublish);
+  }
+  exceptions = -1;
+  on_host = dense = true;
+  stream.reset();
+}
+
+void close_leases(std::span<Lease* const> leases, Ending ending) noexcept { close(leases, ending); }
 
 }  // namespace ferry::detail

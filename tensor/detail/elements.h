@@ -11,8 +11,14 @@ namespace ferry::detail {
 /// The bytes that a handle names. The handle is not empty.
 struct Elements {
   explicit Elements(const HandleBase& handle)
-      : storage(*handle.storage_), bytes(Range{handle.offset_, handle.offset_ + handle.bytes_}) {
+      : storage(storage_of(handle)), bytes(range_of(handle)) {
     if (!handle.dense_) bytes = footprint_of(static_cast<const ViewBase&>(handle));
+  }
+
+  static Storage& storage_of(const HandleBase& handle) noexcept { return *handle.storage_; }
+  /// Of a dense handle.
+  static Range range_of(const HandleBase& handle) noexcept {
+    return {handle.offset_, handle.offset_ + handle.bytes_};
   }
 
   /// Sets `strides` to the handle's in memory that holds `extent` packed. Any handle will do.

@@ -79,10 +79,4 @@ std::size_t Sharing::root_of(std::size_t node) noexcept {
   return node;
 }
 
-Group* Sharing::group_of(std::size_t operand) noexcept {
-  if (nodes_.empty()) return nullptr;
-  Group& group = nodes_[root_of(operand)].group;
-  return group.members > 1 ? &group : nullptr;
-}
-
 }  // namespace ferry::detail

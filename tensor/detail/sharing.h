@@ -20,8 +20,14 @@ class Sharing {
  public:
   explicit Sharing(std::span<const Operand> operands);
 
+  /// Whether it is known that no operand shares.
+  bool empty() const noexcept { return nodes_.empty(); }
   /// Null for an operand that shares with no other.
-  Group* group_of(std::size_t operand) noexcept;
+  Group* group_of(std::size_t operand) noexcept {
+    if (empty()) return nullptr;
+    Group& group = nodes_[root_of(operand)].group;
+    return group.members > 1 ? &group : nullptr;
+  }
 
  private:
   struct Node {

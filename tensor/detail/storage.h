@@ -103,7 +103,8 @@ class Storage {
 
   /// Ends a claim, and publishes its work, which is on `stream` and numbered `seq`. May destroy the
   /// storage.
-  void end_claim(ClaimId id, Ending ending, Timeline& stream, std::uint64_t seq) noexcept {
+  [[gnu::always_inline]] void end_claim(ClaimId id, Ending ending, Timeline& stream,
+                                        std::uint64_t seq) noexcept {
     lock_.lock();
     ClaimTable::Slot& slot = ledger_.claims[id];
     if (ending != Ending::kPublish || slot.ready.noted != seq ||

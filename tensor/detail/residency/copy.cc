@@ -9,6 +9,7 @@ namespace ferry::detail {
 
 Copy::Copy(Storage& storage, DeviceState& device, Footprint extent, std::unique_ptr<Block>& memory)
     : kind(Kind::kPooled),
+      is_window(extent.width() != storage.size()),
       device(device.shared_from_this()),
       residents(Residents::of(device)),
       extent(std::move(extent)),

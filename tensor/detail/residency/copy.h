@@ -46,8 +46,10 @@ class Copy : public boost::intrusive::list_base_hook<> {
 
   /// Where a byte of the extent lies in the block.
   std::size_t position(std::size_t byte) const noexcept {
-    return extent.is_contiguous() ? byte - extent.offset() : extent.count_before(byte);
+    return is_window ? extent.count_before(byte) : byte;
   }
+
+  void start_streaming() noexcept { streaming = 16; }
 
   /// A save that has failed made nothing current, so nothing relies on it either.
   void forget_decided_saves() noexcept;
@@ -58,6 +60,8 @@ class Copy : public boost::intrusive::list_base_hook<> {
   void finish_work() noexcept;
 
   Kind kind;
+  /// Its extent is less than the whole storage.
+  const bool is_window = false;
   /// It was prefetched, and has not been used yet.
   bool awaited = false;
   /// While this is above zero, the copy is part of a stream of data through a full device.

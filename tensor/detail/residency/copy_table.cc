@@ -19,13 +19,21 @@ bool is_counted(const Copy& copy) noexcept {
 
 }  // namespace
 
-Copy* CopyTable::find_in_index(const DeviceState& device, const Footprint& bytes) const {
+Copy* CopyTable::find_among_windows(const DeviceState& device, const Footprint& bytes) const {
   Copy* best = nullptr;
-  // A copy that holds the bytes has the first of them, and far fewer copies have that.
-  index_->find(Range{bytes.offset(), bytes.offset() + 1}, [&](FootprintIndex::Id id) {
-    if (is_better(copy_of(id), best, device, bytes)) best = &copy_of(id);
+  const auto offer = [&](Copy& copy) {
+    if (copy.device.get() == &device && copy.takes_accesses() && copy.extent.holds(bytes) &&
+        (!best || copy.extent.size() > best->extent.size()))
+      best = &copy;
     return false;
-  });
+  };
+  if (index_) {
+    // A copy that holds the bytes has the first of them, and far fewer copies have that.
+    index_->find(Range{bytes.offset(), bytes.offset() + 1},
+                 [&](FootprintIndex::Id id) { return offer(copy_of(id)); });
+  } else {
+    for (const auto& copy : copies_) offer(*copy);
+  }
   return best;
 }
 

@@ -30,12 +30,15 @@ class CopyTable {
   /// The copy for an access to `bytes` on `device`, or null. Of several, it is the largest, so that
   /// the data comes together there.
   Copy* find(const DeviceState& device, const Footprint& bytes) const {
-    if (index_) return find_in_index(device, bytes);
-    Copy* best = nullptr;
-    for (const auto& copy : copies_) {
-      if (is_better(*copy, best, device, bytes)) best = copy.get();
+    if (!index_) {
+      for (const auto& copy : copies_) {
+        if (copy->device.get() != &device) continue;
+        if (!copy->is_window && copy->takes_accesses()) return copy.get();
+        return find_among_windows(device, bytes);
+      }
+      return nullptr;
     }
-    return best;
+    return find_among_windows(device, bytes);
   }
 
   /// Calls `visitor` for each copy that overlaps `bytes`, departed ones too.
@@ -69,12 +72,7 @@ class CopyTable {
   [[nodiscard]] std::unique_ptr<Copy> take_last_if_unused() noexcept;
 
  private:
-  static bool is_better(const Copy& copy, const Copy* best, const DeviceState& device,
-                        const Footprint& bytes) {
-    return copy.device.get() == &device && copy.takes_accesses() && copy.extent.holds(bytes) &&
-           (!best || copy.extent.size() > best->extent.size());
-  }
-  Copy* find_in_index(const DeviceState& device, const Footprint& bytes) const;
+  Copy* find_among_windows(const DeviceState& device, const Footprint& bytes) const;
   void move_to(Copy& copy, std::size_t place) noexcept;
   void stop_counting(const Copy& copy) noexcept;
 

@@ -24,11 +24,15 @@ struct Objections {
   bool is_busy = false;       // The newcomer would wait for another stream.
   bool is_in_flight = false;  // The newcomer's upload would wait for the work just before it.
   bool is_dirty = false;      // It has to be saved.
-  bool is_unusable = false;   // Its block has to be freed, which blocks until its work has ended.
+  bool blocks = false;   // Its block has to be freed, and the caller must wait for its work first.
+  bool is_tiny = false;  // It takes little room, but as long as a large one to bring back.
+  bool is_unusable = false;  // Its block has to be freed, and another allocated.
   bool is_too_large = false;
 
   auto operator<=>(const Objections&) const = default;
 };
+
+bool is_tiny(const Copy& copy) noexcept { return copy.block_size < kLeastWorthAStream; }
 
 std::size_t slack_of(const Copy& copy) noexcept {
   return copy.block_size - Pool::rounded(copy.extent.size());
@@ -44,7 +48,7 @@ class Residents::Contest {
 
   /// Returns whether the copy could go, though it may not be the best.
   bool enter(Copy& copy) {
-    if (search_.tried.contains(&copy)) return false;
+    if (std::ranges::find(search_.tried, &copy) != search_.tried.end()) return false;
     const Standing standing = standing_of(copy, search_.requester);
     may_change_ |= standing.availability == Availability::kPassing;
     if (standing.availability != Availability::kFree) return false;
@@ -52,6 +56,8 @@ class Residents::Contest {
     Objections objections;
     objections.is_awaited = standing.is_awaited && !is_for_idle_;
     objections.is_dirty = standing.is_dirty;
+    objections.is_tiny =
+        is_tiny(copy) && residents_.tiny_bytes_ <= residents_.device_.pool().limit() / 64;
     objections.is_unusable = !residents_.can_hand_over(copy.block_size, search_);
     objections.is_too_large = !objections.is_unusable && copy.block_size > search_.size;
     // The backend is asked about its work only if it could win.
@@ -59,6 +65,7 @@ class Residents::Contest {
       objections.is_busy = is_pending(standing.other_streams_work);
       objections.is_in_flight =
           !objections.is_busy && is_recent(copy, standing) && is_pending(standing.own_work);
+      objections.blocks = objections.is_unusable && is_pending(standing.own_work);
       if (is_better(copy, objections)) {
         best_ = &copy;
         objections_ = objections;
@@ -116,9 +123,15 @@ class Residents::Contest {
   Stamps pending_;  // The earliest that is known on each stream.
 };
 
+bool Residents::streams(std::size_t bytes) const noexcept {
+  return bytes >= kLeastWorthAStream && !device_.is_host() &&
+         (device_.pool().has_budget() || has_evicted_.load(std::memory_order_relaxed));
+}
+
 void Residents::add(Copy& copy, const Search& search) noexcept {
   const std::lock_guard lock(mutex_);
   slack_.store(slack_.load(std::memory_order_relaxed) + slack_of(copy), std::memory_order_relaxed);
+  tiny_bytes_ += is_tiny(copy) ? copy.block_size : 0;
   list_.insert(search.displaced_idle ? list_.begin() : list_.end(), copy);
 }
 
@@ -126,6 +139,7 @@ void Residents::remove(Copy& copy) noexcept {
   const std::lock_guard lock(mutex_);
   if (!copy.is_linked()) return;
   slack_.store(slack_.load(std::memory_order_relaxed) - slack_of(copy), std::memory_order_relaxed);
+  tiny_bytes_ -= is_tiny(copy) ? copy.block_size : 0;
   if (hand_ == list_.iterator_to(copy)) ++hand_;
   list_.erase(list_.iterator_to(copy));
 }
@@ -188,6 +202,7 @@ Residents::Choice Residents::choose(const Search& search) {
         choice.victim = best;
         choice.claim = *claim;
         ++evicting_;
+        has_evicted_ = true;
       }
     }
   }

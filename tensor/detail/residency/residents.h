@@ -7,7 +7,7 @@
 #include <exception>
 #include <mutex>
 #include <optional>
-#include <unordered_set>
+#include <vector>
 
 #include "ferry/framework/detail/checks.h"
 #include "ferry/tensor/detail/claims/claim_table.h"
@@ -35,9 +35,8 @@ struct Search {
   std::size_t size;
   /// When the bytes that need the room were last used on this device, if they ever were.
   std::optional<std::uint64_t> last_visit = std::nullopt;
-  bool has_evicted = false;
   bool displaced_idle = false;
-  std::unordered_set<const Copy*> tried = {};
+  std::vector<const Copy*> tried = {};
   std::exception_ptr failure = nullptr;
 };
 
@@ -55,6 +54,10 @@ class Residents final : public ITenants {
   /// The clock counts the requests that needed memory, so using a copy only reads it.
   std::uint64_t now() const noexcept { return clock_.load(std::memory_order_relaxed); }
   void tick() noexcept { clock_.fetch_add(1, std::memory_order_relaxed); }
+
+  /// Whether `bytes` that arrive now should be treated as part of a stream of data through the
+  /// device: they are many, and it has a budget or has had to evict.
+  bool streams(std::size_t bytes) const noexcept;
 
   void add(Copy& copy, const Search& search) noexcept;
   void remove(Copy& copy) noexcept;
@@ -94,10 +97,12 @@ class Residents final : public ITenants {
   DeviceState& device_;
   std::atomic<std::uint64_t> clock_{0};
   std::atomic<int> evicting_{0};
+  std::atomic<bool> has_evicted_{false};
   /// What the residents' blocks have beyond their needs.
   std::atomic<std::size_t> slack_{0};
 
   Ranked<std::mutex, LockRank::kResidents> mutex_;
+  std::size_t tiny_bytes_ = 0;
   List list_;                          // The latest arrival is last.
   List::iterator hand_ = list_.end();  // Where `find_idle` goes on.
   std::deque<Stamp> write_backs_;

@@ -44,10 +44,9 @@ class Evictor {
       if (!search_.failure) search_.failure = std::current_exception();
     }
     if (!block) {
-      search_.tried.insert(choice.victim);
+      search_.tried.push_back(choice.victim);
       return;
     }
-    search_.has_evicted = true;
     search_.displaced_idle |= choice.is_idle;
     if (taken && residents_.can_hand_over(block->size, search_)) {
       *taken = std::move(block);

@@ -8,7 +8,23 @@ namespace {
 
 using CellRuns = Runs<CellRef>;
 
-bool joins(const CellRef& a, const CellRef& b) noexcept { return a == b || same_cells(a, b); }
+/// Compares neighbouring runs. Fragments mostly alternate between two nodes, so it remembers the
+/// last two that differed.
+class Joins {
+ public:
+  bool operator()(const CellRef& a, const CellRef& b) noexcept {
+    if (a == b) return true;
+    const std::pair<const CellNode*, const CellNode*> both =
+        std::minmax({a.get(), b.get()}, std::less());
+    if (both == unlike_) return false;
+    if (same_cells(a, b)) return true;
+    unlike_ = both;
+    return false;
+  }
+
+ private:
+  std::pair<const CellNode*, const CellNode*> unlike_{};
+};
 
 /// Replaces a pattern of one run by that run's value, where that gives each byte the same cell.
 void collapse(CellRef& node) noexcept {
@@ -44,7 +60,7 @@ std::size_t tidy_node(CellNode& node) noexcept {
     collapse(run.value);
     last = run.value.get();
   });
-  node.runs.join({0, node.period()}, joins);
+  node.runs.join({0, node.period()}, Joins());
   return nested + node.runs.size();
 }
 
@@ -87,17 +103,12 @@ class CellMap::Update {
 
   /// Changes every byte that `node` gives a cell.
   void everywhere(CellRef& node) {
-    for (const auto& [before, after] : known_) {
-      if (before != node) continue;
-      node = after;
-      return;
-    }
-    if (!is_needed(*node)) return;
+    if (is_known(node) || !is_needed(*node)) return;
     CellRef before = node->use_count() > 1 ? node : nullptr;
     if (!node->is_uniform()) {
       make_private(node);
       node->runs.for_each([&](CellRuns::Run& run) { everywhere(run.value); });
-      node->runs.join({0, node->period()}, joins);
+      node->runs.join({0, node->period()}, Joins());
       collapse(node);
     } else if (before) {
       node = changed_copy(node->cell);
@@ -119,15 +130,34 @@ class CellMap::Update {
 
   void in_range(CellRuns& runs, Range range, Range& changed) {
     for (auto at = runs.find(range.begin);; at = runs.next(at)) {
-      const Range part = runs.range(at).clip(range);
-      CellNode& node = *runs.value(at);
-      if (node.is_uniform() ? needs_(node.cell) : is_needed(node, part)) {
-        at = isolate(runs, at, part, changed);
-        simplify(runs.value(at), part);
-        everywhere(runs.value(at));
+      const Range run = runs.range(at);
+      if (range.contains(run) && is_known(runs.value(at))) {
+        changed = changed.join(run);
+      } else {
+        at = in_run(runs, at, run.clip(range), changed);
       }
-      if (part.end == range.end) return;
+      if (run.end >= range.end) return;
     }
+  }
+
+  [[gnu::noinline]] CellRuns::Cursor in_run(CellRuns& runs, CellRuns::Cursor at, Range part,
+                                            Range& changed) {
+    CellNode& node = *runs.value(at);
+    if (node.is_uniform() ? !needs_(node.cell) : !is_needed(node, part)) return at;
+    at = isolate(runs, at, part, changed);
+    simplify(runs.value(at), part);
+    everywhere(runs.value(at));
+    return at;
+  }
+
+  /// If another run with this node has been changed already, gives it the same result.
+  bool is_known(CellRef& node) noexcept {
+    for (const auto& [before, after] : known_) {
+      if (before != node) continue;
+      node = after;
+      return true;
+    }
+    return false;
   }
 
   /// Changes `row`, which lies in one period of the repeat's stride, and its repetitions.
@@ -169,7 +199,7 @@ class CellMap::Update {
     make_private(pattern);
     Range changed = kNothing;
     in_runs(pattern->runs, part, changed);
-    if (!changed.empty()) pattern->runs.join(changed, joins);
+    if (!changed.empty()) pattern->runs.join(changed, Joins());
     collapse(pattern);
   }
 
@@ -214,16 +244,8 @@ class CellMap::Update {
   std::size_t known_count_ = 0;
 };
 
-void CellMap::update(std::span<const Footprint> pieces, Test needs, Change change) {
-  if (pieces.empty()) return;
-  if (root_->is_uniform()) {
-    if (!needs(root_->cell)) return;
-    if (pieces.front().width() == size_) {
-      if (root_->use_count() > 1) root_ = new CellNode(root_->cell);
-      return change(root_->cell);
-    }
-    root_ = new CellNode(size_, root_);
-  }
+void CellMap::update_runs(std::span<const Footprint> pieces, Test needs, Change change) {
+  if (root_->is_uniform()) root_ = new CellNode(size_, root_);
   CellRuns& runs = root_->runs;
   {
     // Where the pieces are a good part of all runs, one pass that joins them all is the cheaper.
@@ -233,7 +255,7 @@ void CellMap::update(std::span<const Footprint> pieces, Test needs, Change chang
     for (const Footprint& piece : pieces) {
       update.in_runs(runs, piece, changed);
       if (!changed.empty() && (!joins_at_end || &piece == &pieces.back()))
-        runs.join(std::exchange(changed, Update::kNothing), joins);
+        runs.join(std::exchange(changed, Update::kNothing), Joins());
     }
   }
   if (allowance_ < 0) tidy();

@@ -22,7 +22,7 @@ class CellMap {
   CellMap& operator=(const CellMap&) = delete;
 
   /// The cell of all of `range` if it lies in one uniform run, else null. This is the hot path.
-  const Cell* uniform(Range range) const noexcept {
+  [[gnu::always_inline]] const Cell* uniform(Range range) const noexcept {
     if (root_->is_uniform()) return &root_->cell;
     const auto at = root_->runs.find(range.begin);
     const CellNode& node = *root_->runs.value(at);
@@ -48,7 +48,13 @@ class CellMap {
 
   /// Applies `change(cell)` wherever `needs(cell)`. Cells that are alike may share one call. If it
   /// throws, only some of the bytes are changed.
-  void update(std::span<const Footprint> pieces, Test needs, Change change);
+  template <class Needs, class Changer>
+  void update(std::span<const Footprint> pieces, const Needs& needs, const Changer& change) {
+    if (pieces.empty() || (root_->is_uniform() && !needs(std::as_const(root_->cell)))) return;
+    if (root_->is_uniform() && pieces.front().width() == size_ && root_->use_count() == 1)
+      return change(root_->cell);
+    update_runs(pieces, needs, change);
+  }
 
   /// The number of runs, for tests.
   std::size_t weight() const;
@@ -56,6 +62,7 @@ class CellMap {
  private:
   class Update;
 
+  void update_runs(std::span<const Footprint> pieces, Test needs, Change change);
   /// Forgets finished work, so that runs which differed only in that become one.
   void tidy() noexcept;
 

@@ -68,7 +68,7 @@ std::optional<Footprint> bounding_box(const Footprint& a, const Footprint& b,
     counts[axis] = std::max<Wide>(reach_a[axis], steps + reach_b[axis]) - first + 1;
     offset += first * stride;
   }
-  Footprint box({0, counts.front()});
+  Footprint box({0, counts.at(0)});
   for (std::size_t axis = 1; axis < counts.size(); ++axis) {
     const Repeat outer{counts[axis], grid[axis - 1].stride};
     if (outer.stride < box.hull().size()) {

@@ -54,7 +54,7 @@ class Footprint {
   std::size_t width() const noexcept { return width_; }
   /// The innermost first.
   const Repeats& repeats() const noexcept { return repeats_; }
-  bool is_contiguous() const noexcept { return repeats_.empty(); }
+  bool is_contiguous() const noexcept { return width_ == hull_.size(); }
   /// From its first byte to its last, with the gaps.
   Range hull() const noexcept { return hull_; }
   /// The number of bytes, without the gaps.
@@ -66,11 +66,11 @@ class Footprint {
 
   /// Adds an outermost repeat, whose stride is at least the hull's size.
   void repeat(Repeat outer);
-  /// Makes it `range`. Cheaper than assigning a footprint.
-  void reset(Range range) noexcept {
+  Footprint& operator=(Range range) noexcept {
     hull_ = range;
     width_ = range.size();
     repeats_.clear();
+    return *this;
   }
   /// The same shape, starting at `offset`.
   Footprint at(std::size_t offset) const;
@@ -100,8 +100,9 @@ class Footprint {
 
   bool operator==(const Footprint& other) const noexcept {
     return hull_ == other.hull_ && width_ == other.width_ &&
-           (width_ == hull_.size() || repeats_ == other.repeats_);
+           (is_contiguous() || repeats_ == other.repeats_);
   }
+  bool operator==(Range range) const noexcept { return hull_ == range && is_contiguous(); }
 
  private:
   bool rows_overlap(const Footprint& other) const;
