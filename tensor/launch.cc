@@ -57,8 +57,8 @@ void observe(std::optional<Span>& span, const Place& place, const KernelState& k
   span.emplace(Activity{Activity::Kind::kLaunch, kernel.name}, &place.device, &place.timeline);
 }
 
-/// The end of a launch that is timed, or shown to the trace or a profiler. It is apart because even
-/// an empty span would be a third of what Ferry adds to any other launch.
+/// The end of a launch that is timed, or shown to the trace or a profiler. It is apart to keep the
+/// code of every other launch short.
 [[gnu::noinline]] void launch_watched(const Place& place, const KernelState& kernel,
                                       const LaunchConfig& config, std::span<const Operand> operands,
                                       std::span<Lease* const> leases,

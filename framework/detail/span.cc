@@ -81,39 +81,39 @@ const char* Activity::kind_name() const noexcept {
 }
 
 Span::Span(Activity activity, DeviceState* device, Timeline* stream)
-    : activity_(std::move(activity)), device_(device), stream_(stream) {
+    : activity_(std::make_unique<Activity>(std::move(activity))), device_(device), stream_(stream) {
   if (const Cause* cause = current_cause) {
-    activity_.tensor = cause->tensor_;
-    activity_.begin = cause->begin_;
-    activity_.end = cause->end_;
+    activity_->tensor = cause->tensor_;
+    activity_->begin = cause->begin_;
+    activity_->end = cause->end_;
     if (cause->site_)
-      activity_.line = cause->site_->file + (':' + std::to_string(cause->site_->line));
+      activity_->line = cause->site_->file + (':' + std::to_string(cause->site_->line));
   }
   if (device && device->profiler()) {
-    device->profiler()->begin_range(std::string("ferry ") + activity_.kind_name() + ' ' +
-                                    activity_.subject + ' ' + activity_.tensor);
+    device->profiler()->begin_range(std::string("ferry ") + activity_->kind_name() + ' ' +
+                                    activity_->subject + ' ' + activity_->tensor);
   }
   start_ = try_timing(stream);
-  activity_.start = std::chrono::steady_clock::now();
+  activity_->start = std::chrono::steady_clock::now();
 }
 
 Span::~Span() {
-  activity_.length = std::chrono::steady_clock::now() - activity_.start;
+  activity_->length = std::chrono::steady_clock::now() - activity_->start;
   if (device_ && device_->profiler()) device_->profiler()->end_range();
   const bool failed = std::uncaught_exceptions() > exceptions_;
-  if (!recording() || !sinks().ours() || (failed && activity_.kind != Activity::Kind::kWait))
+  if (!recording() || !sinks().ours() || (failed && activity_->kind != Activity::Kind::kWait))
     return;
   try {
-    if (sinks().report) sinks().report->add(activity_);
+    if (sinks().report) sinks().report->add(*activity_);
     if (!sinks().trace) return;
-    sinks().trace->add(activity_);
+    sinks().trace->add(*activity_);
     const auto end = start_ ? try_timing(stream_) : nullptr;
     if (!end) return;
     // Handlers run last to first, so this one runs while the driver that is now loaded still works.
     [[maybe_unused]] static const int registered = std::atexit([] {
       if (sinks().ours()) sinks().trace->collect();
     });
-    sinks().trace->add_on_device(activity_, *device_, stream_->id(), start_, end);
+    sinks().trace->add_on_device(*activity_, *device_, stream_->id(), start_, end);
   } catch (...) {  // Ignored: watching must not change what happens.
   }
 }

@@ -68,7 +68,8 @@ class Span {
   Span& operator=(const Span&) = delete;
 
  private:
-  Activity activity_;
+  // On the heap, so that an empty `std::optional<Span>` is small and quick to make.
+  std::unique_ptr<Activity> activity_;
   DeviceState* device_;
   Timeline* stream_;
   std::shared_ptr<ITimedEvent> start_;

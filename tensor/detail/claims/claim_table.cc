@@ -22,7 +22,7 @@ void ClaimTable::grow() {
     }
     indexes_ = std::move(indexes);
   }
-  slots_.emplace_back().next_free = kNoSlot;
+  slots_.emplace_back();
   first_free_ = static_cast<ClaimId>(slots_.size() - 1);
 }
 

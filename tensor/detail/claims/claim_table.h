@@ -14,6 +14,8 @@ using ClaimId = std::uint32_t;
 
 /// A few claims are searched one by one, and many through an index.
 class ClaimTable {
+  static constexpr ClaimId kNoSlot = UINT32_MAX;
+
  public:
   /// A search names the kinds that it wants, so that a reader never looks at the other readers.
   enum class Kind : std::uint8_t { kReader, kWriter, kChore, kRetainer };
@@ -39,7 +41,7 @@ class ClaimTable {
     Claim claim;
     Readiness ready;
     enum class State : std::uint8_t { kFree, kOpen, kLeftover } state = State::kFree;
-    ClaimId next_free = 0;
+    ClaimId next_free = kNoSlot;
     Leftover leftover;
   };
 
@@ -107,7 +109,6 @@ class ClaimTable {
 
  private:
   static constexpr std::size_t kKinds = 4;
-  static constexpr ClaimId kNoSlot = UINT32_MAX;
   using Indexes = std::array<FootprintIndex, kKinds>;
 
   void grow();

@@ -14,6 +14,15 @@ Cost cost_of(const Copy& source, const Copy& target) {
   return source.device->is_host() || target.device->is_host() ? Cost::kHostLink : Cost::kPeer;
 }
 
+/// Whether `source` has the pieces and the gaps between them, with no work left on any. For many
+/// fragments, one walk that finds that out is several times faster than a search for each.
+bool has_all_at_rest(const Copy& source, const Pieces& pieces) {
+  return pieces.size() >= source.cells().run_count() / 4 &&
+         source.cells().all(hull(pieces), [](const Cell& cell) {
+           return cell.is_current() && cell.write.done() && cell.producer.done();
+         });
+}
+
 /// `relied_on` gets the transfers whose failure would change the plan.
 FetchPlan try_plan(Copy& target, const Footprint& within, std::span<const Footprint> wanted,
                    Stamps& relied_on) {
@@ -21,18 +30,13 @@ FetchPlan try_plan(Copy& target, const Footprint& within, std::span<const Footpr
   Pieces missing;
   Storage::Locked ledger(target.storage);
   ledger->catch_up();
-  const Cell* last = nullptr;
-  for (const Footprint& bytes : wanted) {
-    target.cells().visit(bytes, [&](const Footprint& piece, const Cell& cell) {
-      if (cell.is_current()) {
-        if (cell.is_arriving()) relied_on.add(cell.write);
-        return;
-      }
-      append(missing, piece);
-      if (std::exchange(last, &cell) != &cell)
-        plan.target_work.add(cell, {.reads = false, .writes = true});
-    });
-  }
+  const auto is_missing = [&](const Cell& cell) {
+    if (cell.is_arriving()) relied_on.add(cell.write);
+    if (cell.is_current()) return false;
+    plan.target_work.add(cell, {.reads = false, .writes = true});
+    return true;
+  };
+  for (const Footprint& bytes : wanted) target.cells().select(bytes, is_missing, missing);
   if (missing.empty()) return plan;
 
   plan.target_has_inherited = !target.inherited.empty();
@@ -59,6 +63,10 @@ FetchPlan try_plan(Copy& target, const Footprint& within, std::span<const Footpr
 
 Pieces plan_legs(const Copies& sources, Pieces missing, Legs& legs) {
   if (sources.empty()) return missing;
+  if (has_all_at_rest(*sources.front(), missing)) {
+    legs.push_back({sources.front(), std::move(missing)});
+    return {};
+  }
   Missing left(std::move(missing), sources.size(), sources.front()->storage.size());
   for (Copy* const source : sources) {
     Leg leg{source};

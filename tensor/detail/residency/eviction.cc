@@ -141,7 +141,7 @@ void absorb(Copy& window, ClaimId claim, Copy& larger, const Requester& requeste
   Storage::Locked ledger(window.storage);
   Stamps saves = saves_in_flight(window);
   const auto is_there = [](const Cell& cell) { return cell.is_current(); };
-  Missing moving(select(window.cells(), window.extent, is_there), 1, window.storage.size());
+  Missing moving(window.cells().select(window.extent, is_there), 1, window.storage.size());
   moving.take(larger.cells(), larger.extent, is_there);
   const Pieces pieces = moving.rest();
   // It is not worth a wait. The window then stays, until its room is needed.

@@ -71,7 +71,7 @@ std::optional<ClaimId> reserve(Ledger& ledger, Copy& copy, const Requester& requ
 
 Pieces only_in(const Ledger& ledger, const Copy& copy, CellMap::Test counts) {
   const auto is_current = [](const Cell& cell) { return cell.is_current(); };
-  Pieces current = select(copy.cells(), copy.extent, is_current);
+  Pieces current = copy.cells().select(copy.extent, is_current);
   if (current.empty()) return current;
   Copies others;
   ledger.copies.visit(copy.extent, [&](Copy& other) {

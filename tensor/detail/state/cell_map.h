@@ -43,6 +43,19 @@ class CellMap {
     visit_cells(*root_, footprint, visitor);
   }
 
+  /// Adds to `pieces` the parts of `footprint` whose cell passes `test`.
+  void select(const Footprint& footprint, Test test, Pieces& pieces) const {
+    select_cells(*root_, footprint, test, pieces);
+  }
+  Pieces select(const Footprint& footprint, Test test) const {
+    Pieces pieces;
+    select(footprint, test, pieces);
+    return pieces;
+  }
+
+  /// About how many steps a walk over all of it takes.
+  std::size_t run_count() const noexcept { return root_->runs.size(); }
+
   /// Calls `visitor` for every cell at least once. Allocates nothing.
   void for_each(FunctionRef<void(const Cell&)> visitor) const;
 

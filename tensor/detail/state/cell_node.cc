@@ -1,9 +1,33 @@
 #include "ferry/tensor/detail/state/cell_node.h"
 
 #include <numeric>
+#include <utility>
 
 namespace ferry::detail {
 namespace {
+
+constexpr std::size_t kPiecesWorthReserving = 16;
+constexpr std::size_t kMostReserved = 4096;
+
+/// A test of uniform nodes. Fragments mostly alternate between two, so it remembers its last two
+/// answers.
+template <class Test>
+class Remembering {
+ public:
+  explicit Remembering(Test test) : test_(test) {}
+
+  bool operator()(CellNode& node) {
+    if (&node == last_.first) return last_.second;
+    if (&node == before_last_.first) return before_last_.second;
+    before_last_ = std::exchange(last_, {&node, test_(node)});
+    return last_.second;
+  }
+
+ private:
+  Test test_;
+  std::pair<const CellNode*, bool> last_{};
+  std::pair<const CellNode*, bool> before_last_{};
+};
 
 /// Follows a footprint down through patterns. Rows that meet a pattern alike are followed once: the
 /// repeat is set aside, and put back on each piece that is found.
@@ -55,14 +79,16 @@ class Walk {
   bool follow_runs(const CellNode& node, const Footprint& part) {
     const Runs<CellRef>& runs = node.runs;
     const Range hull = part.hull();
+    if (part.is_contiguous()) {
+      return runs.all(hull, [&](Range piece, const CellRef& value) {
+        return value->is_uniform() ? found_(piece, *value, *this) : follow(*value, piece);
+      });
+    }
     for (auto at = runs.find(hull.begin);;) {
       const Range run = runs.range(at);
-      CellNode& value = *runs.value(at);
-      const bool go_on = !part.is_contiguous() ? follow_clipped(value, part, run)
-                         : value.is_uniform()  ? found_(run.clip(hull), value, *this)
-                                               : follow(value, run.clip(hull));
-      if (!go_on || run.end >= hull.end) return go_on;
-      at = part.is_contiguous() ? runs.next(at) : runs.find(part.nth(part.count_before(run.end)));
+      if (!follow_clipped(*runs.value(at), part, run)) return false;
+      if (run.end >= hull.end) return true;
+      at = runs.find(part.nth(part.count_before(run.end)));
     }
   }
 
@@ -122,14 +148,25 @@ bool same_cells(const CellRef& a, const CellRef& b) noexcept {
 }
 
 bool all_cells(CellNode& node, const Footprint& footprint, FunctionRef<bool(CellNode&)> test) {
-  // Fragments mostly alternate between two nodes, which need not be tested again.
-  std::pair<const CellNode*, const CellNode*> passed{};
+  Remembering passes(test);
   const auto found = [&](const auto& /*piece*/, CellNode& uniform, const auto& /*walk*/) {
-    if (&uniform == passed.first || &uniform == passed.second) return true;
-    passed = {&uniform, passed.first};
-    return test(uniform);
+    return passes(uniform);
   };
   return Walk(found).follow(node, footprint);
+}
+
+void select_cells(CellNode& node, const Footprint& footprint, FunctionRef<bool(const Cell&)> test,
+                  Pieces& pieces) {
+  Remembering passes([&](const CellNode& uniform) { return test(uniform.cell); });
+  const auto found = [&](const auto& piece, CellNode& uniform, const auto& walk) {
+    if (!passes(uniform)) return true;
+    // Growing by doubling would take longer than finding the pieces.
+    if (pieces.size() == kPiecesWorthReserving)
+      pieces.reserve(std::min(node.runs.size() / 2 + 1, kMostReserved));
+    walk.is_at_top() ? append(pieces, piece) : append(pieces, walk.restored(piece));
+    return true;
+  };
+  Walk(found).follow(node, footprint);
 }
 
 void visit_cells(CellNode& node, const Footprint& footprint,

@@ -36,6 +36,10 @@ bool same_cells(const CellRef& a, const CellRef& b) noexcept;
 /// Whether `test` holds for each uniform node that gives a byte of `footprint` its cell.
 bool all_cells(CellNode& node, const Footprint& footprint, FunctionRef<bool(CellNode&)> test);
 
+/// Adds to `pieces` the parts of `footprint` whose cell passes `test`.
+void select_cells(CellNode& node, const Footprint& footprint, FunctionRef<bool(const Cell&)> test,
+                  Pieces& pieces);
+
 /// Divides `footprint` into pieces that have one cell each.
 void visit_cells(CellNode& node, const Footprint& footprint,
                  FunctionRef<void(const Footprint&, const Cell&)> visitor);

@@ -240,10 +240,6 @@ std::string to_string(const Footprint& footprint) {
 }
 
 void append(Pieces& pieces, const Footprint& piece) {
-  if (piece.is_contiguous() && (pieces.empty() || pieces.back().hull().end != piece.offset())) {
-    pieces.emplace_back(piece.hull());
-    return;
-  }
   pieces.push_back(piece);
   while (pieces.size() > 1) {
     std::optional<Footprint> both = joined(pieces[pieces.size() - 2], pieces.back());

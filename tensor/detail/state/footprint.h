@@ -125,6 +125,11 @@ using Pieces = std::vector<Footprint>;
 
 /// Adds `piece`, joined to the last ones where together they are one footprint.
 void append(Pieces& pieces, const Footprint& piece);
+inline void append(Pieces& pieces, Range piece) {
+  if (!pieces.empty() && pieces.back().hull().end == piece.begin)
+    return append(pieces, Footprint(piece));
+  pieces.emplace_back(piece);
+}
 std::size_t total_size(const Pieces& pieces) noexcept;
 /// Of a list that is not empty.
 Range hull(const Pieces& pieces) noexcept;

@@ -20,7 +20,7 @@ Missing::Missing(Pieces pieces, std::size_t copies, std::size_t size)
 }
 
 Pieces Missing::within(const Footprint& extent) const {
-  return select(*map_, extent, [](const Cell& cell) { return cell.content != Content::kStale; });
+  return map_->select(extent, [](const Cell& cell) { return cell.content != Content::kStale; });
 }
 
 Pieces Missing::take(const CellMap& cells, const Footprint& extent, CellMap::Test test) {

@@ -31,14 +31,4 @@ class Missing {
   std::size_t bytes_;
 };
 
-/// The parts of `footprint` whose cell passes `test`.
-template <class Predicate>
-Pieces select(const CellMap& cells, const Footprint& footprint, Predicate test) {
-  Pieces found;
-  cells.visit(footprint, [&](const Footprint& piece, const Cell& cell) {
-    if (test(cell)) append(found, piece);
-  });
-  return found;
-}
-
 }  // namespace ferry::detail

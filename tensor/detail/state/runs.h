@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <cstddef>
 #include <iterator>
+#include <span>
 #include <utility>
 #include <vector>
 
@@ -58,6 +59,19 @@ class Runs {
     return {near_.leaf, index};
   }
 
+  /// Whether `test(part, value)` holds for the part of each run that lies in `wanted`.
+  template <class Test>
+  bool all(Range wanted, Test test) const {
+    std::size_t begin = wanted.begin;
+    for (Cursor at = find(begin);; at = {at.leaf + 1, 0}) {
+      for (const Run& run : std::span(leaves_[at.leaf]).subspan(at.index)) {
+        if (!test(Range{begin, std::min(run.end, wanted.end)}, run.value)) return false;
+        if (run.end >= wanted.end) return true;
+        begin = run.end;
+      }
+    }
+  }
+
   /// Splits the run at `at` so that `part` of it is a run by itself, and returns that.
   Cursor isolate(Cursor at, Range part) {
     const Range whole = range(at);
@@ -102,7 +116,7 @@ class Runs {
 
  private:
   using Leaf = std::vector<Run>;
-  static constexpr std::size_t kLargestLeaf = 128;
+  static constexpr std::size_t kLargestLeaf = 64;
 
   std::size_t begin_of(std::size_t leaf) const noexcept { return leaf == 0 ? 0 : ends_[leaf - 1]; }
 
