@@ -15,6 +15,13 @@ bool implies(const Stamps& stamps, const Stamp& other) {
   });
 }
 
+/// Whether work that waits for `one` and `other` loses nothing by also waiting for `earlier`.
+bool adds_nothing(const Stamps& earlier, const Stamps& one, const Stamps& other) {
+  return std::ranges::all_of(earlier, [&](const Stamp& stamp) {
+    return implies(one, stamp) || implies(other, stamp) || stamp.poll() == Progress::kDone;
+  });
+}
+
 }  // namespace
 
 std::shared_ptr<StreamState> TransferStreams::choose(Lane lane, const Stamps& data,
@@ -26,11 +33,11 @@ std::shared_ptr<StreamState> TransferStreams::choose(Lane lane, const Stamps& da
     lock.unlock();
     std::shared_ptr<StreamState> fresh = device_.track(device_.backend().create_stream());
     lock.lock();
-    entry = &entries_.emplace_back(Entry{std::move(fresh), lane, {}});
+    entry = &entries_.emplace_back(Entry{std::move(fresh), lane});
   }
   entry->lane = lane;
-  entry->awaited = data;
-  for (const Stamp& stamp : order) entry->awaited.add(stamp);
+  entry->data = data;
+  entry->order = order;
   return entry->stream;
 }
 
@@ -51,10 +58,7 @@ TransferStreams::Entry* TransferStreams::find(Lane lane, const Stamps& data, con
       if (lane == Lane::kExpress && entries_.size() <= kStreamsKept) return &entry;
       idle = std::min(idle, i);
     } else if (!in_use && lane != Lane::kExpress && entry.lane == lane &&
-               std::ranges::all_of(entry.awaited, [&](const Stamp& stamp) {
-                 return implies(data, stamp) || implies(order, stamp) ||
-                        stamp.poll() == Progress::kDone;
-               })) {
+               adds_nothing(entry.data, data, {}) && adds_nothing(entry.order, data, order)) {
       return &entry;  // Before an idle one, so that a link serves copies in the order asked.
     }
     ++i;

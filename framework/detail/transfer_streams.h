@@ -30,7 +30,9 @@ class TransferStreams {
   struct Entry {
     std::shared_ptr<StreamState> stream;
     Lane lane;
-    Stamps awaited;
+    // What its last work waited for. That implies what all its earlier work did.
+    Stamps data = {};
+    Stamps order = {};
   };
 
   Entry* find(Lane lane, const Stamps& data, const Stamps& order, std::vector<Entry>& surplus);
