@@ -49,6 +49,7 @@ Stamp move(const Leg& leg, Copy& target, const Dependencies& target_work, Lead l
     read = outcome.read.stamp();
     source.forget_decided_saves();
     source.saves.add(read);
+    if (!outcome.written.is(read)) source.relays.add(outcome.written.stamp());
     note_saved(copies, leg, target, outcome.written);
   });
   settle(to_settle);

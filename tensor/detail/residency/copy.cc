@@ -51,8 +51,15 @@ Copy::~Copy() {
 }
 
 void Copy::forget_decided_saves() noexcept {
-  const auto is_decided = [](const Stamp& save) { return save.done() || save.failed(); };
-  saves.erase(std::remove_if(saves.begin(), saves.end(), is_decided), saves.end());
+  const auto forget = [](Stamps& stamps, bool failed_too) {
+    const auto goes = [&](const Stamp& stamp) {
+      return stamp.done() || (failed_too && stamp.failed());
+    };
+    stamps.erase(std::remove_if(stamps.begin(), stamps.end(), goes), stamps.end());
+  };
+  forget(relays, true);
+  forget(saves, relays.empty());
+  if (saves.empty()) relays.clear();
 }
 
 Stamps Copy::work() const {

@@ -51,7 +51,7 @@ class Copy : public boost::intrusive::list_base_hook<> {
 
   void start_streaming() noexcept { streaming = 16; }
 
-  /// A save that has failed made nothing current, so nothing relies on it either.
+  /// A save that has failed is forgotten only once the cells that it made show that too.
   void forget_decided_saves() noexcept;
   /// The work on it that is not known to have succeeded.
   Stamps work() const;
@@ -84,6 +84,8 @@ class Copy : public boost::intrusive::list_base_hook<> {
   const std::size_t block_size;
   /// The transfers that have made `Content::kSaved` cells from it.
   Stamps saves;
+  /// The host's share of those that are relayed. Each fails only if its save does, but later.
+  Stamps relays;
   /// Of a departed copy.
   std::shared_ptr<Handover> handover;
 

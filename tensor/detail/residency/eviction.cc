@@ -176,8 +176,10 @@ void drop_copy(Copy& victim) {
       const std::unique_ptr<Copy> gone = ledger->copies.remove(victim);
       return ledger.unlock();
     }
+    const Stamps relays = victim.relays;
     ledger.unlock();
     await_outcome(plan.saves);
+    await_outcome(relays);
     await_outcome(plan.undecided);
     if (!plan.saves.empty() || !plan.undecided.empty()) continue;
     DeviceState& device = refuge_from(victim);
