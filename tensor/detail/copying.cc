@@ -126,7 +126,7 @@ class ElementCopy {
     Stamp written;
     transfer.run([&](const Transfer::Outcome& outcome) {
       note_source(*leg->source, leg->pieces, outcome.read);
-      if (outcome.extent == Extent::kNoneKnown)
+      if (outcome.extent == Extent::kNone)
         return note_source(target, {&target_.bytes, 1}, outcome.written);
       note_arrival(Storage::Locked(target_.storage)->copies.edit(target), {&target_.bytes, 1},
                    outcome.written, Content::kStale);

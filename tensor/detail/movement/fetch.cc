@@ -42,6 +42,8 @@ Stamp move(const Leg& leg, Copy& target, const Dependencies& target_work, Lead l
     if (!leg.work.empty() || !target_work.empty()) ledger->crossings.crossed();
     // The source first: if the host runs out of memory here, the target is merely not current.
     note_copied(copies.edit(source), leg.pieces, outcome.read, to_settle);
+    if (outcome.extent == Extent::kNone)
+      return note_copied(copies.edit(target), leg.pieces, outcome.written, to_settle);
     if (outcome.extent != Extent::kAll || purpose == Purpose::kCopy) {
       return note_arrival(copies.edit(target), leg.pieces, outcome.written,
                           outcome.extent == Extent::kAll ? Content::kFetched : Content::kStale);

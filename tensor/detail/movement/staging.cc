@@ -58,8 +58,10 @@ void Staging::upload(const std::byte* host) const {
     for (std::size_t turn = 0; loads.next(load); turn ^= 1) {
       Buffer& buffer = loans[turn].get(*link.to.pinning());
       copy_on_host(host, buffer.box.data(), load.in);
-      occupy(buffer, stream,
-             [&] { link.enqueue(buffer.memory, device_memory, load.out, stream.backend()); });
+      occupy(buffer, stream, [&] {
+        link.enqueue(buffer.memory, device_memory, load.out, stream.backend());
+        has_begun = true;
+      });
     }
   });
 }
@@ -78,8 +80,10 @@ void Staging::download(std::byte* host) const {
         });
       }
       const Load& landed = flying[turn ^ 1];
-      if (!landed.out.empty())
+      if (!landed.out.empty()) {
         copy_on_host(loans[turn ^ 1].get(pinning).box.data(), host, landed.out);
+        has_begun = true;
+      }
       if (flying[turn].out.empty()) return;
     }
   });
@@ -95,8 +99,10 @@ void Staging::relay_upload(const std::byte* host, const Dependencies& after, Sta
     relay(buffer, after, worker,
           [host, box = buffer.box, in = load.in] { copy_on_host(host, box.data(), in); });
     stream.wait(worker, Need::kData);
-    occupy(buffer, stream,
-           [&] { link.enqueue(buffer.memory, device_memory, load.out, stream.backend()); });
+    occupy(buffer, stream, [&] {
+      link.enqueue(buffer.memory, device_memory, load.out, stream.backend());
+      has_begun = true;
+    });
   }
 }
 

@@ -1,6 +1,8 @@
 // Copies between a device and host memory that is not pinned, through a few buffers that are.
 #pragma once
 
+#include <atomic>
+
 #include "ferry/tensor/detail/movement/routes.h"
 #include "ferry/tensor/detail/state/ordering.h"
 
@@ -23,6 +25,8 @@ struct Staging {
   const boost::any& device_memory;
   const Regions& regions;
   Timeline& stream;
+  /// Set once anything has been done, or enqueued, that changes the target.
+  std::atomic<bool>& has_begun;
 };
 
 }  // namespace ferry::detail

@@ -156,7 +156,9 @@ class Runner {
     });
   }
 
-  Staging staging() const { return {link_, near_side().block->memory, job_.regions, *stream_}; }
+  Staging staging() {
+    return {link_, near_side().block->memory, job_.regions, *stream_, has_begun_};
+  }
 
   /// For a small download that the host is waiting for, if the writer has nothing else to do.
   bool try_on_writers_stream() {
@@ -200,8 +202,8 @@ class Runner {
     try {
       enqueue();
     } catch (...) {
-      const bool is_one_call = method_ == Method::kDirect || method_ == Method::kPinned;
-      finish(is_one_call ? Outcome::Extent::kNoneKnown : Outcome::Extent::kSome);
+      const bool has_begun = has_begun_ || (!is_upload() && worker_.timeline);
+      finish(has_begun ? Outcome::Extent::kSome : Outcome::Extent::kNone);
       throw;
     }
     finish(Outcome::Extent::kAll);
@@ -235,6 +237,7 @@ class Runner {
   std::shared_ptr<StreamState> borrowed_;
   std::optional<Timeline::Visit> visit_;
   Stamp worker_;
+  std::atomic<bool> has_begun_{false};
 };
 
 }  // namespace

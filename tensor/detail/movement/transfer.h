@@ -36,7 +36,9 @@ struct Transfer {
 
   /// What has been enqueued.
   struct Outcome {
-    enum class Extent { kAll, kSome, kNoneKnown } extent;
+    /// With `kNone`, the backend refused the first call. The target's bytes count as unchanged, but
+    /// later work must still come after `written`, as after a read.
+    enum class Extent { kAll, kSome, kNone } extent;
     /// After these, the source has been read and the target written.
     Point read;
     Point written;
