@@ -43,7 +43,8 @@ struct Ledger {
 
   std::uint32_t leftovers = 0;
   std::uint32_t waiters = 0;
-  bool orphaned = false;  // Its last handle has gone.
+  std::uint32_t placements = 0;  // Threads that are getting memory for a new copy.
+  bool orphaned = false;         // Its last handle has gone.
   Crossings crossings;
   /// Where it was last accessed. Only ever compared.
   const DeviceState* last_device = nullptr;
