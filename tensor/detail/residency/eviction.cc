@@ -38,7 +38,6 @@ class Reservation {
     // Nothing can fail from here on.
     victim_ = nullptr;
     victim.residents.remove(victim);
-    if (own) victim.residents.note_write_back(saves);
     ledger.lock();
     victim.inherited.clear();
     std::unique_ptr<Block> block = ledger->copies.depart(victim, own);
@@ -206,12 +205,13 @@ std::unique_ptr<Block> evict(Copy& victim, ClaimId claim, const Requester& reque
       span.emplace(Activity{Activity::Kind::kEviction, device.name(), victim.block_size}, &device);
     std::optional<EvictionPlan> plan = decide(victim, requester);
     if (!plan) return;
+    if (!plan->unsaved.empty() || !plan->saves.empty()) victim.residents.throttle();
     if (!plan->unsaved.empty()) {
-      victim.residents.throttle();
       Requester on_host{calling_thread(), requester.request};
       Copy& refuge = place(storage, host_state(), cover(plan->unsaved, extent), on_host).copy;
       save(victim, refuge, plan->unsaved, plan->saves);
     }
+    if (!plan->saves.empty()) victim.residents.note_write_back(plan->saves);
     Storage::Locked(storage)->visits.remember(device.id(), extent, victim.last_use);
     block = reservation.vacate(plan->saves);
     device.count_eviction(block->size);
