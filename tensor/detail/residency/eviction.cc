@@ -196,9 +196,9 @@ void drop_copy(Copy& victim) {
 std::unique_ptr<Block> evict(Copy& victim, ClaimId claim, const Requester& requester) {
   Storage& storage = victim.storage;
   DeviceState& device = *victim.device;
+  Reservation reservation(victim, claim);
   const Footprint extent = victim.extent;
   std::unique_ptr<Block> block;
-  Reservation reservation(victim, claim);
   explaining({"evict", &device}, storage, extent, [&] {
     std::optional<Span> span;
     if (device.observed())
