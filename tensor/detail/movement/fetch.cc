@@ -117,6 +117,7 @@ void fetch(Copy& target, const Footprint& within, std::span<const Footprint> wan
   if (!plan.gaps.empty() && gaps == Gaps::kRefuse) throw_uninitialised(plan.gaps.front());
   if (plan.legs.empty()) return;
 
+  if (plan.has_departed) forget_departed(storage);
   if (plan.target_has_inherited) plan.target_work.data = inherited_saves(target);
   for (const Leg& leg : plan.legs) {
     const bool is_host_link = leg.source->device->is_host() || target.device->is_host();

@@ -39,6 +39,7 @@ FetchPlan try_plan(Copy& target, const Footprint& within, std::span<const Footpr
   for (const Footprint& bytes : wanted) target.cells().select(bytes, is_missing, missing);
   if (missing.empty()) return plan;
 
+  plan.has_departed = ledger->copies.has_departed();
   plan.target_has_inherited = !target.inherited.empty();
   Copies sources;
   ledger->copies.visit(within, [&](Copy& copy) {

@@ -33,6 +33,8 @@ struct FetchPlan {
   Dependencies target_work;
   /// Whether `inherited_saves` has anything to add to that.
   bool target_has_inherited = false;
+  /// Whether the storage has departed copies, which may be due to be forgotten.
+  bool has_departed = false;
   /// Bytes that are current nowhere.
   Pieces gaps;
 };

@@ -96,6 +96,7 @@ class Copy : public boost::intrusive::list_base_hook<> {
 
   CellMap cells_;
   std::size_t place_in_table_ = 0;
+  boost::intrusive::list_member_hook<> among_departed_;
   std::shared_ptr<const void> owner_;
 };
 

@@ -86,6 +86,7 @@ void CopyTable::stop_counting(const Copy& copy) noexcept {
 
 std::unique_ptr<Copy> CopyTable::remove(Copy& copy) noexcept {
   stop_counting(copy);
+  if (!copy.has_memory()) departed_.erase(departed_.iterator_to(copy));
   if (&copy == borrowed_) borrowed_ = nullptr;
   if (index_) index_->erase(copy.extent, id_of(copy));
   move_to(copy, copies_.size() - 1);
@@ -98,12 +99,30 @@ std::unique_ptr<Copy> CopyTable::remove(Copy& copy) noexcept {
 std::unique_ptr<Block> CopyTable::depart(Copy& copy, std::shared_ptr<Handover> handover) noexcept {
   stop_counting(copy);
   copy.kind = Copy::Kind::kDeparted;
-  has_departed_ |= handover != nullptr;
+  departed_.push_back(copy);
   copy.handover = std::move(handover);
   return std::move(copy.block);
 }
 
+void CopyTable::rescue(Copy& copy, std::shared_ptr<DeviceState> host,
+                       std::unique_ptr<Block> block) noexcept {
+  departed_.erase(departed_.iterator_to(copy));
+  copy.kind = Copy::Kind::kRescued;
+  copy.handover.reset();
+  copy.device = std::move(host);
+  copy.block = std::move(block);
+}
+
+Copies CopyTable::finished_departures() {
+  Copies finished;
+  for (Copy& copy : departed_) {
+    if (copy.handover->has_succeeded()) finished.push_back(&copy);
+  }
+  return finished;
+}
+
 void CopyTable::clear() noexcept {
+  departed_.clear();
   for (auto& copy : copies_) {
     if (copy.get() != borrowed_) copy.reset();
   }

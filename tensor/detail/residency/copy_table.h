@@ -1,6 +1,7 @@
 // The copies of one storage.
 #pragma once
 
+#include <boost/intrusive/list.hpp>
 #include <memory>
 
 #include "ferry/tensor/detail/residency/copy.h"
@@ -45,8 +46,9 @@ class CopyTable {
   void visit(const Footprint& bytes, FunctionRef<void(Copy&)> visitor) const;
   /// The one over the user's memory, if there is one.
   Copy* borrowed() const noexcept { return borrowed_; }
-  /// False until a copy has departed.
-  bool has_departed() const noexcept { return has_departed_; }
+  bool has_departed() const noexcept { return !departed_.empty(); }
+  /// The departed copies that are known to be no longer needed.
+  Copies finished_departures();
   Holding holding(const DeviceState& device) const noexcept;
 
   /// While it is set, `find` passes the copy over.
@@ -62,6 +64,8 @@ class CopyTable {
   /// Keeps the copy's cells, and returns its block.
   [[nodiscard]] std::unique_ptr<Block> depart(Copy& copy,
                                               std::shared_ptr<Handover> handover) noexcept;
+  /// Makes a departed copy one on `host`, in `block`.
+  void rescue(Copy& copy, std::shared_ptr<DeviceState> host, std::unique_ptr<Block> block) noexcept;
   /// Destroys the borrowed copy last, because that may wait.
   void clear() noexcept;
 
@@ -80,7 +84,10 @@ class CopyTable {
   std::unique_ptr<FootprintIndex> index_;
   boost::container::small_vector<std::unique_ptr<Copy>, 2> copies_;
   Copy* borrowed_ = nullptr;
-  bool has_departed_ = false;
+  boost::intrusive::list<Copy,
+                         boost::intrusive::member_hook<Copy, boost::intrusive::list_member_hook<>,
+                                                       &Copy::among_departed_>>
+      departed_;
   boost::container::small_vector<Holding, 2> holdings_;
 };
 

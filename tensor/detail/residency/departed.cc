@@ -40,13 +40,10 @@ boost::any rescue(Handover& handover, DeviceState& device) {
 
 }  // namespace
 
-void forget_departed(Storage& storage, const Footprint& bytes) {
+void forget_departed(Storage& storage) {
   std::vector<std::unique_ptr<Copy>> gone;  // Destroyed after the lock is released.
   const Storage::Locked ledger(storage);
-  Copies finished;
-  ledger->copies.visit(bytes, [&](Copy& copy) {
-    if (!copy.has_memory() && copy.handover->has_succeeded()) finished.push_back(&copy);
-  });
+  const Copies finished = ledger->copies.finished_departures();
   gone.reserve(finished.size());
   for (Copy* const copy : finished) gone.push_back(ledger->copies.remove(*copy));
 }
@@ -61,11 +58,9 @@ bool rescue_departed(Storage& storage, const Footprint& bytes) {
     block->size = departed.extent.size();
     const Storage::Locked ledger(storage);
     ledger->copies.visit(departed.extent, [&](Copy& copy) {
-      if (copy.handover != departed.handover) return;  // Or another thread was first.
-      copy.kind = Copy::Kind::kRescued;
-      copy.device = host_state().shared_from_this();
-      copy.block = std::move(block);
-      copy.handover.reset();
+      // Another thread may have been first.
+      if (copy.handover == departed.handover)
+        ledger->copies.rescue(copy, host_state().shared_from_this(), std::move(block));
     });
   }
   return any;
@@ -78,7 +73,7 @@ void finish_departures(Storage& storage, const DeviceState& device) {
     for (const Stamp& save : departed.handover->saves()) save.host_wait(Need::kOrder);
   }
   rescue_departed(storage, whole);
-  forget_departed(storage, whole);
+  forget_departed(storage);
 }
 
 Stamps inherited_saves(Copy& copy) {

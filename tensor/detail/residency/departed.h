@@ -8,10 +8,11 @@
 
 namespace ferry::detail {
 
-/// Forgets the departed copies that overlap `bytes` and are known to be no longer needed.
-void forget_departed(Storage& storage, const Footprint& bytes);
+/// Forgets the departed copies that are known to be no longer needed.
+void forget_departed(Storage& storage);
 
-/// Rescues those whose write-back has failed. Blocks for that. Returns whether there were any.
+/// Rescues those that overlap `bytes` and whose write-back has failed. Blocks for that. Returns
+/// whether there were any.
 bool rescue_departed(Storage& storage, const Footprint& bytes);
 
 /// Waits for the write-backs from `device`, and then does both.
