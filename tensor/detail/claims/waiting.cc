@@ -13,11 +13,11 @@ struct Wish {
 };
 
 /// One claim for each thread that is in the way.
-std::map<std::uint64_t, Claim> obstacles(Wish wish) {
+std::map<std::uint64_t, Claim> obstacles(Wish wish, bool one_will_do = false) {
   std::map<std::uint64_t, Claim> found;
   Storage::Locked(*wish.storage)->claims.find_conflicts(*wish.claim, [&](const Claim& claim) {
     found.try_emplace(claim.by.thread, claim);
-    return false;
+    return one_will_do;
   });
   return found;
 }
@@ -33,7 +33,10 @@ class WaitingRoom {
   void wait(Wish wish) {
     std::unique_lock held(mutex_);
     const Seat seat(*this, wish);
-    for (auto in_the_way = obstacles(wish); !in_the_way.empty(); in_the_way = obstacles(wish)) {
+    // A cycle is found by the thread whose wait closes it, so one full search is enough. Later it
+    // only has to notice an obstacle that has become an export, and will never end by itself.
+    for (auto in_the_way = obstacles(wish); !in_the_way.empty();
+         in_the_way = obstacles(wish, true)) {
       std::set<std::uint64_t> seen;
       for (const auto& [thread, claim] : in_the_way) refuse_deadlock(*wish.storage, claim, seen);
       changed_.wait(held);
