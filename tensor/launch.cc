@@ -8,28 +8,42 @@
 namespace ferry::detail {
 namespace {
 
-/// Uninitialised room, on the stack unless there is much of it. A small vector costs a tenth of
-/// what Ferry adds to a launch.
+/// A list in room that the caller provides, and that need not be initialised.
 template <class T>
 class List {
  public:
-  explicit List(std::size_t capacity) {
-    if (capacity <= kOnStack) return;
-    heap_ = std::make_unique<T[]>(capacity);
-    items_ = heap_.get();
-  }
+  explicit List(T* room) noexcept : items_(room) {}
+
   T& add(const T& item) noexcept { return *std::construct_at(items_ + size_++, item); }
   std::span<T> all() const noexcept { return {items_, size_}; }
 
  private:
-  static constexpr std::size_t kOnStack = 16;
-  union {
-    T stack_[kOnStack];
-  };
-  std::unique_ptr<T[]> heap_;
-  T* items_ = stack_;
+  T* items_;
   std::size_t size_ = 0;
 };
+
+template <template <class> class Array>
+struct Room {
+  Array<Operand> operands;
+  Array<Lease> leases;
+  Array<Lease*> pointers;
+  Array<std::int64_t> strides;
+  Array<KernelArgument> values;
+};
+
+constexpr std::size_t kMostOnStack = 24;
+
+/// Small vectors would be a tenth of what Ferry adds to a launch.
+template <class T>
+union OnStack {
+  OnStack() noexcept {}
+  T* data() noexcept { return items; }
+
+  T items[kMostOnStack];
+};
+
+template <class T>
+using OnHeap = std::vector<T>;
 
 [[noreturn]] void refuse(const KernelState& kernel, const std::string& why) {
   throw Error(ErrorCode::kInvalidArgument, "cannot launch '" + kernel.name + "': " + why);
@@ -62,8 +76,8 @@ void observe(std::optional<Span>& span, const Place& place, const KernelState& k
 [[gnu::noinline]] void launch_watched(const Place& place, const KernelState& kernel,
                                       const LaunchConfig& config, std::span<const Operand> operands,
                                       std::span<Lease* const> leases,
-                                      std::span<const KernelArgument> values, ITiming* timing,
-                                      double* seconds) {
+                                      std::span<const KernelArgument> values, double* seconds) {
+  ITiming* const timing = seconds ? &timing_of(place) : nullptr;
   std::shared_ptr<ITimedEvent> start;
   std::shared_ptr<ITimedEvent> end;
   Ending ending = Ending::kCancel;
@@ -84,14 +98,77 @@ void observe(std::optional<Span>& span, const Place& place, const KernelState& k
   *seconds = end->seconds_since(*start);
 }
 
-/// Whether there is anything to run.
-bool check_geometry(const KernelState& kernel, const LaunchConfig& config) {
+/// Returns false for an empty grid, which launches nothing, and otherwise throws.
+[[gnu::cold]] bool refuse_geometry(const KernelState& kernel, const LaunchConfig& config) {
   const Dim3& grid = config.grid;
-  const Dim3& block = config.block;
   if (grid.x < 0 || grid.y < 0 || grid.z < 0) refuse(kernel, "the grid has a negative extent");
   if (grid.x == 0 || grid.y == 0 || grid.z == 0) return false;
-  if (block.x < 1 || block.y < 1 || block.z < 1) refuse(kernel, "the block has no threads");
-  return true;
+  refuse(kernel, "the block has no threads");
+}
+
+[[noreturn]] void refuse_device(const KernelState& kernel, const DeviceState& device) {
+  refuse(kernel, "it was compiled for " + kernel.device->name() + ", and the stream is on " +
+                     (kernel.device->name() == device.name() ? "another context of " : "") +
+                     device.name());
+}
+
+[[gnu::noinline]] void add_strides(const HandleBase& handle, const Lease& lease,
+                                   List<std::int64_t>& strides, List<KernelArgument>& values) {
+  const std::size_t rank = handle.shape().rank();
+  for (std::size_t axis = 0; axis < rank; ++axis)
+    values.add({&strides.add(0), sizeof(std::int64_t)});
+  strides_of(handle, lease, strides.all().last(rank));
+}
+
+template <template <class> class Array>
+[[gnu::always_inline]] inline void launch_in(Room<Array>& room, const Place& place,
+                                             const KernelState& kernel, const LaunchConfig& config,
+                                             std::span<const LaunchArgument> arguments,
+                                             double* seconds) {
+  List operands(room.operands.data());
+  List leases(room.leases.data());
+  List pointers(room.pointers.data());
+  for (const LaunchArgument& argument : arguments) {
+    if (!argument.operand.handle) continue;
+    if (!argument.operand.handle->is_dense() && !argument.passes_strides)
+      refuse_view(kernel, &argument - arguments.data());
+    operands.add(argument.operand);
+    pointers.add(&leases.add({}));
+  }
+  open_leases(place, operands.all(), pointers.all());
+
+  List strides(room.strides.data());
+  List values(room.values.data());
+  const Lease* lease = leases.all().data();
+  for (const LaunchArgument& argument : arguments) {
+    if (!argument.operand.handle) {
+      values.add({argument.value, argument.size});
+      continue;
+    }
+    values.add({static_cast<const void*>(&lease->data), sizeof(void*), true, lease->memory,
+                lease->offset});
+    if (argument.passes_strides) [[unlikely]]
+      add_strides(*argument.operand.handle, *lease, strides, values);
+    ++lease;
+  }
+  if (seconds || place.device.observed()) [[unlikely]]
+    return launch_watched(place, kernel, config, operands.all(), pointers.all(), values.all(),
+                          seconds);
+  try {
+    kernel.backend->launch(place.timeline.backend(), config, values.all());
+  } catch (...) {
+    close_leases(pointers.all(), Ending::kCancel);
+    throw;
+  }
+  close_leases(pointers.all(), Ending::kPublish);
+}
+
+[[gnu::noinline]] void launch_many(std::size_t count, const Place& place, const KernelState& kernel,
+                                   const LaunchConfig& config,
+                                   std::span<const LaunchArgument> arguments, double* seconds) {
+  Room<OnHeap> room{OnHeap<Operand>(count), OnHeap<Lease>(count), OnHeap<Lease*>(count),
+                    OnHeap<std::int64_t>(count), OnHeap<KernelArgument>(count)};
+  launch_in(room, place, kernel, config, arguments, seconds);
 }
 
 }  // namespace
@@ -100,64 +177,23 @@ void launch(const Where& where, const Kernel& handle, const LaunchConfig& config
             std::span<const LaunchArgument> arguments, double* seconds) {
   const Place place(where);
   const KernelState& kernel = *Handles::state(handle);
-  if (kernel.device != &place.device) {
-    refuse(kernel, "it was compiled for " + kernel.device->name() + ", and the stream is on " +
-                       (kernel.device->name() == place.device.name() ? "another context of " : "") +
-                       place.device.name());
-  }
-  const bool runs = check_geometry(kernel, config);
-  ITiming* const timing = seconds ? &timing_of(place) : nullptr;
+  if (kernel.device != &place.device) refuse_device(kernel, place.device);
+  const auto is_positive = [](const Dim3& size) { return size.x > 0 && size.y > 0 && size.z > 0; };
+  const bool runs =
+      (is_positive(config.grid) && is_positive(config.block)) || refuse_geometry(kernel, config);
+  if (seconds) [[unlikely]]
+    timing_of(place);
   place.timeline.check();
   for (const Event& event : config.after) place.timeline.wait(*Handles::state(event), Need::kData);
   if (!runs) return;
 
-  List<Operand> operands(arguments.size());
-  List<Lease> leases(arguments.size());
-  List<Lease*> pointers(arguments.size());
-  std::size_t stride_count = 0;
+  std::size_t count = arguments.size();
   for (const LaunchArgument& argument : arguments) {
-    const HandleBase* const handle = argument.operand.handle;
-    if (!handle) continue;
-    if (argument.passes_strides) {
-      stride_count += handle->shape().rank();
-    } else if (!handle->is_dense()) {
-      refuse_view(kernel, &argument - arguments.data());
-    }
-    operands.add(argument.operand);
-    pointers.add(&leases.add({}));
+    if (argument.passes_strides) count += argument.operand.handle->shape().rank();
   }
-  List<std::int64_t> strides(stride_count);
-  List<KernelArgument> values(arguments.size() + stride_count);
-  const std::span<Lease* const> all = pointers.all();
-
-  open_leases(place, operands.all(), all);
-  const Lease* lease = leases.all().data();
-  for (const LaunchArgument& argument : arguments) {
-    const HandleBase* const handle = argument.operand.handle;
-    if (!handle) {
-      values.add({argument.value, argument.size});
-      continue;
-    }
-    values.add({static_cast<const void*>(&lease->data), sizeof(void*), true, lease->memory,
-                lease->offset});
-    if (argument.passes_strides) {
-      const std::size_t rank = handle->shape().rank();
-      for (std::size_t axis = 0; axis < rank; ++axis)
-        values.add({&strides.add(0), sizeof(std::int64_t)});
-      strides_of(*handle, *lease, strides.all().last(rank));
-    }
-    ++lease;
-  }
-  if (timing || place.device.observed()) [[unlikely]]
-    return launch_watched(place, kernel, config, operands.all(), all, values.all(), timing,
-                          seconds);
-  try {
-    kernel.backend->launch(place.timeline.backend(), config, values.all());
-  } catch (...) {
-    close_leases(all, Ending::kCancel);
-    throw;
-  }
-  close_leases(all, Ending::kPublish);
+  if (count > kMostOnStack) return launch_many(count, place, kernel, config, arguments, seconds);
+  Room<OnStack> room;
+  launch_in(room, place, kernel, config, arguments, seconds);
 }
 
 }  // namespace ferry::detail

@@ -80,6 +80,18 @@ class ReadyTest {
   bool is_noted_ = true;
 };
 
+/// Sets the slot's copy and readiness for the claim that has been put in it.
+[[gnu::noinline]] void look_at_cells(const Ledger& ledger, ClaimTable::Slot& slot, Use use,
+                                     Timeline& stream) {
+  Claim& claim = slot.claim;
+  Copy* const copy = claim.copy = ledger.copies.find(*claim.device, claim.bytes);
+  if (!copy || (use.writes && !copy->inherited.empty())) return;
+  ReadyTest test(use, stream);
+  const Cell* const cell = copy->cells().uniform(claim.bytes.hull());
+  if (cell ? test.passes(*cell) : test.passes(copy->cells(), claim.bytes))
+    slot.ready = test.result(ledger.copies);
+}
+
 /// Claims `bytes`, unless another request's claim is in the way. If they need nothing more,
 /// attaches their memory too. `Bytes` is `Range` for a dense handle, which spares it a `Footprint`.
 template <class Bytes>
@@ -87,37 +99,30 @@ template <class Bytes>
                                              Storage& storage, const Bytes& bytes, Mode mode,
                                              Claimant by, Lease& lease) {
   const Intent intent = intent_of(mode);
-  if (storage.is_read_only() && intent != Intent::kRead) storage.require_writable();
+  if (storage.is_read_only() && intent != Intent::kRead) [[unlikely]]
+    storage.require_writable();
   const Storage::Locked ledger(storage);
   ledger->catch_up();
   ClaimTable::Slot& slot = ledger->claims.next();
   Claim& claim = slot.claim;
   claim.by = by;
   // If this is the access that ended last, and nothing has changed since, the cells need no look.
-  const bool is_repeat = claim.bytes == bytes && claim.intent == intent &&
-                         slot.ready.version == ledger->copies.version() &&
-                         slot.ready.timeline == stream.id();
-  if (!is_repeat) {
+  if (claim.bytes != bytes || claim.intent != intent ||
+      slot.ready.version != ledger->copies.version() || slot.ready.timeline != stream.id())
+      [[unlikely]] {
     slot.ready.version = ClaimTable::Readiness::kNone;
     claim.bytes = bytes;
     claim.intent = intent;
     claim.device = &device;
-    Copy* const copy = claim.copy = ledger->copies.find(device, claim.bytes);
-    if (copy && (mode == Mode::kRead || copy->inherited.empty())) {
-      ReadyTest test(use_of(mode), stream);
-      const Cell* const cell = copy->cells().uniform(claim.bytes.hull());
-      if (cell ? test.passes(*cell) : test.passes(copy->cells(), claim.bytes))
-        slot.ready = test.result(ledger->copies);
-    }
+    look_at_cells(*ledger, slot, use_of(mode), stream);
   }
   if (ledger->claims.has_conflict(claim)) return false;
   lease.claim = ledger->claims.open();
   lease.storage = &storage;
   lease.timeline = &stream;
   Copy* const copy = claim.copy;
-  if (!copy) return true;
-  ++copy->users;
-  if (slot.ready.version != ClaimTable::Readiness::kNone)
+  if (copy) ++copy->users;
+  if (slot.ready.version != ClaimTable::Readiness::kNone) [[likely]]
     attach(*ledger, lease, *copy, copy->position(claim.bytes.offset()), stream);
   return true;
 }
@@ -135,7 +140,8 @@ template <class Bytes>
   const HandleBase& handle = *operand.handle;
   lease.bytes = handle.size_bytes();
   if (handle.size_bytes() == 0) return true;
-  if (!handle.is_dense()) return try_claim_strided(place, operand, by, lease);
+  if (!handle.is_dense()) [[unlikely]]
+    return try_claim_strided(place, operand, by, lease);
   return try_claim(place.device, place.timeline, Elements::storage_of(handle),
                    Elements::range_of(handle), operand.mode, by, lease);
 }

@@ -36,7 +36,8 @@ struct Ledger {
 
   /// Publishes what `Storage::end_claim` had no memory for. Call it before trusting the cells.
   void catch_up() {
-    if (leftovers != 0) publish_leftovers();
+    if (leftovers != 0) [[unlikely]]
+      publish_leftovers();
   }
   void publish_leftovers();
   void forget_leftover(ClaimId id) noexcept;

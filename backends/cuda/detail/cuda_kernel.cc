@@ -51,12 +51,21 @@ CudaKernel::CudaKernel(ContextState& context, CUfunc_st* function, std::string n
 
 void CudaKernel::launch(IStream& stream, const LaunchConfig& config,
                         std::span<const KernelArgument> arguments) {
-  check_arguments(arguments);
-  check_geometry(config);
+  // The checks that word an error are kept out of the way of a launch that has none.
+  const Dim3& block = config.block;
+  bool is_sound = fits(block, max_block_) && block.x * block.y * block.z <= max_threads_ &&
+                  fits(config.grid, max_grid_) &&
+                  (!parameter_sizes_ || parameter_sizes_->size() == arguments.size());
   boost::container::small_vector<void*, 16> values(arguments.size(),
                                                    boost::container::default_init);
-  for (std::size_t i = 0; i < arguments.size(); ++i)
+  for (std::size_t i = 0; i < arguments.size(); ++i) {
     values[i] = const_cast<void*>(arguments[i].value);
+    is_sound = is_sound && (!parameter_sizes_ || (*parameter_sizes_)[i] == arguments[i].size);
+  }
+  if (!is_sound) [[unlikely]] {
+    check_arguments(arguments);
+    check_geometry(config);
+  }
   if (config.shared_bytes > allowed_shared_) allow_shared_memory(config.shared_bytes);
   const auto& on = static_cast<CudaStream&>(stream);
   const Result result = on.submit([&](const Driver& api) {
@@ -64,7 +73,10 @@ void CudaKernel::launch(IStream& stream, const LaunchConfig& config,
                               config.block.x, config.block.y, config.block.z, config.shared_bytes,
                               on.handle(), values.data(), nullptr);
   });
-  if (result == kSuccess) return;
+  if (result != kSuccess) fail(result);
+}
+
+void CudaKernel::fail(Result result) const {
   if (result == kInvalidValue || result == kLaunchOutOfResources)
     refuse(error_from(result, "cuLaunchKernel").what());
   context_.check(result, ("cuLaunchKernel of '" + name_ + "'").c_str());

@@ -20,9 +20,10 @@ class CudaKernel final : public IKernel {
               std::span<const KernelArgument> arguments) override;
 
  private:
-  void check_arguments(std::span<const KernelArgument> arguments) const;
-  void check_geometry(const LaunchConfig& config) const;
-  void allow_shared_memory(std::size_t bytes);
+  [[gnu::cold]] void fail(Result result) const;
+  [[gnu::cold]] void check_arguments(std::span<const KernelArgument> arguments) const;
+  [[gnu::cold]] void check_geometry(const LaunchConfig& config) const;
+  [[gnu::cold]] void allow_shared_memory(std::size_t bytes);
   [[noreturn]] void refuse(const std::string& why) const;
 
   ContextState& context_;

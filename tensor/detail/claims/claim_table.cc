@@ -56,6 +56,10 @@ bool ClaimTable::find(Kind kind, const Footprint& bytes, FunctionRef<bool(const 
   });
 }
 
+bool ClaimTable::finds_a_conflict(const Claim& claim) const {
+  return find_conflicts(claim, [](const Claim&) { return true; });
+}
+
 bool ClaimTable::find_conflicts(const Claim& claim, FunctionRef<bool(const Claim&)> found) const {
   const auto among = [&](Kind kind) {
     return find(

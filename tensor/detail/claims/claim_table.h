@@ -52,14 +52,16 @@ class ClaimTable {
 
   /// The slot that `open` will take. It still has the claim that ended last, and its readiness.
   Slot& next() {
-    if (first_free_ == kNoSlot) grow();
+    if (first_free_ == kNoSlot) [[unlikely]]
+      grow();
     return slots_[first_free_];
   }
   /// Opens the claim that the caller has put in `next`.
   ClaimId open() {
     const ClaimId id = first_free_;
     Slot& slot = slots_[id];
-    if (indexes_) index(*indexes_, id);
+    if (indexes_) [[unlikely]]
+      index(*indexes_, id);
     first_free_ = slot.next_free;
     slot.state = Slot::State::kOpen;
     ++open_;
@@ -72,7 +74,8 @@ class ClaimTable {
   void close(ClaimId id) noexcept {
     Slot& slot = slots_[id];
     const auto kind = static_cast<std::size_t>(kind_of(slot.claim.intent));
-    if (indexes_) (*indexes_)[kind].erase(slot.claim.bytes, id);
+    if (indexes_) [[unlikely]]
+      (*indexes_)[kind].erase(slot.claim.bytes, id);
     slot.state = Slot::State::kLeftover;
     --open_;
     --counts_[kind];
@@ -89,9 +92,7 @@ class ClaimTable {
             std::uint64_t except = FootprintIndex::kNoGroup) const;
   /// The same for the claims in the way of `claim`.
   bool find_conflicts(const Claim& claim, FunctionRef<bool(const Claim&)> found) const;
-  bool has_conflict(const Claim& claim) const {
-    return !empty() && find_conflicts(claim, [](const Claim&) { return true; });
-  }
+  bool has_conflict(const Claim& claim) const { return !empty() && finds_a_conflict(claim); }
 
   /// Calls `visitor(id)` for each slot that is closed and not yet free. It may free it.
   template <class Visitor>
@@ -111,8 +112,9 @@ class ClaimTable {
   static constexpr std::size_t kKinds = 4;
   using Indexes = std::array<FootprintIndex, kKinds>;
 
+  bool finds_a_conflict(const Claim& claim) const;
   void grow();
-  void shrink() noexcept;
+  [[gnu::cold]] void shrink() noexcept;
   void index(Indexes& indexes, ClaimId id) const;
 
   ClaimId first_free_ = kNoSlot;
