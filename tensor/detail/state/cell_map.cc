@@ -8,6 +8,16 @@ namespace {
 
 using CellRuns = Runs<CellRef>;
 
+// Beyond this, searching for the next piece is faster than walking to it.
+constexpr std::size_t kMostRunsToSkip = 16;
+
+bool are_rising_ranges(std::span<const Footprint> pieces) noexcept {
+  std::size_t end = 0;
+  return std::ranges::all_of(pieces, [&](const Footprint& piece) {
+    return piece.is_contiguous() && std::exchange(end, piece.hull().end) <= piece.offset();
+  });
+}
+
 /// Compares neighbouring runs. Fragments mostly alternate between two nodes, so it remembers the
 /// last two that differed.
 class Joins {
@@ -88,7 +98,7 @@ class CellMap::Update {
   /// Changes `part`, which lies within `runs`. Leaves it to the caller to join equal runs, and adds
   /// where they may be to `changed`.
   void in_runs(CellRuns& runs, const Footprint& part, Range& changed) {
-    if (part.is_contiguous()) return in_range(runs, part.hull(), changed);
+    if (part.is_contiguous()) return in_ranges(runs, {&part, 1}, changed);
     // Patterns start at multiples of their period, so a row may lie across two periods.
     const auto [count, stride] = part.repeats().back();
     const Footprint first_row = part.rows(0, 1);
@@ -98,6 +108,33 @@ class CellMap::Update {
                      [&, count = count, stride = stride](const Footprint& row) {
                        in_band(runs, row, {count, stride}, changed);
                      });
+    }
+  }
+
+  /// The same for contiguous pieces in rising order. Most runs lie wholly in or between them and
+  /// have a node that has been seen before, so one pass deals with them.
+  void in_ranges(CellRuns& runs, std::span<const Footprint> pieces, Range& changed) {
+    for (Range wanted = pieces.front().hull();;) {
+      const auto go_on_from = [&](std::size_t byte) {
+        wanted.begin = byte;
+        if (wanted.empty() && !(pieces = pieces.subspan(1)).empty()) wanted = pieces.front().hull();
+        return !pieces.empty();
+      };
+      Range done = changed;
+      std::size_t skipped = 0;
+      const auto at = runs.advance(runs.find(wanted.begin), [&](Range run, CellRef& node) {
+        if (run.end <= wanted.begin) return ++skipped < kMostRunsToSkip;
+        if (!wanted.contains(run) || !is_known(node)) return false;
+        skipped = 0;
+        done = done.join(run);
+        return go_on_from(run.end);
+      });
+      changed = done;
+      if (pieces.empty()) return;
+      const Range part = runs.range(at).clip(wanted);
+      if (part.empty()) continue;
+      in_run(runs, at, part, changed);
+      if (!go_on_from(part.end)) return;
     }
   }
 
@@ -115,7 +152,7 @@ class CellMap::Update {
     } else {
       change_(node->cell);
     }
-    if (before) known_[known_count_++ % known_.size()] = {std::move(before), node};
+    if (before) remember(std::move(before), node);
   }
 
   static constexpr Range kNothing{SIZE_MAX, 0};
@@ -128,36 +165,27 @@ class CellMap::Update {
     return !all_cells(node, part, [&](const CellNode& uniform) { return !needs_(uniform.cell); });
   }
 
-  void in_range(CellRuns& runs, Range range, Range& changed) {
-    for (auto at = runs.find(range.begin);; at = runs.next(at)) {
-      const Range run = runs.range(at);
-      if (range.contains(run) && is_known(runs.value(at))) {
-        changed = changed.join(run);
-      } else {
-        at = in_run(runs, at, run.clip(range), changed);
-      }
-      if (run.end >= range.end) return;
-    }
-  }
-
-  [[gnu::noinline]] CellRuns::Cursor in_run(CellRuns& runs, CellRuns::Cursor at, Range part,
-                                            Range& changed) {
-    CellNode& node = *runs.value(at);
-    if (node.is_uniform() ? !needs_(node.cell) : !is_needed(node, part)) return at;
-    at = isolate(runs, at, part, changed);
-    simplify(runs.value(at), part);
-    everywhere(runs.value(at));
-    return at;
-  }
-
-  /// If another run with this node has been changed already, gives it the same result.
+  /// If another run with this node has been dealt with already, gives it the same result.
   bool is_known(CellRef& node) noexcept {
     for (const auto& [before, after] : known_) {
       if (before != node) continue;
-      node = after;
+      if (after != node) node = after;
       return true;
     }
     return false;
+  }
+
+  void remember(CellRef before, const CellRef& after) noexcept {
+    known_[known_count_++ % known_.size()] = {std::move(before), after};
+  }
+
+  void in_run(CellRuns& runs, CellRuns::Cursor at, Range part, Range& changed) {
+    CellRef& node = runs.value(at);
+    if (node->is_uniform() && !needs_(node->cell)) return remember(node, node);
+    if (!node->is_uniform() && !is_needed(*node, part)) return;
+    at = isolate(runs, at, part, changed);
+    simplify(runs.value(at), part);
+    everywhere(runs.value(at));
   }
 
   /// Changes `row`, which lies in one period of the repeat's stride, and its repetitions.
@@ -247,18 +275,28 @@ class CellMap::Update {
 void CellMap::update_runs(std::span<const Footprint> pieces, Test needs, Change change) {
   if (root_->is_uniform()) root_ = new CellNode(size_, root_);
   CellRuns& runs = root_->runs;
+  // Where the pieces are a good part of all runs, one pass that joins them all is the cheaper.
+  const bool is_bulk = pieces.size() > 1 && pieces.size() > runs.size() / 16;
   {
-    // Where the pieces are a good part of all runs, one pass that joins them all is the cheaper.
-    const bool joins_at_end = pieces.size() > runs.size() / 16;
     Update update(*this, needs, change);
     Range changed = Update::kNothing;
-    for (const Footprint& piece : pieces) {
-      update.in_runs(runs, piece, changed);
-      if (!changed.empty() && (!joins_at_end || &piece == &pieces.back()))
-        runs.join(std::exchange(changed, Update::kNothing), Joins());
+    const auto join = [&] {
+      if (!changed.empty()) runs.join(std::exchange(changed, Update::kNothing), Joins());
+    };
+    if (is_bulk && are_rising_ranges(pieces)) {
+      update.in_ranges(runs, pieces, changed);
+    } else {
+      for (const Footprint& piece : pieces) {
+        update.in_runs(runs, piece, changed);
+        if (!is_bulk) join();
+      }
     }
+    join();
   }
   if (allowance_ < 0) tidy();
+  // All of these pieces can be joined to their neighbours once this work has ended. It has cost
+  // about as much as that will, so the next split may as well try.
+  if (is_bulk && pieces.size() >= kLeastGrowthBeforeTidying) allowance_ = 0;
 }
 
 void CellMap::for_each(FunctionRef<void(const Cell&)> visitor) const {

@@ -72,6 +72,20 @@ class Runs {
     }
   }
 
+  /// Calls `visitor(range, value)` for the runs from `at` on, until it returns false. Returns where
+  /// it stopped. It must stop at the last run at the latest.
+  template <class Visitor>
+  Cursor advance(Cursor at, Visitor visitor) {
+    for (std::size_t begin = range(at).begin;; at = {at.leaf + 1, 0}) {
+      Leaf& leaf = leaves_[at.leaf];
+      for (Run *run = &leaf[at.index], *const end = leaf.data() + leaf.size(); run != end; ++run) {
+        if (!visitor(Range{begin, run->end}, run->value))
+          return near_ = {at.leaf, static_cast<std::size_t>(run - leaf.data())};
+        begin = run->end;
+      }
+    }
+  }
+
   /// Splits the run at `at` so that `part` of it is a run by itself, and returns that.
   Cursor isolate(Cursor at, Range part) {
     const Range whole = range(at);
@@ -87,17 +101,18 @@ class Runs {
     near_ = {at.leaf, 0};
     for (bool more = true; more; at = {at.leaf + 1, 0}) {
       Leaf& leaf = leaves_[at.leaf];
-      std::size_t kept = at.index;
-      std::size_t read = at.index + 1;
-      for (; read < leaf.size() && leaf[kept].end <= changed.end; ++read) {
-        if (equal(leaf[kept].value, leaf[read].value)) {
-          leaf[kept].end = leaf[read].end;
+      Run* kept = &leaf[at.index];
+      Run* read = kept + 1;
+      for (const Run* const end = leaf.data() + leaf.size();
+           read != end && kept->end <= changed.end; ++read) {
+        if (equal(kept->value, read->value)) {
+          kept->end = read->end;
         } else if (++kept != read) {
-          leaf[kept] = std::move(leaf[read]);
+          std::swap(*kept, *read);
         }
       }
       size_ -= read - kept - 1;
-      leaf.erase(leaf.begin() + kept + 1, leaf.begin() + read);
+      leaf.erase(leaf.begin() + (kept + 1 - leaf.data()), leaf.begin() + (read - leaf.data()));
       more = ends_[at.leaf] <= changed.end && at.leaf + 1 < leaves_.size();
       if (!more || !equal(leaf.back().value, leaves_[at.leaf + 1].front().value)) continue;
       // The next leaf's first run grows downwards.
