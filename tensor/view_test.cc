@@ -225,6 +225,16 @@ TEST_P(Boxes, ARefusedCopyLosesNothing) {
   EXPECT_EQ(contents(a), ramp(a.size(), 1));
 }
 
+TEST(CopyFrom, ThatIsRefusedWhileStagingLosesNothing) {
+  const Device device = sim::new_device({.pins = true});
+  const SharedTensor<int> to({1 << 14});
+  Ints mine(to.size());
+  fill_on(device, to, 7);
+  sim::fail_nth(device, 1, Call::kCopy);
+  EXPECT_FERRY_ERROR(to.copy_from(device, borrow(std::span(mine))), kDevice, "simulated failure");
+  EXPECT_EQ(contents(to), Ints(to.size(), 7));
+}
+
 TEST(CopyFrom, TakesAnyType) {
   using Rgb = std::array<char, 3>;
   const auto pixels = tensor_of<Rgb>({{1, 2, 3}, {4, 5, 6}, {7, 8, 9}, {10, 11, 12}});

@@ -1,4 +1,7 @@
 // How much memory an access gets, and that many of anything cost no more each than a few.
+#include <barrier>
+#include <thread>
+
 #include "tests/support/views.h"
 
 namespace ferry::testing {
@@ -45,6 +48,29 @@ TEST(Placement, SmallAccessesDoNotHoldTheirTensors) {
     }
     EXPECT_NO_THROW(touch(written({6 * kMiB}), device));
   }
+}
+
+TEST(Placement, AGuardOnHalfLeavesRoomForAll) {
+  const Device device = quick_device();
+  device.set_memory_budget(5 * kMiB);
+  const auto x = written({4 * kMiB});
+  const auto half = x.slice(0, 2 * kMiB).read(device);
+  EXPECT_NO_THROW(touch(x, device));
+}
+
+TEST(Placement, ThreadsThatWantTheSameCopyShareTheRoomForIt) {
+  const Device device = quick_device();
+  device.set_memory_budget(4096);
+  const std::array tensors{written({4096}), written({4096})};
+  std::barrier together(2);
+  const auto read_in_turn = [&] {
+    for (int i = 0; i < 1000; ++i) {
+      together.arrive_and_wait();
+      EXPECT_NO_THROW(touch(tensors[i % 2], device));
+    }
+  };
+  const std::jthread other(read_in_turn);
+  read_in_turn();
 }
 
 TEST(Placement, AGlanceAtALargeTensorTakesLittleOnEitherSide) {

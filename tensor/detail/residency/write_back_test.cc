@@ -117,6 +117,74 @@ TEST_P(WriteBack, OfFailedWorkLeavesTheNextOwnerAlone) {
   EXPECT_FERRY_ERROR(contents(t[0]), kDevice, "planted");
 }
 
+TEST_P(WriteBack, ThatAPrefetchBeganIsBoundedToo) {
+  device.set_memory_budget(256);
+  const SharedTensor<int> x({64 * 500});
+  Hold hold(stream);
+  std::atomic<int> issued{0};
+  std::jthread producer([&] {
+    for (int i = 0; i < 500; ++i, ++issued) {
+      fill_on(stream, x.slice(64 * i, 64 * (i + 1)), 3);
+      x.slice(64 * i, 64 * (i + 1)).prefetch(host());
+    }
+  });
+  while (issued < 32) std::this_thread::yield();
+  std::this_thread::sleep_for(std::chrono::milliseconds(50));
+  EXPECT_LE(issued, 66);
+  hold.release();
+  producer.join();
+  EXPECT_EQ(contents(x), Ints(x.size(), 3));
+}
+
+/// Borrowed memory is not pinned, so a transfer that must not block is relayed by a worker.
+class Relay : public ::testing::Test {
+ protected:
+  const Device device = sim::new_device({.max_delay = {}, .pins = true});
+  const Stream stream = device.new_stream();
+  const Stream worker = host().new_stream();
+  Ints mine = Ints(kInts, 1);
+  const SharedTensor<int> x = borrow(std::span(mine));
+};
+
+TEST_F(Relay, ThatFailsLaterIsNotTrustedByDrop) {
+  fill_on(stream, x, 7);
+  sim::fail_nth(device, 1, Call::kCopy, sim::Failure::kLater);
+  x.prefetch(host());
+  x.drop(device);
+  EXPECT_EQ(contents(x), Ints(kInts, 7));
+}
+
+TEST_F(Relay, ThatIsRefusedKeepsTheTargetsReaders) {
+  int seen = 0;
+  delay(worker, std::chrono::milliseconds(50));
+  {
+    const auto in = x.read(worker);
+    worker.enqueue([&seen, data = in.data()] { seen = *data; });
+  }
+  fill_on(stream, x, 7);
+  sim::fail_nth(device, 1, Call::kCopy);
+  EXPECT_FERRY_ERROR(x.prefetch(host()), kDevice, "simulated failure");
+  x.prefetch(host());
+  worker.synchronize();
+  EXPECT_EQ(seen, 1);
+}
+
+TEST_F(Relay, IsNotSkippedForWorkThatItOnlyComesAfter) {
+  device.set_memory_budget(2 * kUnit);
+  Ints others(kInts);
+  const auto doomed = borrow(std::span(others));
+  Hold hold(worker);
+  worker.enqueue([] { throw std::runtime_error("planted"); });
+  fill_on(worker, doomed, 2);
+  touch(x, worker);
+  const auto held = doomed.read(device.new_stream());
+  fill_on(stream, x, 7);
+  stream.synchronize();
+  fill_on(stream, SharedTensor<int>({kInts}), 3);
+  hold.release();
+  EXPECT_EQ(contents(x), Ints(kInts, 7));
+}
+
 /// Its downloads fail, after spoiling their target, for as long as it is told to.
 class UnreliableDevice : public FakeDevice {
  public:

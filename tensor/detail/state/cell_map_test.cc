@@ -60,6 +60,33 @@ TEST(CellMap, IsExactForAnyMixOfFootprints) {
   }
 }
 
+TEST(CellMap, ChangesManyFragmentsAtOnce) {
+  constexpr std::size_t kSize = 20000;
+  std::mt19937 random;
+  CellMap map(kSize);
+  std::vector<int> model(kSize);
+  for (int round = 0; round < 60; ++round) {
+    const int state = static_cast<int>(random() % 4);
+    const auto is_odd = [](const Cell& cell) { return cell.exclusive; };
+    // Either whole runs, as a transfer has, or pieces that start and end anywhere.
+    Pieces pieces = round % 3 == 2 ? map.select(Range{0, kSize}, is_odd) : Pieces();
+    for (std::size_t at = random() % 50; round % 3 != 2 && at + 9 < kSize;
+         at += 9 + random() % (1 + 20 * round))
+      pieces.emplace_back(Range{at, at + 1 + random() % 9});
+    map.update(
+        pieces, [](const Cell&) { return true; },
+        [&](Cell& cell) {
+          cell = {state >= 2 ? Content::kHeld : Content::kStale, state % 2 == 1};
+        });
+    for (const Footprint& piece : pieces) std::fill_n(&model[piece.offset()], piece.size(), state);
+    std::vector<int> found(kSize);
+    map.visit(Range{0, kSize}, [&](const Footprint& piece, const Cell& cell) {
+      std::fill_n(&found[piece.offset()], piece.size(), state_of(cell));
+    });
+    ASSERT_EQ(found, model) << "round " << round;
+  }
+}
+
 TEST(CellMap, DoesNotGrowWithTheRowsOfABox) {
   const auto weight = [](std::size_t side) {
     // The array starts in the middle of a row of the map's patterns.
