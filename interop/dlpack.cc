@@ -230,9 +230,10 @@ DLManagedTensorVersioned* dlpack_view(const Access<std::byte>& access, const Any
 DLManagedTensorVersioned* detail::dlpack_view_with_strides(const Access<std::byte>& access,
                                                            const AnyView& view,
                                                            const Device& device, bool read_only) {
-  // Nothing is changed through the cast.
-  const bool dense = Guards::of(const_cast<Access<std::byte>&>(access))->dense;
-  if (access.size() != view.size_bytes() || (view.size() != 0 && dense != view.is_dense()))
+  // A tensor of any shape describes dense bytes, but strides are those of one view.
+  const Guard& guard = *Guards::of(access);
+  if (access.size() != view.size_bytes() ||
+      (!(guard.dense && view.is_dense()) && !guard.is_on(view)))
     refuse(ErrorCode::kInvalidArgument, "the access has ended, or is to another tensor or view");
   auto result = std::make_unique<Export>(view, device, read_only);
   result->point_at(access, view);

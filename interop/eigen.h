@@ -29,10 +29,13 @@ inline void require(const Shape& shape, std::size_t rank, std::size_t size) {
 }
 
 template <class T>
-T* host_data(const Access<T>& access) {
-  // Off the host, `span` throws the error. Nothing is changed through the cast.
-  const bool on_host = ferry::detail::Guards::of(const_cast<Access<T>&>(access))->on_host;
-  return on_host ? access.data() : access.span().data();
+T* host_data(const Access<T>& access, const ferry::detail::HandleBase& view) {
+  const ferry::detail::Guard& guard = *ferry::detail::Guards::of(access);
+  if (!guard.on_host) guard.throw_no_span();
+  if (guard.is_on(view)) return access.data();
+  throw Error(ErrorCode::kInvalidArgument, "the access was not opened on this view of " +
+                                               to_string(view.shape()) +
+                                               "; open one on the view itself");
 }
 
 }  // namespace detail
@@ -72,7 +75,8 @@ StridedMatrixMap<T> matrix(const Access<T>& access, const View& view) {
   const Shape& shape = view.shape();
   detail::require(shape, 2, access.size());
   if (access.size() == 0) return {nullptr, shape[0], shape[1], {shape[1], 1}};
-  return {detail::host_data(access), shape[0], shape[1], {access.stride(0), access.stride(1)}};
+  return {
+      detail::host_data(access, view), shape[0], shape[1], {access.stride(0), access.stride(1)}};
 }
 
 /// The same for a view of rank 1, or for one row or column of a matrix.
@@ -82,7 +86,7 @@ StridedVectorMap<T> vector(const Access<T>& access, const View& view) {
   const bool is_line = shape.rank() == 2 && (shape[0] == 1 || shape[1] == 1);
   detail::require(shape, is_line ? 2 : 1, access.size());
   const std::size_t axis = is_line && shape[0] == 1 ? 1 : 0;
-  return {detail::host_data(access), static_cast<Eigen::Index>(access.size()),
+  return {detail::host_data(access, view), static_cast<Eigen::Index>(access.size()),
           Eigen::InnerStride<>(access.size() > 1 ? access.stride(axis) : 1)};
 }
 

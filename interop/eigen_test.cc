@@ -72,5 +72,16 @@ TEST(Eigen, ExpressionsBecomeTensors) {
   EXPECT_EQ(contents(eigen::evaluate(cube.sum())), Ints{15});
 }
 
+TEST(EigenView, MustBeTheOneThatWasOpened) {
+  const auto wide = tensor_of(std::vector<float>(2000)).reshaped({2, 1000});
+  const auto access = wide.read(host());
+  EXPECT_FERRY_ERROR(eigen::matrix(access, wide.permute({1, 0})), kInvalidArgument,
+                     "not opened on");
+  const auto column = wide.block({{0, 2}, {3, 4}});
+  const auto thin = column.read(host());
+  EXPECT_FERRY_ERROR(eigen::vector(thin, column.permute({1, 0})), kInvalidArgument,
+                     "not opened on");
+}
+
 }  // namespace
 }  // namespace ferry::testing

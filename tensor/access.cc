@@ -4,6 +4,7 @@
 
 #include "ferry/framework/error.h"
 #include "ferry/tensor/detail/claims/waiting.h"
+#include "ferry/tensor/detail/elements.h"
 
 namespace ferry::detail {
 
@@ -25,6 +26,22 @@ std::shared_ptr<void> Lease::retain() const {
   return {storage, [id](Storage* kept) { kept->cancel_claim(id); }};
 }
 
+bool Guard::is_on(const HandleBase& handle) const {
+  if (!storage || handle.size() == 0) return !storage && handle.size() == 0;
+  const Elements elements(handle);
+  const std::size_t rank = handle.shape().rank();
+  if (&elements.storage != storage || rank != strides.values().size() ||
+      Storage::Locked(*storage)->claims[claim].claim.bytes != elements.bytes)
+    return false;
+  Strides expected;
+  Elements::strides_in(handle, copy->extent, expected.resize(rank));
+  for (std::size_t axis = 0; axis < rank; ++axis) {
+    if (handle.shape()[axis] != 1 && expected.values()[axis] != strides.values()[axis])
+      return false;
+  }
+  return true;
+}
+
 void Guard::throw_no_address() const {
   throw Error(ErrorCode::kUnsupported, "memory on " + timeline->device_name() +
                                            " has no address; use memory<M>() and offset()");
@@ -39,7 +56,8 @@ void Guard::throw_no_axis(std::size_t axis) const {
 void Guard::throw_no_span() const {
   if (on_host) {
     throw Error(ErrorCode::kInvalidArgument,
-                "span() needs dense elements, and this view has strides; use data() and stride()");
+                "this view has strides, and span() needs dense elements; use data() and stride(), "
+                "or a function that takes the view beside its access");
   }
   throw Error(ErrorCode::kInvalidArgument,
               "span() needs an access on the host" +

@@ -75,6 +75,8 @@ struct FERRY_API Guard : Lease {
     strides = std::move(other.strides);
   }
   void release() noexcept;
+  /// Whether it is open on the elements of `handle`, with the axes in the same order.
+  bool is_on(const HandleBase& handle) const;
   [[noreturn]] void throw_no_address() const;
   [[noreturn]] void throw_no_span() const;
   [[noreturn]] void throw_no_axis(std::size_t axis) const;
@@ -165,6 +167,10 @@ namespace detail {
 struct Guards {
   template <class T>
   static Guard* of(Access<T>& access) noexcept {
+    return &access.guard_;
+  }
+  template <class T>
+  static const Guard* of(const Access<T>& access) noexcept {
     return &access.guard_;
   }
 };
