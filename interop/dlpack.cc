@@ -163,7 +163,8 @@ AnyView import_tensor(const dlpack::Tensor& tensor, bool read_only,
                      : dense_strides(memory.shape);
   const auto require_copying = [&](const std::string& obstacle) {
     if (!options.allow_copy)
-      refuse(ErrorCode::kUnsupported, obstacle + "; allow a copy to import it");
+      refuse(ErrorCode::kUnsupported,
+             obstacle + "; allow a copy to import it, or try view_from_dlpack");
   };
   if (reinterpret_cast<std::uintptr_t>(data) % alignment_of(memory.dtype) != 0) {
     require_copying("the data is misaligned");

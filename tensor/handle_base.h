@@ -54,15 +54,16 @@ class FERRY_API HandleBase {
 
   /// Enqueues the copy of `from`, which has the same shape and type, to these elements on the
   /// device of `where`. The two may overlap: the result is as if `from` had been read first.
-  /// Blocks and throws as `acquire` does, or throws `kInvalidShape` or `kInvalidArgument`.
+  /// Blocks and throws as `acquire` does, or throws `kInvalidShape` or `kInvalidArgument`. If it
+  /// fails part of the way, these elements are as after a `write_only` that an exception ended.
   void copy_from(const Where& where, const HandleBase& from) const;
 
   /// Starts moving the stale bytes to the device of `where`, beside that stream's work. Bytes that
   /// nobody wrote are passed over. Waits for conflicting guards as a read does, but for no device.
   void prefetch(const Where& where) const;
-  /// Frees the storage's memory on `device`, after saving to the host what is current only there.
-  /// Blocks until it is saved. The host's copy is saved to another device that has one; if none
-  /// does, that is `kInvalidArgument`.
+  /// Frees the whole storage's memory on `device`, also if this is a part of it, after saving to
+  /// the host what is current only there. Blocks until it is saved. The host's copy is saved to
+  /// another device that has one; if none does, that is `kInvalidArgument`.
   void drop(const Device& device, CallSite site = {}) const;
   /// Brings borrowed or adopted memory up to date for these elements, and blocks until no work
   /// touches them. Does nothing to any other tensor. Throws as a read does.

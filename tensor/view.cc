@@ -57,7 +57,7 @@ ViewBase& ViewBase::operator=(const ViewBase& other) {
   return *this;
 }
 
-Strides ViewBase::strides() const {
+Strides ViewBase::current_strides() const {
   if (!dense_) return strides_;
   Strides dense;
   Elements::dense_strides(shape_, dense.resize(shape_.rank()));
@@ -82,7 +82,7 @@ void ViewBase::narrow(std::span<const Interval> box) {
                                               std::to_string(shape_.rank()) + " for a box of " +
                                               std::to_string(box.size()) + " axes");
   }
-  Strides steps = strides();
+  Strides steps = current_strides();
   Numbers extents(shape_.extents().begin(), shape_.extents().end());
   std::size_t skipped = 0;
   for (std::size_t axis = 0; axis < box.size(); ++axis) {
@@ -108,7 +108,7 @@ void ViewBase::reorder(std::span<const std::int64_t> axes) {
     refuse("it has " + std::to_string(rank) + " axes, and " + std::to_string(axes.size()) +
            " are named");
   }
-  const Strides before = strides();
+  const Strides before = current_strides();
   Strides after;
   const std::span<std::int64_t> steps = after.resize(rank);
   Numbers extents(rank);

@@ -38,7 +38,7 @@ class FERRY_API ViewBase : public HandleBase {
   friend struct Elements;
   friend class HandleBase;
 
-  Strides strides() const;
+  Strides current_strides() const;
   void become(Shape shape, Strides strides) noexcept;
 
   // Unless it is dense, its strides in the storage. An access may find the elements at others.
