@@ -15,27 +15,29 @@ ClaimId ClaimTable::open(const Claim& claim) {
 }
 
 void ClaimTable::grow() {
-  if (!indexes_ && slots_.size() >= kMostSlotsWithoutAnIndex) {
+  if (!indexes_ && others_.size() >= kMostSlotsWithoutAnIndex) {
     auto indexes = std::make_unique<Indexes>();
-    for (ClaimId id = 0; id < slots_.size(); ++id) {
-      if (slots_[id].state == Slot::State::kOpen) index(*indexes, id);
+    for (ClaimId id = 0; id <= others_.size(); ++id) {
+      if ((*this)[id].state == Slot::State::kOpen) index(*indexes, id);
     }
     indexes_ = std::move(indexes);
   }
-  slots_.emplace_back();
-  first_free_ = static_cast<ClaimId>(slots_.size() - 1);
+  others_.push_back(std::make_unique<Slot>());
+  first_free_ = static_cast<ClaimId>(others_.size());
 }
 
 void ClaimTable::shrink() noexcept {
-  const auto is_free = [](const Slot& slot) { return slot.state == Slot::State::kFree; };
-  if (!std::ranges::all_of(slots_, is_free)) return;
+  bool has_leftovers = false;
+  visit_leftovers([&](ClaimId) { has_leftovers = true; });
+  if (has_leftovers) return;
   indexes_.reset();
-  slots_.clear();
-  first_free_ = kNoSlot;
+  others_ = std::vector<std::unique_ptr<Slot>>();
+  first_free_ = 0;
+  first_.next_free = kNoSlot;
 }
 
 void ClaimTable::index(Indexes& indexes, ClaimId id) const {
-  const Claim& claim = slots_[id].claim;
+  const Claim& claim = (*this)[id].claim;
   indexes[static_cast<std::size_t>(kind_of(claim.intent))].insert(claim.bytes, id,
                                                                   claim.by.request);
 }
@@ -48,12 +50,15 @@ bool ClaimTable::find(Kind kind, const Footprint& bytes, FunctionRef<bool(const 
   };
   if (indexes_) {
     return (*indexes_)[static_cast<std::size_t>(kind)].find(
-        bytes, [&](FootprintIndex::Id id) { return matches(slots_[id].claim); }, except);
+        bytes, [&](FootprintIndex::Id id) { return matches((*this)[id].claim); }, except);
   }
-  return std::ranges::any_of(slots_, [&](const Slot& slot) {
-    return slot.state == Slot::State::kOpen && kind_of(slot.claim.intent) == kind &&
-           matches(slot.claim);
-  });
+  for (ClaimId id = 0; id <= others_.size(); ++id) {
+    const Slot& slot = (*this)[id];
+    if (slot.state == Slot::State::kOpen && kind_of(slot.claim.intent) == kind &&
+        matches(slot.claim))
+      return true;
+  }
+  return false;
 }
 
 bool ClaimTable::finds_a_conflict(const Claim& claim) const {

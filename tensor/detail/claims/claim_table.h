@@ -3,6 +3,7 @@
 
 #include <array>
 #include <memory>
+#include <vector>
 
 #include "ferry/framework/detail/timeline.h"
 #include "ferry/tensor/detail/claims/claim.h"
@@ -45,7 +46,8 @@ class ClaimTable {
     Leftover leftover;
   };
 
-  Slot& operator[](ClaimId id) noexcept { return slots_[id]; }
+  Slot& operator[](ClaimId id) noexcept { return id == 0 ? first_ : *others_[id - 1]; }
+  const Slot& operator[](ClaimId id) const noexcept { return id == 0 ? first_ : *others_[id - 1]; }
 
   bool empty() const noexcept { return open_ == 0; }
   std::uint32_t count(Kind kind) const noexcept { return counts_[static_cast<std::size_t>(kind)]; }
@@ -54,12 +56,12 @@ class ClaimTable {
   Slot& next() {
     if (first_free_ == kNoSlot) [[unlikely]]
       grow();
-    return slots_[first_free_];
+    return (*this)[first_free_];
   }
   /// Opens the claim that the caller has put in `next`.
   ClaimId open() {
     const ClaimId id = first_free_;
-    Slot& slot = slots_[id];
+    Slot& slot = (*this)[id];
     if (indexes_) [[unlikely]]
       index(*indexes_, id);
     first_free_ = slot.next_free;
@@ -72,7 +74,7 @@ class ClaimTable {
 
   /// From now on the claim is in nobody's way. Its slot is kept until `free`.
   void close(ClaimId id) noexcept {
-    Slot& slot = slots_[id];
+    Slot& slot = (*this)[id];
     const auto kind = static_cast<std::size_t>(kind_of(slot.claim.intent));
     if (indexes_) [[unlikely]]
       (*indexes_)[kind].erase(slot.claim.bytes, id);
@@ -81,8 +83,8 @@ class ClaimTable {
     --counts_[kind];
   }
   void free(ClaimId id) noexcept {
-    slots_[id].state = Slot::State::kFree;
-    slots_[id].next_free = std::exchange(first_free_, id);
+    (*this)[id].state = Slot::State::kFree;
+    (*this)[id].next_free = std::exchange(first_free_, id);
     if (indexes_ && open_ == 0) shrink();
   }
 
@@ -97,8 +99,8 @@ class ClaimTable {
   /// Calls `visitor(id)` for each slot that is closed and not yet free. It may free it.
   template <class Visitor>
   void visit_leftovers(Visitor visitor) {
-    for (ClaimId id = 0; id < slots_.size(); ++id) {
-      if (slots_[id].state == Slot::State::kLeftover) visitor(id);
+    for (ClaimId id = 0; id <= others_.size(); ++id) {
+      if ((*this)[id].state == Slot::State::kLeftover) visitor(id);
     }
   }
 
@@ -117,11 +119,13 @@ class ClaimTable {
   [[gnu::cold]] void shrink() noexcept;
   void index(Indexes& indexes, ClaimId id) const;
 
-  ClaimId first_free_ = kNoSlot;
+  ClaimId first_free_ = 0;
   std::uint32_t open_ = 0;
   std::array<std::uint32_t, kKinds> counts_{};
   std::unique_ptr<Indexes> indexes_;
-  boost::container::small_vector<Slot, 2> slots_;
+  // Slots never move, so the indexes can refer to them.
+  Slot first_;
+  std::vector<std::unique_ptr<Slot>> others_;
 };
 
 }  // namespace ferry::detail

@@ -21,7 +21,7 @@ void Visits::remember(std::uint64_t device, const Footprint& extent, std::uint64
   take(device, extent);
   std::list<Visit> one{{device, extent, time}};
   one.front().self = one.begin();
-  index_->insert(extent, reinterpret_cast<FootprintIndex::Id>(&one.front()));
+  index_->insert(one.front().extent, reinterpret_cast<FootprintIndex::Id>(&one.front()));
   visits_.splice(visits_.end(), one);
 }
 

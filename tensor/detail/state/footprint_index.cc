@@ -8,7 +8,7 @@ namespace ferry::detail {
 struct FootprintIndex::Node {
   using Key = std::pair<std::size_t, Id>;
 
-  Key key() const noexcept { return {footprint.offset(), id}; }
+  Key key() const noexcept { return {own[0].begin, id}; }
 
   std::uint64_t priority() const noexcept {
     std::uint64_t hash = id;
@@ -16,13 +16,16 @@ struct FootprintIndex::Node {
     return hash;
   }
 
+  void include(const Bounds& more, bool is_of_this_group) noexcept {
+    for (std::size_t i = 0; i < all.size(); ++i) all[i] = all[i].join(more[i]);
+    one_group = one_group && is_of_this_group;
+  }
+
   void summarise() noexcept {
     all = own;
     one_group = true;
     for (const Node* child : {left.get(), right.get()}) {
-      if (!child) continue;
-      for (std::size_t i = 0; i < all.size(); ++i) all[i] = all[i].join(child->all[i]);
-      one_group = one_group && child->one_group && child->group == group;
+      if (child) include(child->all, child->one_group && child->group == group);
     }
   }
 
@@ -55,13 +58,14 @@ struct FootprintIndex::Node {
 
   static void insert(Tree& tree, Tree node) noexcept {
     if (tree && tree->priority() > node->priority()) {
+      // This spares a look at the child that does not change.
+      tree->include(node->own, node->group == tree->group);
       Tree& side = node->key() < tree->key() ? tree->left : tree->right;
-      insert(side, std::move(node));
-    } else {
-      node->right = split(tree, node->key());
-      node->left = std::move(tree);
-      tree = std::move(node);
+      return insert(side, std::move(node));
     }
+    node->right = split(tree, node->key());
+    node->left = std::move(tree);
+    tree = std::move(node);
     tree->summarise();
   }
 
@@ -74,7 +78,7 @@ struct FootprintIndex::Node {
     tree->summarise();
   }
 
-  Footprint footprint;
+  const Footprint* footprint;
   Id id;
   Group group;
   Bounds own;
@@ -143,13 +147,13 @@ void FootprintIndex::measure_again(Node* node) const noexcept {
   if (!node) return;
   measure_again(node->left.get());
   measure_again(node->right.get());
-  node->own = bounds_of(node->footprint);
+  node->own = bounds_of(*node->footprint);
   node->summarise();
 }
 
 void FootprintIndex::insert(const Footprint& footprint, Id id, Group group) {
   learn_strides(footprint);
-  Node::insert(root_, std::make_unique<Node>(Node{footprint, id, group, bounds_of(footprint)}));
+  Node::insert(root_, std::make_unique<Node>(Node{&footprint, id, group, bounds_of(footprint)}));
   ++size_;
 }
 

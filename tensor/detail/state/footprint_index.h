@@ -27,6 +27,7 @@ class FootprintIndex {
   FootprintIndex(const FootprintIndex&) = delete;
   FootprintIndex& operator=(const FootprintIndex&) = delete;
 
+  /// `footprint` must stay where it is, unchanged, until it is erased.
   void insert(const Footprint& footprint, Id id, Group group = kNoGroup);
   void erase(const Footprint& footprint, Id id) noexcept;
 
@@ -35,7 +36,7 @@ class FootprintIndex {
   bool find(const Footprint& footprint, FunctionRef<bool(Id)> found, Group except = kNoGroup) const;
 
  private:
-  static constexpr std::size_t kStrides = 4;
+  static constexpr std::size_t kStrides = 3;
   /// The hull, and then the range of remainders for each stride.
   using Bounds = std::array<Range, kStrides + 1>;
   struct Node;

@@ -129,8 +129,8 @@ TEST(FootprintIndex, FindsAllThatOverlap) {
 
 TEST(FootprintIndex, TellsColumnsApart) {
   FootprintIndex index;
-  for (std::size_t column = 0; column < 1000; ++column)
-    index.insert(box(0, column, 50, 1, 1000), column);
+  Pieces columns(1000);
+  for (std::size_t i = 0; i < 1000; ++i) index.insert(columns[i] = box(0, i, 50, 1, 1000), i);
   Bytes found;
   index.find(box(7, 500, 2, 1, 1000), [&](FootprintIndex::Id id) {
     found.push_back(id);
