@@ -36,6 +36,27 @@ TEST(Placement, TilesDealtInTurnStopMoving) {
   }
 }
 
+TEST(Placement, BoxesThatOverlapStopMovingIfTheirBytesFit) {
+  const Device device = quick_device();
+  device.set_memory_budget(80 << 10);
+  const auto x = written({512, 512});
+  for (int sweep = 0; sweep < 3; ++sweep) {
+    const Meter meter(device);
+    for (int i = 0; i < 256; i += 16) x.block({{i, i + 16}, {0, 256}}).read_write(device).release();
+    for (int i = 0; i < 256; i += 16) x.block({{0, 256}, {i, i + 16}}).read_write(device).release();
+    EXPECT_EQ(meter.bytes_in() == 0, sweep != 0);
+  }
+}
+
+TEST(Placement, AWindowThatSlidesUploadsEachByteOnce) {
+  const Device device = quick_device();
+  device.set_memory_budget(256 << 10);
+  const auto x = written({2048, 512});
+  for (int i = 0; i + 128 <= 2048; i += 16) x.slice(i, i + 128).read_write(device).release();
+  EXPECT_EQ(device.stats().bytes_in, x.size());
+  EXPECT_LE(device.stats().bytes_out, x.size());
+}
+
 TEST(Placement, SmallAccessesDoNotHoldTheirTensors) {
   for (const bool by_budget : {true, false}) {
     const Device device = by_budget ? quick_device() : quick_device(8 * kMiB);

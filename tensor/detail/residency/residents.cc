@@ -20,8 +20,9 @@ constexpr std::uint64_t kRoundsUntilSaved = 4;
 
 /// The reasons not to evict a copy, the weightiest first.
 struct Objections {
-  bool is_awaited = false;    // It was prefetched, and is about to be used.
-  bool is_busy = false;       // The newcomer would wait for another stream.
+  bool is_awaited = false;  // It was prefetched, and is about to be used.
+  bool is_busy = false;     // The newcomer would wait for another stream.
+  bool is_source = false;   // The newcomer could have some of its bytes without a trip to the host.
   bool is_in_flight = false;  // The newcomer's upload would wait for the work just before it.
   bool is_dirty = false;      // It has to be saved.
   bool blocks = false;   // Its block has to be freed, and the caller must wait for its work first.
@@ -55,6 +56,7 @@ class Residents::Contest {
 
     Objections objections;
     objections.is_awaited = standing.is_awaited && !is_for_idle_;
+    objections.is_source = search_.is_source(copy);
     objections.is_dirty = standing.is_dirty;
     objections.is_tiny =
         is_tiny(copy) && residents_.tiny_bytes_ <= residents_.device_.pool().limit() / 64;
@@ -190,7 +192,8 @@ Residents::Choice Residents::choose(const Search& search) {
     if (search.last_visit) {
       contest.start(true);
       find_idle(contest, *search.last_visit);
-      choice.is_idle = contest.best() && !contest.objections().is_busy;
+      choice.is_idle =
+          contest.best() && !contest.objections().is_busy && !contest.objections().is_source;
     }
     if (!choice.is_idle) {
       contest.start(false);

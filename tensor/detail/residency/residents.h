@@ -5,6 +5,7 @@
 #include <boost/intrusive/list.hpp>
 #include <deque>
 #include <exception>
+#include <functional>
 #include <mutex>
 #include <optional>
 #include <vector>
@@ -33,6 +34,8 @@ struct Requester {
 struct Search {
   const Requester& requester;
   std::size_t size;
+  /// Whether a copy has some of the bytes that the block is for.
+  std::function<bool(const Copy&)> is_source = [](const Copy&) { return false; };
   /// When the bytes that need the room were last used on this device, if they ever were.
   std::optional<std::uint64_t> last_visit = std::nullopt;
   bool displaced_idle = false;
