@@ -110,6 +110,14 @@ std::size_t Pages::size_of(std::size_t chunk) const noexcept {
   return std::min(kChunk, size_ - chunk * kChunk);
 }
 
+bool Pages::is_in_one_pin(const IPinning& pinning, std::size_t begin, std::size_t end) {
+  const std::lock_guard lock(mutex_);
+  const std::map<std::size_t, Pin>& pins = domains_[pinning.pin_domain()].pins;
+  const auto pin = pins.upper_bound(begin / kChunk);
+  return pin != pins.end() && pin->second.first_chunk * kChunk <= begin &&
+         end <= pin->first * kChunk;
+}
+
 bool Pages::pin_for(IPinning& pinning, const Trip& trip) {
   const std::lock_guard lock(mutex_);
   Domain& domain = domains_[pinning.pin_domain()];

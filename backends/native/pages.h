@@ -49,6 +49,8 @@ class Pages {
   bool is_one_pin(const IPinning& pinning) const noexcept {
     return one_pin_for_.load(std::memory_order_acquire) == pinning.pin_domain();
   }
+  /// The same for the bytes [begin, end).
+  bool is_in_one_pin(const IPinning& pinning, std::size_t begin, std::size_t end);
   /// Counts a trip, and returns whether all of its chunks are pinned. Pins them until the pages are
   /// freed if that is worth it, unless the backend has refused or FERRY_PINNED_LIMIT is reached.
   bool pin_for(IPinning& pinning, const Trip& trip);

@@ -25,7 +25,19 @@ void add_chunks(std::vector<std::size_t>& chunks, const PitchedRegion& box, cons
 
 bool HostEnd::is_tracked() const noexcept { return Pages::of(box) != nullptr; }
 
-bool HostEnd::is_pinned() const { return is_tracked() && Pages::of(box)->is_one_pin(pinning); }
+Range HostEnd::hull_in_pages() const {
+  Range hull{SIZE_MAX, 0};
+  regions.for_each([&](const PitchedRegion& each) { hull = hull.join(side.hull(each)); });
+  const std::size_t start = box.data() - Pages::of(box)->data();
+  return {start + hull.begin, start + hull.end};
+}
+
+bool HostEnd::is_in_one_pin() const {
+  Pages* const pages = Pages::of(box);
+  if (!pages || pages->is_one_pin(pinning)) return pages != nullptr;
+  const Range hull = hull_in_pages();
+  return pages->is_in_one_pin(pinning, hull.begin, hull.end);
+}
 
 bool HostEnd::try_to_pin(bool urgent) const {
   Pages* const pages = Pages::of(box);
@@ -44,11 +56,9 @@ bool HostEnd::try_to_pin(bool urgent) const {
 void HostEnd::split_at_pins() const {
   Pages* const pages = Pages::of(box);
   if (!pages) return;
-  Range hull{SIZE_MAX, 0};
-  regions.for_each([&](const PitchedRegion& each) { hull = hull.join(side.hull(each)); });
-  const std::size_t start = box.data() - pages->data();
-  std::vector<std::size_t> edges = pages->edges(pinning, start + hull.begin, start + hull.end);
-  for (std::size_t& edge : edges) edge -= start;
+  const Range hull = hull_in_pages();
+  std::vector<std::size_t> edges = pages->edges(pinning, hull.begin, hull.end);
+  for (std::size_t& edge : edges) edge -= box.data() - pages->data();
   regions.split_at(side, edges);
 }
 

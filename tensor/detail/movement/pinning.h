@@ -8,8 +8,8 @@ namespace ferry::detail {
 
 /// The host's side of a transfer.
 struct HostEnd {
-  /// Whether all of it is pinned for the backend. This is the quick test.
-  bool is_pinned() const;
+  /// Whether one pin of the backend covers it all, so that nothing more need be done.
+  bool is_in_one_pin() const;
   /// Counts the trip, pins the memory if that is worth its cost, and returns whether all of it is
   /// pinned. Without a pin, an `urgent` transfer would have to wait for other work or be relayed.
   bool try_to_pin(bool urgent) const;
@@ -17,6 +17,8 @@ struct HostEnd {
   bool is_tracked() const noexcept;
   /// A backend cannot copy across the edge of a pin, so this splits the regions there.
   void split_at_pins() const;
+  /// From its first byte to its last, in memory that `is_tracked`.
+  Range hull_in_pages() const;
 
   const native::FlatBox& box;
   const Side& side;

@@ -57,7 +57,7 @@ class Runner {
     if (!runner_.pinning() || !far_side().device->is_host()) return Method::kDirect;
     const HostEnd host{host_box(), is_upload() ? Side::kSource : Side::kTarget, job_.regions,
                        *runner_.pinning()};
-    if (host.is_pinned()) return Method::kPinned;
+    if (host.is_in_one_pin()) return Method::kPinned;
     const bool data_is_late = is_upload() && !has_ended(job_.source_work.data);
     const bool must_not_block = is_upload() ? data_is_late || !has_ended(job_.target_work.order) ||
                                                   !has_ended(job_.target_work.data)
