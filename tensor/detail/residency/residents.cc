@@ -109,11 +109,12 @@ class Residents::Contest {
            copy.block_size <= residents_.device_.pool().limit() / 8;
   }
 
-  /// Of two that must be waited for, the older is ready sooner. Otherwise the first shown wins.
+  /// Of two that must be waited for, the older is ready sooner, and of two sources it has less to
+  /// give. Otherwise the first shown wins.
   bool is_better(const Copy& copy, const Objections& objections) const noexcept {
     if (!best_ || objections != objections_) return !best_ || objections < objections_;
-    return (objections.is_busy || objections.is_in_flight) && !objections.is_awaited &&
-           copy.last_use <= best_->last_use;
+    return (objections.is_busy || objections.is_in_flight || objections.is_source) &&
+           !objections.is_awaited && copy.last_use <= best_->last_use;
   }
 
   const Residents& residents_;
