@@ -25,7 +25,7 @@ struct Extent {
   std::int64_t value;
 };
 
-/// A step in elements for each axis. It allocates only above rank 6.
+/// A step in elements for each axis. It allocates only above rank 4.
 class FERRY_API Strides {
  public:
   // Every access makes one, so the values are left uninitialised until there are any.
@@ -50,7 +50,7 @@ class FERRY_API Strides {
   }
 
  private:
-  static constexpr std::size_t kSmall = 6;
+  static constexpr std::size_t kSmall = 4;
 
   void spill(std::size_t rank);
 

@@ -8,7 +8,7 @@ namespace ferry::detail {
 struct FootprintIndex::Node {
   using Key = std::pair<std::size_t, Id>;
 
-  Key key() const noexcept { return {own[0].begin, id}; }
+  Key key() const noexcept { return {footprint->offset(), id}; }
 
   std::uint64_t priority() const noexcept {
     std::uint64_t hash = id;
@@ -21,8 +21,8 @@ struct FootprintIndex::Node {
     one_group = one_group && is_of_this_group;
   }
 
-  void summarise() noexcept {
-    all = own;
+  void summarise(const FootprintIndex& index) noexcept {
+    all = index.bounds_of(*footprint);
     one_group = true;
     for (const Node* child : {left.get(), right.get()}) {
       if (child) include(child->all, child->one_group && child->group == group);
@@ -30,59 +30,58 @@ struct FootprintIndex::Node {
   }
 
   /// Leaves the keys before `key` in `tree`, and returns the rest.
-  static Tree split(Tree& tree, Key key) noexcept {
+  static Tree split(const FootprintIndex& index, Tree& tree, Key key) noexcept {
     if (!tree) return nullptr;
     if (tree->key() < key) {
-      Tree rest = split(tree->right, key);
-      tree->summarise();
+      Tree rest = split(index, tree->right, key);
+      tree->summarise(index);
       return rest;
     }
     Tree rest = std::move(tree);
     tree = std::move(rest->left);
-    rest->left = split(tree, key);
-    rest->summarise();
+    rest->left = split(index, tree, key);
+    rest->summarise(index);
     return rest;
   }
 
-  static Tree join(Tree low, Tree high) noexcept {
+  static Tree join(const FootprintIndex& index, Tree low, Tree high) noexcept {
     if (!low || !high) return low ? std::move(low) : std::move(high);
     if (low->priority() > high->priority()) {
-      low->right = join(std::move(low->right), std::move(high));
-      low->summarise();
+      low->right = join(index, std::move(low->right), std::move(high));
+      low->summarise(index);
       return low;
     }
-    high->left = join(std::move(low), std::move(high->left));
-    high->summarise();
+    high->left = join(index, std::move(low), std::move(high->left));
+    high->summarise(index);
     return high;
   }
 
-  static void insert(Tree& tree, Tree node) noexcept {
+  static void insert(const FootprintIndex& index, Tree& tree, Tree node) noexcept {
     if (tree && tree->priority() > node->priority()) {
       // This spares a look at the child that does not change.
-      tree->include(node->own, node->group == tree->group);
+      tree->include(node->all, node->group == tree->group);
       Tree& side = node->key() < tree->key() ? tree->left : tree->right;
-      return insert(side, std::move(node));
+      return insert(index, side, std::move(node));
     }
-    node->right = split(tree, node->key());
+    node->right = split(index, tree, node->key());
     node->left = std::move(tree);
     tree = std::move(node);
-    tree->summarise();
+    tree->summarise(index);
   }
 
-  static void erase(Tree& tree, Key key) noexcept {
+  static void erase(const FootprintIndex& index, Tree& tree, Key key) noexcept {
     if (tree->key() == key) {
-      tree = join(std::move(tree->left), std::move(tree->right));
+      tree = join(index, std::move(tree->left), std::move(tree->right));
       return;
     }
-    erase(key < tree->key() ? tree->left : tree->right, key);
-    tree->summarise();
+    erase(index, key < tree->key() ? tree->left : tree->right, key);
+    tree->summarise(index);
   }
 
   const Footprint* footprint;
   Id id;
   Group group;
-  Bounds own;
-  Bounds all = {};
+  Bounds all;             // Of it and all below it.
   bool one_group = true;  // All below it are of its group.
   Tree left = nullptr;
   Tree right = nullptr;
@@ -96,14 +95,19 @@ struct FootprintIndex::Search {
     return true;
   }
 
+  bool meets_entry(const Node& node) const noexcept {
+    return bounds[0].overlaps(node.footprint->hull()) && meets(index.bounds_of(*node.footprint));
+  }
+
   bool run(const Node* node) const {
     if (!node || !meets(node->all)) return false;
     const bool left_out = except != kNoGroup && node->group == except;
     if (left_out && node->one_group) return false;
-    return (!left_out && meets(node->own) && found(node->id)) || run(node->left.get()) ||
+    return (!left_out && meets_entry(*node) && found(node->id)) || run(node->left.get()) ||
            run(node->right.get());
   }
 
+  const FootprintIndex& index;
   Bounds bounds;
   FunctionRef<bool(Id)> found;
   Group except;
@@ -147,24 +151,24 @@ void FootprintIndex::measure_again(Node* node) const noexcept {
   if (!node) return;
   measure_again(node->left.get());
   measure_again(node->right.get());
-  node->own = bounds_of(*node->footprint);
-  node->summarise();
+  node->summarise(*this);
 }
 
 void FootprintIndex::insert(const Footprint& footprint, Id id, Group group) {
   learn_strides(footprint);
-  Node::insert(root_, std::make_unique<Node>(Node{&footprint, id, group, bounds_of(footprint)}));
+  Node::insert(*this, root_,
+               std::make_unique<Node>(Node{&footprint, id, group, bounds_of(footprint)}));
   ++size_;
 }
 
 void FootprintIndex::erase(const Footprint& footprint, Id id) noexcept {
-  Node::erase(root_, {footprint.offset(), id});
+  Node::erase(*this, root_, {footprint.offset(), id});
   --size_;
 }
 
 bool FootprintIndex::find(const Footprint& footprint, FunctionRef<bool(Id)> found,
                           Group except) const {
-  return Search{bounds_of(footprint), found, except}.run(root_.get());
+  return Search{*this, bounds_of(footprint), found, except}.run(root_.get());
 }
 
 }  // namespace ferry::detail
