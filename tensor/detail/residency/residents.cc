@@ -21,8 +21,8 @@ constexpr std::uint64_t kRoundsUntilSaved = 4;
 /// The reasons not to evict a copy, the weightiest first.
 struct Objections {
   bool is_awaited = false;  // It was prefetched, and is about to be used.
-  bool is_busy = false;     // The newcomer would wait for another stream.
   bool is_source = false;   // The newcomer could have some of its bytes without a trip to the host.
+  bool is_busy = false;     // The newcomer would wait for another stream.
   bool is_in_flight = false;  // The newcomer's upload would wait for the work just before it.
   bool is_dirty = false;      // It has to be saved.
   bool blocks = false;   // Its block has to be freed, and the caller must wait for its work first.
@@ -56,7 +56,7 @@ class Residents::Contest {
 
     Objections objections;
     objections.is_awaited = standing.is_awaited && !is_for_idle_;
-    objections.is_source = search_.is_source(copy);
+    objections.is_source = &copy == search_.source;
     objections.is_dirty = standing.is_dirty;
     objections.is_tiny =
         is_tiny(copy) && residents_.tiny_bytes_ <= residents_.device_.pool().limit() / 64;
@@ -109,12 +109,11 @@ class Residents::Contest {
            copy.block_size <= residents_.device_.pool().limit() / 8;
   }
 
-  /// Of two that must be waited for, the older is ready sooner, and of two sources it has less to
-  /// give. Otherwise the first shown wins.
+  /// Of two that must be waited for, the older is ready sooner. Otherwise the first shown wins.
   bool is_better(const Copy& copy, const Objections& objections) const noexcept {
     if (!best_ || objections != objections_) return !best_ || objections < objections_;
-    return (objections.is_busy || objections.is_in_flight || objections.is_source) &&
-           !objections.is_awaited && copy.last_use <= best_->last_use;
+    return (objections.is_busy || objections.is_in_flight) && !objections.is_awaited &&
+           copy.last_use <= best_->last_use;
   }
 
   const Residents& residents_;

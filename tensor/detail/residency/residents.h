@@ -5,7 +5,6 @@
 #include <boost/intrusive/list.hpp>
 #include <deque>
 #include <exception>
-#include <functional>
 #include <mutex>
 #include <optional>
 #include <vector>
@@ -34,8 +33,8 @@ struct Requester {
 struct Search {
   const Requester& requester;
   std::size_t size;
-  /// Whether a copy has some of the bytes that the block is for.
-  std::function<bool(const Copy&)> is_source = [](const Copy&) { return false; };
+  /// The copy here that is likeliest to have some of the bytes, if any is. Only ever compared.
+  const Copy* source = nullptr;
   /// When the bytes that need the room were last used on this device, if they ever were.
   std::optional<std::uint64_t> last_visit = std::nullopt;
   bool displaced_idle = false;
