@@ -97,6 +97,18 @@ void fragment_rows(Table& table, Link& link) {
         return upload();
       },
       [&] { return link.bare_up(memory, pinned, kPieces * kPiece); });
+  // The link reads bytes more slowly while they are still in the processor's cache.
+  table.measure(
+      {"transfer/fragments_just_written", "the same copy, of bytes that were just written too",
+       Target::none(), 41},
+      [&] {
+        mark();
+        return upload();
+      },
+      [&] {
+        std::memset(pinned, 2, kPieces * kPiece);
+        return link.bare_up(memory, pinned, kPieces * kPiece);
+      });
   table.measure(
       {"transfer/fragments_marking", "writing the 655 pieces with no access", Target::none(), 41},
       [&] {
@@ -232,7 +244,8 @@ void transfer_rows(Table& table, const ferry::Device& device) {
          "transfer/first_down"},
         large_rows);
   group({"transfer/borrowed"}, borrowed_row);
-  group({"transfer/fragments", "transfer/fragments_marking"}, fragment_rows);
+  group({"transfer/fragments", "transfer/fragments_just_written", "transfer/fragments_marking"},
+        fragment_rows);
   group({"transfer/round_trip"}, round_trip_row);
   group({"transfer/pipeline"}, pipeline_row);
   group({"size/up/", "size/down/"}, size_rows);
