@@ -67,7 +67,7 @@ void fragment_rows(Table& table, Link& link) {
   constexpr std::int64_t kStride = 100;
   constexpr std::int64_t kPieces = std::int64_t{kLarge} / kPiece / kStride;
   const Address memory = link.bare.memory(kPieces * kPiece);
-  const float* const pinned = link.bare.pinned_floats(kPieces * kPiece / sizeof(float));
+  float* const pinned = link.bare.pinned_floats(kPieces * kPiece / sizeof(float));
   std::vector<std::byte> plain(kLarge, std::byte{1});
   const Tensor x = filled(kLarge);
   std::minstd_rand random;
