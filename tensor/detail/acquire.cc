@@ -122,6 +122,11 @@ template <class Bytes>
   lease.timeline = &stream;
   Copy* const copy = claim.copy;
   if (copy) ++copy->users;
+  FERRY_CHECK_THAT(
+      slot.ready.version == ClaimTable::Readiness::kNone || mode == Mode::kWriteOnly ||
+          copy->cells().all(claim.bytes,
+                            [](const Cell& cell) { return cell.content != Content::kStale; }),
+      "an access that reads gets no stale byte");
   if (slot.ready.version != ClaimTable::Readiness::kNone) [[likely]]
     attach(*ledger, lease, *copy, copy->position(claim.bytes.offset()), stream);
   return true;
