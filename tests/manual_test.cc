@@ -44,6 +44,13 @@ TEST(Manual, Sim) {
   EXPECT_EQ(contents(x), (Floats{1, 1}));
 }
 
+TEST(Manual, Views) {
+  const ferry::Stream s = ferry::open("sim");
+  const ferry::SharedTensor<float> a({4, 6});
+#include "docs/views.md.inc"
+  EXPECT_EQ(contents(turned), (Floats{0, 10, 1, 11, 2, 12}));
+}
+
 TEST(Manual, Memory) {
   const ferry::Stream s = ferry::open("sim");
   const auto batch = [all = tensor_of(ramp(4))](int i) { return all.slice(i, i + 1); };
