@@ -3,6 +3,7 @@
 #include <stdexcept>
 
 #include "benchmarks/bare_cuda.h"
+#include "benchmarks/budget.h"
 #include "benchmarks/rows.h"
 #include "ferry/ops/ops.h"
 
@@ -46,21 +47,6 @@ void spot_check(const Tensor& a, const Tensor& b, const Tensor& c) {
     }
   }
 }
-
-class ScopedBudget {
- public:
-  ScopedBudget(const ferry::Device& device, std::uint64_t bytes)
-      : device_(device), before_(device.memory_budget()) {
-    device.set_memory_budget(bytes);
-  }
-  ~ScopedBudget() { device_.set_memory_budget(before_); }
-  ScopedBudget(const ScopedBudget&) = delete;
-  ScopedBudget& operator=(const ScopedBudget&) = delete;
-
- private:
-  const ferry::Device& device_;
-  const std::uint64_t before_;
-};
 
 }  // namespace
 
