@@ -28,14 +28,6 @@ void simplify(Region& run, Axes& axes) {
 
 }  // namespace
 
-PitchedRegion part_of(PitchedRegion box, Axis PitchedRegion::* axis, std::size_t first,
-                      std::size_t last) noexcept {
-  box.source_offset += first * (box.*axis).source_pitch;
-  box.target_offset += first * (box.*axis).target_pitch;
-  (box.*axis).count = last - first;
-  return box;
-}
-
 void Regions::clear() noexcept {
   runs_.clear();
   boxes_.clear();

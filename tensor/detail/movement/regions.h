@@ -3,7 +3,7 @@
 
 #include <span>
 
-#include "ferry/framework/extensions.h"
+#include "ferry/backends/native/detail/box_shapes.h"
 #include "ferry/tensor/detail/state/footprint.h"
 
 namespace ferry::detail {
@@ -28,10 +28,6 @@ inline constexpr Side Side::kSource{&PitchedRegion::source_offset,
                                     &PitchedRegion::Axis::source_pitch};
 inline constexpr Side Side::kTarget{&PitchedRegion::target_offset,
                                     &PitchedRegion::Axis::target_pitch};
-
-/// Steps [first, last) of a box along `axis`, which is `rows` or `planes`.
-PitchedRegion part_of(PitchedRegion box, PitchedRegion::Axis PitchedRegion::* axis,
-                      std::size_t first, std::size_t last) noexcept;
 
 class Regions {
  public:
