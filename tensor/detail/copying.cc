@@ -38,19 +38,6 @@ Legs plan_sources(Storage& storage, const Footprint& bytes, const DeviceState* p
   }
 }
 
-/// What must end before `pieces` of `target` are overwritten.
-Dependencies work_in_the_way(Copy& target, std::span<const Footprint> pieces) {
-  Dependencies work{inherited_saves(target), {}};
-  const Storage::Locked ledger(target.storage);
-  for (const Footprint& piece : pieces) {
-    target.cells().all(piece, [&](const Cell& cell) {
-      work.add(cell, {.reads = false, .writes = true});
-      return true;
-    });
-  }
-  return work;
-}
-
 /// The leg's pieces lie `shift` bytes earlier in `fresh`.
 void clone_leg(const Leg& leg, std::size_t shift, Storage& fresh, DeviceState& device) {
   Pieces pieces;
@@ -166,14 +153,9 @@ class ElementCopy {
 
   Leg bring_to_host() const {
     Requester requester{calling_thread()};
-    Leg leg{&place(source_.storage, host_state(), source_.bytes, requester).copy, {source_.bytes}};
-    fetch(*leg.source, source_.bytes, leg.pieces, Lead::nobody(), Gaps::kRefuse);
-    const Storage::Locked ledger(source_.storage);
-    leg.source->cells().all(source_.bytes, [&](const Cell& cell) {
-      leg.add(cell);
-      return true;
-    });
-    return leg;
+    Copy& stop = place(source_.storage, host_state(), source_.bytes, requester).copy;
+    fetch(stop, source_.bytes, {&source_.bytes, 1}, Lead::nobody(), Gaps::kRefuse);
+    return leg_from(stop, {source_.bytes});
   }
 
   Regions regions_from(const Copy& source) const {

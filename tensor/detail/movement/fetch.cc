@@ -58,29 +58,9 @@ Stamp move(const Leg& leg, Copy& target, const Dependencies& target_work, Lead l
   return read;
 }
 
-/// The plan's leg from one source, for bytes that it was just given or is known to have.
-Leg leg_from(Copy& source, Pieces pieces, const Copy& target, Dependencies& target_work) {
-  Leg leg{&source, std::move(pieces)};
-  const Storage::Locked ledger(source.storage);
-  for (const Footprint& piece : leg.pieces) {
-    const bool is_there = source.cells().all(piece, [&](const Cell& cell) {
-      leg.add(cell);
-      return cell.content != Content::kStale;
-    });
-    if (!is_there)
-      throw Error(ErrorCode::kDevice, "the transfer to " + source.device->name() + " failed");
-    target.cells().all(piece, [&](const Cell& cell) {
-      target_work.add(cell, {.reads = false, .writes = true});
-      return true;
-    });
-  }
-  return leg;
-}
-
 /// The host's copy becomes current on the way, which a later reader there gets for nothing. Going
 /// in chunks lets the second leg of one run beside the first leg of the next.
-void detour(const Leg& leg, Copy& target, const Footprint& within, const Stamps& inherited,
-            Lead lead) {
+void detour(const Leg& leg, Copy& target, const Footprint& within, Lead lead) {
   constexpr std::size_t kChunks = 16;
   constexpr std::size_t kLeastChunk = std::size_t{4} << 20;
   constexpr std::size_t kPage = 4096;
@@ -90,9 +70,8 @@ void detour(const Leg& leg, Copy& target, const Footprint& within, const Stamps&
   const std::size_t chunk_bytes = std::max(total_size(leg.pieces) / kChunks + 1, kLeastChunk);
   for (Pieces& chunk : cut(leg.pieces, (chunk_bytes + kPage - 1) / kPage * kPage)) {
     fetch(stop, around, chunk, Lead::nobody(), Gaps::kRefuse);
-    Dependencies target_work{inherited, {}};
-    move(leg_from(stop, std::move(chunk), target, target_work), target, target_work, lead,
-         Purpose::kCopy);
+    const Dependencies target_work = work_in_the_way(target, chunk);
+    move(leg_from(stop, std::move(chunk)), target, target_work, lead, Purpose::kCopy);
   }
 }
 
@@ -122,7 +101,7 @@ void fetch(Copy& target, const Footprint& within, std::span<const Footprint> wan
   for (const Leg& leg : plan.legs) {
     const bool is_host_link = leg.source->device->is_host() || target.device->is_host();
     if (!is_host_link && find_route(*leg.source, target) == Route::kNone) {
-      detour(leg, target, within, plan.target_work.data, lead);
+      detour(leg, target, within, lead);
     } else {
       move(leg, target, plan.target_work, lead,
            can_be_a_save(leg, target, lead) ? Purpose::kSave : Purpose::kCopy);
@@ -132,10 +111,36 @@ void fetch(Copy& target, const Footprint& within, std::span<const Footprint> wan
 
 void save(Copy& source, Copy& target, const Pieces& pieces, Stamps& saves) {
   const ScopedClaim claim(source.storage, source.extent, Intent::kFetch, *target.device);
-  Dependencies target_work{inherited_saves(target), {}};
-  const Leg leg = leg_from(source, pieces, target, target_work);
+  const Dependencies target_work = work_in_the_way(target, pieces);
+  const Leg leg = leg_from(source, pieces);
   saves.reserve(saves.size() + 1);
   saves.add(move(leg, target, target_work, Lead::nobody(), Purpose::kEviction));
+}
+
+Dependencies work_in_the_way(Copy& target, std::span<const Footprint> pieces) {
+  Dependencies work{inherited_saves(target), {}};
+  const Storage::Locked ledger(target.storage);
+  for (const Footprint& piece : pieces) {
+    target.cells().all(piece, [&](const Cell& cell) {
+      work.add(cell, {.reads = false, .writes = true});
+      return true;
+    });
+  }
+  return work;
+}
+
+Leg leg_from(Copy& source, Pieces pieces) {
+  Leg leg{&source, std::move(pieces)};
+  const Storage::Locked ledger(source.storage);
+  for (const Footprint& piece : leg.pieces) {
+    const bool is_there = source.cells().all(piece, [&](const Cell& cell) {
+      leg.add(cell);
+      return cell.content != Content::kStale;
+    });
+    if (!is_there)
+      throw Error(ErrorCode::kDevice, "the transfer to " + source.device->name() + " failed");
+  }
+  return leg;
 }
 
 void wait_on_host(Copy& copy, std::span<const Footprint> pieces, Use use) {

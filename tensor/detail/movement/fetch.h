@@ -1,6 +1,7 @@
 // Bringing a copy up to date from the cheapest sources.
 #pragma once
 
+#include "ferry/tensor/detail/movement/plan.h"
 #include "ferry/tensor/detail/movement/transfer.h"
 #include "ferry/tensor/detail/storage.h"
 
@@ -17,6 +18,12 @@ void fetch(Copy& target, const Footprint& within, std::span<const Footprint> wan
 /// Enqueues the write-back of `pieces`, which have arrived in `source` and are stale in `target`.
 /// Adds to `saves` what must succeed before the source's block may be overwritten.
 void save(Copy& source, Copy& target, const Pieces& pieces, Stamps& saves);
+
+/// For bytes that `source` was just given, or is known to have.
+Leg leg_from(Copy& source, Pieces pieces);
+
+/// What must end before `pieces` of `target` are overwritten.
+Dependencies work_in_the_way(Copy& target, std::span<const Footprint> pieces);
 
 /// Blocks until the calling thread could use the bytes. Throws the failure of what it would read.
 void wait_on_host(Copy& copy, std::span<const Footprint> pieces, Use use);
