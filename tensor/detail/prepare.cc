@@ -1,0 +1,129 @@
+#include "ferry/tensor/detail/prepare.h"
+
+#include "ferry/tensor/detail/movement/fetch.h"
+#include "ferry/tensor/detail/residency/departed.h"
+#include "ferry/tensor/detail/residency/eviction.h"
+#include "ferry/tensor/detail/residency/placement.h"
+#include "ferry/tensor/detail/sharing.h"
+
+namespace ferry::detail {
+namespace {
+
+/// What one operand still needs in its copy.
+struct AccessPlan {
+  bool fetches = false;
+  Dependencies waits;
+  /// Transfers that it counts on. If one has failed, the bytes must be fetched again.
+  Stamps arriving;
+};
+
+/// After its own fetch, a transfer that has failed is not tried again: the stream waits for it, and
+/// so fails too.
+AccessPlan plan_access(const Copy& copy, const Footprint& bytes, Use use, const Timeline& stream,
+                       bool has_fetched) {
+  AccessPlan plan;
+  plan.fetches = !copy.cells().all(bytes, [&](const Cell& cell) {
+    if (use.reads && (has_fetched ? cell.content == Content::kStale : !cell.is_current()))
+      return false;
+    if (use.reads && !has_fetched && cell.is_arriving()) plan.arriving.add(cell.write);
+    plan.waits.add(cell, use, stream);
+    return true;
+  });
+  return plan;
+}
+
+/// Binds the lease's claim to a copy that holds `shared`, which it may have to allocate.
+Copy& find_memory(Storage::Locked& ledger, const Place& place, const Elements& elements,
+                  const Footprint& shared, Use use, const Lease& lease, Requester& requester) {
+  Storage& storage = elements.storage;
+  if (use.reads) require_initialised(*ledger, elements.bytes, storage.size());
+  ledger.unlock();
+  const Placed placed = detail::place(storage, place.device, shared, requester, lease.claim);
+  if (placed.has_siblings) absorb_into(placed.copy, requester);
+  ledger.lock();
+  return placed.copy;
+}
+
+/// Plans and executes until the operand has memory, is current there, and is ordered on the stream.
+void make_ready(const Place& place, const Elements& elements, Use use, Group* group, Lease& lease,
+                Requester& requester) {
+  const Footprint& bytes = elements.bytes;
+  Storage::Locked ledger(elements.storage);
+  ledger->catch_up();
+  if (group && group->copy) ledger->bind(lease.claim, *group->copy);
+  Copy* const bound = ledger->claims[lease.claim].claim.copy;
+  Copy& copy = bound ? *bound
+                     : find_memory(ledger, place, elements, group ? group->bytes : bytes, use,
+                                   lease, requester);
+  if (group) group->copy = &copy;
+
+  for (bool has_fetched = false;; ledger.lock()) {
+    ledger->catch_up();
+    const AccessPlan plan = plan_access(copy, bytes, use, place.timeline, has_fetched);
+    if (plan.fetches) {
+      // On a full device, a large upload runs beside the work before it.
+      const bool goes_beside = copy.residents.streams(bytes.size());
+      if (goes_beside) copy.start_streaming();
+      ledger.unlock();
+      place.timeline.check();
+      fetch(copy, bytes, {&bytes, 1}, goes_beside ? Lead::nobody() : Lead::of(place.timeline),
+            Gaps::kRefuse);
+      has_fetched = true;
+      continue;
+    }
+    if (!plan.waits.empty()) ledger->crossings.crossed();
+    ledger->claims[lease.claim].ready = {ledger->copies.version(), place.timeline.id()};
+    attach(*ledger, lease, copy, copy.position(bytes.offset()), place.timeline);
+    const bool has_inherited = use.writes && !copy.inherited.empty();
+    ledger.unlock();
+    if (!plan.arriving.empty() && any_has_failed(plan.arriving)) continue;
+    if (has_inherited) wait_for({inherited_saves(copy), {}}, place.timeline);
+    return wait_for(plan.waits, place.timeline);
+  }
+}
+
+}  // namespace
+
+void prepare_all(const Place& place, std::span<const Operand> operands,
+                 std::span<Lease* const> leases, Requester requester) {
+  Sharing sharing(operands);
+  // A window that holds one member of a group must not keep the room that the whole group needs.
+  for (std::size_t i = 0; !sharing.empty() && i < operands.size(); ++i) {
+    const Group* const group = sharing.group_of(i);
+    if (!group) continue;
+    const Storage::Locked ledger(*leases[i]->storage);
+    const Copy* const bound = ledger->claims[leases[i]->claim].claim.copy;
+    if (bound && !bound->extent.holds(group->bytes)) ledger->unbind(leases[i]->claim);
+  }
+  for (std::size_t i = 0; i < operands.size(); ++i) {
+    Lease& lease = *leases[i];
+    Group* const group = sharing.group_of(i);
+    if (!lease.storage || (lease.copy && !group)) continue;
+    const Elements elements(*operands[i].handle);
+    explaining(doing(place, operands[i].mode), elements.storage, elements.bytes, [&] {
+      make_ready(place, elements, use_of(operands[i].mode), group, lease, requester);
+    });
+  }
+}
+
+void evict_around_operands(const Place& place, std::span<const Operand> operands) {
+  for (const Operand& operand : operands) {
+    if (operand.handle->size_bytes() == 0) continue;
+    const Elements elements(*operand.handle);
+    const Range hull = elements.bytes.hull();
+    const Cause cause(elements.storage.name(), hull.begin, hull.end, &place.site);
+    evict_around(elements.storage, elements.bytes, place.device);
+  }
+}
+
+bool could_be_more_frugal(std::span<Lease* const> leases) {
+  return std::ranges::any_of(leases, [](const Lease* lease) {
+    if (!lease->storage) return false;
+    const Storage::Locked ledger(*lease->storage);
+    const Copy* const bound = ledger->claims[lease->claim].claim.copy;
+    return lease->bytes != lease->storage->size() ||
+           (bound && bound->block_size > Pool::rounded(lease->bytes));
+  });
+}
+
+}  // namespace ferry::detail
