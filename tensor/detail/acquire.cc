@@ -167,7 +167,10 @@ void claim_all(const Place& place, std::span<const Operand> operands,
       if (!claim_one(place, operands[i], by, lease)) [[unlikely]]
         return open_slowly(place, operands, leases, by, i);
       // Operands that overlap may each be ready, but in different windows.
-      if (lease.copy ? lease.copy->is_window && operands.size() > 1 : lease.bytes != 0) [[unlikely]]
+      const bool is_ready =
+          lease.copy ? !lease.copy->is_window || operands.size() == 1
+                     : lease.bytes == 0 || try_only_waiting(place, operands[i].mode, lease);
+      if (!is_ready) [[unlikely]]
         return open_slowly(place, operands, leases, by, i + 1);
     }
   } catch (...) {

@@ -84,6 +84,29 @@ void make_ready(const Place& place, const Elements& elements, Use use, Group* gr
 
 }  // namespace
 
+bool try_only_waiting(const Place& place, Mode mode, Lease& lease) {
+  Timeline& stream = place.timeline;
+  if (stream.is_inline() || place.device.observed()) return false;
+  const Use use = use_of(mode);
+  Storage::Locked ledger(*lease.storage);
+  ClaimTable::Slot& slot = ledger->claims[lease.claim];
+  Copy* const copy = slot.claim.copy;
+  if (!copy || copy->is_window || !copy->inherited.empty() || ledger->leftovers != 0) return false;
+  const Cell* const cell = copy->cells().uniform(slot.claim.bytes.hull());
+  if (!cell || cell->content != Content::kHeld) return false;
+  Dependencies waits;
+  waits.add(*cell, use, stream);
+  // The wait would throw, and the slow path says for which tensor.
+  if (std::ranges::any_of(waits.data, [](const Stamp& stamp) { return stamp.timeline->failed(); }))
+    return false;
+  ledger->crossings.crossed();
+  slot.ready = {ledger->copies.version(), stream.id()};
+  attach(*ledger, lease, *copy, slot.claim.bytes.offset(), stream);
+  ledger.unlock();
+  wait_for(waits, stream);
+  return true;
+}
+
 void prepare_all(const Place& place, std::span<const Operand> operands,
                  std::span<Lease* const> leases, Requester requester) {
   Sharing sharing(operands);

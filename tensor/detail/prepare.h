@@ -38,6 +38,10 @@ inline Doing doing(const Place& place, Mode mode) {
   lease.records = records;
 }
 
+/// The commonest case of `prepare_all`, for a claimed operand that is current in a whole copy and
+/// only has to wait for another stream. Returns false, having done nothing, for any other.
+bool try_only_waiting(const Place& place, Mode mode, Lease& lease);
+
 /// Gives memory to the claimed operands that lack it, makes them current there, and orders the
 /// place's stream after their earlier work.
 void prepare_all(const Place& place, std::span<const Operand> operands,
