@@ -138,7 +138,10 @@ class Runs {
   /// The right leaf, and where in it `byte` would be if its runs were equally long. A binary search
   /// in the leaf would miss the cache several times.
   [[gnu::noinline]] Cursor guess(std::size_t byte) const noexcept {
-    const std::size_t leaf = std::ranges::upper_bound(ends_, byte) - ends_.begin();
+    std::size_t leaf = std::min(ends_.size() - 1, byte / (end() / ends_.size()));
+    leaf += byte >= ends_[leaf];
+    if (byte >= ends_[leaf] || byte < begin_of(leaf))
+      leaf = std::ranges::upper_bound(ends_, byte) - ends_.begin();
     const std::size_t count = leaves_[leaf].size();
     const std::size_t mean = (ends_[leaf] - begin_of(leaf)) / count;
     return {leaf, std::min(count - 1, (byte - begin_of(leaf)) / mean)};
