@@ -19,7 +19,10 @@ Copy::Copy(Storage& storage, DeviceState& device, Footprint extent, std::unique_
   // To this copy, the earlier owner's work is like reads that must end before anything is written.
   cells_.update(
       {&this->extent, 1}, [&](const Cell&) { return !memory->busy.empty(); },
-      [&](Cell& cell) { cell.reads = memory->busy; });
+      [&](Cell& cell) {
+        // Only a window's update can throw, and must then leave the block as it was.
+        is_window ? void(cell.reads = memory->busy) : void(cell.reads = std::move(memory->busy));
+      });
   block = std::move(memory);
   block->busy.clear();
   inherited.swap(block->handovers);

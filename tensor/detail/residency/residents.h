@@ -55,7 +55,8 @@ class Residents final : public ITenants {
 
   /// The clock counts the requests that needed memory, so using a copy only reads it.
   std::uint64_t now() const noexcept { return clock_.load(std::memory_order_relaxed); }
-  void tick() noexcept { clock_.fetch_add(1, std::memory_order_relaxed); }
+  /// Two threads that tick at once may count as one, which does no harm.
+  void tick() noexcept { clock_.store(now() + 1, std::memory_order_relaxed); }
 
   /// Whether `bytes` that arrive now should be treated as part of a stream of data through the
   /// device: they are many, and it has a budget or has had to evict.
