@@ -112,10 +112,14 @@ std::size_t Pages::size_of(std::size_t chunk) const noexcept {
 
 bool Pages::is_in_one_pin(const IPinning& pinning, std::size_t begin, std::size_t end) {
   const std::lock_guard lock(mutex_);
-  const std::map<std::size_t, Pin>& pins = domains_[pinning.pin_domain()].pins;
-  const auto pin = pins.upper_bound(begin / kChunk);
-  return pin != pins.end() && pin->second.first_chunk * kChunk <= begin &&
-         end <= pin->first * kChunk;
+  const auto crosses_an_edge = [&](const auto& domain) {
+    const auto pin = domain.second.pins.upper_bound(begin / kChunk);
+    if (pin == domain.second.pins.end()) return false;
+    const std::size_t start = pin->second.first_chunk * kChunk;
+    return (start > begin ? start : pin->first * kChunk) < end;
+  };
+  return domains_[pinning.pin_domain()].has(begin / kChunk) &&
+         std::ranges::none_of(domains_, crosses_an_edge);
 }
 
 bool Pages::pin_for(IPinning& pinning, const Trip& trip) {
@@ -172,20 +176,24 @@ bool Pages::pin(IPinning& pinning, Domain& domain, std::size_t first, std::size_
   domain.has_refused = !held;
   if (!held) return false;
   domain.pins.emplace(last, Pin{first, std::move(held)});
-  if (size == size_) one_pin_for_.store(pinning.pin_domain(), std::memory_order_release);
+  has_edges_ |= size != size_;
+  one_pin_for_.store(has_edges_ ? nullptr : pinning.pin_domain(), std::memory_order_release);
   return true;
 }
 
-std::vector<std::size_t> Pages::edges(const IPinning& pinning, std::size_t begin, std::size_t end) {
+std::vector<std::size_t> Pages::edges(std::size_t begin, std::size_t end) {
   std::vector<std::size_t> found;
   const std::lock_guard lock(mutex_);
-  const std::map<std::size_t, Pin>& pins = domains_[pinning.pin_domain()].pins;
-  for (auto pin = pins.upper_bound(begin / kChunk);
-       pin != pins.end() && pin->second.first_chunk * kChunk < end; ++pin) {
-    for (const std::size_t edge : {pin->second.first_chunk * kChunk, pin->first * kChunk}) {
-      if (edge > (found.empty() ? begin : found.back()) && edge < end) found.push_back(edge);
+  for (const auto& [name, domain] : domains_) {
+    for (auto pin = domain.pins.upper_bound(begin / kChunk);
+         pin != domain.pins.end() && pin->second.first_chunk * kChunk < end; ++pin) {
+      for (const std::size_t edge : {pin->second.first_chunk * kChunk, pin->first * kChunk}) {
+        if (edge > begin && edge < end) found.push_back(edge);
+      }
     }
   }
+  std::ranges::sort(found);
+  found.erase(std::ranges::unique(found).begin(), found.end());
   return found;
 }
 

@@ -49,13 +49,14 @@ class Pages {
   bool is_one_pin(const IPinning& pinning) const noexcept {
     return one_pin_for_.load(std::memory_order_acquire) == pinning.pin_domain();
   }
-  /// The same for the bytes [begin, end).
+  /// The same for the bytes [begin, end), which must also cross none of the `edges`.
   bool is_in_one_pin(const IPinning& pinning, std::size_t begin, std::size_t end);
   /// Counts a trip, and returns whether all of its chunks are pinned. Pins them until the pages are
   /// freed if that is worth it, unless the backend has refused or FERRY_PINNED_LIMIT is reached.
   bool pin_for(IPinning& pinning, const Trip& trip);
-  /// The offsets between `begin` and `end` at which a pin starts or ends, in order.
-  std::vector<std::size_t> edges(const IPinning& pinning, std::size_t begin, std::size_t end);
+  /// The offsets between `begin` and `end` at which a pin starts or ends, in order. Those of every
+  /// backend count, because CUDA and NVIDIA's OpenCL have one driver underneath.
+  std::vector<std::size_t> edges(std::size_t begin, std::size_t end);
 
  private:
   struct Chunk {
@@ -88,6 +89,7 @@ class Pages {
   bool is_shared_ = false;
   std::atomic<const void*> one_pin_for_{nullptr};
   std::mutex mutex_;
+  bool has_edges_ = false;
   std::size_t counted_ = 0;
   std::vector<Chunk> chunks_;  // Empty until the first trip.
   std::map<const void*, Domain> domains_;

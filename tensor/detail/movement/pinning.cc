@@ -57,7 +57,7 @@ void HostEnd::split_at_pins() const {
   Pages* const pages = Pages::of(box);
   if (!pages) return;
   const Range hull = hull_in_pages();
-  std::vector<std::size_t> edges = pages->edges(pinning, hull.begin, hull.end);
+  std::vector<std::size_t> edges = pages->edges(hull.begin, hull.end);
   for (std::size_t& edge : edges) edge -= box.data() - pages->data();
   regions.split_at(side, edges);
 }

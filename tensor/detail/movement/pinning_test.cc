@@ -26,9 +26,11 @@ class StrictDevice : public FakeDevice {
     const bool down = target.type() == typeid(native::FlatBox);
     const std::byte* const host = bytes_of(down ? target : source).data();
     for (const Region& region : regions) {
-      const std::size_t pinned =
-          pinned_in(host + (down ? region.target_offset : region.source_offset), region.size, true);
-      EXPECT_TRUE(pinned == 0 || pinned == region.size);
+      const std::byte* const start = host + (down ? region.target_offset : region.source_offset);
+      for (StrictDevice* const device : {this, shares_driver_with}) {
+        const std::size_t pinned = device->pinned_in(start, region.size, true);
+        EXPECT_TRUE(pinned == 0 || pinned == region.size);
+      }
     }
     return FakeDevice::sync_out(source, other, target, regions, stream);
   }
@@ -45,6 +47,8 @@ class StrictDevice : public FakeDevice {
     }
     return total;
   }
+
+  StrictDevice* shares_driver_with = this;
 
  private:
   static inline std::array<char, 100> domains_;
@@ -86,6 +90,19 @@ TEST_F(Chunks, ARowPinsOnlyItsOwn) {
   bounce(x.block({{1, 4095}, {1, 999}}), 2);
   bounce(x, 1);
   EXPECT_EQ(pinned(x), x.size_bytes());
+  EXPECT_TRUE(contents(x) == ramp(x.size()));
+}
+
+TEST_F(Chunks, AreCutForTheOtherBackendsOfADriverToo) {
+  const auto x = counting({4096, 1000});
+  bounce(x.slice(1000, 2000), 2);
+  const auto other = std::make_shared<StrictDevice>();
+  other->shares_driver_with = backend.get();
+  const Device second = make_device(other);
+  for (int i = 0; i < 3; ++i) {
+    x.read_write(second).release();
+    x.read_write(host()).release();
+  }
   EXPECT_TRUE(contents(x) == ramp(x.size()));
 }
 
