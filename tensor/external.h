@@ -32,7 +32,8 @@ struct External {
   std::string name = {};
   /// Host memory that Ferry may pin, as it does its own, once the data travels repeatedly. Give the
   /// data's own bytes, or the whole allocation if several tensors lie in one: they then share the
-  /// pins. All of it must last as long as any of them, or belong to their common `owner`.
+  /// pins. All of it must last as long as any of them, or belong to their common `owner`. Of two
+  /// different allocations that have a page in common, only the first to be wrapped is pinned.
   std::span<const std::byte> pinnable = {};
 };
 

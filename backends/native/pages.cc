@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <cstdlib>
 
+#include "ferry/backends/native/foreign_pages.h"
 #include "ferry/framework/detail/environment.h"
 #include "ferry/framework/detail/parallel.h"
 #include "ferry/framework/error.h"
@@ -95,9 +96,12 @@ void Pages::allow_pinning(native::FlatBox& box, std::span<const std::byte> alloc
   box.pages_ = entry.lock();
   if (box.pages_) return;
   const std::size_t lead = reinterpret_cast<std::uintptr_t>(allocation.data()) % whole_pages(1);
-  std::shared_ptr<std::byte> memory(const_cast<std::byte*>(allocation.data()) - lead,
-                                    [owner](std::byte*) {});
-  box.pages_.reset(new Pages(std::move(memory), whole_pages(lead + allocation.size())));
+  std::byte* const start = const_cast<std::byte*>(allocation.data()) - lead;
+  const std::size_t size = whole_pages(lead + allocation.size());
+  // A backend holds the memory for as long as it has it pinned, and so holds the pages too.
+  const std::shared_ptr<void> taken = take_foreign_pages(start, size);
+  if (!taken) return;
+  box.pages_.reset(new Pages({start, [owner, taken](std::byte*) {}}, size));
   entry = box.pages_;
 }
 

@@ -31,7 +31,8 @@ class Pages {
   static Pages* of(const native::FlatBox& box) noexcept { return box.pages_.get(); }
 
   /// Lets `box` be pinned. It lies in `allocation`, which is the user's and lasts as long as
-  /// `owner` or the box. Boxes that name the same allocation share its pins.
+  /// `owner` or the box. Boxes that name the same allocation share its pins. One that has a page in
+  /// common with another allocation that is allowed already is left unpinned.
   static void allow_pinning(native::FlatBox& box, std::span<const std::byte> allocation,
                             const std::shared_ptr<const void>& owner);
 

@@ -139,6 +139,18 @@ TEST_F(Chunks, BorrowedMemoryIsPinnedOnlyIfAllowed) {
   EXPECT_EQ(mine, ramp(kMiB));
 }
 
+TEST_F(Chunks, OfTwoArraysInOnePageOnlyTheFirstIsPinned) {
+  struct alignas(4096) Arrays {
+    std::array<int, 1500> first, second;
+  };
+  const auto arrays = std::make_unique<Arrays>();
+  const auto first = borrow(std::span(arrays->first), Pinning::kAllowed);
+  const auto second = borrow(std::span(arrays->second), Pinning::kAllowed);
+  bounce(first, 3);
+  bounce(second, 3);
+  EXPECT_EQ(backend->pinned_in(arrays.get(), sizeof(Arrays)), 8192);
+}
+
 TEST_F(Chunks, TensorsInOneAllocationShareItsPins) {
   Ints mine = ramp(2 * kMiB);
   const auto part = [&](std::int64_t begin, std::int64_t end, std::size_t allowed) {

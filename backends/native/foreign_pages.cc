@@ -1,0 +1,36 @@
+#include "ferry/backends/native/foreign_pages.h"
+
+#include <map>
+#include <mutex>
+
+namespace ferry::detail {
+namespace {
+
+class Taken {
+ public:
+  bool add(const std::byte* begin, const std::byte* end) {
+    const std::lock_guard lock(mutex_);
+    const auto next = begins_.upper_bound(begin);
+    if (next != begins_.end() && std::less()(next->second, end)) return false;
+    begins_.emplace_hint(next, end, begin);
+    return true;
+  }
+  void remove(const std::byte* end) noexcept {
+    const std::lock_guard lock(mutex_);
+    begins_.erase(end);
+  }
+
+ private:
+  std::mutex mutex_;
+  std::map<const std::byte*, const std::byte*> begins_;  // By their ends.
+};
+
+}  // namespace
+
+std::shared_ptr<void> take_foreign_pages(const std::byte* start, std::size_t size) {
+  static Taken& taken = *new Taken;
+  if (!taken.add(start, start + size)) return nullptr;
+  return {&taken, [end = start + size](Taken* all) { all->remove(end); }};
+}
+
+}  // namespace ferry::detail
