@@ -29,6 +29,7 @@ Sharing::Sharing(std::span<const Operand> operands) {
     if (node.own_bytes == 0) continue;
     const Elements elements(*operands[i].handle);
     node.group.bytes = elements.bytes;
+    node.hull = elements.bytes.hull();
     storages[i] = &elements.storage;
     order.push_back(i);
   }
@@ -66,6 +67,9 @@ void Sharing::group(std::span<const Operand> operands,
       Node& other = nodes_[found];
       roots.erase(other.group.bytes, found);
       other.parent = i;
+      // The corners of a bounding box can lie beyond all members, and then need not be kept.
+      node.hull = node.hull.join(other.hull);
+      if (node.hull.size() <= both.size()) both = node.hull;
       node.group = {std::move(both), node.group.members + other.group.members};
       node.own_bytes += other.own_bytes;
     }

@@ -34,6 +34,7 @@ class Sharing {
     Group group;
     std::size_t parent;     // Itself, if it is its group's root.
     std::size_t own_bytes;  // The memory that the members would take apart.
+    Range hull = {};        // From the first byte of any member to the last.
   };
 
   void group(std::span<const Operand> operands, std::span<const std::size_t> of_one_storage);
