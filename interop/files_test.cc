@@ -114,6 +114,9 @@ TEST_F(Files, BadSafetensorsNamesTheFileAndTheCause) {
 }
 
 TEST_F(Files, AMappedTensorTakesNoHostMemoryAndIsEvictedWithoutACopy) {
+#ifdef __SANITIZE_THREAD__
+  GTEST_SKIP() << "ThreadSanitizer does not always leave a terabyte of addresses free";
+#endif
   // A terabyte with no blocks on the disk, and its numbers misaligned.
   const std::string header = npy("'<i4'", "(274877906944,)  ", "");
   ASSERT_NE(header.size() % 4, 0);

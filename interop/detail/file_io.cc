@@ -89,6 +89,8 @@ FileBytes::FileBytes(const fs::path& path) {
     pinnable = std::as_bytes(std::span(bytes));
     return;
   }
+  // What there is no address space for could not be read into memory either.
+  if (errno == ENOMEM) throw_errno();
   const auto text = std::make_shared<std::string>(file.read_all());
   owner = text;
   bytes = *text;
