@@ -10,6 +10,7 @@ namespace ferry::testing {
 
 inline std::vector<std::size_t> bytes_of(const detail::Footprint& footprint) {
   std::vector<std::size_t> bytes;
+  bytes.reserve(footprint.size());
   for (std::size_t i = 0; i < footprint.width(); ++i) bytes.push_back(footprint.offset() + i);
   for (const detail::Repeat& repeat : footprint.repeats()) {
     const std::size_t inner = bytes.size();

@@ -133,7 +133,7 @@ TEST(Placement, ASweepOfMixedSizesAllocatesNothingOnceItIsGoing) {
     for (const auto& each : all) touch(each, device);
     if (sweep < 3) continue;
     EXPECT_EQ(sim::calls(device, sim::Call::kAllocate), allocations);
-    EXPECT_LE(meter.bytes_in(), total / 2 * 1.25);
+    EXPECT_LE(meter.bytes_in(), total / 8 * 5);
   }
 }
 
@@ -154,16 +154,19 @@ INSTANTIATE_TEST_SUITE_P(, Many, ::testing::Bool());
 
 TEST_P(Many, OpenGuards) {
   std::vector<Access<char>> guards;
+  guards.reserve(kCount);
   for (std::int64_t i = 0; i < kCount; ++i) guards.push_back(part(i).read_write(host()));
   EXPECT_FERRY_ERROR(part(kCount / 2, 2).read(host()), kAccessConflict, "this thread");
   guards.clear();
   std::vector<Access<const char>> readers;
+  readers.reserve(kCount);
   for (std::int64_t i = 0; i < kCount; ++i) readers.push_back(part(0, 1 + i).read(host()));
   EXPECT_FERRY_ERROR(part(0).discard(), kAccessConflict, "reads");
 }
 
 TEST_P(Many, OperandsThatOverlap) {
   std::vector<AnyRequest> requests;
+  requests.reserve(kCount / 2);
   for (std::int64_t i = 0; i < kCount / 2; ++i)
     requests.push_back(i % 2 == 0 ? AnyRequest(read(part(i, 2))) : read_write(part(i, 3)));
   device.set_memory_budget(x.size() * 3 / 4);

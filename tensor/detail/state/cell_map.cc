@@ -117,7 +117,9 @@ class CellMap::Update {
     for (Range wanted = pieces.front().hull();;) {
       const auto go_on_from = [&](std::size_t byte) {
         wanted.begin = byte;
-        if (wanted.empty() && !(pieces = pieces.subspan(1)).empty()) wanted = pieces.front().hull();
+        if (!wanted.empty()) return true;
+        pieces = pieces.subspan(1);
+        if (!pieces.empty()) wanted = pieces.front().hull();
         return !pieces.empty();
       };
       Range done = changed;
