@@ -90,7 +90,7 @@ void HandleBase::copy_from(const Where& where, const HandleBase& from) const {
   place.timeline.check();
   if (bytes_ == 0) return;
   storage_->require_writable();
-  if (aliases(from)) return open<std::byte>(where, Mode::kReadWrite).release();
+  if (aliases(from)) return AnyView(*this).read_write(where).release();
   if (!overlaps(from)) return copy_elements(place, from, *this);
   const AnyTensor between(dtype_, shape_, name());
   copy_elements(place, from, between);

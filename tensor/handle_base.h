@@ -90,13 +90,6 @@ class FERRY_API HandleBase {
   /// Such as "tensor 'x' of float32 [4, 2]".
   std::string describe() const;
 
-  template <class T>
-  Access<T> open(const Where& where, Mode mode) const {
-    Access<T> access;
-    detail::acquire(where, {this, mode}, *Guards::of(access));
-    return access;
-  }
-
  private:
   friend struct Elements;
   friend class TensorBase;
@@ -111,6 +104,41 @@ class FERRY_API HandleBase {
   DType dtype_;
   bool dense_ = true;  // Only a `ViewBase` can have it false, and then has the strides.
   Shape shape_;
+};
+
+/// The three accesses of `Self`, which is a `HandleBase` with elements of type `T`.
+template <class Self, class T>
+class Accessible {
+ public:
+  using element_type = T;
+
+  /// Each enqueues the transfers and waits that `where` needs, for these elements alone. It blocks
+  /// for another thread's conflicting guard, and for devices only if `where` is the host's default
+  /// stream. Throws `kUninitialized`, `kAccessConflict`, `kOutOfMemory`, `kNoMemorySyncRoute`, or
+  /// the failure of work that it depends on, and then leaves the tensor as it was.
+  ///
+  /// For a view, ask the access for the strides: they differ when it has been given compact memory.
+  [[nodiscard]] Access<const T> read(const Where& where) const {
+    return open<const T>(where, Mode::kRead);
+  }
+  [[nodiscard]] Access<T> read_write(const Where& where) const {
+    return open<T>(where, Mode::kReadWrite);
+  }
+  /// Transfers nothing: every element must be written.
+  [[nodiscard]] Access<T> write_only(const Where& where) const {
+    return open<T>(where, Mode::kWriteOnly);
+  }
+
+ private:
+  friend Self;
+  Accessible() = default;
+
+  template <class Element>
+  Access<Element> open(const Where& where, Mode mode) const {
+    Access<Element> access;
+    detail::acquire(where, {static_cast<const Self*>(this), mode}, *Guards::of(access));
+    return access;
+  }
 };
 
 }  // namespace detail

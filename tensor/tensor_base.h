@@ -39,10 +39,8 @@ class FERRY_API TensorBase : public HandleBase {
 
 /// The functions that mention the element type or the handle's own.
 template <class Self, class View, class T>
-class TensorHandle : public TensorBase {
+class TensorHandle : public TensorBase, public Accessible<TensorHandle<Self, View, T>, T> {
  public:
-  using element_type = T;
-
   /// Rows [begin, end), sharing storage and tracking. Throws `kInvalidShape`.
   [[nodiscard]] Self slice(std::int64_t begin, std::int64_t end) const {
     Self view(static_cast<const Self&>(*this));
@@ -72,21 +70,6 @@ class TensorHandle : public TensorBase {
     Self copy(static_cast<const Self&>(*this));
     copy.replace_with_clone(site);
     return copy;
-  }
-
-  /// Each enqueues the transfers and waits that `where` needs. It blocks for another thread's
-  /// conflicting guard, and for devices only if `where` is the host's default stream.
-  /// Throws `kUninitialized`, `kAccessConflict`, `kOutOfMemory`, `kNoMemorySyncRoute`, or the
-  /// failure of work that it depends on, and then leaves the tensor as it was.
-  [[nodiscard]] Access<const T> read(const Where& where) const {
-    return open<const T>(where, Mode::kRead);
-  }
-  [[nodiscard]] Access<T> read_write(const Where& where) const {
-    return open<T>(where, Mode::kReadWrite);
-  }
-  /// Transfers nothing: every element must be written.
-  [[nodiscard]] Access<T> write_only(const Where& where) const {
-    return open<T>(where, Mode::kWriteOnly);
   }
 
  private:

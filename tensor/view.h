@@ -47,10 +47,8 @@ class FERRY_API ViewBase : public HandleBase {
 
 /// The functions that mention the element type or the handle's own.
 template <class Self, class T>
-class ViewHandle : public ViewBase {
+class ViewHandle : public ViewBase, public Accessible<ViewHandle<Self, T>, T> {
  public:
-  using element_type = T;
-
   /// The elements whose index along each axis lies in that axis's interval. Axes left out at the
   /// end are whole: `a.block({{0, 2}, {4, 8}})` is rows 0 and 1, columns 4 to 7. Throws
   /// `kInvalidShape`, naming the axis.
@@ -87,18 +85,6 @@ class ViewHandle : public ViewBase {
     Self view(self());
     view.regroup(std::move(shape));
     return view;
-  }
-
-  /// These block and throw as a tensor's do, and move only the view's own stale elements. Ask the
-  /// access for the strides: they differ when the view has been given compact memory.
-  [[nodiscard]] Access<const T> read(const Where& where) const {
-    return open<const T>(where, Mode::kRead);
-  }
-  [[nodiscard]] Access<T> read_write(const Where& where) const {
-    return open<T>(where, Mode::kReadWrite);
-  }
-  [[nodiscard]] Access<T> write_only(const Where& where) const {
-    return open<T>(where, Mode::kWriteOnly);
   }
 
  private:
