@@ -44,8 +44,11 @@ struct Ledger {
 
   std::uint32_t leftovers = 0;
   std::uint32_t waiters = 0;
-  std::uint32_t placements = 0;  // Threads that are getting memory for a new copy.
-  bool orphaned = false;         // Its last handle has gone.
+  /// Threads that are getting memory for a new copy. The two are counted apart because one thread
+  /// can be in both: making room on a device saves bytes to the host.
+  std::uint16_t host_placements = 0;
+  std::uint16_t device_placements = 0;
+  bool orphaned = false;  // Its last handle has gone.
   Crossings crossings;
   /// Where it was last accessed. Only ever compared.
   const DeviceState* last_device = nullptr;

@@ -93,6 +93,18 @@ TEST_P(WriteBack, IsBoundedInFlight) {
   EXPECT_EQ(contents(x), ramp(x.size(), 1));
 }
 
+// A wait for each victim would run into the test's time limit.
+TEST_P(WriteBack, ThatHasNoRoomOnTheHostFailsWithoutWaiting) {
+  constexpr std::int64_t kWindows = 500;
+  const SharedTensor<int> x({8 * kWindows, 1024});
+  device.set_memory_budget(kWindows * 4096);
+  for (std::int64_t i = 0; i < kWindows; ++i) fill_on(stream, x.slice(i, i + 1), 1);
+  host().set_memory_budget(1);
+  EXPECT_FERRY_ERROR(x.slice(kWindows, kWindows + 1).write_only(stream), kOutOfMemory, "native");
+  host().set_memory_budget(SIZE_MAX);
+  EXPECT_TRUE(contents(x.slice(0, kWindows)) == Ints(kWindows * 1024, 1));
+}
+
 TEST_P(WriteBack, ThatFailsOnceIsTriedAgain) {
   device.set_memory_budget(kUnit);
   const auto t = tensors(2);
