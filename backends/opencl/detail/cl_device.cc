@@ -132,9 +132,8 @@ std::unique_ptr<IModule> ClDevice::compile(std::string_view source,
 }
 
 void* ClDevice::extension(const boost::typeindex::type_index& type) {
-  return found_.hardware.name.starts_with("NVIDIA")
-             ? offer<ICompiler, IPitchedCopies, IPinning>(this, type)
-             : offer<ICompiler, IPitchedCopies>(this, type);
+  return found_.is_nvidia ? offer<ICompiler, IPitchedCopies, IPinning>(this, type)
+                          : offer<ICompiler, IPitchedCopies>(this, type);
 }
 
 }  // namespace ferry::opencl::detail

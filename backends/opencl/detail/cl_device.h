@@ -13,6 +13,7 @@ struct Found {
   _cl_device_id* device;
   Hardware hardware;
   bool shares_host_memory;
+  bool is_nvidia;
 };
 
 class ClDevice final : public IDevice, public IPinning, public ICompiler, public IPitchedCopies {

@@ -10,6 +10,9 @@
 namespace ferry::opencl::detail {
 namespace {
 
+// The vendor's number on the PCI bus. Names will not do: a T4 calls itself "Tesla T4".
+constexpr unsigned kNvidia = 0x10DE;
+
 /// `list(capacity, items, count)` is one of OpenCL's enumerations.
 template <class Handle, class List>
 std::vector<Handle*> enumerate(const char* call, int none, List list) {
@@ -32,7 +35,8 @@ Found describe(_cl_platform_id* platform, _cl_device_id* device, int id) {
                                     : HardwareType::kAccelerator,
            query<int>(info, device, kComputeUnits), query<std::uint64_t>(info, device, kMemorySize),
            query<std::uint64_t>(info, device, kLargestAllocation)},
-          query<unsigned>(info, device, kUnifiedMemory) != 0};
+          query<unsigned>(info, device, kUnifiedMemory) != 0,
+          query<unsigned>(info, device, kVendor) == kNvidia};
 }
 
 std::vector<Found> find_devices() {

@@ -43,6 +43,7 @@ namespace ferry::opencl::detail {
   X(kTypeGpu, CL_DEVICE_TYPE_GPU, 4)                                    \
   X(kTypeAll, CL_DEVICE_TYPE_ALL, 0xFFFFFFFF)                           \
   X(kDeviceType, CL_DEVICE_TYPE, 0x1000)                                \
+  X(kVendor, CL_DEVICE_VENDOR_ID, 0x1001)                               \
   X(kComputeUnits, CL_DEVICE_MAX_COMPUTE_UNITS, 0x1002)                 \
   X(kLargestAllocation, CL_DEVICE_MAX_MEM_ALLOC_SIZE, 0x1010)           \
   X(kMemorySize, CL_DEVICE_GLOBAL_MEM_SIZE, 0x101F)                     \
