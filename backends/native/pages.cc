@@ -105,9 +105,9 @@ void Pages::allow_pinning(native::FlatBox& box, std::span<const std::byte> alloc
   entry = box.pages_;
 }
 
-bool Pages::Domain::has(std::size_t chunk) const {
-  const auto pin = pins.upper_bound(chunk);
-  return pin != pins.end() && pin->second.first_chunk <= chunk;
+const Pages::Stretch* Pages::stretch_at(std::size_t chunk) const noexcept {
+  const auto next = stretches_.upper_bound(chunk);
+  return next != stretches_.end() && next->second.first <= chunk ? &next->second : nullptr;
 }
 
 std::size_t Pages::size_of(std::size_t chunk) const noexcept {
@@ -116,30 +116,38 @@ std::size_t Pages::size_of(std::size_t chunk) const noexcept {
 
 bool Pages::is_in_one_pin(const IPinning& pinning, std::size_t begin, std::size_t end) {
   const std::lock_guard lock(mutex_);
-  const auto crosses_an_edge = [&](const auto& domain) {
-    const auto pin = domain.second.pins.upper_bound(begin / kChunk);
-    if (pin == domain.second.pins.end()) return false;
-    const std::size_t start = pin->second.first_chunk * kChunk;
-    return (start > begin ? start : pin->first * kChunk) < end;
-  };
-  return domains_[pinning.pin_domain()].has(begin / kChunk) &&
-         std::ranges::none_of(domains_, crosses_an_edge);
+  const Stretch* const stretch = stretch_at(begin / kChunk);
+  return stretch && end <= stretch->last * kChunk && stretch->pins.contains(pinning.pin_domain());
+}
+
+/// What the backend must pin for the trip: other backends' stretches whole, and new ones between.
+std::vector<Pages::Stretch> Pages::unpinned_for(const IPinning& pinning, const Trip& trip) const {
+  std::vector<Stretch> found;
+  for (const std::size_t chunk : trip.chunks) {
+    if (!found.empty() && chunk < found.back().last) continue;
+    if (const Stretch* const known = stretch_at(chunk)) {
+      if (!known->pins.contains(pinning.pin_domain())) found.push_back({known->first, known->last});
+    } else if (!found.empty() && found.back().last == chunk && !stretch_at(chunk - 1)) {
+      ++found.back().last;
+    } else {
+      found.push_back({chunk, chunk + 1});
+    }
+  }
+  return found;
 }
 
 bool Pages::pin_for(IPinning& pinning, const Trip& trip) {
   const std::lock_guard lock(mutex_);
-  Domain& domain = domains_[pinning.pin_domain()];
+  const std::vector<Stretch> wanted = unpinned_for(pinning, trip);
+  if (wanted.empty()) return true;
+  if (refusing_domains_.contains(pinning.pin_domain())) return false;
   std::vector<std::size_t> unpinned;
-  std::ranges::copy_if(trip.chunks, std::back_inserter(unpinned),
-                       [&](std::size_t chunk) { return !domain.has(chunk); });
-  if (unpinned.empty()) return true;
-  if (domain.has_refused || !count_trip(trip, unpinned) || !count_as_pinned(unpinned)) return false;
-  for (std::size_t i = 0, first = 0; i < unpinned.size(); ++i) {
-    if (i + 1 < unpinned.size() && unpinned[i + 1] == unpinned[i] + 1) continue;
-    if (!pin(pinning, domain, unpinned[first], unpinned[i] + 1)) return false;
-    first = i + 1;
+  for (const Stretch& stretch : wanted) {
+    for (std::size_t chunk = stretch.first; chunk < stretch.last; ++chunk)
+      unpinned.push_back(chunk);
   }
-  return true;
+  return count_trip(trip, unpinned) && count_as_pinned(unpinned) &&
+         std::ranges::all_of(wanted, [&](const Stretch& stretch) { return pin(pinning, stretch); });
 }
 
 /// Returns whether the trip makes it worth pinning those of its chunks that are not.
@@ -155,7 +163,7 @@ bool Pages::count_trip(const Trip& trip, const std::vector<std::size_t>& unpinne
     const bool is_back =
         chunk.last_start == trip.start || chunk.travelled >= size_of(index) / 8 * 7;
     if (is_dense ? is_back : chunk.trips >= kSparseTripsWorthAPin) earned += size_of(index);
-    chunk.travelled += trip.bytes / trip.chunks.size();
+    chunk.travelled += trip.bytes / std::max(trip.chunks.size(), unpinned.size());
     chunk.last_start = trip.start;
     chunk.trips += !is_dense;
   }
@@ -172,32 +180,34 @@ bool Pages::count_as_pinned(const std::vector<std::size_t>& chunks) {
   return true;
 }
 
-bool Pages::pin(IPinning& pinning, Domain& domain, std::size_t first, std::size_t last) {
-  std::byte* const start = data() + first * kChunk;
-  const std::size_t size = std::min(size_, last * kChunk) - first * kChunk;
-  if (size > kHugePage) populate(start, size);
+bool Pages::pin(IPinning& pinning, const Stretch& stretch) {
+  std::byte* const start = data() + stretch.first * kChunk;
+  const std::size_t size = std::min(size_, stretch.last * kChunk) - stretch.first * kChunk;
+  if (size > kHugePage && !stretch_at(stretch.first)) populate(start, size);
   std::shared_ptr<void> held = pinning.pin({memory_, start}, size);
-  domain.has_refused = !held;
-  if (!held) return false;
-  domain.pins.emplace(last, Pin{first, std::move(held)});
-  has_edges_ |= size != size_;
-  one_pin_for_.store(has_edges_ ? nullptr : pinning.pin_domain(), std::memory_order_release);
+  if (!held) {
+    refusing_domains_.insert(pinning.pin_domain());
+    return false;
+  }
+  stretches_.emplace(stretch.last, stretch).first->second.pins[pinning.pin_domain()] =
+      std::move(held);
+  if (size == size_) {
+    one_pin_for_.store(pinning.pin_domain(), std::memory_order_release);
+  } else {
+    has_edges_.store(true, std::memory_order_release);
+  }
   return true;
 }
 
 std::vector<std::size_t> Pages::edges(std::size_t begin, std::size_t end) {
   std::vector<std::size_t> found;
   const std::lock_guard lock(mutex_);
-  for (const auto& [name, domain] : domains_) {
-    for (auto pin = domain.pins.upper_bound(begin / kChunk);
-         pin != domain.pins.end() && pin->second.first_chunk * kChunk < end; ++pin) {
-      for (const std::size_t edge : {pin->second.first_chunk * kChunk, pin->first * kChunk}) {
-        if (edge > begin && edge < end) found.push_back(edge);
-      }
+  for (auto at = stretches_.upper_bound(begin / kChunk);
+       at != stretches_.end() && at->second.first * kChunk < end; ++at) {
+    for (const std::size_t edge : {at->second.first * kChunk, at->second.last * kChunk}) {
+      if (edge > (found.empty() ? begin : found.back()) && edge < end) found.push_back(edge);
     }
   }
-  std::ranges::sort(found);
-  found.erase(std::ranges::unique(found).begin(), found.end());
   return found;
 }
 

@@ -6,6 +6,7 @@
 #include <map>
 #include <memory>
 #include <mutex>
+#include <set>
 #include <span>
 #include <vector>
 
@@ -17,6 +18,10 @@ namespace ferry::detail {
 /// Pinning commits the pages, and costs about as much as one staged trip. So it is done by chunks,
 /// for those that travel again. Chunks that are pinned at one time and lie side by side get one
 /// pin.
+///
+/// CUDA and NVIDIA's OpenCL have one driver underneath, which refuses a copy that runs past the end
+/// of either's pin, even one that was made after the copy was enqueued. So every backend pins the
+/// same stretches, and an edge never appears inside memory that is pinned already.
 class Pages {
  public:
   static constexpr std::size_t kChunk = std::size_t{2} << 20;
@@ -50,13 +55,14 @@ class Pages {
   bool is_one_pin(const IPinning& pinning) const noexcept {
     return one_pin_for_.load(std::memory_order_acquire) == pinning.pin_domain();
   }
-  /// The same for the bytes [begin, end), which must also cross none of the `edges`.
+  /// The same for the bytes [begin, end).
   bool is_in_one_pin(const IPinning& pinning, std::size_t begin, std::size_t end);
   /// Counts a trip, and returns whether all of its chunks are pinned. Pins them until the pages are
   /// freed if that is worth it, unless the backend has refused or FERRY_PINNED_LIMIT is reached.
   bool pin_for(IPinning& pinning, const Trip& trip);
-  /// The offsets between `begin` and `end` at which a pin starts or ends, in order. Those of every
-  /// backend count, because CUDA and NVIDIA's OpenCL have one driver underneath.
+  /// Whether any pin covers less than all the pages.
+  bool has_edges() const noexcept { return has_edges_.load(std::memory_order_acquire); }
+  /// The offsets between `begin` and `end` at which any backend's pin starts or ends, in order.
   std::vector<std::size_t> edges(std::size_t begin, std::size_t end);
 
  private:
@@ -66,34 +72,33 @@ class Pages {
     unsigned trips = 0;
     bool is_counted = false;  // Against the limit.
   };
-  struct Pin {
-    std::size_t first_chunk;
-    std::shared_ptr<void> held;
-  };
-  /// What the devices of one `IPinning::pin_domain` have pinned.
-  struct Domain {
-    bool has(std::size_t chunk) const;
-
-    std::map<std::size_t, Pin> pins;  // By the chunk after the last.
-    bool has_refused = false;
+  /// The chunks [first, last), and the pins on them by `IPinning::pin_domain`.
+  struct Stretch {
+    std::size_t first;
+    std::size_t last;
+    std::map<const void*, std::shared_ptr<void>> pins = {};
   };
 
   Pages(std::shared_ptr<std::byte> memory, std::size_t size) noexcept;
 
   std::size_t size_of(std::size_t chunk) const noexcept;
+  /// Null if no backend has pinned the chunk.
+  const Stretch* stretch_at(std::size_t chunk) const noexcept;
+  std::vector<Stretch> unpinned_for(const IPinning& pinning, const Trip& trip) const;
   bool count_trip(const Trip& trip, const std::vector<std::size_t>& unpinned);
   bool count_as_pinned(const std::vector<std::size_t>& chunks);
-  bool pin(IPinning& pinning, Domain& domain, std::size_t first, std::size_t last);
+  bool pin(IPinning& pinning, const Stretch& stretch);
 
   std::size_t size_;
   std::shared_ptr<std::byte> memory_;
   bool is_shared_ = false;
   std::atomic<const void*> one_pin_for_{nullptr};
+  std::atomic<bool> has_edges_{false};
   std::mutex mutex_;
-  bool has_edges_ = false;
   std::size_t counted_ = 0;
-  std::vector<Chunk> chunks_;  // Empty until the first trip.
-  std::map<const void*, Domain> domains_;
+  std::vector<Chunk> chunks_;                 // Empty until the first trip.
+  std::map<std::size_t, Stretch> stretches_;  // By `last`.
+  std::set<const void*> refusing_domains_;
 };
 
 }  // namespace ferry::detail

@@ -106,6 +106,20 @@ TEST_F(Chunks, AreCutForTheOtherBackendsOfADriverToo) {
   EXPECT_TRUE(contents(x) == ramp(x.size()));
 }
 
+TEST_F(Chunks, AnotherBackendPutsNoEdgeInsideAPin) {
+  const auto x = counting({4096, 1000});
+  bounce(x.slice(0, 3000), 2);
+  const std::size_t stretch = pinned(x);
+  const auto other = std::make_shared<StrictDevice>();
+  const Device second = make_device(other);
+  for (int i = 0; i < 3; ++i) {
+    x.slice(600, 1000).read_write(second).release();
+    x.slice(600, 1000).read_write(host()).release();
+  }
+  const auto access = x.read(host());
+  EXPECT_EQ(other->pinned_in(access.data(), x.size_bytes(), true), stretch);
+}
+
 TEST_F(Chunks, AColumnNeitherPinsNorBlocksUntilItKeepsTravelling) {
   const auto x = counting({4096, 1000});
   const TensorView<int> column = x.block({{0, 4096}, {5, 6}});
