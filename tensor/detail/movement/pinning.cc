@@ -23,7 +23,11 @@ void add_chunks(std::vector<std::size_t>& chunks, const PitchedRegion& box, cons
 
 }  // namespace
 
-bool HostEnd::is_tracked() const noexcept { return Pages::of(box) != nullptr; }
+bool HostEnd::is_in_one_chunk() const {
+  if (!Pages::of(box)) return false;
+  const Range hull = hull_in_pages();
+  return hull.begin / Pages::kChunk == (hull.end - 1) / Pages::kChunk;
+}
 
 Range HostEnd::hull_in_pages() const {
   Range hull{SIZE_MAX, 0};
@@ -32,14 +36,14 @@ Range HostEnd::hull_in_pages() const {
   return {start + hull.begin, start + hull.end};
 }
 
-bool HostEnd::is_in_one_pin() const {
+bool HostEnd::is_in_one_pin(const IPinning& pinning) const {
   Pages* const pages = Pages::of(box);
   if (!pages || pages->is_one_pin(pinning)) return pages != nullptr;
   const Range hull = hull_in_pages();
   return pages->is_in_one_pin(pinning, hull.begin, hull.end);
 }
 
-bool HostEnd::try_to_pin(bool urgent) const {
+bool HostEnd::try_to_pin(IPinning& pinning, bool urgent) const {
   Pages* const pages = Pages::of(box);
   if (!pages) return false;
   const std::size_t start = box.data() - pages->data();
@@ -55,7 +59,7 @@ bool HostEnd::try_to_pin(bool urgent) const {
 
 void HostEnd::split_at_pins() const {
   Pages* const pages = Pages::of(box);
-  if (!pages) return;
+  if (!pages || !pages->has_edges()) return;
   const Range hull = hull_in_pages();
   std::vector<std::size_t> edges = pages->edges(hull.begin, hull.end);
   for (std::size_t& edge : edges) edge -= box.data() - pages->data();

@@ -1,5 +1,6 @@
 // Which of the host's pages get pinned, and what the backend is then asked to copy.
 #include <map>
+#include <thread>
 
 #include "tests/support/fake_backend.h"
 #include "tests/support/views.h"
@@ -12,7 +13,7 @@ constexpr std::int64_t kMiB = 1 << 20;
 /// As CUDA does, it refuses a region that runs over the edge of a pin.
 class StrictDevice : public FakeDevice {
  public:
-  StrictDevice() : FakeDevice({.pins = true}) {}
+  explicit StrictDevice(bool pins = true) : FakeDevice({.pins = pins}) {}
 
   const void* pin_domain() const override { return domain_; }
   std::shared_ptr<void> pin(const std::shared_ptr<void>& pages, std::size_t bytes) override {
@@ -23,6 +24,7 @@ class StrictDevice : public FakeDevice {
 
   SyncResult sync_out(const boost::any& source, IDevice& other, const boost::any& target,
                       std::span<const Region> regions, IStream& stream) override {
+    if (before_next_copy) std::exchange(before_next_copy, {})();
     const bool down = target.type() == typeid(native::FlatBox);
     const std::byte* const host = bytes_of(down ? target : source).data();
     for (const Region& region : regions) {
@@ -49,6 +51,7 @@ class StrictDevice : public FakeDevice {
   }
 
   StrictDevice* shares_driver_with = this;
+  std::function<void()> before_next_copy;
 
  private:
   static inline std::array<char, 100> domains_;
@@ -96,14 +99,25 @@ TEST_F(Chunks, ARowPinsOnlyItsOwn) {
 TEST_F(Chunks, AreCutForTheOtherBackendsOfADriverToo) {
   const auto x = counting({4096, 1000});
   bounce(x.slice(1000, 2000), 2);
-  const auto other = std::make_shared<StrictDevice>();
-  other->shares_driver_with = backend.get();
-  const Device second = make_device(other);
-  for (int i = 0; i < 3; ++i) {
-    x.read_write(second).release();
-    x.read_write(host()).release();
+  for (const bool pins : {false, true}) {
+    const auto other = std::make_shared<StrictDevice>(pins);
+    other->shares_driver_with = backend.get();
+    const Device second = make_device(other);
+    for (int i = 0; i < 3; ++i) {
+      x.read_write(second).release();
+      x.read_write(host()).release();
+    }
   }
   EXPECT_TRUE(contents(x) == ramp(x.size()));
+}
+
+TEST_F(Chunks, ASmallDownloadSurvivesAPinThatIsMadeMeanwhile) {
+  const auto x = counting({2 * kMiB});
+  const auto astride = x.slice(kMiB / 2 - 25, kMiB / 2 + 25);
+  fill_on(stream, astride, 7);
+  backend->before_next_copy = [&] { std::thread([&] { bounce(x.slice(0, kMiB / 4), 3); }).join(); };
+  EXPECT_EQ(contents(astride), Ints(50, 7));
+  EXPECT_EQ(pinned(x), 2 * kMiB);
 }
 
 TEST_F(Chunks, AnotherBackendPutsNoEdgeInsideAPin) {

@@ -54,22 +54,27 @@ class Runner {
   /// Pinning is for memory that travels again, and for copies that would otherwise block the caller
   /// until other work has ended.
   Method choose_method() {
-    if (!runner_.pinning() || !far_side().device->is_host()) return Method::kDirect;
-    const HostEnd host{host_box(), is_upload() ? Side::kSource : Side::kTarget, job_.regions,
-                       *runner_.pinning()};
-    if (host.is_in_one_pin()) return Method::kPinned;
+    if (!far_side().device->is_host() || runner_.is_host()) return Method::kDirect;
+    const HostEnd host{host_box(), is_upload() ? Side::kSource : Side::kTarget, job_.regions};
+    IPinning* const pinning = runner_.pinning();
+    if (!pinning) {
+      // It may have the same driver as a backend that does pin.
+      host.split_at_pins();
+      return Method::kDirect;
+    }
+    if (host.is_in_one_pin(*pinning)) return Method::kPinned;
     const bool data_is_late = is_upload() && !has_ended(job_.source_work.data);
     const bool must_not_block = is_upload() ? data_is_late || !has_ended(job_.target_work.order) ||
                                                   !has_ended(job_.target_work.data)
                                             : !host_waits();
-    // The driver stages a small download as fast by itself.
-    const bool is_direct =
-        !is_upload() && host_waits() && is_small() && job_.regions.rows() == 1 && host.is_tracked();
-    const bool is_pinned = host.try_to_pin(must_not_block);
-    if (is_pinned || is_direct) {
+    if (host.try_to_pin(*pinning, must_not_block)) {
       host.split_at_pins();
-      return is_pinned ? Method::kPinned : Method::kDirect;
+      return Method::kPinned;
     }
+    // The driver stages a small download as fast by itself. Another thread may be pinning just now.
+    if (!is_upload() && host_waits() && is_small() && job_.regions.rows() == 1 &&
+        host.is_in_one_chunk())
+      return Method::kDirect;
     const bool relays = is_upload() ? data_is_late && job_.regions.bytes() <= kLargestRelayedUpload
                                     : must_not_block;
     return relays ? Method::kRelayed : Method::kStaged;
