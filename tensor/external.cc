@@ -2,8 +2,8 @@
 
 #include <numeric>
 
-#include "ferry/backends/native/pages.h"
 #include "ferry/tensor/detail/elements.h"
+#include "ferry/tensor/detail/movement/pin_permit.h"
 #include "ferry/tensor/detail/state/ordering.h"
 
 namespace ferry {
@@ -12,7 +12,7 @@ namespace {
 using detail::Copy;
 using detail::Elements;
 
-void allow_pinning(detail::Block& block, const External& memory) {
+void allow_pinning(detail::Block& block, External& memory) {
   const auto address = [](const void* pointer) {
     return reinterpret_cast<std::uintptr_t>(pointer);
   };
@@ -22,7 +22,7 @@ void allow_pinning(detail::Block& block, const External& memory) {
     throw Error(ErrorCode::kInvalidArgument, "the data does not lie within the pinnable memory");
   auto* const box = boost::any_cast<native::FlatBox>(&block.memory);
   if (!box) throw Error(ErrorCode::kInvalidArgument, "only the host's memory is pinnable");
-  detail::Pages::allow_pinning(*box, memory.pinnable, memory.owner);
+  memory.owner = detail::allow_pinning(*box, memory.pinnable, std::move(memory.owner));
 }
 
 /// Makes the memory the one copy of a fresh storage, with `elements` current in it.

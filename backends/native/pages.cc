@@ -6,7 +6,6 @@
 #include <algorithm>
 #include <cstdlib>
 
-#include "ferry/backends/native/foreign_pages.h"
 #include "ferry/framework/detail/environment.h"
 #include "ferry/framework/detail/parallel.h"
 #include "ferry/framework/error.h"
@@ -20,11 +19,6 @@ constexpr std::size_t kHugePage = std::size_t{2} << 20;
 // as a column's, would pin far more than it moves, and has to come several times to earn that.
 constexpr std::size_t kDenseShare = 16;
 constexpr unsigned kSparseTripsWorthAPin = 5;
-
-std::size_t whole_pages(std::size_t bytes) {
-  static const auto page = static_cast<std::size_t>(sysconf(_SC_PAGESIZE));
-  return bytes > SIZE_MAX / 2 ? bytes : (bytes + page - 1) / page * page;
-}
 
 /// Null if there is no room.
 std::shared_ptr<std::byte> allocate(std::size_t size) {
@@ -66,6 +60,11 @@ void populate(std::byte* start, std::size_t size) {
 
 }  // namespace
 
+std::size_t whole_pages(std::size_t bytes) {
+  static const auto page = static_cast<std::size_t>(sysconf(_SC_PAGESIZE));
+  return bytes > SIZE_MAX / 2 ? bytes : (bytes + page - 1) / page * page;
+}
+
 Pages::Pages(std::size_t bytes, bool shared)
     : size_(whole_pages(bytes)), memory_(allocate(size_)), is_shared_(shared) {
   if (!memory_) {
@@ -79,30 +78,11 @@ Pages::Pages(std::shared_ptr<std::byte> memory, std::size_t size) noexcept
 
 Pages::~Pages() { pinned_bytes -= counted_; }
 
-void Pages::allow_pinning(native::FlatBox& box, std::span<const std::byte> allocation,
-                          const std::shared_ptr<const void>& owner) {
-  struct Known {
-    std::mutex mutex;
-    std::map<std::pair<const std::byte*, std::size_t>, std::weak_ptr<Pages>> pages;
-    std::size_t prune_at = 0;
-  };
-  static Known& known = *new Known;
-  const std::lock_guard lock(known.mutex);
-  if (known.pages.size() >= known.prune_at) {
-    std::erase_if(known.pages, [](const auto& entry) { return entry.second.expired(); });
-    known.prune_at = 2 * known.pages.size() + 16;
-  }
-  std::weak_ptr<Pages>& entry = known.pages[{allocation.data(), allocation.size()}];
-  box.pages_ = entry.lock();
-  if (box.pages_) return;
-  const std::size_t lead = reinterpret_cast<std::uintptr_t>(allocation.data()) % whole_pages(1);
-  std::byte* const start = const_cast<std::byte*>(allocation.data()) - lead;
-  const std::size_t size = whole_pages(lead + allocation.size());
-  // A backend holds the memory for as long as it has it pinned, and so holds the pages too.
-  const std::shared_ptr<void> taken = take_foreign_pages(start, size);
-  if (!taken) return;
-  box.pages_.reset(new Pages({start, [owner, taken](std::byte*) {}}, size));
-  entry = box.pages_;
+void Pages::let_go() noexcept {
+  const std::lock_guard lock(mutex_);
+  one_pin_for_ = nullptr;
+  stretches_.clear();
+  memory_.reset();
 }
 
 const Pages::Stretch* Pages::stretch_at(std::size_t chunk) const noexcept {

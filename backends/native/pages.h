@@ -7,13 +7,15 @@
 #include <memory>
 #include <mutex>
 #include <set>
-#include <span>
 #include <vector>
 
 #include "ferry/backends/native/flat_box.h"
 #include "ferry/framework/extensions.h"
 
 namespace ferry::detail {
+
+/// `bytes`, rounded up.
+std::size_t whole_pages(std::size_t bytes);
 
 /// Pinning commits the pages, and costs about as much as one staged trip. So it is done by chunks,
 /// for those that travel again. Chunks that are pinned at one time and lie side by side get one
@@ -28,6 +30,8 @@ class Pages {
 
   /// Throws `kOutOfMemory`. Pages that are `shared` by small boxes are pinned at first use.
   explicit Pages(std::size_t bytes, bool shared = false);
+  /// Over the user's memory, in whole pages. Backends hold `memory` while they have it pinned.
+  Pages(std::shared_ptr<std::byte> memory, std::size_t size) noexcept;
   ~Pages();
   Pages(const Pages&) = delete;
   Pages& operator=(const Pages&) = delete;
@@ -35,11 +39,12 @@ class Pages {
   /// Null for memory that is not Ferry's to pin.
   static Pages* of(const native::FlatBox& box) noexcept { return box.pages_.get(); }
 
-  /// Lets `box` be pinned. It lies in `allocation`, which is the user's and lasts as long as
-  /// `owner` or the box. Boxes that name the same allocation share its pins. One that has a page in
-  /// common with another allocation that is allowed already is left unpinned.
-  static void allow_pinning(native::FlatBox& box, std::span<const std::byte> allocation,
-                            const std::shared_ptr<const void>& owner);
+  /// Has `box`, which lies in the user's `pages`, pinned through them.
+  static void attach(native::FlatBox& box, std::shared_ptr<Pages> pages) noexcept {
+    box.pages_ = std::move(pages);
+  }
+  /// Gives up the pins and the memory. No transfer may follow.
+  void let_go() noexcept;
 
   std::byte* data() const noexcept { return memory_.get(); }
 
@@ -78,8 +83,6 @@ class Pages {
     std::size_t last;
     std::map<const void*, std::shared_ptr<void>> pins = {};
   };
-
-  Pages(std::shared_ptr<std::byte> memory, std::size_t size) noexcept;
 
   std::size_t size_of(std::size_t chunk) const noexcept;
   /// Null if no backend has pinned the chunk.

@@ -19,7 +19,11 @@ class StrictDevice : public FakeDevice {
   std::shared_ptr<void> pin(const std::shared_ptr<void>& pages, std::size_t bytes) override {
     const std::lock_guard lock(mutex_);
     pins_[static_cast<const std::byte*>(pages.get())] = {bytes, pages};
-    return pages;
+    if (!is_slow_to_unpin) return pages;
+    return {pages.get(), [this, pages](void*) {
+              unpinning_.enqueue(
+                  [pages] { std::this_thread::sleep_for(std::chrono::milliseconds(20)); });
+            }};
   }
 
   SyncResult sync_out(const boost::any& source, IDevice& other, const boost::any& target,
@@ -52,11 +56,13 @@ class StrictDevice : public FakeDevice {
 
   StrictDevice* shares_driver_with = this;
   std::function<void()> before_next_copy;
+  bool is_slow_to_unpin = false;
 
  private:
   static inline std::array<char, 100> domains_;
   static inline int made_ = 0;
   const char* domain_ = &domains_.at(made_++);
+  const Stream unpinning_ = host().new_stream();
   std::mutex mutex_;
   std::map<const std::byte*, std::pair<std::size_t, std::weak_ptr<void>>> pins_;
 };
@@ -165,6 +171,17 @@ TEST_F(Chunks, BorrowedMemoryIsPinnedOnlyIfAllowed) {
     EXPECT_EQ(pinned(x), x.size_bytes());
   }
   EXPECT_EQ(mine, ramp(kMiB));
+}
+
+TEST_F(Chunks, BorrowedMemoryIsUnpinnedByTheTimeItsLastHandleHasGone) {
+  Ints mine = ramp(kMiB);
+  {
+    const auto x = borrow(std::span(mine), Pinning::kAllowed);
+    backend->is_slow_to_unpin = true;
+    for (int i = 0; i < 2; ++i) touch(x, stream), x.write_only(host()).release();
+    EXPECT_EQ(pinned(x), x.size_bytes());
+  }
+  EXPECT_EQ(backend->pinned_in(mine.data(), 4 * kMiB), 0);
 }
 
 TEST_F(Chunks, OfTwoArraysInOnePageOnlyTheFirstIsPinned) {

@@ -50,7 +50,7 @@ Copy::~Copy() {
     block->handovers.swap(inherited);
     device->pool().free(std::move(block));
   }
-  block.reset();  // Its pins must go before the user's memory does.
+  block.reset();  // It refers to the user's memory, so it must go before `owner_` does.
 }
 
 void Copy::forget_decided_saves() noexcept {

@@ -1,4 +1,4 @@
-#include "ferry/backends/native/foreign_pages.h"
+#include "ferry/tensor/detail/movement/foreign_pages.h"
 
 #include <map>
 #include <mutex>

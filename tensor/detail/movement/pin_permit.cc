@@ -1,0 +1,90 @@
+#include "ferry/tensor/detail/movement/pin_permit.h"
+
+#include <future>
+#include <map>
+
+#include "ferry/backends/native/pages.h"
+#include "ferry/framework/detail/timeline.h"
+#include "ferry/tensor/detail/claims/hidden_wait.h"
+#include "ferry/tensor/detail/movement/foreign_pages.h"
+
+namespace ferry::detail {
+namespace {
+
+/// What a backend keeps for as long as it has any of the memory pinned.
+struct Held {
+  ~Held() {
+    taken.reset();
+    ended.set_value();
+  }
+
+  std::shared_ptr<const void> owner;
+  std::shared_ptr<void> taken;
+  std::promise<void> ended;
+};
+
+/// Shared by the tensors in one allocation.
+class Permit {
+ public:
+  Permit(std::byte* start, std::size_t size, const std::shared_ptr<Held>& held)
+      : pages_(std::make_shared<Pages>(std::shared_ptr<std::byte>(held, start), size)) {
+    if (!held->owner) unpinned_ = held->ended.get_future();
+  }
+  ~Permit() {
+    const HiddenWait waiting;
+    pages_->let_go();
+    // A stream's own function could be what the backend is waiting for.
+    if (unpinned_.valid() && !Timeline::inside_function()) unpinned_.wait();
+  }
+  Permit(const Permit&) = delete;
+  Permit& operator=(const Permit&) = delete;
+
+  const std::shared_ptr<Pages>& pages() const noexcept { return pages_; }
+
+ private:
+  const std::shared_ptr<Pages> pages_;
+  std::future<void> unpinned_;
+};
+
+/// Null if the allocation cannot be pinned.
+std::shared_ptr<Permit> permit_for(std::span<const std::byte> allocation,
+                                   const std::shared_ptr<const void>& owner) {
+  struct Known {
+    std::mutex mutex;
+    std::map<std::pair<const std::byte*, std::size_t>, std::weak_ptr<Permit>> permits;
+    std::size_t prune_at = 0;
+  };
+  static Known& known = *new Known;
+  const std::lock_guard lock(known.mutex);
+  if (known.permits.size() >= known.prune_at) {
+    std::erase_if(known.permits, [](const auto& entry) { return entry.second.expired(); });
+    known.prune_at = 2 * known.permits.size() + 16;
+  }
+  std::weak_ptr<Permit>& entry = known.permits[{allocation.data(), allocation.size()}];
+  if (std::shared_ptr<Permit> permit = entry.lock()) return permit;
+  const std::size_t lead = reinterpret_cast<std::uintptr_t>(allocation.data()) % whole_pages(1);
+  std::byte* const start = const_cast<std::byte*>(allocation.data()) - lead;
+  const std::size_t size = whole_pages(lead + allocation.size());
+  const auto held = std::make_shared<Held>();
+  held->owner = owner;
+  held->taken = take_foreign_pages(start, size);
+  if (!held->taken) return nullptr;
+  auto permit = std::make_shared<Permit>(start, size, held);
+  entry = permit;
+  return permit;
+}
+
+}  // namespace
+
+std::shared_ptr<const void> allow_pinning(native::FlatBox& box,
+                                          std::span<const std::byte> allocation,
+                                          std::shared_ptr<const void> owner) {
+  const std::shared_ptr<Permit> permit = permit_for(allocation, owner);
+  if (!permit) return owner;
+  Pages::attach(box, permit->pages());
+  // The second of a pair is destroyed first, so the pins end before the owner goes.
+  return std::make_shared<std::pair<std::shared_ptr<const void>, std::shared_ptr<Permit>>>(
+      std::move(owner), permit);
+}
+
+}  // namespace ferry::detail
