@@ -67,6 +67,8 @@ class Copy : public boost::intrusive::list_base_hook<> {
   /// While this is above zero, the copy is part of a stream of data through a full device.
   /// Each access counts it down, and ends with an event so that the copy can leave promptly.
   std::uint8_t streaming = 0;
+  /// How many windows, each longer than the last and with the same start, led up to this one.
+  std::uint8_t growths = 0;
   /// The claims that are bound to it.
   std::uint32_t users = 0;
   /// Changes only when it is rescued.

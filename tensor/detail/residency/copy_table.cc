@@ -54,6 +54,11 @@ CopyTable::Holding CopyTable::holding(const DeviceState& device) const noexcept 
   return found == holdings_.end() ? Holding{&device} : *found;
 }
 
+void CopyTable::set_churn(const DeviceState& device, std::size_t churn) noexcept {
+  const auto found = std::ranges::find(holdings_, &device, &Holding::device);
+  if (found != holdings_.end()) found->churn = churn;
+}
+
 Copy& CopyTable::add(std::unique_ptr<Copy>& copy) {
   if (copies_.size() == copies_.capacity()) copies_.reserve(2 * copies_.size());
   auto holding = std::ranges::find(holdings_, copy->device.get(), &Holding::device);

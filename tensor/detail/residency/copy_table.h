@@ -19,6 +19,8 @@ class CopyTable {
     const DeviceState* device = nullptr;
     std::size_t copies = 0;
     std::size_t bytes = 0;
+    /// What it has cost to fill new windows from others on the device, as a number of bytes.
+    std::size_t churn = 0;
   };
 
   /// Changes whenever a cell may have, or the set of copies. Never zero.
@@ -50,6 +52,8 @@ class CopyTable {
   /// The departed copies that are known to be no longer needed.
   Copies finished_departures();
   Holding holding(const DeviceState& device) const noexcept;
+  /// Does nothing if the device has no copy.
+  void set_churn(const DeviceState& device, std::size_t churn) noexcept;
 
   /// While it is set, `find` passes the copy over.
   void set_evicting(Copy& copy, bool evicting) noexcept {

@@ -57,6 +57,41 @@ TEST(Placement, AWindowThatSlidesUploadsEachByteOnce) {
   EXPECT_LE(device.stats().bytes_out, x.size());
 }
 
+/// Writes one more token of each layer at each step, and reads all the layer's tokens so far.
+void append_and_read(const SharedTensor<int>& cache, const Stream& stream, std::int64_t tokens) {
+  const std::int64_t heads = cache.shape()[1];
+  for (std::int64_t token = 0; token < tokens; ++token) {
+    for (std::int64_t layer = 0; layer < cache.shape()[0]; ++layer) {
+      add_on(stream, cache.block({{layer, layer + 1}, {0, heads}, {token, token + 1}}), 1);
+      touch(cache.block({{layer, layer + 1}, {0, heads}, {0, token + 1}}), stream);
+    }
+  }
+}
+
+TEST(Placement, ATensorThatFitsStopsGettingWindowsThatKeepChanging) {
+  const Device device = quick_device();
+  const auto cache = counting({4, 3, 600, 5});
+  device.set_memory_budget(cache.size_bytes() / 20 * 21);
+  append_and_read(cache, device.default_stream(), 600);
+  EXPECT_LT(device.stats().bytes_in, cache.size_bytes() * 5 / 4);
+  EXPECT_LT(sim::calls(device, sim::Call::kAllocate), 50);
+  EXPECT_TRUE(contents(cache) == ramp(cache.size(), 1));
+}
+
+TEST(Placement, AWindowThatKeepsGrowingGetsRoomAhead) {
+  for (const std::int64_t heads : {1, 3}) {
+    const Device device = quick_device();
+    const auto cache = counting({2, heads, 4000, 67});
+    device.set_memory_budget(cache.size_bytes() / 2);
+    append_and_read(cache, device.default_stream(), 1000);
+    EXPECT_EQ(device.stats().bytes_in, cache.size_bytes() / 4);
+    EXPECT_LT(sim::calls(device, sim::Call::kAllocate), 150);
+    Ints expected = ramp(cache.size());
+    for (std::size_t i = 0; i < expected.size(); ++i) expected[i] += i / 67 % 4000 < 1000;
+    EXPECT_TRUE(contents(cache) == expected);
+  }
+}
+
 TEST(Placement, SmallAccessesDoNotHoldTheirTensors) {
   for (const bool by_budget : {true, false}) {
     const Device device = by_budget ? quick_device() : quick_device(8 * kMiB);
