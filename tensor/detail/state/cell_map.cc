@@ -1,5 +1,6 @@
 #include "ferry/tensor/detail/state/cell_map.h"
 
+#include <map>
 #include <numeric>
 #include <utility>
 
@@ -10,6 +11,8 @@ using CellRuns = Runs<CellRef>;
 
 // Beyond this, searching for the next piece is faster than walking to it.
 constexpr std::size_t kMostRunsToSkip = 16;
+// A pattern of fewer runs is copied faster than it is looked up.
+constexpr std::size_t kLeastRunsWorthSharing = 4;
 
 bool are_rising_ranges(std::span<const Footprint> pieces) noexcept {
   std::size_t end = 0;
@@ -58,33 +61,31 @@ void forget_finished_work(Cell& cell) noexcept {
 }
 
 /// Changes shared nodes in place, which is safe because they mean what they did. Returns the runs.
-std::size_t tidy_node(CellNode& node) noexcept {
+std::size_t tidy_node(CellNode& node, std::uint64_t walk) noexcept {
+  if (std::exchange(node.last_walk, walk) == walk) return 0;
   if (node.is_uniform()) {
     forget_finished_work(node.cell);
     return 0;
   }
   std::size_t nested = 0;
-  const CellNode* last = nullptr;
   node.runs.for_each([&](CellRuns::Run& run) {
-    if (run.value.get() != last) nested += tidy_node(*run.value);
+    nested += tidy_node(*run.value, walk);
     collapse(run.value);
-    last = run.value.get();
   });
   node.runs.join({0, node.period()}, Joins());
   return nested + node.runs.size();
 }
 
-void for_each_cell(CellNode& node, FunctionRef<void(const Cell&)> visitor) {
+void for_each_cell(CellNode& node, std::uint64_t walk, FunctionRef<void(const Cell&)> visitor) {
+  if (std::exchange(node.last_walk, walk) == walk) return;
   if (node.is_uniform()) return visitor(node.cell);
-  const CellNode* last = nullptr;
-  node.runs.for_each([&](const CellRuns::Run& run) {
-    if (std::exchange(last, run.value.get()) != run.value.get()) for_each_cell(*run.value, visitor);
-  });
+  node.runs.for_each([&](const CellRuns::Run& run) { for_each_cell(*run.value, walk, visitor); });
 }
 
-std::size_t weight_of(CellNode& node) {
+std::size_t weight_of(CellNode& node, std::uint64_t walk) {
+  if (std::exchange(node.last_walk, walk) == walk) return 0;
   std::size_t runs = node.runs.size();
-  node.runs.for_each([&](const CellRuns::Run& run) { runs += weight_of(*run.value); });
+  node.runs.for_each([&](const CellRuns::Run& run) { runs += weight_of(*run.value, walk); });
   return runs;
 }
 
@@ -93,7 +94,8 @@ std::size_t weight_of(CellNode& node) {
 /// One call of `update`.
 class CellMap::Update {
  public:
-  Update(CellMap& map, Test needs, Change change) : map_(map), needs_(needs), change_(change) {}
+  Update(CellMap& map, Test needs, Change change, bool has_many_pieces)
+      : map_(map), needs_(needs), change_(change), has_many_pieces_(has_many_pieces) {}
 
   /// Changes `part`, which lies within `runs`. Leaves it to the caller to join equal runs, and adds
   /// where they may be to `changed`.
@@ -185,9 +187,26 @@ class CellMap::Update {
     CellRef& node = runs.value(at);
     if (node->is_uniform() && !needs_(node->cell)) return remember(node, node);
     if (!node->is_uniform() && !is_needed(*node, part)) return;
+    if (!node->is_uniform() && try_as_row(runs, at, part, changed)) return;
     at = isolate(runs, at, part, changed);
     simplify(runs.value(at), part);
     everywhere(runs.value(at));
+  }
+
+  /// Among the pieces of a column, those of one row come as plain ranges. Each must stay in its
+  /// pattern like the others, not be cut out of it. Fragments that differ from row to row are cut
+  /// out, since each would need its own copy of the pattern.
+  bool try_as_row(CellRuns& runs, CellRuns::Cursor at, Range part, Range& changed) {
+    const CellNode& pattern = *runs.value(at);
+    if (!has_many_pieces_ || pattern.runs.size() < kLeastRunsWorthSharing) return false;
+    const std::size_t base = part.begin / pattern.period() * pattern.period();
+    const Range in_period{part.begin - base, part.end - base};
+    if (in_period.end > pattern.period() ||
+        (patterns_.contains(&pattern) && !known_result(pattern, in_period)))
+      return false;
+    const Range row = runs.range(at).clip({base, base + pattern.period()});
+    in_shared_pattern(runs.value(isolate(runs, at, row, changed)), in_period);
+    return true;
   }
 
   /// Changes `row`, which lies in one period of the repeat's stride, and its repetitions.
@@ -217,12 +236,32 @@ class CellMap::Update {
         }
         continue;
       }
-      CellRef& pattern = runs.value(isolate(runs, at, part, changed));
-      if (!has_period) pattern = new CellNode(period, pattern);
       Footprint in_period = row.at(row.offset() - base);
       in_period.repeat({period / stride, stride});
-      in_pattern(pattern, in_period);
+      CellRef& pattern = runs.value(isolate(runs, at, part, changed));
+      if (!has_period) pattern = new CellNode(period, pattern);
+      in_shared_pattern(pattern, in_period);
     }
+  }
+
+  /// Rows that were used between columns cut a matrix into many runs with one pattern. They must go
+  /// on sharing it, or the map would grow as rows times columns.
+  void in_shared_pattern(CellRef& pattern, const Footprint& part) {
+    if (pattern->use_count() == 1 || pattern->runs.size() < kLeastRunsWorthSharing)
+      return in_pattern(pattern, part);
+    if (const CellRef* const after = known_result(*pattern, part)) {
+      pattern = *after;
+      return;
+    }
+    CellRef before = pattern;
+    in_pattern(pattern, part);
+    const CellNode* const key = before.get();
+    patterns_.insert_or_assign(key, ChangedPattern{std::move(before), part, pattern});
+  }
+
+  const CellRef* known_result(const CellNode& pattern, const Footprint& part) const {
+    const auto known = patterns_.find(&pattern);
+    return known != patterns_.end() && known->second.part == part ? &known->second.after : nullptr;
   }
 
   void in_pattern(CellRef& pattern, const Footprint& part) {
@@ -269,9 +308,16 @@ class CellMap::Update {
   CellMap& map_;
   Test needs_;
   Change change_;
+  const bool has_many_pieces_;
   // What the last few shared nodes became.
   std::array<std::pair<CellRef, CellRef>, 4> known_;
   std::size_t known_count_ = 0;
+  struct ChangedPattern {
+    CellRef before;  // Keeps its address from being used again.
+    Footprint part;
+    CellRef after;
+  };
+  std::map<const CellNode*, ChangedPattern> patterns_;
 };
 
 void CellMap::update_runs(std::span<const Footprint> pieces, Test needs, Change change) {
@@ -280,7 +326,7 @@ void CellMap::update_runs(std::span<const Footprint> pieces, Test needs, Change 
   // Where the pieces are a good part of all runs, one pass that joins them all is the cheaper.
   const bool is_bulk = pieces.size() > 1 && pieces.size() > runs.size() / 16;
   {
-    Update update(*this, needs, change);
+    Update update(*this, needs, change, pieces.size() > 1);
     Range changed = Update::kNothing;
     const auto join = [&] {
       if (!changed.empty()) runs.join(std::exchange(changed, Update::kNothing), Joins());
@@ -302,15 +348,15 @@ void CellMap::update_runs(std::span<const Footprint> pieces, Test needs, Change 
 }
 
 void CellMap::for_each(FunctionRef<void(const Cell&)> visitor) const {
-  for_each_cell(*root_, visitor);
+  for_each_cell(*root_, ++walks_, visitor);
 }
 
 void CellMap::tidy() noexcept {
   recent_ = {};
-  allowance_ = static_cast<std::ptrdiff_t>(tidy_node(*root_) + kLeastGrowthBeforeTidying);
+  allowance_ = static_cast<std::ptrdiff_t>(tidy_node(*root_, ++walks_) + kLeastGrowthBeforeTidying);
   if (root_->runs.size() == 1 && root_->runs.value({})->is_uniform()) collapse(root_);
 }
 
-std::size_t CellMap::weight() const { return weight_of(*root_); }
+std::size_t CellMap::weight() const { return weight_of(*root_, ++walks_); }
 
 }  // namespace ferry::detail

@@ -88,6 +88,8 @@ class CellMap {
   std::array<CellRef, 4> recent_;
   /// Runs may be added this many more times before the next `tidy`.
   std::ptrdiff_t allowance_ = kLeastGrowthBeforeTidying;
+  /// Numbers the walks over all nodes, for `CellNode::last_walk`.
+  mutable std::uint64_t walks_ = 0;
 };
 
 }  // namespace ferry::detail

@@ -105,6 +105,36 @@ TEST(CellMap, DoesNotGrowWithTheRowsOfABox) {
   EXPECT_EQ(weight(1 << 20), weight(256));
 }
 
+TEST(CellMap, DoesNotGrowAsRowsTimesColumns) {
+  constexpr std::size_t kSide = 400;
+  std::mt19937 random;
+  CellMap map(kSide * kSide);
+  std::vector<int> model(kSide * kSide);
+  for (std::size_t step = 0; step < kSide; ++step) {
+    const std::size_t index = random() % kSide;
+    Footprint line = Range{index * kSide, (index + 1) * kSide};
+    if (step % 2 == 0) {
+      line = Range{index, index + 1};
+      line.repeat({kSide, kSide});
+    }
+    // As an access does: first the stale pieces arrive, and then all of it is written.
+    map.update(
+        map.select(line, [](const Cell& cell) { return state_of(cell) == 0; }),
+        [](const Cell&) { return true; }, [](Cell& cell) { cell.content = Content::kHeld; });
+    for (const std::size_t byte : bytes_of(line)) model[byte] |= 2;
+    if (step % 40 < 2) {
+      std::vector<int> found(model.size());
+      map.visit(Range{0, model.size()}, [&](const Footprint& piece, const Cell& cell) {
+        for (const std::size_t byte : bytes_of(piece)) found[byte] = state_of(cell);
+      });
+      ASSERT_TRUE(found == model) << "step " << step;
+    }
+    set(map, line, 3, 3);
+    for (const std::size_t byte : bytes_of(line)) model[byte] = 3;
+  }
+  EXPECT_LT(map.weight(), 10 * kSide);
+}
+
 TEST(Missing, GivesEachByteToTheFirstCopyThatHasIt) {
   constexpr std::size_t kSize = 500;
   std::mt19937 random;

@@ -28,6 +28,8 @@ struct CellNode : boost::intrusive_ref_counter<CellNode, boost::thread_unsafe_co
 
   Cell cell;
   Runs<CellRef> runs;
+  /// Lets a walk over the whole map visit a shared node only once.
+  std::uint64_t last_walk = 0;
 };
 
 /// Whether they are built alike, and so give every byte the same cell.
