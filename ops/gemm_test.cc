@@ -174,6 +174,14 @@ TEST_P(GemmOfViews, AnOutputMayOverlapTheInputs) {
   check_in_place(y.permute({1, 0}), y, y);
 }
 
+TEST_P(GemmOfViews, AnOverlapMovesNothingToADeviceThatLeavesTheWorkToTheHost) {
+  if (ops::detail::multiplies(s.device())) GTEST_SKIP() << "it multiplies by itself";
+  const AnyTensor x = random({8, 8});
+  const Meter meter(s.device());
+  check_in_place(x.permute({1, 0}), x, x);
+  EXPECT_EQ(meter.bytes_in(), 0);
+}
+
 TEST_P(GemmOfViews, WrongShapesAreNamed) {
   const AnyTensor x = random({4, 4});
   EXPECT_FERRY_ERROR(ops::gemm(s, x.block({{0, 4}, {0, 3}}), x, x), kInvalidShape,

@@ -22,6 +22,11 @@ bool has_contiguous_rows(const AnyView& x) {
   return (x.shape().rank() == 2 ? x.block({{0, 1}}) : x.block({{0, 1}, {0, 1}})).is_dense();
 }
 
+/// If the work will fall back to the host, copying on the device would move the data for nothing.
+Stream worker_for(const Stream& stream) {
+  return multiplies(stream.device()) ? stream : host().default_stream();
+}
+
 AnyTensor dense_copy(const Stream& stream, const AnyView& x) {
   AnyTensor copy(x.dtype(), x.shape(), "gemm's packed operand");
   copy.copy_from(stream, x);
@@ -90,11 +95,12 @@ Sizes Product::sizes() const {
 }
 
 Product Product::apart(const Stream& stream) const {
+  const Stream worker = worker_for(stream);
   const auto separate = [&](const AnyView& input) -> AnyView {
     if (!input.overlaps(c)) return input;
     // In the order in which it lies, since that copies whole runs.
-    if (lies_by_columns(input)) return transposed(dense_copy(stream, transposed(input)));
-    return dense_copy(stream, input);
+    if (lies_by_columns(input)) return transposed(dense_copy(worker, transposed(input)));
+    return dense_copy(worker, input);
   };
   return {separate(a), separate(b), c, options};
 }
@@ -110,8 +116,7 @@ bool may_pack(const Device& device, const Product& product) {
 }
 
 void multiply(const Stream& stream, const Product& product) {
-  // If the work will fall back to the host, packing on the device would move the data for nothing.
-  const Stream worker = multiplies(stream.device()) ? stream : host().default_stream();
+  const Stream worker = worker_for(stream);
   const auto dense = [&](const Oriented& op) {
     run_dense(stream, op);
     return true;
