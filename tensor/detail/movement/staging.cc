@@ -6,12 +6,19 @@
 #include "ferry/framework/detail/parallel.h"
 #include "ferry/tensor/detail/movement/buffers.h"
 #include "ferry/tensor/detail/movement/transfer.h"
+#include "ferry/tensor/detail/movement/uncached_copy.h"
 
 namespace ferry::detail {
 namespace {
 
-void copy_on_host(const std::byte* source, std::byte* target, const Regions& regions) {
-  regions.for_each([&](const PitchedRegion& box) { native::copy_pitched(source, target, box); });
+void empty_buffer(const std::byte* buffer, std::byte* host, const Regions& regions) {
+  regions.for_each([&](const PitchedRegion& box) { native::copy_pitched(buffer, host, box); });
+}
+
+void fill_buffer(const std::byte* host, std::byte* buffer, const Regions& regions) {
+  for (const Region& run : regions.runs())
+    copy_uncached(host + run.source_offset, buffer + run.target_offset, run.size);
+  for (const PitchedRegion& box : regions.boxes()) native::copy_pitched(host, buffer, box);
 }
 
 /// Runs `enqueue`, and makes the buffer busy until the work that it gave `stream` has ended.
@@ -57,7 +64,7 @@ void Staging::upload(const std::byte* host) const {
     Load load;
     for (std::size_t turn = 0; loads.next(load); turn ^= 1) {
       Buffer& buffer = loans[turn].get(*link.to.pinning());
-      copy_on_host(host, buffer.box.data(), load.in);
+      fill_buffer(host, buffer.box.data(), load.in);
       occupy(buffer, stream, [&] {
         link.enqueue(buffer.memory, device_memory, load.out, stream.backend());
         has_begun = true;
@@ -81,7 +88,7 @@ void Staging::download(std::byte* host) const {
       }
       const Load& landed = flying[turn ^ 1];
       if (!landed.out.empty()) {
-        copy_on_host(loans[turn ^ 1].get(pinning).box.data(), host, landed.out);
+        empty_buffer(loans[turn ^ 1].get(pinning).box.data(), host, landed.out);
         has_begun = true;
       }
       if (flying[turn].out.empty()) return;
@@ -97,7 +104,7 @@ void Staging::relay_upload(const std::byte* host, const Dependencies& after, Sta
     Loan loan;
     Buffer& buffer = loan.get(*link.to.pinning());
     relay(buffer, after, worker,
-          [host, box = buffer.box, in = load.in] { copy_on_host(host, box.data(), in); });
+          [host, box = buffer.box, in = load.in] { fill_buffer(host, box.data(), in); });
     stream.wait(worker, Need::kData);
     occupy(buffer, stream, [&] {
       link.enqueue(buffer.memory, device_memory, load.out, stream.backend());
@@ -116,7 +123,7 @@ void Staging::relay_download(std::byte* host, const Dependencies& after, Stamp& 
       link.enqueue(device_memory, buffer.memory, load.in, stream.backend());
     }));
     relay(buffer, landed, worker,
-          [host, box = buffer.box, out = load.out] { copy_on_host(box.data(), host, out); });
+          [host, box = buffer.box, out = load.out] { empty_buffer(box.data(), host, out); });
   }
 }
 
