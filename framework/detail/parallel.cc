@@ -13,9 +13,11 @@
 namespace ferry::detail {
 namespace {
 
-// More threads than this only fight over the memory bus.
-constexpr std::size_t kMostThreads = 8;
+constexpr std::size_t kMostThreads = 16;
 constexpr std::size_t kBytesWorthAThread = std::size_t{1} << 20;
+// This many fill a link when the memory bus is quiet. More help on a busy one, in a long copy.
+constexpr std::size_t kUsualThreads = 8;
+constexpr std::size_t kBytesWorthAnExtraThread = std::size_t{8} << 20;
 
 /// A helper that starts after the caller has finished does nothing.
 class Job {
@@ -63,7 +65,8 @@ std::size_t cores() {
 
 void in_parallel(std::size_t bytes, const std::function<void()>& work) {
   static const std::size_t most = std::min(kMostThreads, cores());
-  const std::size_t threads = std::min(most, bytes / kBytesWorthAThread);
+  const std::size_t threads = std::min({most, bytes / kBytesWorthAThread,
+                                        std::max(kUsualThreads, bytes / kBytesWorthAnExtraThread)});
   if (threads < 2) return work();
   static auto& helpers = *new std::array<HostStream, kMostThreads - 1>;
   const auto job = std::make_shared<Job>(work);
