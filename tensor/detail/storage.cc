@@ -31,6 +31,10 @@ void publish(CopyTable& copies, const Claim& claim, Ending ending, Point point, 
   FERRY_CHECK_THAT(is_only_in(copies, copy, claim.bytes), "a write leaves every other copy stale");
 }
 
+std::string called(const std::string& name) {
+  return name.empty() ? "an unnamed tensor" : "tensor '" + name + "'";
+}
+
 }  // namespace
 
 void Ledger::publish_leftovers() {
@@ -54,13 +58,13 @@ std::shared_ptr<Storage> Storage::create(std::size_t size, std::string name) {
 }
 
 std::string Storage::describe(const Footprint& bytes) const {
-  return to_string(bytes) + " of " +
-         (name_.empty() ? "an unnamed tensor" : "tensor '" + name_ + "'");
+  return to_string(bytes) + " of " + called(name_);
 }
 
 void Storage::require_writable() const {
   if (read_only_)
-    throw Error(ErrorCode::kInvalidArgument, describe(Range{0, size_}) + " are read-only");
+    throw Error(ErrorCode::kInvalidArgument,
+                "cannot change " + called(name_) + ": it is read-only");
 }
 
 ClaimId Storage::claim(const Claim& claim) {
