@@ -180,6 +180,12 @@ TEST_P(Boxes, ReadsThatCrossStayApart) {
   EXPECT_EQ(device.stats().bytes_in, (48 + 64 - 1) * 4);
 }
 
+TEST_P(Boxes, AWriteThatCrossesAReadSaysWhyItNeedsSoMuchRoom) {
+  device.set_memory_budget(1024);
+  EXPECT_FERRY_ERROR(acquire(device, read(a.slice(7, 8)), read_write(a.block({{0, 64}, {7, 8}}))),
+                     kOutOfMemory, "with the operands that it overlaps");
+}
+
 TEST_P(Boxes, CopyBetweenAnyTwoPlaces) {
   const std::vector<Stream> places{host(), host().new_stream(), device, new_device(),
                                    fake_device({.reaches_itself = false})};

@@ -38,7 +38,15 @@ Copy& find_memory(Storage::Locked& ledger, const Place& place, const Elements& e
   Storage& storage = elements.storage;
   if (use.reads) require_initialised(*ledger, elements.bytes, storage.size());
   ledger.unlock();
-  const Placed placed = detail::place(storage, place.device, shared, requester, lease.claim);
+  const Placed placed = [&] {
+    try {
+      return detail::place(storage, place.device, shared, requester, lease.claim);
+    } catch (const Error& error) {
+      if (error.code() != ErrorCode::kOutOfMemory || shared == elements.bytes) throw;
+      throw Error(error.code(), "with the operands that it overlaps, it needs one block for " +
+                                    to_string(shared) + ": " + error.what());
+    }
+  }();
   if (placed.has_siblings) absorb_into(placed.copy, requester);
   ledger.lock();
   return placed.copy;
