@@ -5,7 +5,7 @@
 // not overwrite or shorten the file in place meanwhile; replacing it, as saving does, is safe.
 //
 // Saving blocks, and leaves either the old file or the whole new one. Everything here throws `kIo`
-// with the file and the cause.
+// with the file and the cause, and saving also throws what a read of the tensor would.
 #pragma once
 
 #include <filesystem>
