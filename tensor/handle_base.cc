@@ -27,7 +27,7 @@ HandleBase::HandleBase(DType dtype) noexcept : dtype_(dtype), shape_{0} {}
 
 HandleBase::HandleBase(DType dtype, Shape shape, std::string name)
     : bytes_(bytes_of(dtype, shape)), dtype_(dtype), shape_(std::move(shape)) {
-  storage_ = Storage::create(bytes_, std::move(name));
+  storage_ = Storage::create(bytes_, dtype.size, std::move(name));
 }
 
 HandleBase::HandleBase(HandleBase&& other) noexcept : dtype_(other.dtype_) {

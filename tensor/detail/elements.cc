@@ -21,6 +21,7 @@ void Elements::packed_strides(const ViewBase& view, const Footprint& extent,
   std::ranges::copy(view.strides_.values(), strides.begin());
   if (extent.is_contiguous()) return;
   const std::size_t size = view.dtype().size;
+  FERRY_CHECK_THAT(extent.width() % size == 0, "the rows of a window are whole elements");
   for (std::int64_t& stride : strides)
     stride = static_cast<std::int64_t>(extent.packed_stride(stride * size) / size);
 }

@@ -53,8 +53,9 @@ void Ledger::forget_leftover(ClaimId id) noexcept {
   --leftovers;
 }
 
-std::shared_ptr<Storage> Storage::create(std::size_t size, std::string name) {
-  return {new Storage(size, std::move(name)), orphan};
+std::shared_ptr<Storage> Storage::create(std::size_t size, std::size_t element_size,
+                                         std::string name) {
+  return {new Storage(size, element_size, std::move(name)), orphan};
 }
 
 std::string Storage::describe(const Footprint& bytes) const {

@@ -91,9 +91,11 @@ class Storage {
   };
 
   /// The storage lives until the last handle has gone and the last claim has ended.
-  static std::shared_ptr<Storage> create(std::size_t size, std::string name);
+  static std::shared_ptr<Storage> create(std::size_t size, std::size_t element_size,
+                                         std::string name);
 
   std::size_t size() const noexcept { return size_; }
+  std::size_t element_size() const noexcept { return element_size_; }
   const std::string& name() const noexcept { return name_; }
   /// Such as "bytes [0, 16) of tensor 'x'".
   std::string describe(const Footprint& bytes) const;
@@ -126,7 +128,8 @@ class Storage {
   void cancel_claim(ClaimId id) noexcept;
 
  private:
-  Storage(std::size_t size, std::string name) : size_(size), name_(std::move(name)) {}
+  Storage(std::size_t size, std::size_t element_size, std::string name)
+      : size_(size), element_size_(element_size), name_(std::move(name)) {}
   ~Storage();
 
   void publish_and_unlock(ClaimId id, Ending ending, Timeline& stream, std::uint64_t seq) noexcept;
@@ -147,6 +150,7 @@ class Storage {
   bool shedding_ = false;
   bool has_shed_ = false;
   const std::size_t size_;
+  const std::size_t element_size_;
   Ledger ledger_;
   const std::string name_;
 };

@@ -116,7 +116,7 @@ Footprint with_room_to_grow(const Footprint& window, const Footprint& shorter, s
     if (count > before[i].count) {
       more = std::min(extra / growing / (window.size() / count),
                       std::min(room, next_stride - span) / stride);
-      // The width becomes a stride of the access, so it must stay a whole number of elements.
+      // The width becomes a stride of the access, so it stays whole elements, aligned as before.
       if (i == 0 && axes.size() > 1) more -= more % std::gcd(count, next_stride);
     }
     room -= more * stride;
@@ -132,7 +132,7 @@ Footprint with_room_to_grow(const Footprint& window, const Footprint& shorter, s
 }  // namespace
 
 ChosenExtent choose_extent(CopyTable& copies, DeviceState& device, const Footprint& bytes,
-                           std::size_t size) {
+                           std::size_t size, std::size_t element_size) {
   if (bytes.width() == size) return {bytes};
   const CopyTable::Holding windows = copies.holding(device);
   const Pool& pool = device.pool();
@@ -149,8 +149,10 @@ ChosenExtent choose_extent(CopyTable& copies, DeviceState& device, const Footpri
   copies.set_churn(device, windows.churn + std::min(others.bytes, window.size()) +
                                others.count * kBytesForACall);
 
-  const Footprint extent = merged(window, others, pool, size);
-  if (!others.shorter || extent != window) return {extent};
+  // A contiguous window may end within an element, and merging could make that the width of a row.
+  const Footprint all = merged(window, others, pool, size);
+  if (all != window && (all.is_contiguous() || all.width() % element_size == 0)) return {all};
+  if (!others.shorter) return {window};
   if (others.shorter->growths < kGrowthsThatAreAHabit)
     return {window, static_cast<std::uint8_t>(others.shorter->growths + 1)};
   // On a device that is filling up, room that is taken ahead pushes other data out.

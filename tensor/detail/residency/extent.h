@@ -11,10 +11,11 @@ struct ChosenExtent {
   std::uint8_t growths = 0;
 };
 
-/// For a new copy on `device` that must hold `bytes` of a storage of `size`. Call it under the
-/// storage's lock.
+/// For a new copy on `device` that must hold `bytes` of a storage of `size`. If it has rows, their
+/// width is a multiple of `element_size`, because an access counts its strides in elements. Call it
+/// under the storage's lock.
 ChosenExtent choose_extent(CopyTable& copies, DeviceState& device, const Footprint& bytes,
-                           std::size_t size);
+                           std::size_t size, std::size_t element_size);
 
 /// The smallest that is worth having: slices smaller than the pool's smallest block share one.
 Footprint least_extent(const Footprint& bytes, std::size_t size);

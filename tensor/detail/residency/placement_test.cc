@@ -92,6 +92,20 @@ TEST(Placement, AWindowThatKeepsGrowingGetsRoomAhead) {
   }
 }
 
+TEST(Placement, AWindowThatEndsWithinAnElementDoesNotSetTheWidthOfAMergedOne) {
+  for (std::int64_t width = 400; width < 404; ++width) {
+    const Device device = quick_device();
+    device.set_memory_budget(2 * kMiB);
+    const auto x = counting({1024, 1024});
+    for (std::int64_t i = width - 4; i <= width; ++i) touch(x.block({{0, 1}, {0, i}}), device);
+    touch(x.block({{0, 16}, {0, width}}), device);
+    add_on(device.default_stream(), x.block({{0, 17}, {0, width}}), 1);
+    Ints expected = ramp(17 << 10);
+    for (std::int64_t i = 0; i < std::ssize(expected); ++i) expected[i] += i % 1024 < width;
+    EXPECT_TRUE(contents(x.slice(0, 17)) == expected) << width;
+  }
+}
+
 TEST(Placement, SmallAccessesDoNotHoldTheirTensors) {
   for (const bool by_budget : {true, false}) {
     const Device device = by_budget ? quick_device() : quick_device(8 * kMiB);
