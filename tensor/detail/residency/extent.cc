@@ -1,7 +1,8 @@
 #include "ferry/tensor/detail/residency/extent.h"
 
 #include <numeric>
-#include <optional>
+
+#include "ferry/tensor/detail/residency/residents.h"
 
 namespace ferry::detail {
 namespace {
@@ -68,9 +69,12 @@ bool should_be_whole(DeviceState& device, std::size_t size, const Footprint& byt
 }
 
 /// Whether the windows have cost more in copying than the whole storage would to bring, and it
-/// would fit if they went.
-bool should_replace_windows(const Pool& pool, std::size_t size, const CopyTable::Holding& windows) {
-  const std::size_t others = pool.allocated() - std::min(pool.allocated(), windows.bytes);
+/// would fit if they went, beside the other tensors that come and go.
+bool should_replace_windows(DeviceState& device, std::size_t size,
+                            const CopyTable::Holding& windows) {
+  const Pool& pool = device.pool();
+  const std::size_t others = pool.allocated() - std::min(pool.allocated(), windows.bytes) +
+                             Residents::of(device).passing_bytes();
   return windows.churn / 2 >= size && size <= std::min(pool.limit(), pool.largest_block()) &&
          others <= pool.limit() - size;
 }
@@ -137,7 +141,7 @@ ChosenExtent choose_extent(CopyTable& copies, DeviceState& device, const Footpri
   const CopyTable::Holding windows = copies.holding(device);
   const Pool& pool = device.pool();
   if (should_be_whole(device, size, bytes, windows) ||
-      should_replace_windows(pool, size, windows)) {
+      should_replace_windows(device, size, windows)) {
     // If guards turn out to leave no room, the next try must be earned again.
     copies.set_churn(device, 0);
     return {Range{0, size}};
@@ -146,8 +150,10 @@ ChosenExtent choose_extent(CopyTable& copies, DeviceState& device, const Footpri
   if (windows.copies == 0) return {window};
   const Neighbours others(copies, device, window, size);
   if (others.count == 0) return {window};
-  copies.set_churn(device, windows.churn + std::min(others.bytes, window.size()) +
-                               others.count * kBytesForACall);
+  // A window that slides on has no use for the bytes behind it.
+  if (others.shorter || others.box.holds(window))
+    copies.set_churn(device, windows.churn + std::min(others.bytes, window.size()) +
+                                 others.count * kBytesForACall);
 
   // A contiguous window may end within an element, and merging could make that the width of a row.
   const Footprint all = merged(window, others, pool, size);

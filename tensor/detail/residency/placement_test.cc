@@ -78,6 +78,20 @@ TEST(Placement, ATensorThatFitsStopsGettingWindowsThatKeepChanging) {
   EXPECT_TRUE(contents(cache) == ramp(cache.size(), 1));
 }
 
+TEST(Placement, WindowsLeaveRoomForATemporary) {
+  for (const bool slides : {true, false}) {
+    const Device device = quick_device();
+    device.set_memory_budget(4400 << 10);
+    const auto x = written({1024, 4096});
+    for (std::int64_t i = 0; i < 400; ++i) {
+      const auto part =
+          (slides ? x.block({{i, i + 64}}) : x.block({{0, 1024}, {0, 5 * i + 5}})).read(device);
+      EXPECT_NO_THROW(SharedTensor<char>({kMiB / 2}).write_only(device).release());
+    }
+    EXPECT_LE(device.stats().bytes_in, x.size());
+  }
+}
+
 TEST(Placement, AWindowThatKeepsGrowingGetsRoomAhead) {
   for (const std::int64_t heads : {1, 3}) {
     const Device device = quick_device();

@@ -134,6 +134,7 @@ void Residents::add(Copy& copy, const Search& search) noexcept {
   const std::lock_guard lock(mutex_);
   slack_.store(slack_.load(std::memory_order_relaxed) + slack_of(copy), std::memory_order_relaxed);
   tiny_bytes_ += is_tiny(copy) ? copy.block_size : 0;
+  passing_.store(passing_bytes() - passing_bytes() / 64, std::memory_order_relaxed);
   list_.insert(search.displaced_idle ? list_.begin() : list_.end(), copy);
 }
 
@@ -142,6 +143,8 @@ void Residents::remove(Copy& copy) noexcept {
   if (!copy.is_linked()) return;
   slack_.store(slack_.load(std::memory_order_relaxed) - slack_of(copy), std::memory_order_relaxed);
   tiny_bytes_ -= is_tiny(copy) ? copy.block_size : 0;
+  if (!copy.is_window)
+    passing_.store(std::max(passing_bytes(), copy.block_size), std::memory_order_relaxed);
   if (hand_ == list_.iterator_to(copy)) ++hand_;
   list_.erase(list_.iterator_to(copy));
 }

@@ -62,6 +62,10 @@ class Residents final : public ITenants {
   /// device: they are many, and it has a budget or has had to evict.
   bool streams(std::size_t bytes) const noexcept;
 
+  /// The size of the largest whole copy that has lately left. Another is likely to come, as a
+  /// temporary does at each step of a loop.
+  std::size_t passing_bytes() const noexcept { return passing_.load(std::memory_order_relaxed); }
+
   void add(Copy& copy, const Search& search) noexcept;
   void remove(Copy& copy) noexcept;
 
@@ -103,6 +107,7 @@ class Residents final : public ITenants {
   std::atomic<bool> has_evicted_{false};
   /// What the residents' blocks have beyond their needs.
   std::atomic<std::size_t> slack_{0};
+  std::atomic<std::size_t> passing_{0};
 
   Ranked<std::mutex, LockRank::kResidents> mutex_;
   std::size_t tiny_bytes_ = 0;
