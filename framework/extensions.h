@@ -37,7 +37,10 @@ class FERRY_API IPinning {
   /// Devices that give the same value share their pins.
   virtual const void* pin_domain() const { return this; }
   /// Pins whole pages until the result is destroyed, which may be after this device is. Holding on
-  /// to `pages` keeps them from being freed. Returns null if it cannot; copies must still work.
+  /// to `pages` keeps them from being freed, unless its `use_count()` is 0: that is the user's own
+  /// memory, whose pin must end before the result's destructor returns. Returns null if it cannot
+  /// pin; copies must still work.
+  ///
   /// One `FlatBox` may be pinned in several parts, or only in part. No region or box of a copy
   /// then crosses the edge of a part.
   virtual std::shared_ptr<void> pin(const std::shared_ptr<void>& pages, std::size_t bytes) = 0;

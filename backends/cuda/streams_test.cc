@@ -1,4 +1,5 @@
 #include "backends/cuda/test_driver.h"
+#include "ferry/framework/extensions.h"
 
 namespace ferry::testing {
 namespace {
@@ -96,6 +97,22 @@ TEST_F(CudaStreams, ACaptureIsRefusedAndLeftIntact) {
     launch(captured, add, {1, 4}, read_write(x), 1);
     EXPECT_EQ(contents(x), ramp(4, 2));
   }
+}
+
+using CudaPins = OnGpu;
+
+TEST_F(CudaPins, OfTheUsersMemoryEndAtOnceThoughAStreamWaitsForTheHost) {
+  constexpr std::size_t kBytes = 1 << 20;
+  const std::unique_ptr<void, decltype(&std::free)> memory(std::aligned_alloc(4096, kBytes),
+                                                           std::free);
+  const std::shared_ptr<void> unowned(std::shared_ptr<void>(), memory.get());
+  IPinning& pinning = *find_extension<IPinning>(backend_of(gpu));
+  std::shared_ptr<void> pin = pinning.pin(unowned, kBytes);
+  ASSERT_TRUE(pin);
+  ASSERT_FALSE(pinning.pin(unowned, kBytes)) << "the driver refuses to pin pages twice";
+  delay(stream, std::chrono::milliseconds(100));
+  pin.reset();
+  EXPECT_TRUE(pinning.pin(unowned, kBytes));
 }
 
 }  // namespace

@@ -147,7 +147,10 @@ std::shared_ptr<void> pin(int ordinal, const std::shared_ptr<void>& pages, std::
       Unobtrusive(pin.context)
           ->cuMemHostRegister(pages.get(), bytes, kRegisterPortable | kRegisterMapped);
   if (result != kSuccess) return nullptr;
-  return {pages.get(), [pin](void*) { release_soon([pin] { pin.unpin(); }); }};
+  return {pages.get(), [pin](void*) {
+            if (pin.pages.use_count() != 0) return release_soon([pin] { pin.unpin(); });
+            if (!forked()) run_ungated([&pin] { pin.unpin(); });
+          }};
 }
 
 }  // namespace ferry::cuda::detail

@@ -1,9 +1,9 @@
 #include "ferry/tensor/detail/movement/pin_permit.h"
 
-#include <future>
 #include <map>
 
 #include "ferry/backends/native/pages.h"
+#include "ferry/framework/detail/thread.h"
 #include "ferry/framework/detail/timeline.h"
 #include "ferry/tensor/detail/claims/hidden_wait.h"
 #include "ferry/tensor/detail/movement/foreign_pages.h"
@@ -11,30 +11,24 @@
 namespace ferry::detail {
 namespace {
 
-/// What a backend keeps for as long as it has any of the memory pinned.
-struct Held {
-  ~Held() {
-    taken.reset();
-    ended.set_value();
-  }
-
-  std::shared_ptr<const void> owner;
-  std::shared_ptr<void> taken;
-  std::promise<void> ended;
-};
-
 /// Shared by the tensors in one allocation.
 class Permit {
  public:
-  Permit(std::byte* start, std::size_t size, const std::shared_ptr<Held>& held)
-      : pages_(std::make_shared<Pages>(std::shared_ptr<std::byte>(held, start), size)) {
-    if (!held->owner) unpinned_ = held->ended.get_future();
-  }
+  Permit(std::byte* start, std::size_t size, std::shared_ptr<const void> owner,
+         std::shared_ptr<void> taken)
+      : taken_(std::move(taken)),
+        pages_(std::make_shared<Pages>(memory(start, std::move(owner)), size)) {}
   ~Permit() {
+    try {
+      // A stream's own function could be what the backend has to wait for.
+      if (Timeline::inside_function()) {
+        start_thread([pages = pages_, taken = taken_] { pages->let_go(); });
+        return;
+      }
+    } catch (...) {  // Ignored: the pins end here after all.
+    }
     const HiddenWait waiting;
     pages_->let_go();
-    // A stream's own function could be what the backend is waiting for.
-    if (unpinned_.valid() && !Timeline::inside_function()) unpinned_.wait();
   }
   Permit(const Permit&) = delete;
   Permit& operator=(const Permit&) = delete;
@@ -42,8 +36,15 @@ class Permit {
   const std::shared_ptr<Pages>& pages() const noexcept { return pages_; }
 
  private:
+  /// What a backend holds while it has a pin. With no owner it owns nothing, which tells the
+  /// backend that it cannot put off unpinning.
+  std::shared_ptr<std::byte> memory(std::byte* start, std::shared_ptr<const void> owner) const {
+    if (!owner) return {std::shared_ptr<void>(), start};
+    return {start, [owner = std::move(owner), taken = taken_](std::byte*) {}};
+  }
+
+  const std::shared_ptr<void> taken_;
   const std::shared_ptr<Pages> pages_;
-  std::future<void> unpinned_;
 };
 
 /// Null if the allocation cannot be pinned.
@@ -65,11 +66,9 @@ std::shared_ptr<Permit> permit_for(std::span<const std::byte> allocation,
   const std::size_t lead = reinterpret_cast<std::uintptr_t>(allocation.data()) % whole_pages(1);
   std::byte* const start = const_cast<std::byte*>(allocation.data()) - lead;
   const std::size_t size = whole_pages(lead + allocation.size());
-  const auto held = std::make_shared<Held>();
-  held->owner = owner;
-  held->taken = take_foreign_pages(start, size);
-  if (!held->taken) return nullptr;
-  auto permit = std::make_shared<Permit>(start, size, held);
+  std::shared_ptr<void> taken = take_foreign_pages(start, size);
+  if (!taken) return nullptr;
+  auto permit = std::make_shared<Permit>(start, size, owner, std::move(taken));
   entry = permit;
   return permit;
 }

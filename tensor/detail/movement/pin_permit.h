@@ -13,7 +13,7 @@ namespace ferry::detail {
 /// with another allocation that is allowed already is left unpinned.
 ///
 /// A backend may put off unpinning, and keeps the owner meanwhile. With no owner, the last result
-/// for an allocation waits for that when it is destroyed. Otherwise the address could be used
+/// for an allocation ends its pins as it is destroyed. Otherwise the address could be used
 /// again while the driver still copied to and from the old pages.
 std::shared_ptr<const void> allow_pinning(native::FlatBox& box,
                                           std::span<const std::byte> allocation,

@@ -18,12 +18,11 @@ class StrictDevice : public FakeDevice {
   const void* pin_domain() const override { return domain_; }
   std::shared_ptr<void> pin(const std::shared_ptr<void>& pages, std::size_t bytes) override {
     const std::lock_guard lock(mutex_);
-    pins_[static_cast<const std::byte*>(pages.get())] = {bytes, pages};
-    if (!is_slow_to_unpin) return pages;
-    return {pages.get(), [this, pages](void*) {
-              unpinning_.enqueue(
-                  [pages] { std::this_thread::sleep_for(std::chrono::milliseconds(20)); });
-            }};
+    const auto pin = std::make_shared<std::shared_ptr<void>>(pages);
+    pins_[static_cast<const std::byte*>(pages.get())] = {bytes, pin};
+    // The contract lets it put off unpinning memory that it can keep alive.
+    if (puts_off_unpinning && pages.use_count() != 0) put_off.push_back(pin);
+    return pin;
   }
 
   SyncResult sync_out(const boost::any& source, IDevice& other, const boost::any& target,
@@ -56,13 +55,13 @@ class StrictDevice : public FakeDevice {
 
   StrictDevice* shares_driver_with = this;
   std::function<void()> before_next_copy;
-  bool is_slow_to_unpin = false;
+  bool puts_off_unpinning = false;
+  std::vector<std::shared_ptr<void>> put_off;
 
  private:
   static inline std::array<char, 100> domains_;
   static inline int made_ = 0;
   const char* domain_ = &domains_.at(made_++);
-  const Stream unpinning_ = host().new_stream();
   std::mutex mutex_;
   std::map<const std::byte*, std::pair<std::size_t, std::weak_ptr<void>>> pins_;
 };
@@ -177,11 +176,24 @@ TEST_F(Chunks, BorrowedMemoryIsUnpinnedByTheTimeItsLastHandleHasGone) {
   Ints mine = ramp(kMiB);
   {
     const auto x = borrow(std::span(mine), Pinning::kAllowed);
-    backend->is_slow_to_unpin = true;
+    backend->puts_off_unpinning = true;
     for (int i = 0; i < 2; ++i) touch(x, stream), x.write_only(host()).release();
     EXPECT_EQ(pinned(x), x.size_bytes());
   }
   EXPECT_EQ(backend->pinned_in(mine.data(), 4 * kMiB), 0);
+}
+
+TEST_F(Chunks, AnOwnerLastsAsLongAsThePins) {
+  auto mine = std::make_shared<Ints>(ramp(kMiB));
+  const std::weak_ptr<Ints> watch = mine;
+  backend->puts_off_unpinning = true;
+  External memory{mine->data(), DType::kInt32, {kMiB}};
+  memory.pinnable = std::as_bytes(std::span(*mine));
+  memory.owner = std::move(mine);
+  bounce(wrap_memory(host(), std::move(memory)).as<int>(), 2);
+  EXPECT_FALSE(watch.expired());
+  backend->put_off.clear();
+  EXPECT_TRUE(watch.expired());
 }
 
 TEST_F(Chunks, OfTwoArraysInOnePageOnlyTheFirstIsPinned) {
