@@ -7,7 +7,8 @@
 namespace ferry::detail {
 namespace {
 
-constexpr std::size_t kBuffersKept = 32;
+// Enough for two long transfers at once, each with two buffers for each of its threads.
+constexpr std::size_t kBuffersKept = 64;
 // Smaller loads start the link sooner; larger ones cost fewer calls.
 constexpr std::size_t kLeastEffort = std::size_t{256} << 10;
 constexpr std::size_t kLoadsWanted = 16;
