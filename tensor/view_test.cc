@@ -180,6 +180,15 @@ TEST_P(Boxes, ReadsThatCrossStayApart) {
   EXPECT_EQ(device.stats().bytes_in, (48 + 64 - 1) * 4);
 }
 
+TEST_P(Boxes, AnOperandInTheCornerBetweenTwoOthersStaysApart) {
+  device.set_memory_budget(768);
+  const auto [top, side, corner] =
+      acquire(device, read_write(a.block({{0, 1}, {0, 8}})), read_write(a.block({{0, 8}, {0, 1}})),
+              read_write(a.block({{7, 64}, {7, 8}})));
+  EXPECT_EQ(top.data(), side.data());
+  EXPECT_EQ(corner.stride(0), 1);
+}
+
 TEST_P(Boxes, AWriteThatCrossesAReadSaysWhyItNeedsSoMuchRoom) {
   device.set_memory_budget(1024);
   EXPECT_FERRY_ERROR(acquire(device, read(a.slice(7, 8)), read_write(a.block({{0, 64}, {7, 8}}))),

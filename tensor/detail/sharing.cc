@@ -4,7 +4,7 @@ namespace ferry::detail {
 namespace {
 
 constexpr std::size_t kFewOperands = 8;
-// A read that crosses many others stops looking for one to share with.
+// A group that crosses many others stops looking for one to share with.
 constexpr int kMostCrossings = 8;
 
 bool any_two_overlap(std::span<const Operand> operands) {
@@ -24,16 +24,14 @@ Sharing::Sharing(std::span<const Operand> operands) {
   std::vector<std::size_t> order;
   nodes_.reserve(operands.size());
   for (std::size_t i = 0; i < operands.size(); ++i) {
-    Node& node =
-        nodes_.emplace_back(Node{{{}, 1}, i, Pool::rounded(operands[i].handle->size_bytes())});
-    if (node.own_bytes == 0) continue;
+    Node& node = nodes_.emplace_back(Node{{{}, 1}, i});
+    if (operands[i].handle->size_bytes() == 0) continue;
     const Elements elements(*operands[i].handle);
-    node.group.bytes = elements.bytes;
+    node.group.bytes = node.own = elements.bytes;
     node.hull = elements.bytes.hull();
     storages[i] = &elements.storage;
     order.push_back(i);
   }
-  // The writes of each storage come last, and each joins all that it touches.
   std::ranges::stable_sort(order, {}, [&](std::size_t i) {
     return std::pair(reinterpret_cast<std::uintptr_t>(storages[i]),
                      operands[i].mode != Mode::kRead);
@@ -41,40 +39,78 @@ Sharing::Sharing(std::span<const Operand> operands) {
   for (auto first = order.begin(); first != order.end();) {
     const auto last = std::find_if(first, order.end(),
                                    [&](std::size_t i) { return storages[i] != storages[*first]; });
-    if (last - first > 1) group(operands, {first, last});
+    if (last - first > 1) {
+      const Range limit{0, storages[*first]->size()};
+      if (operands[*std::prev(last)].mode != Mode::kRead)
+        join_for_writes(operands, {first, last}, limit);
+      join_to_save_memory({first, last}, limit);
+    }
     first = last;
   }
 }
 
-void Sharing::group(std::span<const Operand> operands,
-                    std::span<const std::size_t> of_one_storage) {
-  const Range limit{0, Elements(*operands[of_one_storage.front()].handle).storage.size()};
+/// Joins each write to all that it touches. The writes come last in `of_one_storage`.
+void Sharing::join_for_writes(std::span<const Operand> operands,
+                              std::span<const std::size_t> of_one_storage, Range limit) {
+  FootprintIndex roots;
+  FootprintIndex members;
+  for (const std::size_t i : of_one_storage) {
+    const Footprint& own = nodes_[i].own;
+    std::size_t found = i;
+    // The box around a group has corners that none of its members uses.
+    const auto is_touched = [&](FootprintIndex::Id root) {
+      found = root;
+      const Group& group = nodes_[root].group;
+      if (!group.bytes.overlaps(own)) return false;
+      return group.members == 1 || members.find(own, [&](FootprintIndex::Id id) {
+        return root_of(id) == root && nodes_[id].own.overlaps(own);
+      });
+    };
+    while (operands[i].mode != Mode::kRead && roots.find(own, is_touched)) {
+      roots.erase(nodes_[found].group.bytes, found);
+      join(i, found, around(i, found, limit));
+    }
+    roots.insert(nodes_[i].group.bytes, i);
+    members.insert(own, i);
+  }
+}
+
+/// Joins groups that overlap, where one block takes no more memory than two.
+void Sharing::join_to_save_memory(std::span<const std::size_t> of_one_storage, Range limit) {
   FootprintIndex roots;
   for (const std::size_t i : of_one_storage) {
-    Node& node = nodes_[i];
-    const bool writes = operands[i].mode != Mode::kRead;
+    if (nodes_[i].parent != i) continue;
+    const Footprint& bytes = nodes_[i].group.bytes;
     for (int crossings = 0; crossings < kMostCrossings;) {
       std::size_t found = i;
       Footprint both;
-      roots.find(node.group.bytes, [&](FootprintIndex::Id id) {
-        const Node& other = nodes_[id];
-        if (!other.group.bytes.overlaps(node.group.bytes)) return false;
-        both = bounding(other.group.bytes, node.group.bytes, limit);
-        if (writes || both.size() <= other.own_bytes + node.own_bytes) found = id;
+      roots.find(bytes, [&](FootprintIndex::Id id) {
+        const Footprint& other = nodes_[id].group.bytes;
+        if (!other.overlaps(bytes)) return false;
+        both = around(i, id, limit);
+        if (both.size() <= Pool::rounded(other.size()) + Pool::rounded(bytes.size())) found = id;
         return found != i || ++crossings == kMostCrossings;
       });
       if (found == i) break;
-      Node& other = nodes_[found];
-      roots.erase(other.group.bytes, found);
-      other.parent = i;
-      // The corners of a bounding box can lie beyond all members, and then need not be kept.
-      node.hull = node.hull.join(other.hull);
-      if (node.hull.size() <= both.size()) both = node.hull;
-      node.group = {std::move(both), node.group.members + other.group.members};
-      node.own_bytes += other.own_bytes;
+      roots.erase(nodes_[found].group.bytes, found);
+      join(i, found, std::move(both));
     }
-    roots.insert(node.group.bytes, i);
+    roots.insert(bytes, i);
   }
+}
+
+Footprint Sharing::around(std::size_t a, std::size_t b, Range limit) const {
+  const Footprint box = bounding(nodes_[b].group.bytes, nodes_[a].group.bytes, limit);
+  // The corners of a bounding box can lie beyond all members, and then need not be kept.
+  const Range hull = nodes_[a].hull.join(nodes_[b].hull);
+  return hull.size() <= box.size() ? hull : box;
+}
+
+void Sharing::join(std::size_t root, std::size_t other, Footprint both) {
+  Node& node = nodes_[root];
+  nodes_[other].parent = root;
+  node.hull = node.hull.join(nodes_[other].hull);
+  node.group = {std::move(both), node.group.members + nodes_[other].group.members};
 }
 
 std::size_t Sharing::root_of(std::size_t node) noexcept {

@@ -32,12 +32,17 @@ class Sharing {
  private:
   struct Node {
     Group group;
-    std::size_t parent;     // Itself, if it is its group's root.
-    std::size_t own_bytes;  // The memory that the members would take apart.
-    Range hull = {};        // From the first byte of any member to the last.
+    std::size_t parent;  // Itself, if it is its group's root.
+    Footprint own = {};  // The bytes of this operand alone.
+    Range hull = {};     // From the first byte of any member to the last.
   };
 
-  void group(std::span<const Operand> operands, std::span<const std::size_t> of_one_storage);
+  void join_for_writes(std::span<const Operand> operands,
+                       std::span<const std::size_t> of_one_storage, Range limit);
+  void join_to_save_memory(std::span<const std::size_t> of_one_storage, Range limit);
+  /// The bytes that two groups would need as one.
+  Footprint around(std::size_t a, std::size_t b, Range limit) const;
+  void join(std::size_t root, std::size_t other, Footprint both);
   std::size_t root_of(std::size_t node) noexcept;
 
   std::vector<Node> nodes_;  // One for each operand, or none if no two overlap.
