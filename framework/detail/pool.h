@@ -54,7 +54,8 @@ class Pool {
   std::size_t budget() const noexcept { return budget_.load(std::memory_order_relaxed); }
   /// The most that could ever fit.
   std::size_t limit() const noexcept { return std::min(budget(), capacity_); }
-  std::size_t largest_block() const noexcept { return largest_block_; }
+  /// The same for one block.
+  std::size_t block_limit() const noexcept { return std::min(limit(), largest_block_); }
   std::size_t allocated() const noexcept { return allocated_.load(std::memory_order_relaxed); }
   /// How many blocks have been freed, by which a caller can tell that room may have appeared.
   std::uint64_t frees() const noexcept { return frees_.load(std::memory_order_relaxed); }

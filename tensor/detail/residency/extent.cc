@@ -47,7 +47,7 @@ bool should_be_whole(DeviceState& device, std::size_t size, const Footprint& byt
                      const CopyTable::Holding& windows) {
   const Pool& pool = device.pool();
   const std::size_t limit = pool.limit();
-  if (size > std::min(limit, pool.largest_block())) return false;
+  if (size > pool.block_limit()) return false;
   const std::size_t used = windows.bytes + bytes.size();
   const bool is_glance =
       size >= kLargeTensor && windows.copies < kMostGlances && used <= size / kGlancesInATensor;
@@ -73,10 +73,10 @@ bool should_be_whole(DeviceState& device, std::size_t size, const Footprint& byt
 bool should_replace_windows(DeviceState& device, std::size_t size,
                             const CopyTable::Holding& windows) {
   const Pool& pool = device.pool();
+  if (windows.churn / 2 < size || size > pool.block_limit()) return false;
   const std::size_t others = pool.allocated() - std::min(pool.allocated(), windows.bytes) +
                              Residents::of(device).passing_bytes();
-  return windows.churn / 2 >= size && size <= std::min(pool.limit(), pool.largest_block()) &&
-         others <= pool.limit() - size;
+  return others <= pool.limit() - size;
 }
 
 /// `window`, or one window in place of it and those that it overlaps, if apart they would hold many
@@ -85,7 +85,7 @@ Footprint merged(const Footprint& window, const Neighbours& others, const Pool& 
                  std::size_t size) {
   if (!others.are_idle) return window;
   const Footprint all = bounding(others.box, window, {0, size});
-  const std::size_t limit = std::min(pool.limit(), pool.largest_block());
+  const std::size_t limit = pool.block_limit();
   // Merging copies all of them, so a window that merely slides on must not do it at every step.
   const bool is_worth_it =
       others.box.holds(window)

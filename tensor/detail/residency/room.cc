@@ -71,7 +71,7 @@ class Evictor {
 
 std::unique_ptr<Block> obtain_block(DeviceState& device, Search& search) {
   Pool& pool = device.pool();
-  const bool could_fit = search.size <= std::min(pool.limit(), pool.largest_block());
+  const bool could_fit = search.size <= pool.block_limit();
   Evictor evictor(device, search);
   std::string refusal;
   std::unique_ptr<Block> block;
