@@ -95,9 +95,9 @@ Sizes Product::sizes() const {
 }
 
 Product Product::apart(const Stream& stream) const {
-  const Stream worker = worker_for(stream);
   const auto separate = [&](const AnyView& input) -> AnyView {
     if (!input.overlaps(c)) return input;
+    const Stream worker = worker_for(stream);
     // In the order in which it lies, since that copies whole runs.
     if (lies_by_columns(input)) return transposed(dense_copy(worker, transposed(input)));
     return dense_copy(worker, input);
