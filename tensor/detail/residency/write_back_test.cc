@@ -23,6 +23,22 @@ class WriteBack : public ::testing::TestWithParam<bool> {
  protected:
   const Device device = sim::new_device({.max_delay = {}, .pins = GetParam()});
   const Stream stream = device.new_stream();
+
+  /// Runs `step` on each of 500 slices of 64 elements, on another thread and with the stream held.
+  /// Returns how many had been issued when that thread came to a stop.
+  int issued_while_held(const SharedTensor<int>& x,
+                        const std::function<void(const SharedTensor<int>&)>& step) {
+    Hold hold(stream);
+    std::atomic<int> issued{0};
+    const std::jthread producer([&] {
+      for (int i = 0; i < 500; ++i, ++issued) step(x.slice(64 * i, 64 * (i + 1)));
+    });
+    while (issued < 32) std::this_thread::yield();
+    std::this_thread::sleep_for(std::chrono::milliseconds(50));
+    const int count = issued;
+    hold.release();
+    return count;
+  }
 };
 INSTANTIATE_TEST_SUITE_P(, WriteBack, ::testing::Bool());
 
@@ -80,16 +96,7 @@ TEST_P(WriteBack, TakesAnIdleCopyBeforeABusyOne) {
 TEST_P(WriteBack, IsBoundedInFlight) {
   device.set_memory_budget(256);
   const auto x = tensor_of(ramp(64 * 500));
-  Hold hold(stream);
-  std::atomic<int> issued{0};
-  std::jthread producer([&] {
-    for (int i = 0; i < 500; ++i, ++issued) add_on(stream, x.slice(64 * i, 64 * (i + 1)), 1);
-  });
-  while (issued < 32) std::this_thread::yield();
-  std::this_thread::sleep_for(std::chrono::milliseconds(50));
-  EXPECT_LE(issued, 66);
-  hold.release();
-  producer.join();
+  EXPECT_LE(issued_while_held(x, [&](const auto& slice) { add_on(stream, slice, 1); }), 66);
   EXPECT_EQ(contents(x), ramp(x.size(), 1));
 }
 
@@ -132,19 +139,11 @@ TEST_P(WriteBack, OfFailedWorkLeavesTheNextOwnerAlone) {
 TEST_P(WriteBack, ThatAPrefetchBeganIsBoundedToo) {
   device.set_memory_budget(256);
   const SharedTensor<int> x({64 * 500});
-  Hold hold(stream);
-  std::atomic<int> issued{0};
-  std::jthread producer([&] {
-    for (int i = 0; i < 500; ++i, ++issued) {
-      fill_on(stream, x.slice(64 * i, 64 * (i + 1)), 3);
-      x.slice(64 * i, 64 * (i + 1)).prefetch(host());
-    }
-  });
-  while (issued < 32) std::this_thread::yield();
-  std::this_thread::sleep_for(std::chrono::milliseconds(50));
-  EXPECT_LE(issued, 66);
-  hold.release();
-  producer.join();
+  const auto step = [&](const SharedTensor<int>& slice) {
+    fill_on(stream, slice, 3);
+    slice.prefetch(host());
+  };
+  EXPECT_LE(issued_while_held(x, step), 66);
   EXPECT_EQ(contents(x), Ints(x.size(), 3));
 }
 
