@@ -22,8 +22,8 @@ std::size_t whole_pages(std::size_t bytes);
 /// pin.
 ///
 /// CUDA and NVIDIA's OpenCL have one driver underneath, which refuses a copy that runs past the end
-/// of either's pin, even one that was made after the copy was enqueued. So every backend pins the
-/// same stretches, and an edge never appears inside memory that is pinned already.
+/// of either's pin, perhaps even one that was made after the copy was enqueued. So every backend
+/// pins the same stretches, and an edge never appears inside memory that is pinned already.
 class Pages {
  public:
   static constexpr std::size_t kChunk = std::size_t{2} << 20;

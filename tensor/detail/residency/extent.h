@@ -12,8 +12,8 @@ struct ChosenExtent {
 };
 
 /// For a new copy on `device` that must hold `bytes` of a storage of `size`. If it has rows, their
-/// width is a multiple of `element_size`, because an access counts its strides in elements. Call it
-/// under the storage's lock.
+/// width is a multiple of `element_size`, because an access counts its strides in elements. It also
+/// updates the device's `Holding::churn`. Call it under the storage's lock.
 ChosenExtent choose_extent(CopyTable& copies, DeviceState& device, const Footprint& bytes,
                            std::size_t size, std::size_t element_size);
 
