@@ -68,7 +68,9 @@ void detour(const Leg& leg, Copy& target, const Footprint& within, Lead lead) {
   Requester requester{calling_thread()};
   Copy& stop = place(target.storage, host_state(), around, requester).copy;
   const std::size_t chunk_bytes = std::max(total_size(leg.pieces) / kChunks + 1, kLeastChunk);
-  for (Pieces& chunk : cut(leg.pieces, (chunk_bytes + kPage - 1) / kPage * kPage)) {
+  std::vector<Pieces> chunks = cut(leg.pieces, (chunk_bytes + kPage - 1) / kPage * kPage);
+  for (Pieces& chunk : chunks) {
+    lead.has_more = &chunk != &chunks.back();
     fetch(stop, around, chunk, Lead::nobody(), Gaps::kRefuse);
     const Dependencies target_work = work_in_the_way(target, chunk);
     move(leg_from(stop, std::move(chunk)), target, target_work, lead, Purpose::kCopy);

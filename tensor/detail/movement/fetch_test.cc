@@ -36,6 +36,21 @@ TEST(Fetch, DetoursThroughTheHostWithoutBlockingAndCopiesNothingBack) {
   EXPECT_EQ(a.stats().bytes_out, 400);
 }
 
+TEST(Fetch, ADetoursChunksShareOneEventOnTheReadersStream) {
+  const auto events_for = [](int chunks) {
+    const Device b = sim::new_device();
+    const SharedTensor<int> x({chunks << 20});
+    fill_on(sim::new_device(), x, 7);
+    touch(x, b);
+    EXPECT_EQ(b.stats().transfers_in, chunks);
+    const std::uint64_t events = sim::calls(b, sim::Call::kRecord);
+    add_on(b, x, 1);
+    EXPECT_EQ(contents(x), Ints(chunks << 20, 8));
+    return events;
+  };
+  EXPECT_EQ(events_for(4), events_for(1));
+}
+
 TEST(Fetch, PrefersAPeerToTheHostAndTheHostToADetour) {
   const Device peer = fake_device({.reaches_peers = true});
   const Device far = sim::new_device();

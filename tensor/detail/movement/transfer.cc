@@ -218,7 +218,7 @@ class Runner {
     const std::uint64_t seq = stream_->seq();
     visit_.reset();
     // Someone is about to wait for this, and must not wait for what is enqueued after it.
-    if (!stream_->is_inline()) stream_->try_mark(seq);
+    if (!stream_->is_inline() && (borrowed_ || !job_.lead.has_more)) stream_->try_mark(seq);
     const Point on_device(*stream_, seq);
     Point on_host = on_device;
     if (method_ == Method::kStaged || method_ == Method::kRelayed)

@@ -25,6 +25,9 @@ struct Lead {
 
   Kind kind;
   Timeline* stream;
+  /// Another chunk follows on `stream` at once, and the event after it will do for both. An event
+  /// between two uploads leaves NVIDIA's OpenCL idle for about 20 microseconds.
+  bool has_more = false;
 };
 
 struct Transfer {
