@@ -7,6 +7,7 @@
 #include <sstream>
 
 #include "ferry/framework/detail/environment.h"
+#include "ferry/framework/detail/locks.h"
 #include "ferry/framework/detail/plugins.h"
 #include "ferry/framework/shared_library.h"
 
@@ -15,8 +16,27 @@ namespace {
 
 namespace fs = std::filesystem;
 
+/// There is only one, so each thread can keep a single depth.
+class RecursiveMutex {
+ public:
+  void lock() noexcept {
+    if (depth()++ == 0) mutex_.lock();
+  }
+  void unlock() noexcept {
+    if (--depth() == 0) mutex_.unlock();
+  }
+
+ private:
+  static int& depth() noexcept {
+    constinit thread_local int times = 0;
+    return times;
+  }
+
+  detail::Mutex mutex_;
+};
+
 struct Plugins {
-  std::recursive_mutex mutex;  // A plug-in may open a device while it loads.
+  RecursiveMutex mutex;  // A plug-in may open a device while it loads.
   std::map<void*, std::string> loaded;
   std::map<std::string, std::string> failures;
   bool searched = false;

@@ -8,6 +8,7 @@
 #include <mutex>
 
 #include "ferry/framework/backend.h"
+#include "ferry/framework/detail/locks.h"
 #include "ferry/framework/detail/plugins.h"
 #include "ferry/framework/error.h"
 
@@ -17,7 +18,7 @@ namespace {
 using Frameworks = std::map<std::string, std::shared_ptr<IFramework>>;
 
 struct Registry {
-  std::mutex mutex;  // Never held while a backend runs.
+  detail::Mutex mutex;  // Never held while a backend runs.
   Frameworks frameworks;
   std::map<std::pair<std::string, int>, Device> devices;
 };

@@ -4,6 +4,7 @@
 #include <mutex>
 
 #include "ferry/backends/native/pages.h"
+#include "ferry/framework/detail/locks.h"
 
 namespace ferry::native {
 namespace {
@@ -18,7 +19,7 @@ constexpr std::size_t kLargestInSlab = std::size_t{16} << 10;
 #endif
 
 struct Slab {
-  std::mutex mutex;
+  detail::Mutex mutex;
   std::weak_ptr<detail::Pages> pages;
   std::size_t used = 0;
 };

@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "ferry/backends/native/flat_box.h"
+#include "ferry/framework/detail/locks.h"
 #include "ferry/framework/extensions.h"
 
 namespace ferry::detail {
@@ -97,7 +98,7 @@ class Pages {
   bool is_shared_ = false;
   std::atomic<const void*> one_pin_for_{nullptr};
   std::atomic<bool> has_edges_{false};
-  std::mutex mutex_;
+  Mutex mutex_;
   std::size_t counted_ = 0;
   std::vector<Chunk> chunks_;                 // Empty until the first trip.
   std::map<std::size_t, Stretch> stretches_;  // By `last`.

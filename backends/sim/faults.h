@@ -7,6 +7,7 @@
 #include <optional>
 
 #include "ferry/backends/sim/sim.h"
+#include "ferry/framework/detail/locks.h"
 #include "ferry/framework/error.h"
 
 namespace ferry::sim {
@@ -20,7 +21,7 @@ class Faults {
   std::optional<Error> enter(Call call);
 
  private:
-  std::mutex mutex_;
+  detail::Mutex mutex_;
   std::array<std::uint64_t, static_cast<std::size_t>(Call::kWait) + 1> counts_{};
   std::uint64_t remaining_ = 0;
   Call call_ = Call::kAny;

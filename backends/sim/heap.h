@@ -8,6 +8,7 @@
 
 #include "ferry/backends/native/flat_box.h"
 #include "ferry/backends/sim/memory.h"
+#include "ferry/framework/detail/locks.h"
 
 namespace ferry::sim {
 
@@ -27,7 +28,7 @@ class Heap : public std::enable_shared_from_this<Heap> {
   void free(const native::FlatBox& box) noexcept;
 
   const std::size_t capacity_;
-  std::mutex mutex_;
+  detail::Mutex mutex_;
   std::size_t used_ = 0;
   // Freed blocks stay a while, so that a late reader finds poison rather than someone's data.
   std::deque<native::FlatBox> quarantine_;

@@ -7,6 +7,7 @@
 #include <random>
 
 #include "ferry/backends/sim/faults.h"
+#include "ferry/framework/detail/locks.h"
 #include "ferry/framework/host_stream.h"
 
 namespace ferry::sim {
@@ -29,7 +30,7 @@ class SimStream : public HostStream {
  private:
   Faults& faults_;
   const std::chrono::microseconds max_delay_;
-  std::mutex mutex_;
+  detail::Mutex mutex_;
   std::minstd_rand random_;
 };
 

@@ -10,6 +10,7 @@
 #include <string>
 #include <vector>
 
+#include "ferry/framework/detail/locks.h"
 #include "ferry/framework/detail/module_cache.h"
 #include "ferry/framework/detail/pool.h"
 #include "ferry/framework/detail/span.h"
@@ -109,7 +110,7 @@ class DeviceState : public std::enable_shared_from_this<DeviceState> {
 
   std::atomic<StreamState*> default_stream_{nullptr};
   std::atomic<ITenants*> tenants_{nullptr};
-  std::mutex mutex_;
+  Mutex mutex_;
   std::unique_ptr<ITenants> owned_tenants_;
   // Replaced default streams stay, because handles to them own only the device.
   std::vector<std::shared_ptr<StreamState>> default_streams_;

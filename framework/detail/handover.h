@@ -8,6 +8,7 @@
 #include <mutex>
 #include <vector>
 
+#include "ferry/framework/detail/locks.h"
 #include "ferry/framework/detail/timeline.h"
 
 namespace ferry::detail {
@@ -41,7 +42,7 @@ class Handover {
   const Stamps work_;
   const std::size_t size_;
   std::atomic<bool> is_rescued_{false};
-  std::mutex mutex_;
+  Mutex mutex_;
   boost::any memory_;  // The device's, and once it is rescued the host's.
 };
 

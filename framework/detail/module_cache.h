@@ -8,6 +8,7 @@
 #include <string_view>
 #include <vector>
 
+#include "ferry/framework/detail/locks.h"
 #include "ferry/framework/extensions.h"
 
 namespace ferry::detail {
@@ -28,7 +29,7 @@ class ModuleState {
  private:
   DeviceState& device_;
   std::unique_ptr<IModule> backend_;
-  std::mutex mutex_;
+  Mutex mutex_;
   std::map<std::string, KernelState> kernels_;
 };
 
@@ -47,7 +48,7 @@ class ModuleCache {
   using Key = std::pair<std::string, std::vector<std::string>>;
 
   DeviceState& device_;
-  std::mutex mutex_;
+  Mutex mutex_;
   std::map<Key, std::unique_ptr<ModuleState>> modules_;
   std::map<std::string, KernelState*, std::less<>> kernels_;
 };

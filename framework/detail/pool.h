@@ -9,6 +9,7 @@
 #include <string>
 
 #include "ferry/framework/detail/handover.h"
+#include "ferry/framework/detail/locks.h"
 #include "ferry/framework/detail/timeline.h"
 #include "ferry/framework/device.h"
 #include "ferry/framework/extensions.h"
@@ -86,9 +87,9 @@ class Pool {
   IAddressing* const addressing_;
   IPoisoning* const poisoning_;
 
-  std::mutex releasing_;  // Taken before `mutex_`.
+  Mutex releasing_;  // Taken before `mutex_`.
   std::atomic<std::uint64_t> releases_{0};
-  std::mutex mutex_;
+  Mutex mutex_;
   Cache cache_;
   // With the blocks that are being created. Read without the lock too.
   std::atomic<std::size_t> allocated_{0};

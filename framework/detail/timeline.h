@@ -14,7 +14,7 @@
 #include <string>
 #include <vector>
 
-#include "ferry/framework/detail/spin_lock.h"
+#include "ferry/framework/detail/locks.h"
 #include "ferry/framework/extensions.h"
 #include "ferry/framework/host_stream.h"
 
@@ -110,7 +110,7 @@ class Timeline : public std::enable_shared_from_this<Timeline> {
   void touch(std::uint64_t seq) noexcept { touched_.store(seq, std::memory_order_relaxed); }
 
   /// Keeps the stream open, for a caller with no handle to it.
-  using Visit = std::unique_lock<std::mutex>;
+  using Visit = std::unique_lock<Mutex>;
   /// Empty unless the stream is usable, and the core knows of no work on it after `seq`. What the
   /// visitor enqueues has a later number.
   std::optional<Visit> visit_after(std::uint64_t seq);
@@ -124,6 +124,8 @@ class Timeline : public std::enable_shared_from_this<Timeline> {
   void mark(std::uint64_t seq);
   void try_mark(std::uint64_t seq) noexcept;
   void host_wait(std::uint64_t seq, Need need);
+  /// What `host_wait` would wait for, once the point is marked.
+  std::vector<std::shared_ptr<IEvent>> events_covering(std::uint64_t seq);
 
   /// Records a final event and destroys the backend's stream.
   void close() noexcept;
@@ -176,7 +178,7 @@ class Timeline : public std::enable_shared_from_this<Timeline> {
   const bool recording_;
 
   // Held around calls that enqueue, so that markers are in the stream's order.
-  std::mutex submit_mutex_;
+  Mutex submit_mutex_;
   std::unique_ptr<IStream> stream_;
   IHostFunctions* functions_ = nullptr;
   IGates* gates_ = nullptr;

@@ -5,6 +5,7 @@
 #include <mutex>
 #include <vector>
 
+#include "ferry/framework/detail/locks.h"
 #include "ferry/framework/detail/timeline.h"
 
 namespace ferry::detail {
@@ -38,7 +39,7 @@ class TransferStreams {
   Entry* find(Lane lane, const Stamps& data, const Stamps& order, std::vector<Entry>& surplus);
 
   DeviceState& device_;
-  std::mutex mutex_;
+  Mutex mutex_;
   std::vector<Entry> entries_;
 };
 

@@ -6,7 +6,7 @@
 #include <string>
 
 #include "ferry/framework/detail/checks.h"
-#include "ferry/framework/detail/spin_lock.h"
+#include "ferry/framework/detail/locks.h"
 #include "ferry/framework/error.h"
 #include "ferry/tensor/detail/claims/claim_table.h"
 #include "ferry/tensor/detail/residency/copy_table.h"

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "ferry/backends/native/pages.h"
+#include "ferry/framework/detail/locks.h"
 
 namespace ferry::detail {
 namespace {
@@ -44,7 +45,7 @@ class Shelf {
   }
 
  private:
-  std::mutex mutex_;
+  Mutex mutex_;
   std::vector<std::unique_ptr<Buffer>> buffers_;
 };
 

@@ -4,6 +4,7 @@
 #include <mutex>
 
 #include "ferry/backends/native/flat_box.h"
+#include "ferry/framework/detail/locks.h"
 #include "ferry/framework/detail/timeline.h"
 #include "ferry/tensor/detail/movement/regions.h"
 
@@ -55,7 +56,7 @@ class Loads {
 
   std::size_t effort_;
   std::size_t load_bytes_;
-  std::mutex mutex_;
+  Mutex mutex_;
   std::vector<PitchedRegion> left_;  // The next is last.
 };
 

@@ -3,6 +3,8 @@
 #include <map>
 #include <mutex>
 
+#include "ferry/framework/detail/locks.h"
+
 namespace ferry::detail {
 namespace {
 
@@ -21,7 +23,7 @@ class Taken {
   }
 
  private:
-  std::mutex mutex_;
+  Mutex mutex_;
   std::map<const std::byte*, const std::byte*> begins_;  // By their ends.
 };
 

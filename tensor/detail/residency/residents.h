@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "ferry/framework/detail/checks.h"
+#include "ferry/framework/detail/locks.h"
 #include "ferry/tensor/detail/claims/claim_table.h"
 #include "ferry/tensor/detail/residency/copy.h"
 
@@ -109,7 +110,7 @@ class Residents final : public ITenants {
   std::atomic<std::size_t> slack_{0};
   std::atomic<std::size_t> passing_{0};
 
-  Ranked<std::mutex, LockRank::kResidents> mutex_;
+  Ranked<Mutex, LockRank::kResidents> mutex_;
   std::size_t tiny_bytes_ = 0;
   List list_;                          // The latest arrival is last.
   List::iterator hand_ = list_.end();  // Where `find_idle` goes on.

@@ -1,0 +1,61 @@
+#include "ferry/framework/detail/locks.h"
+
+#include <linux/futex.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include <thread>
+
+namespace ferry::detail {
+
+void sleep_on(const std::atomic<std::uint32_t>& word, std::uint32_t expected,
+              Clock::time_point deadline) noexcept {
+  const auto time = std::chrono::nanoseconds(deadline.time_since_epoch()).count();
+  const timespec until{time / std::nano::den, time % std::nano::den};
+  syscall(SYS_futex, &word, FUTEX_WAIT_BITSET_PRIVATE, expected,
+          deadline == Clock::time_point::max() ? nullptr : &until, nullptr, FUTEX_BITSET_MATCH_ANY);
+}
+
+void wake(const std::atomic<std::uint32_t>* word, int sleepers) noexcept {
+  syscall(SYS_futex, word, FUTEX_WAKE_PRIVATE, sleepers);
+}
+
+template <Waiting kWaiting>
+void BasicLock<kWaiting>::lock_slowly(bool taken) noexcept {
+  for (const LockHolder& self = this_lock_holder;;) {
+    // A thread that holds another lock must go on, because a fork is waiting for it to finish.
+    if (taken && (self.held > 1 || (self.is_listed && !is_forking))) return;
+    if (taken) {
+      unlock();
+      pass_fork_barrier();
+    } else {
+      count(-1);
+    }
+    std::uint32_t free = wait_until_free();
+    count(1);
+    taken = word_.compare_exchange_strong(free, generation() << 1 | kHasSleepers);
+  }
+}
+
+template <Waiting kWaiting>
+std::uint32_t BasicLock<kWaiting>::wait_until_free() noexcept {
+  for (unsigned tries = 0;; ++tries) {
+    std::uint32_t seen = word_.load(std::memory_order_relaxed);
+    if (seen >> 1 != generation()) return seen;
+    if (tries <= 200) continue;
+    if (kWaiting == Waiting::kSleeps) {
+      if (word_.compare_exchange_weak(seen, seen | kHasSleepers))
+        sleep_on(word_, seen | kHasSleepers);
+    } else if (tries <= 1000) {
+      std::this_thread::yield();
+    } else {
+      // Sleeping lets a holder of lower priority run.
+      std::this_thread::sleep_for(std::chrono::microseconds(50));
+    }
+  }
+}
+
+template class BasicLock<Waiting::kSpins>;
+template class BasicLock<Waiting::kSleeps>;
+
+}  // namespace ferry::detail

@@ -1,0 +1,84 @@
+// The library's locks. Unlike the standard ones, they still work in a forked child.
+#pragma once
+
+#include <atomic>
+#include <chrono>
+#include <cstdint>
+
+#include "ferry/framework/detail/fork.h"
+
+namespace ferry::detail {
+
+using Clock = std::chrono::steady_clock;
+
+/// Sleeps while `word` is `expected`, at most until `deadline`. It may also return for no reason.
+void sleep_on(const std::atomic<std::uint32_t>& word, std::uint32_t expected,
+              Clock::time_point deadline = Clock::time_point::max()) noexcept;
+/// Never touches `word`, which may therefore have been destroyed.
+void wake(const std::atomic<std::uint32_t>* word, int sleepers = INT32_MAX) noexcept;
+
+enum class Waiting { kSpins, kSleeps };
+
+template <Waiting kWaiting>
+class BasicLock {
+ public:
+  void lock() noexcept {
+    count(1);
+    std::uint32_t free = 0;
+    const bool taken = word_.compare_exchange_strong(free, generation() << 1);
+    if (!taken || is_forking || !this_lock_holder.is_listed) [[unlikely]]
+      lock_slowly(taken);
+  }
+  void unlock() noexcept {
+    if constexpr (kWaiting == Waiting::kSpins) {
+      word_.store(0, std::memory_order_release);
+    } else if ((word_.exchange(0, std::memory_order_release) & kHasSleepers) != 0) {
+      wake(&word_, 1);
+    }
+    count(-1);
+  }
+
+ private:
+  static constexpr std::uint32_t kHasSleepers = 1;
+
+  static void count(int change) noexcept {
+    std::atomic<unsigned>& held = this_lock_holder.held;
+    held.store(held.load(std::memory_order_relaxed) + change, std::memory_order_release);
+  }
+  void lock_slowly(bool taken) noexcept;
+  /// Returns a value of the word that means that nobody in this process holds the lock.
+  std::uint32_t wait_until_free() noexcept;
+
+  /// Zero, or twice the `generation` of its holder, with `kHasSleepers`.
+  std::atomic<std::uint32_t> word_{0};
+};
+
+/// Costs one atomic operation where a mutex costs two. Never hold it across anything that blocks.
+using SpinLock = BasicLock<Waiting::kSpins>;
+using Mutex = BasicLock<Waiting::kSleeps>;
+
+/// A condition variable. Call every function with its lock held.
+class Condition {
+ public:
+  /// It may return for no reason.
+  template <class Lock>
+  void wait(Lock& lock, Clock::time_point deadline = Clock::time_point::max()) noexcept {
+    const std::uint32_t seen = notices_.load(std::memory_order_relaxed);
+    has_sleepers_ = true;
+    lock.unlock();
+    sleep_on(notices_, seen, deadline);
+    lock.lock();
+  }
+  void notify_all() noexcept {
+    if (!has_sleepers_) return;
+    has_sleepers_ = false;
+    ++notices_;
+    wake(&notices_);
+  }
+
+ private:
+  std::atomic<std::uint32_t> notices_{0};
+  bool has_sleepers_ = false;
+};
+
+}  // namespace ferry::detail
