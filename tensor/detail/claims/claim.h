@@ -4,6 +4,7 @@
 #include <atomic>
 #include <cstdint>
 
+#include "ferry/framework/detail/thread_id.h"
 #include "ferry/tensor/detail/state/footprint.h"
 
 namespace ferry::detail {
@@ -31,33 +32,20 @@ enum class Ending : std::uint8_t {
 /// Who opened a claim. The claims of one `acquire` have one request, and do not exclude each other.
 struct Claimant {
   /// The "thread" of a claim that was handed to another library. Nobody waits for one.
-  static constexpr std::uint64_t kExported = UINT64_MAX;
+  static constexpr ThreadId kExported = UINT64_MAX;
 
   /// The calling thread, and a request that is never used again.
   static Claimant next() noexcept {
-    Claimant& self = of_this_thread();
     // Each thread takes numbers in large batches, so that this needs no atomic operation.
-    if (self.request % kBatch == 0) self.request = fresh_number() * kBatch;
-    ++self.request;
-    return self;
+    constexpr std::uint64_t kBatch = 1 << 20;
+    static constinit std::atomic<std::uint64_t> batches{0};
+    constinit thread_local std::uint64_t last = 0;
+    if (last % kBatch == 0) last = ++batches * kBatch;
+    return {this_thread_id(), ++last};
   }
-  static std::uint64_t this_thread() noexcept { return of_this_thread().thread; }
 
-  std::uint64_t thread = 0;
+  ThreadId thread = 0;
   std::uint64_t request = 0;
-
- private:
-  static constexpr std::uint64_t kBatch = 1 << 20;
-
-  static std::uint64_t fresh_number() noexcept {
-    static std::atomic<std::uint64_t> next{1};
-    return next++;
-  }
-  static Claimant& of_this_thread() noexcept {
-    constinit thread_local Claimant self{0, 0};
-    if (self.thread == 0) self.thread = fresh_number();  // The system reuses its own ids.
-    return self;
-  }
 };
 
 struct Claim {
@@ -65,7 +53,7 @@ struct Claim {
     return intent == Intent::kReadWrite || intent == Intent::kWriteOnly ||
            intent == Intent::kDiscard;
   }
-  bool is_this_threads() const noexcept { return by.thread == Claimant::this_thread(); }
+  bool is_this_threads() const noexcept { return by.thread == this_thread_id(); }
 
   Footprint bytes;
   Intent intent = Intent::kRead;

@@ -1,8 +1,9 @@
 #include "ferry/tensor/detail/claims/waiting.h"
 
-#include <condition_variable>
 #include <map>
 #include <set>
+
+#include "ferry/framework/detail/locks.h"
 
 namespace ferry::detail {
 namespace {
@@ -52,11 +53,11 @@ class WaitingRoom {
   class Seat {
    public:
     Seat(WaitingRoom& room, Wish wish) : room_(room), storage_(*wish.storage) {
-      room.waiting_.emplace(Claimant::this_thread(), wish);
+      room.waiting_.emplace(this_thread_id(), wish);
       ++Storage::Locked(storage_)->waiters;
     }
     ~Seat() {
-      room_.waiting_.erase(Claimant::this_thread());
+      room_.waiting_.erase(this_thread_id());
       --Storage::Locked(storage_)->waiters;
     }
     Seat(const Seat&) = delete;
@@ -90,8 +91,8 @@ class WaitingRoom {
                     storage.describe(obstacle.bytes));
   }
 
-  Ranked<std::mutex, LockRank::kWaitingRoom> mutex_;
-  std::condition_variable_any changed_;
+  Ranked<Mutex, LockRank::kWaitingRoom> mutex_;
+  Condition changed_;
   std::map<std::uint64_t, Wish> waiting_;
 };
 
