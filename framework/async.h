@@ -27,8 +27,8 @@ class FERRY_API Awaiter {
 }  // namespace detail
 
 /// Suspends until the work before the event has ended, then throws its failure, if any. Unless that
-/// has happened already, the coroutine goes on in a thread of its own, where it may block and call
-/// any driver.
+/// has happened already, the coroutine goes on in one of Ferry's threads, where it may block and
+/// call any driver.
 inline detail::Awaiter operator co_await(const Event& event) { return detail::Awaiter(event); }
 /// The same for the stream's work so far.
 inline detail::Awaiter operator co_await(const Stream& stream) {
@@ -38,6 +38,6 @@ inline detail::Awaiter operator co_await(const Stream& stream) {
 /// Ready when the work before the event has ended; `get` throws its failure. Destroying the future
 /// does not wait.
 FERRY_API std::future<void> when_done(const Event& event);
-inline std::future<void> when_done(const Stream& stream) { return when_done(stream.record()); }
+FERRY_API std::future<void> when_done(const Stream& stream);
 
 }  // namespace ferry

@@ -8,12 +8,13 @@
 
 namespace ferry {
 
-/// Runs functions in order on a thread of its own, which exists only while there is work. After
-/// one throws, the rest are destroyed in order without being run. It accepts any backend's events.
+/// Runs functions in order on Ferry's pool of threads, and holds no thread while it is idle or
+/// waits for an event. After a function throws, the rest are destroyed in order without being run.
+/// It accepts any backend's events. In a forked child it has failed if it had work at the fork.
 class FERRY_API HostStream : public IStream, public IHostFunctions, public ITiming {
  public:
   HostStream();
-  /// Does not block: the thread finishes what is queued.
+  /// Does not block: what is queued still runs.
   ~HostStream() override;
   HostStream(const HostStream&) = delete;
   HostStream& operator=(const HostStream&) = delete;

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "ferry/framework/detail/thread.h"
+#include "ferry/framework/detail/thread_pool.h"
 
 namespace ferry::detail {
 namespace {
@@ -21,7 +21,7 @@ void destroy(DeviceState* device) noexcept {
     return;
   }
   try {
-    start_thread([device] { delete device; });
+    run_in_pool([device] { delete device; });
   } catch (...) {  // Ignored: leaking the device is better than hanging.
   }
 }

@@ -1,14 +1,11 @@
 #include "ferry/framework/detail/parallel.h"
 
-#include <sched.h>
-
 #include <algorithm>
-#include <array>
-#include <condition_variable>
 #include <mutex>
 #include <utility>
 
-#include "ferry/framework/host_stream.h"
+#include "ferry/framework/detail/locks.h"
+#include "ferry/framework/detail/thread_pool.h"
 
 namespace ferry::detail {
 namespace {
@@ -44,34 +41,30 @@ class Job {
   void finish() {
     std::unique_lock lock(mutex_);
     work_ = nullptr;
-    idle_.wait(lock, [&] { return active_ == 0; });
+    while (active_ != 0) idle_.wait(lock);
     if (failure_) std::rethrow_exception(std::exchange(failure_, nullptr));
   }
 
  private:
-  std::mutex mutex_;
-  std::condition_variable idle_;
+  Mutex mutex_;
+  Condition idle_;
   const std::function<void()>* work_;
   int active_ = 0;
   std::exception_ptr failure_;
 };
 
-std::size_t cores() {
-  cpu_set_t allowed;
-  return sched_getaffinity(0, sizeof allowed, &allowed) == 0 ? CPU_COUNT(&allowed) : 1;
-}
-
 }  // namespace
 
 void in_parallel(std::size_t bytes, const std::function<void()>& work) {
-  static const std::size_t most = std::min(kMostThreads, cores());
+  const std::size_t most = std::min<std::size_t>(kMostThreads, cores());
   const std::size_t threads = std::min({most, bytes / kBytesWorthAThread,
                                         std::max(kUsualThreads, bytes / kBytesWorthAnExtraThread)});
   if (threads < 2) return work();
-  static auto& helpers = *new std::array<HostStream, kMostThreads - 1>;
   const auto job = std::make_shared<Job>(work);
   try {
-    for (std::size_t i = 0; i + 1 < threads; ++i) helpers[i].enqueue([job] { job->help(); });
+    for (std::size_t started = 1; started < threads; ++started) {
+      if (!try_run_in_pool([job] { job->help(); })) break;
+    }
   } catch (...) {  // Ignored: fewer threads do the same work.
   }
   job->help();

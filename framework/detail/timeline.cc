@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "ferry/framework/detail/checks.h"
+#include "ferry/framework/detail/parking.h"
 #include "ferry/framework/detail/span.h"
 #include "ferry/framework/error.h"
 
@@ -50,6 +51,9 @@ class QuietEvent : public IEvent {
       event_->synchronize();
     } catch (...) {  // Ignored: failed work has ended too.
     }
+  }
+  void* extension(const boost::typeindex::type_index& type) override {
+    return type == boost::typeindex::type_id<INotifying>() ? event_->extension(type) : nullptr;
   }
 
  private:
@@ -246,6 +250,14 @@ void Timeline::host_wait(std::uint64_t seq, Need need) {
   mark(seq);
   if (const std::optional<Marker> marker = find_marker(seq)) observe(*marker, true);
   if (need == Need::kData && !done(seq)) report();
+}
+
+std::vector<std::shared_ptr<IEvent>> Timeline::events_covering(std::uint64_t seq) {
+  const std::optional<Marker> marker = find_marker(seq);
+  if (!marker) return {};
+  std::vector events{with_device(marker->event, marker->device)};
+  if (marker->helper_event) events.push_back(marker->helper_event);
+  return events;
 }
 
 void Timeline::refuse_own_function(std::uint64_t seq) const {

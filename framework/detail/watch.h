@@ -7,13 +7,8 @@
 
 namespace ferry::detail {
 
-enum class Callback {
-  kQuick,     // May run in the caller, or ahead of other callbacks.
-  kMayBlock,  // Gets a thread to itself.
-};
-
-/// Calls `callback`, which must not throw, once the work has ended, well or badly. One thread waits
-/// for all the points of a timeline that are watched in order.
-void watch(const Stamp& stamp, Callback kind, std::function<void()> callback);
+/// Calls `callback` on the pool once the work has ended, well or badly. It may block, but must not
+/// throw. An event must cover `stamp`.
+void watch(const Stamp& stamp, std::function<void()> callback);
 
 }  // namespace ferry::detail

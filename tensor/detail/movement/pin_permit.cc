@@ -3,7 +3,8 @@
 #include <map>
 
 #include "ferry/backends/native/pages.h"
-#include "ferry/framework/detail/thread.h"
+#include "ferry/framework/detail/locks.h"
+#include "ferry/framework/detail/thread_pool.h"
 #include "ferry/framework/detail/timeline.h"
 #include "ferry/tensor/detail/claims/hidden_wait.h"
 #include "ferry/tensor/detail/movement/foreign_pages.h"
@@ -22,7 +23,7 @@ class Permit {
     try {
       // A stream's own function could be what the backend has to wait for.
       if (Timeline::inside_function()) {
-        start_thread([pages = pages_, taken = taken_] { pages->let_go(); });
+        run_in_pool([pages = pages_, taken = taken_] { pages->let_go(); });
         return;
       }
     } catch (...) {  // Ignored: the pins end here after all.
@@ -51,7 +52,7 @@ class Permit {
 std::shared_ptr<Permit> permit_for(std::span<const std::byte> allocation,
                                    const std::shared_ptr<const void>& owner) {
   struct Known {
-    std::mutex mutex;
+    Mutex mutex;
     std::map<std::pair<const std::byte*, std::size_t>, std::weak_ptr<Permit>> permits;
     std::size_t prune_at = 0;
   };

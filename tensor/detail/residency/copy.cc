@@ -1,6 +1,6 @@
 #include "ferry/tensor/detail/residency/copy.h"
 
-#include "ferry/framework/detail/thread.h"
+#include "ferry/framework/detail/thread_pool.h"
 #include "ferry/tensor/detail/claims/hidden_wait.h"
 #include "ferry/tensor/detail/residency/residents.h"
 #include "ferry/tensor/detail/storage.h"
@@ -98,7 +98,7 @@ void Copy::wait_for_work() noexcept {
   try {
     // A stream's own function cannot wait for that stream.
     if (Timeline::inside_function()) {
-      return start_thread(
+      return run_in_pool(
           [wait, work = block->busy, memory = block->memory, owner = owner_] { wait(work); });
     }
   } catch (...) {  // Ignored: it waits for what it can.
