@@ -8,6 +8,7 @@
 #include "ferry/backends/cuda/cuda.h"
 #include "ferry/backends/native/flat_box.h"
 #include "ferry/backends/native/host.h"
+#include "ferry/backends/native/threads.h"
 #include "ferry/backends/opencl/opencl.h"
 #include "ferry/backends/sim/memory.h"
 #include "ferry/backends/sim/sim.h"

@@ -3,8 +3,6 @@
 #include <algorithm>
 #include <cstdlib>
 
-extern "C" int omp_get_max_threads();
-
 namespace ferry::ops::cpu {
 namespace {
 
@@ -35,28 +33,15 @@ const Build& build() {
 
 std::int64_t threads_for(double operations) {
   constexpr double kWorthThreads = 100'000;
-  // All or one: OpenMP ends and restarts threads when the size of its team changes.
-  return operations < kWorthThreads ? 1 : omp_get_max_threads();
+  return operations < kWorthThreads ? 1 : native::thread_count();
 }
 
 void share(std::int64_t count, std::int64_t parts,
            const std::function<void(std::int64_t, std::int64_t, std::int64_t)>& work) {
   if (parts == 1 || count == 1) return work(0, 0, count);
-  std::vector<std::exception_ptr> failures(parts);
-#pragma omp parallel for schedule(static)
-  for (std::int64_t part = 0; part < parts; ++part) {
-    const auto edge = [&](std::int64_t i) {
-      return count / parts * i + std::min(i, count % parts);
-    };
-    try {
-      if (edge(part) < edge(part + 1)) work(part, edge(part), edge(part + 1));
-    } catch (...) {
-      failures[part] = std::current_exception();
-    }
-  }
-  for (const std::exception_ptr& failure : failures) {
-    if (failure) std::rethrow_exception(failure);
-  }
+  const auto edge = [&](std::int64_t i) { return count / parts * i + std::min(i, count % parts); };
+  native::for_each_part(std::min(parts, count),
+                        [&](std::int64_t part) { work(part, edge(part), edge(part + 1)); });
 }
 
 }  // namespace ferry::ops::cpu

@@ -24,7 +24,7 @@ const Kernels<T>& kernels() {
 /// Among how many threads to share about this many simple operations.
 std::int64_t threads_for(double operations);
 
-/// Calls `work(part, begin, end)` for `parts` equal shares of [0, count), each on a thread.
+/// Calls `work(part, begin, end)` for `parts` equal shares of [0, count), side by side.
 void share(std::int64_t count, std::int64_t parts,
            const std::function<void(std::int64_t, std::int64_t, std::int64_t)>& work);
 
