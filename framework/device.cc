@@ -11,8 +11,13 @@ const std::string& Device::name() const noexcept { return state_->name(); }
 bool Device::is_host() const noexcept { return state_->is_host(); }
 
 Stream Device::default_stream() const {
-  // The device owns its default stream, so the handle shares ownership of the device.
-  return Stream(std::shared_ptr<detail::StreamState>(state_, &state_->default_stream()));
+  std::shared_ptr<detail::StreamState> stream = state_->default_stream();
+  detail::StreamState* const address = stream.get();
+  if (is_host()) return Stream({state_, address});
+  // The stream cannot own the device that owns it, so the handle owns both.
+  return Stream(
+      {std::make_shared<std::pair<decltype(state_), decltype(stream)>>(state_, std::move(stream)),
+       address});
 }
 
 Stream Device::new_stream() const { return make_stream(*this, state_->backend().create_stream()); }
@@ -20,7 +25,7 @@ Stream Device::new_stream() const { return make_stream(*this, state_->backend().
 void Device::synchronize() const { state_->synchronize(); }
 
 Module Device::compile(std::string_view source, const std::vector<std::string>& options) const {
-  state_->default_stream().timeline->check_access();  // A lost device says so, cache or no cache.
+  state_->default_stream()->timeline->check_access();  // A lost device says so, cache or no cache.
   return Module(
       std::shared_ptr<detail::ModuleState>(state_, &state_->modules().compile(source, options)));
 }

@@ -43,7 +43,9 @@ DeviceState::DeviceState(std::shared_ptr<IDevice> backend)
       profiler_(find_extension<IProfiler>(*backend_)),
       observed_(profiler_ || recording()),
       pool_(*backend_, hardware_, cache_limit(is_host_, hardware_)),
-      modules_(*this) {}
+      modules_(*this) {
+  if (is_host_) inline_stream_ = track(nullptr);
+}
 
 DeviceState::~DeviceState() {
   for (const auto& timeline : timelines_) timeline->retire();
@@ -84,14 +86,12 @@ std::shared_ptr<StreamState> DeviceState::adopt(std::unique_ptr<IStream> stream)
   return state;
 }
 
-StreamState& DeviceState::renew_default_stream() {
-  const std::shared_ptr<StreamState> fresh = track(is_host_ ? nullptr : backend_->create_stream());
-  const std::lock_guard lock(mutex_);
-  if (default_streams_.empty() || default_streams_.back()->timeline->reported()) {
-    default_streams_.push_back(fresh);
-    default_stream_.store(fresh.get(), std::memory_order_release);
-  }
-  return *default_streams_.back();
+std::shared_ptr<StreamState> DeviceState::renew_default_stream() {
+  // Whichever of the two is not kept is closed after the lock is released.
+  std::shared_ptr<StreamState> other = track(backend_->create_stream());
+  const std::lock_guard lock(default_lock_);
+  if (!default_stream_ || default_stream_->timeline->reported()) default_stream_.swap(other);
+  return default_stream_;
 }
 
 ITenants& DeviceState::make_tenants(std::unique_ptr<ITenants> (*make)(DeviceState&)) {

@@ -72,9 +72,15 @@ class DeviceState : public std::enable_shared_from_this<DeviceState> {
   }
   void set_budget(std::size_t bytes);
 
-  StreamState& default_stream() {
-    StreamState* stream = default_stream_.load(std::memory_order_acquire);
-    return stream && !stream->timeline->reported() ? *stream : renew_default_stream();
+  /// A failed one is replaced, and goes when its last user does. It does not keep the device alive.
+  /// The host's never fails, so that pointer owns nothing and costs nothing to copy.
+  std::shared_ptr<StreamState> default_stream() {
+    if (inline_stream_) return {std::shared_ptr<void>(), inline_stream_.get()};
+    {
+      const std::lock_guard lock(default_lock_);
+      if (default_stream_ && !default_stream_->timeline->reported()) return default_stream_;
+    }
+    return renew_default_stream();
   }
   std::shared_ptr<StreamState> adopt(std::unique_ptr<IStream> stream);
   /// A stream that does not keep the device alive. A null `stream` is the calling thread.
@@ -92,7 +98,7 @@ class DeviceState : public std::enable_shared_from_this<DeviceState> {
 
  private:
   explicit DeviceState(std::shared_ptr<IDevice> backend);
-  StreamState& renew_default_stream();
+  std::shared_ptr<StreamState> renew_default_stream();
   ITenants& make_tenants(std::unique_ptr<ITenants> (*make)(DeviceState&));
 
   const std::shared_ptr<IDevice> backend_;
@@ -108,12 +114,12 @@ class DeviceState : public std::enable_shared_from_this<DeviceState> {
   ModuleCache modules_;
   TransferStreams transfer_streams_{*this};
 
-  std::atomic<StreamState*> default_stream_{nullptr};
+  std::shared_ptr<StreamState> inline_stream_;  // Only the host has one.
+  SpinLock default_lock_;
+  std::shared_ptr<StreamState> default_stream_;
   std::atomic<ITenants*> tenants_{nullptr};
   Mutex mutex_;
   std::unique_ptr<ITenants> owned_tenants_;
-  // Replaced default streams stay, because handles to them own only the device.
-  std::vector<std::shared_ptr<StreamState>> default_streams_;
   // Every timeline that is open, or has work or an unreported failure left.
   std::vector<std::shared_ptr<Timeline>> timelines_;
   std::size_t prune_at_ = 0;

@@ -186,8 +186,7 @@ void claim_all(const Place& place, std::span<const Operand> operands,
   guard.dense = operand.handle->is_dense();
   strides_of(*operand.handle, guard, guard.strides.values());
   if (!guard.storage) return;
-  // A default stream needs no owner here: the tensor's copy keeps its device alive.
-  if (place.owner) guard.stream = *place.owner;
+  guard.stream = place.owner;
   if (operand.mode == Mode::kWriteOnly) guard.exceptions = std::uncaught_exceptions();
 }
 

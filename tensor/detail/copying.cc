@@ -44,7 +44,8 @@ void clone_leg(const Leg& leg, std::size_t shift, Storage& fresh, DeviceState& d
   for (const Footprint& piece : leg.pieces) pieces.push_back(piece.at(piece.offset() - shift));
   const Footprint around = cover(pieces, Range{0, fresh.size()});
   const ScopedClaim keeping_target(fresh, around, Intent::kFetch, device);
-  Requester requester{default_timeline(device)};
+  const std::shared_ptr<StreamState> stream = device.default_stream();
+  Requester requester{*stream->timeline};
   Copy& target = place(fresh, device, around, requester).copy;
   const Dependencies target_work = work_in_the_way(target, pieces);
   Transfer transfer{*leg.source,

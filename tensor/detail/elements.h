@@ -55,8 +55,13 @@ struct Place {
       : Place(where.stream_ ? &Handles::state(*where.stream_) : nullptr, where.device_,
               where.site_) {}
 
-  /// The user's handle to the stream. A device's default stream has none, and needs none.
-  const std::shared_ptr<StreamState>* owner;
+  Place(const Place&) = delete;
+  Place& operator=(const Place&) = delete;
+
+  /// Set if the place is a device.
+  const std::shared_ptr<StreamState> default_stream;
+  /// That, or else the user's handle to the stream.
+  const std::shared_ptr<StreamState>& owner;
   StreamState& stream;
   DeviceState& device;
   Timeline& timeline;
@@ -64,8 +69,9 @@ struct Place {
 
  private:
   Place(const std::shared_ptr<StreamState>* handle, const Device* fallback, const CallSite& site)
-      : owner(handle),
-        stream(handle ? **handle : Handles::state(*fallback)->default_stream()),
+      : default_stream(handle ? nullptr : Handles::state(*fallback)->default_stream()),
+        owner(handle ? *handle : default_stream),
+        stream(*owner),
         device(*stream.device),
         timeline(*stream.timeline),
         site(site) {}

@@ -50,7 +50,8 @@ Route find_route(const Copy& source, const Copy& target) {
   Route found = Route::kNone;
   for (const Route route : {Route::kSourcePushes, Route::kTargetPulls}) {
     const Link link{*source.device, *target.device, route};
-    IStream& stream = default_timeline(link.runner()).backend();
+    const std::shared_ptr<StreamState> owner = link.runner().default_stream();
+    IStream& stream = owner->timeline->backend();
     if (try_runs(link, source.block->memory, target.block->memory, {}, stream)) {
       found = route;
       break;

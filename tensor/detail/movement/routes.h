@@ -11,10 +11,8 @@ inline constexpr std::size_t kLeastWorthAStream = std::size_t{64} << 10;
 
 DeviceState& host_state();
 
-inline Timeline& default_timeline(DeviceState& device) { return *device.default_stream().timeline; }
-
 /// The host's default stream runs in whichever thread uses it.
-inline Timeline& calling_thread() { return default_timeline(host_state()); }
+inline Timeline& calling_thread() { return *host_state().default_stream()->timeline; }
 
 /// Asks the source's `sync_out`, then the target's `sync_in`, the first time for each pair.
 Route find_route(const Copy& source, const Copy& target);

@@ -182,7 +182,8 @@ void drop_copy(Copy& victim) {
     await_outcome(plan.undecided);
     if (!plan.saves.empty() || !plan.undecided.empty()) continue;
     DeviceState& device = refuge_from(victim);
-    Requester requester{default_timeline(device)};
+    const std::shared_ptr<StreamState> stream = device.default_stream();
+    Requester requester{*stream->timeline};
     const Footprint wanted = cover(plan.unsaved, victim.extent);
     Copy& refuge = place(storage, device, wanted, requester).copy;
     fetch(refuge, wanted, plan.unsaved, device.is_host() ? Lead::host() : Lead::nobody(),
