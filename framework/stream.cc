@@ -21,6 +21,7 @@ void Stream::enqueue(std::function<void()> function) const {
 }
 
 Event Stream::record() const {
+  state_->timeline->check();
   auto stamp = std::make_shared<const detail::Stamp>(state_->timeline->now());
   stamp->mark();
   return Event(std::move(stamp));
