@@ -8,6 +8,15 @@
 
 namespace ferry {
 
+namespace detail {
+/// Stream: it has events that cost next to nothing and cannot fail.
+class FERRY_API ICheapEvents {
+ public:
+  virtual ~ICheapEvents() = default;
+  virtual std::shared_ptr<IEvent> record_cheaply() = 0;
+};
+}  // namespace detail
+
 /// Runs functions in order on Ferry's pool of threads, and holds no thread while it is idle or
 /// waits for an event. After a function throws, the rest are destroyed in order without being run.
 /// It accepts any backend's events. In a forked child it has failed if it had work at the fork.

@@ -44,8 +44,10 @@ void attach(const detail::Place& place, const Elements& elements, External& memo
                                        aligned ? Copy::Kind::kBorrowed : Copy::Kind::kMisaligned,
                                        std::move(block), std::move(memory.owner));
     if (memory.read_only) storage.make_read_only();
+    const std::uint64_t seq = place.timeline.seq();
+    place.timeline.note_results(seq);
     const detail::Storage::Locked ledger(storage);
-    note_write(ledger->copies.edit(*copy), elements.bytes, {place.timeline, place.timeline.seq()});
+    note_write(ledger->copies.edit(*copy), elements.bytes, {place.timeline, seq});
     ledger->copies.add(copy);
   });
 }

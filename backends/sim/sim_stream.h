@@ -12,7 +12,7 @@
 
 namespace ferry::sim {
 
-class SimStream : public HostStream {
+class SimStream : public HostStream, public detail::ICheapEvents {
  public:
   SimStream(Faults& faults, std::uint64_t seed, std::chrono::microseconds max_delay)
       : faults_(faults), max_delay_(max_delay), random_(seed) {}
@@ -21,6 +21,11 @@ class SimStream : public HostStream {
   std::shared_ptr<IEvent> record() override;
   bool wait(const std::shared_ptr<IEvent>& event) override;
   void synchronize() override { HostStream::record()->synchronize(); }
+  /// This is not counted as a call.
+  std::shared_ptr<IEvent> record_cheaply() override { return HostStream::record(); }
+  void* extension(const boost::typeindex::type_index& type) override {
+    return offer<IHostFunctions, ITiming, detail::ICheapEvents>(this, type);
+  }
 
   /// Enqueues work that is not counted as a call.
   void enqueue_late(std::function<void()> function);

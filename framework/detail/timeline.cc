@@ -127,6 +127,7 @@ Timeline::Timeline(std::shared_ptr<IDevice> device, std::string device_name,
       functions_(find_extension<IHostFunctions>(*stream_)),
       gates_(find_extension<IGates>(*stream_)),
       usable_(find_extension<IStreamCheck>(*stream_)),
+      cheap_events_(find_extension<ICheapEvents>(*stream_)),
       device_(std::move(device)) {}
 
 bool Timeline::inside_function() noexcept { return running != nullptr; }
@@ -150,6 +151,8 @@ void Timeline::enqueue(std::function<void()> function) {
   // Declared before the lock, so that what the user captured is never destroyed under it.
   const auto task = std::make_shared<Function>(shared_from_this(), std::move(function));
   if (functions_) {
+    // The function's start says as much, unless the stream fails before it gets to start.
+    if (cheap_events_) protect_results();
     functions_->enqueue([task, earlier = next_++] { task->run(earlier); });
   } else if (gates_) {
     const std::lock_guard lock(submit_mutex_);
@@ -183,6 +186,7 @@ void Timeline::wait(const Stamp& stamp, Need need) {
   if (!marker || (source_failed && stamp.poll() != Progress::kPending)) {
     return stamp.host_wait(need);  // It has ended, so this only throws or returns.
   }
+  if (need == Need::kData || cheap_events_) protect_results();
   {
     const std::lock_guard lock(submit_mutex_);
     if (last_wait_id_ == source.id_ && last_wait_seq_ >= stamp.seq) return;
@@ -293,11 +297,19 @@ void Timeline::try_mark(std::uint64_t seq) noexcept {
   }
 }
 
-std::uint64_t Timeline::record_locked() {
+void Timeline::record_after_results() {
+  if (is_inline_) return;
+  const std::lock_guard lock(submit_mutex_);
+  if (usable_) usable_->check_usable();
+  record_locked(cheap_events_ != nullptr);
+}
+
+std::uint64_t Timeline::record_locked(bool cheaply) {
   FERRY_CHECK_THAT(!holds_lock(LockRank::kStorage), "no backend is called under a storage's lock");
   if (markers_at_last_record_ >= marker_limit_) thin_markers();
   const std::uint64_t seq = next_++;
-  Marker marker{seq, nullptr, stream_->record(), nullptr};
+  Marker marker{seq, nullptr, cheaply ? cheap_events_->record_cheaply() : stream_->record(),
+                nullptr};
   if (helper_) {
     marker.helper_event = helper_->record();
     if (has_succeeded(*marker.helper_event)) marker.helper_event = nullptr;

@@ -109,6 +109,14 @@ class Timeline : public std::enable_shared_from_this<Timeline> {
   /// Says that work numbered `seq` has been, or is about to be, enqueued.
   void touch(std::uint64_t seq) noexcept { touched_.store(seq, std::memory_order_relaxed); }
 
+  /// Says that a guard has ended, whose work is numbered `seq`.
+  void note_results(std::uint64_t seq) noexcept { results_.store(seq, std::memory_order_relaxed); }
+  /// Call before enqueuing what may fail by itself. Without an event in between, its failure could
+  /// not be told from one of the guards' work before it, whose results would be lost too.
+  void protect_results() {
+    if (results_.load(std::memory_order_relaxed) > marked_.load()) record_after_results();
+  }
+
   /// Keeps the stream open, for a caller with no handle to it.
   using Visit = std::unique_lock<Mutex>;
   /// Empty unless the stream is usable, and the core knows of no work on it after `seq`. What the
@@ -158,7 +166,8 @@ class Timeline : public std::enable_shared_from_this<Timeline> {
   /// Empty if no event covers the point, or it has succeeded. `holder` is a device that the caller
   /// keeps alive.
   std::optional<Marker> find_marker(std::uint64_t seq, const IDevice* holder = nullptr);
-  std::uint64_t record_locked();
+  void record_after_results();
+  std::uint64_t record_locked(bool cheaply = false);
   bool try_record_locked() noexcept;
   void thin_markers();
   void remember_source(Timeline& source);
@@ -183,6 +192,7 @@ class Timeline : public std::enable_shared_from_this<Timeline> {
   IHostFunctions* functions_ = nullptr;
   IGates* gates_ = nullptr;
   IStreamCheck* usable_ = nullptr;
+  ICheapEvents* cheap_events_ = nullptr;
   // Runs host functions and bridges while a gate holds the stream.
   std::unique_ptr<HostStream> helper_;
   std::uint64_t last_wait_id_ = 0;
@@ -200,6 +210,7 @@ class Timeline : public std::enable_shared_from_this<Timeline> {
 
   std::atomic<std::uint64_t> next_{1};
   std::atomic<std::uint64_t> touched_{0};
+  std::atomic<std::uint64_t> results_{0};
   std::atomic<std::uint64_t> marked_{0};  // An event was recorded here.
   std::atomic<std::uint64_t> done_{0};    // All work up to here succeeded.
   std::atomic<std::uint64_t> ended_{0};   // All work up to here has stopped.

@@ -200,6 +200,7 @@ void claim_all(const Place& place, std::span<const Operand> operands,
   if (!timeline) return;
   const std::uint64_t seq = timeline->seq();
   timeline->touch(seq);
+  if (ending == Ending::kPublish) timeline->note_results(seq);
   if (records && ending != Ending::kCancel) timeline->try_mark(seq);
   for (Lease* lease : leases) {
     if (lease->storage) lease->storage->end_claim(lease->claim, ending, *timeline, seq);

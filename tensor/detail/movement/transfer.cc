@@ -103,6 +103,7 @@ class Runner {
     const Dependencies waits = all_waits();
     stream_ = job_.lead.stream;
     if (!stream_ || stream_->device() != &runner_.backend()) borrow_stream(lane(), waits);
+    stream_->protect_results();
     wait_for(waits, *stream_);
     noting([&] {
       {
