@@ -7,7 +7,9 @@
 namespace ferry::detail {
 namespace {
 
-constexpr std::size_t kStreamsKept = 8;
+constexpr std::size_t kIdleStreamsKept = 8;
+// Each choice looks at every stream. One that is let go finishes its work by itself.
+constexpr std::size_t kBusyStreamsKept = 32;
 
 bool implies(const Stamps& stamps, const Stamp& other) {
   return std::ranges::any_of(stamps, [&](const Stamp& stamp) {
@@ -25,45 +27,66 @@ bool adds_nothing(const Stamps& earlier, const Stamps& one, const Stamps& other)
 }  // namespace
 
 std::shared_ptr<StreamState> TransferStreams::choose(Lane lane, const Stamps& data,
-                                                     const Stamps& order) {
-  std::vector<Entry> surplus;  // Closed after the lock is released.
+                                                     const Stamps& order, std::uint64_t subject) {
+  std::list<Entry> surplus;  // Closed after the lock is released.
   std::unique_lock lock(mutex_);
-  Entry* entry = find(lane, data, order, surplus);
-  if (!entry) {
+  auto [entry, leader] = find(lane, data, order, surplus);
+  Stamp turn;
+  // A leader comes before an idle stream, so that a link serves copies in the order asked.
+  if (leader != entries_.end()) {
+    if (leader->subject == subject || !fails_alone(*leader->stream)) {
+      entry = leader;
+    } else {
+      turn = leader->stream->timeline->last();
+      leader->lane = Lane::kExpress;  // The next copy goes behind this one instead.
+    }
+  }
+  if (entry == entries_.end()) {
     lock.unlock();
-    std::shared_ptr<StreamState> fresh = device_.track(device_.backend().create_stream());
+    std::list<Entry> fresh{{device_.track(device_.backend().create_stream()), lane}};
     lock.lock();
-    entry = &entries_.emplace_back(Entry{std::move(fresh), lane});
+    entry = fresh.begin();
+    entries_.splice(entries_.end(), fresh);
+    if (entries_.size() > kBusyStreamsKept)
+      surplus.splice(surplus.end(), entries_, entries_.begin());
   }
   entry->lane = lane;
+  entry->subject = subject;
   entry->data = data;
   entry->order = order;
-  return entry->stream;
+  std::shared_ptr<StreamState> stream = entry->stream;
+  lock.unlock();
+  stream->timeline->wait(turn, Need::kOrder);
+  return stream;
 }
 
-TransferStreams::Entry* TransferStreams::find(Lane lane, const Stamps& data, const Stamps& order,
-                                              std::vector<Entry>& surplus) {
-  std::size_t idle = SIZE_MAX;
-  for (std::size_t i = 0; i < entries_.size();) {
-    Entry& entry = entries_[i];
-    Timeline& timeline = *entry.stream->timeline;
-    const bool in_use = entry.stream.use_count() > 1;  // Another thread is enqueuing on it.
+// A driver's fault takes all the streams of its context, and the host's own copies never fail.
+bool TransferStreams::fails_alone(const StreamState& stream) const {
+  return !device_.is_host() && find_extension<IHostFunctions>(stream.timeline->backend());
+}
+
+TransferStreams::Found TransferStreams::find(Lane lane, const Stamps& data, const Stamps& order,
+                                             std::list<Entry>& surplus) {
+  Found found{entries_.end(), entries_.end()};
+  for (auto next = entries_.begin(); next != entries_.end();) {
+    const auto entry = next++;
+    Timeline& timeline = *entry->stream->timeline;
+    const bool in_use = entry->stream.use_count() > 1;  // Another thread is enqueuing on it.
     const bool is_idle = !in_use && timeline.last().poll() == Progress::kDone;
-    if (timeline.failed() || (is_idle && idle != SIZE_MAX && entries_.size() > kStreamsKept)) {
-      surplus.push_back(std::move(entry));
-      entries_.erase(entries_.begin() + static_cast<std::ptrdiff_t>(i));
-      continue;
+    const bool has_idle = found.idle != entries_.end();
+    if (timeline.failed() || (is_idle && has_idle && entries_.size() > kIdleStreamsKept)) {
+      surplus.splice(surplus.end(), entries_, entry);
+    } else if (is_idle) {
+      if (!has_idle) found.idle = entry;
+      if (lane == Lane::kExpress && entries_.size() <= kIdleStreamsKept) break;
+    } else if (!in_use && lane != Lane::kExpress && entry->lane == lane &&
+               found.leader == entries_.end() && adds_nothing(entry->data, data, {}) &&
+               adds_nothing(entry->order, data, order)) {
+      found.leader = entry;
+      if (!fails_alone(*entry->stream)) break;
     }
-    if (is_idle) {
-      if (lane == Lane::kExpress && entries_.size() <= kStreamsKept) return &entry;
-      idle = std::min(idle, i);
-    } else if (!in_use && lane != Lane::kExpress && entry.lane == lane &&
-               adds_nothing(entry.data, data, {}) && adds_nothing(entry.order, data, order)) {
-      return &entry;  // Before an idle one, so that a link serves copies in the order asked.
-    }
-    ++i;
   }
-  return idle == SIZE_MAX ? nullptr : &entries_[idle];
+  return found;
 }
 
 }  // namespace ferry::detail

@@ -1,9 +1,9 @@
 // The streams on which the core runs a device's copies.
 #pragma once
 
+#include <list>
 #include <memory>
 #include <mutex>
-#include <vector>
 
 #include "ferry/framework/detail/locks.h"
 #include "ferry/framework/detail/timeline.h"
@@ -24,23 +24,35 @@ class TransferStreams {
   explicit TransferStreams(DeviceState& device) : device_(device) {}
 
   /// A stream for a copy that will wait for `data` and `order`, and end with an event. It is not
-  /// held up by anything else, so unrelated work can neither delay the copy nor fail it.
-  std::shared_ptr<StreamState> choose(Lane lane, const Stamps& data, const Stamps& order);
+  /// held up by anything else, so unrelated work can neither delay the copy nor fail it. `subject`
+  /// stands for the tensor that the copy writes: copies to one tensor may fail together.
+  std::shared_ptr<StreamState> choose(Lane lane, const Stamps& data, const Stamps& order,
+                                      std::uint64_t subject = 0);
 
  private:
   struct Entry {
     std::shared_ptr<StreamState> stream;
     Lane lane;
+    std::uint64_t subject = 0;
     // What its last work waited for. That implies what all its earlier work did.
     Stamps data = {};
     Stamps order = {};
   };
 
-  Entry* find(Lane lane, const Stamps& data, const Stamps& order, std::vector<Entry>& surplus);
+  /// Either is the end of `entries_` if there is none.
+  struct Found {
+    std::list<Entry>::iterator idle;
+    /// A busy stream that the copy loses nothing by following.
+    std::list<Entry>::iterator leader;
+  };
+
+  Found find(Lane lane, const Stamps& data, const Stamps& order, std::list<Entry>& surplus);
+  /// Whether one of its copies can fail while the device goes on working.
+  bool fails_alone(const StreamState& stream) const;
 
   DeviceState& device_;
   Mutex mutex_;
-  std::vector<Entry> entries_;
+  std::list<Entry> entries_;  // The oldest first.
 };
 
 }  // namespace ferry::detail

@@ -94,6 +94,8 @@ class Storage {
   static std::shared_ptr<Storage> create(std::size_t size, std::size_t element_size,
                                          std::string name);
 
+  /// Never zero, and never used again.
+  std::uint64_t id() const noexcept { return id_; }
   std::size_t size() const noexcept { return size_; }
   std::size_t element_size() const noexcept { return element_size_; }
   const std::string& name() const noexcept { return name_; }
@@ -152,6 +154,7 @@ class Storage {
   const std::size_t size_;
   const std::size_t element_size_;
   Ledger ledger_;
+  const std::uint64_t id_ = Claimant::next().request;
   const std::string name_;
 };
 

@@ -95,7 +95,8 @@ class Runner {
     return host_waits() ? Lane::kExpress : is_upload() ? Lane::kIn : Lane::kOut;
   }
   void borrow_stream(Lane lane, const Dependencies& waits) {
-    borrowed_ = runner_.transfer_streams().choose(lane, waits.data, waits.order);
+    borrowed_ =
+        runner_.transfer_streams().choose(lane, waits.data, waits.order, job_.target.storage.id());
     stream_ = borrowed_->timeline.get();
   }
 
@@ -124,8 +125,8 @@ class Runner {
     first.mark();
     Dependencies after = waits;
     after.order.add(first);
-    const std::shared_ptr<StreamState> follower =
-        runner_.transfer_streams().choose(Lane::kFollow, after.data, after.order);
+    const std::shared_ptr<StreamState> follower = runner_.transfer_streams().choose(
+        Lane::kFollow, after.data, after.order, job_.target.storage.id());
     wait_for(after, *follower->timeline);
     follower->timeline->enqueue([first, link = link_, source = job_.source.block->memory,
                                  target = job_.target.block->memory, regions = job_.regions] {
