@@ -64,7 +64,12 @@ std::unique_ptr<Block> Pool::obtain(std::size_t size, const Timeline& stream,
   // Sizes that never repeat would otherwise grow the cache for ever.
   const std::size_t allowance = std::max(2 * peak_, kLeastCacheAllowance);
   const bool excess = cached_ > allowance;
+  const std::size_t peak = peak_;
   lock.unlock();
+  if (backlog_.is_due(size, peak)) {
+    limit_backlog(size, peak, stream);
+    if (auto block = take(size, stream, Reuse::kIfCheap)) return block;
+  }
   if (excess) release_idle_above(allowance, allowance / 2);
 
   for (const bool wait : {false, true}) {
@@ -80,6 +85,20 @@ std::unique_ptr<Block> Pool::obtain(std::size_t size, const Timeline& stream,
     make_room_in_cache(size, wait);
   }
   return create(size, refusal);
+}
+
+void Pool::limit_backlog(std::size_t size, std::size_t peak, const Timeline& stream) {
+  std::vector<Backlog::Item> items;
+  {
+    const std::lock_guard lock(mutex_);
+    for (const auto& [bytes, block] : cache_) {
+      if (free_for(*block, &stream)) continue;
+      const auto other = std::ranges::find_if(
+          block->busy, [&](const Stamp& stamp) { return stamp.timeline.get() != &stream; });
+      items.push_back({*other, Backlog::weight_of(bytes)});
+    }
+  }
+  backlog_.limit(std::move(items), size, peak);
 }
 
 void Pool::make_room_in_cache(std::size_t size, bool wait) {

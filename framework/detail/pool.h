@@ -8,6 +8,7 @@
 #include <mutex>
 #include <string>
 
+#include "ferry/framework/detail/backlog.h"
 #include "ferry/framework/detail/handover.h"
 #include "ferry/framework/detail/locks.h"
 #include "ferry/framework/detail/timeline.h"
@@ -39,9 +40,9 @@ class Pool {
   }
   static constexpr std::size_t kGranule = 256;
 
-  /// A block of at least `bytes`, best for use on `stream`. If it must, it waits for the cached
-  /// blocks and gives them back. Null if there is no room even so: `refusal` is then what the
-  /// backend said, or empty if the budget is the cause.
+  /// A block of at least `bytes`, best for use on `stream`. It may wait as `Backlog` says, and
+  /// if it must, it waits for the cached blocks and gives them back. Null if there is no room even
+  /// so: `refusal` is then what the backend said, or empty if the budget is the cause.
   std::unique_ptr<Block> allocate(std::size_t bytes, Timeline& stream, std::string& refusal);
   void free(std::unique_ptr<Block> block) noexcept;
   /// Waits for the cached blocks and gives them back.
@@ -71,6 +72,7 @@ class Pool {
   /// These two give null if there is no room, and set `refusal` to what the backend said.
   std::unique_ptr<Block> create(std::size_t size, std::string& refusal);
   std::unique_ptr<Block> obtain(std::size_t size, const Timeline& stream, std::string& refusal);
+  void limit_backlog(std::size_t size, std::size_t peak, const Timeline& stream);
   void make_room_in_cache(std::size_t size, bool wait);
   void release_idle_above(std::size_t limit, std::size_t goal);
   bool fits(std::size_t size) const noexcept {
@@ -87,6 +89,7 @@ class Pool {
   IAddressing* const addressing_;
   IPoisoning* const poisoning_;
 
+  Backlog backlog_;
   Mutex releasing_;  // Taken before `mutex_`.
   std::atomic<std::uint64_t> releases_{0};
   Mutex mutex_;
