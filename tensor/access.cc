@@ -3,7 +3,7 @@
 #include <boost/core/demangle.hpp>
 
 #include "ferry/framework/error.h"
-#include "ferry/tensor/detail/claims/waiting.h"
+#include "ferry/tensor/detail/claims/waiting_room.h"
 #include "ferry/tensor/detail/elements.h"
 
 namespace ferry::detail {
@@ -11,7 +11,7 @@ namespace ferry::detail {
 void Lease::disown() const {
   if (!storage) return;
   Storage::Locked(*storage)->claims[claim].claim.by.thread = Claimant::kExported;
-  wake_waiters();
+  wake_waiters(storage);
 }
 
 std::shared_ptr<void> Lease::retain() const {

@@ -2,7 +2,7 @@
 
 #include <exception>
 
-#include "ferry/tensor/detail/claims/waiting.h"
+#include "ferry/tensor/detail/claims/claim_wait.h"
 #include "ferry/tensor/detail/prepare.h"
 
 namespace ferry::detail {
@@ -63,7 +63,7 @@ class ReadyTest {
 template <class Bytes>
 [[gnu::always_inline]] inline bool try_claim(DeviceState& device, Timeline& stream,
                                              Storage& storage, const Bytes& bytes, Mode mode,
-                                             Claimant by, Lease& lease) {
+                                             Claimant by, bool has_turn, Lease& lease) {
   const Intent intent = intent_of(mode);
   if (storage.is_read_only() && intent != Intent::kRead) [[unlikely]]
     storage.require_writable();
@@ -82,7 +82,7 @@ template <class Bytes>
     claim.device = &device;
     look_at_cells(*ledger, slot, use_of(mode), stream);
   }
-  if (ledger->claims.has_conflict(claim)) return false;
+  if (!ledger->admits(claim, has_turn)) return false;
   lease.claim = ledger->claims.open();
   lease.storage = &storage;
   lease.timeline = &stream;
@@ -99,43 +99,49 @@ template <class Bytes>
 }
 
 [[gnu::noinline]] bool try_claim_strided(const Place& place, const Operand& operand, Claimant by,
-                                         Lease& lease) {
+                                         bool has_turn, Lease& lease) {
   const Elements elements(*operand.handle);
   return try_claim(place.device, place.timeline, elements.storage, elements.bytes, operand.mode, by,
-                   lease);
+                   has_turn, lease);
 }
 
-/// Returns false if another request's claim is in the way.
+/// Returns false if another request's claim is in the way, or a waiting one may have precedence.
 [[gnu::always_inline]] inline bool claim_one(const Place& place, const Operand& operand,
-                                             Claimant by, Lease& lease) {
+                                             Claimant by, bool has_turn, Lease& lease) {
   const HandleBase& handle = *operand.handle;
   lease.bytes = handle.size_bytes();
   if (handle.size_bytes() == 0) return true;
   if (!handle.is_dense()) [[unlikely]]
-    return try_claim_strided(place, operand, by, lease);
+    return try_claim_strided(place, operand, by, has_turn, lease);
   return try_claim(place.device, place.timeline, Elements::storage_of(handle),
-                   Elements::range_of(handle), operand.mode, by, lease);
+                   Elements::range_of(handle), operand.mode, by, has_turn, lease);
 }
 
-[[gnu::noinline]] void wait_for_turn(const Place& place, const Operand& operand, Claimant by) {
-  const Elements elements(*operand.handle);
-  explaining(doing(place, operand.mode), elements.storage, elements.bytes, [&] {
-    wait_until_clear(elements.storage,
-                     {elements.bytes, intent_of(operand.mode), &place.device, by});
-  });
+std::vector<Wish> wishes_of(const Place& place, std::span<const Operand> operands, Claimant by) {
+  std::vector<Wish> wishes;
+  for (const Operand& operand : operands) {
+    if (operand.handle->size_bytes() == 0) continue;
+    const Elements elements(*operand.handle);
+    wishes.push_back({&elements.storage,
+                      {elements.bytes, intent_of(operand.mode), &place.device, by},
+                      doing(place, operand.mode)});
+  }
+  return wishes;
 }
 
 /// Claims the operands from `first` on. Waits holding nothing, so their order cannot cause a
 /// deadlock.
 void claim_all(const Place& place, std::span<const Operand> operands,
                std::span<Lease* const> leases, Claimant by, std::size_t first) {
+  std::optional<ClaimWait> waiting;
   for (std::size_t i = first; i < operands.size();) {
-    if (claim_one(place, operands[i], by, *leases[i])) {
+    if (claim_one(place, operands[i], by, waiting.has_value(), *leases[i])) {
       ++i;
       continue;
     }
     close_leases(leases, Ending::kCancel);
-    wait_for_turn(place, operands[i], by);
+    if (!waiting) waiting.emplace(wishes_of(place, operands, by));
+    waiting->wait();
     i = 0;
   }
 }
@@ -164,7 +170,7 @@ void claim_all(const Place& place, std::span<const Operand> operands,
   try {
     for (std::size_t i = 0; i < operands.size(); ++i) {
       Lease& lease = *leases[i];
-      if (!claim_one(place, operands[i], by, lease)) [[unlikely]]
+      if (!claim_one(place, operands[i], by, false, lease)) [[unlikely]]
         return open_slowly(place, operands, leases, by, i);
       // Operands that overlap may each be ready, but in different windows.
       const bool is_ready =

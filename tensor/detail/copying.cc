@@ -3,7 +3,7 @@
 #include <array>
 
 #include "ferry/tensor/detail/acquire.h"
-#include "ferry/tensor/detail/claims/waiting.h"
+#include "ferry/tensor/detail/claims/claim_wait.h"
 #include "ferry/tensor/detail/housekeeping.h"
 #include "ferry/tensor/detail/movement/fetch.h"
 #include "ferry/tensor/detail/movement/plan.h"
@@ -129,15 +129,14 @@ class ElementCopy {
   ClaimId claim_both() {
     const Operand operand{&to_, Mode::kWriteOnly};
     const Claim claim{source_.bytes, Intent::kCopyOut, &place_.device, Claimant::next()};
-    for (;;) {
+    for (std::optional<ClaimWait> waiting;; waiting->wait()) {
       open_leases(place_, {&operand, 1}, {leases_.data(), 1});
-      {
-        const Storage::Locked ledger(source_.storage);
-        ledger->catch_up();
-        if (!ledger->claims.has_conflict(claim)) return ledger->claims.open(claim);
-      }
+      if (const auto id = source_.storage.try_claim(claim, waiting.has_value())) return *id;
       give_up();
-      wait_until_clear(source_.storage, claim);
+      if (waiting) continue;
+      waiting.emplace(std::vector<Wish>{
+          {&source_.storage, claim},
+          {&target_.storage, {target_.bytes, Intent::kWriteOnly, &place_.device, claim.by}}});
     }
   }
 

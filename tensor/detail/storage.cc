@@ -1,6 +1,6 @@
 #include "ferry/tensor/detail/storage.h"
 
-#include "ferry/tensor/detail/claims/waiting.h"
+#include "ferry/tensor/detail/claims/claim_wait.h"
 #include "ferry/tensor/detail/state/ordering.h"
 
 namespace ferry::detail {
@@ -68,14 +68,18 @@ void Storage::require_writable() const {
                 "cannot change " + called(name_) + ": it is read-only");
 }
 
+std::optional<ClaimId> Storage::try_claim(const Claim& claim, bool has_turn) {
+  const Locked ledger(*this);
+  ledger->catch_up();
+  if (!ledger->admits(claim, has_turn)) return std::nullopt;
+  return ledger->claims.open(claim);
+}
+
 ClaimId Storage::claim(const Claim& claim) {
-  for (;;) {
-    {
-      const Locked ledger(*this);
-      ledger->catch_up();
-      if (!ledger->claims.has_conflict(claim)) return ledger->claims.open(claim);
-    }
-    wait_until_clear(*this, claim);
+  if (const auto id = try_claim(claim, !claim.queues())) return *id;
+  for (ClaimWait waiting({{this, claim}});;) {
+    waiting.wait();
+    if (const auto id = try_claim(claim, true)) return *id;
   }
 }
 
@@ -116,7 +120,7 @@ void Storage::close_and_unlock(ClaimId id, const Stamps& to_settle) noexcept {
   const bool sheds = begin_shedding();
   const bool awaited = ledger_.waiters != 0;
   lock_.unlock();
-  if (awaited) wake_waiters();
+  if (awaited) wake_waiters(this);
   settle(to_settle);
   if (sheds) shed(kind == ClaimTable::Kind::kReader || kind == ClaimTable::Kind::kWriter);
 }

@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <string>
 
 #include "ferry/framework/detail/checks.h"
@@ -34,6 +35,10 @@ struct Ledger {
     if (Copy* const copy = std::exchange(claims[id].claim.copy, nullptr)) --copy->users;
   }
 
+  bool admits(const Claim& claim, bool has_turn) const {
+    return (precedences == 0 || has_turn) && !claims.has_conflict(claim);
+  }
+
   /// Publishes what `Storage::end_claim` had no memory for. Call it before trusting the cells.
   void catch_up() {
     if (leftovers != 0) [[unlikely]]
@@ -43,7 +48,9 @@ struct Ledger {
   void forget_leftover(ClaimId id) noexcept;
 
   std::uint32_t leftovers = 0;
+  /// The requests that a claim's end must wake, and those that a new claim may have to give way to.
   std::uint32_t waiters = 0;
+  std::uint32_t precedences = 0;
   /// Threads that are getting memory for a new copy. The two are counted apart because one thread
   /// can be in both: making room on a device saves bytes to the host.
   std::uint16_t host_placements = 0;
@@ -109,6 +116,8 @@ class Storage {
 
   /// Opens `claim`, after waiting for those in its way. Throws `kAccessConflict`.
   ClaimId claim(const Claim& claim);
+  /// Opens it only if nothing is in its way. After a `ClaimWait`, it `has_turn`.
+  std::optional<ClaimId> try_claim(const Claim& claim, bool has_turn);
 
   /// Ends a claim, and publishes its work, which is on `stream` and numbered `seq`. May destroy the
   /// storage.

@@ -4,6 +4,7 @@
 #include <atomic>
 #include <cstdint>
 
+#include "ferry/framework/detail/locks.h"
 #include "ferry/framework/detail/thread_id.h"
 #include "ferry/tensor/detail/state/footprint.h"
 
@@ -48,12 +49,25 @@ struct Claimant {
   std::uint64_t request = 0;
 };
 
+/// It counts only for the request that it names, so the hot path need not reset it.
+struct Notice {
+  std::uint64_t request = 0;
+  Clock::time_point time = {};
+};
+
 struct Claim {
   bool writes() const noexcept {
     return intent == Intent::kReadWrite || intent == Intent::kWriteOnly ||
            intent == Intent::kDiscard;
   }
   bool is_this_threads() const noexcept { return by.thread == this_thread_id(); }
+  /// Whether it gives way to earlier requests. A fetch's wider claim has had its turn already.
+  bool queues() const noexcept { return intent != Intent::kFetch; }
+  /// When it was first found in somebody's way, which is `now` if it never was before.
+  Clock::time_point noticed(Clock::time_point now) const noexcept {
+    if (notice.request != by.request) notice = {by.request, now};
+    return notice.time;
+  }
 
   Footprint bytes;
   Intent intent = Intent::kRead;
@@ -62,6 +76,7 @@ struct Claim {
   Claimant by = {};
   /// The copy that it keeps from being evicted, once it has one.
   Copy* copy = nullptr;
+  mutable Notice notice = {};
 
   /// Whether this must wait for `open`, which is of another request and overlaps it.
   bool is_excluded_by(const Claim& open) const noexcept {

@@ -1,0 +1,138 @@
+#include "ferry/tensor/detail/claims/claim_wait.h"
+
+namespace ferry::detail {
+namespace {
+
+// Until then a running thread may go first, which spares short guards a change of thread each.
+constexpr std::chrono::milliseconds kWaitBeforePrecedence{1};
+
+[[noreturn]] void refuse(const Wish& wish, const std::string& why) {
+  if (wish.doing) {
+    explaining(*wish.doing, *wish.storage, wish.claim.bytes,
+               [&] { throw Error(ErrorCode::kAccessConflict, why); });
+  }
+  throw Error(ErrorCode::kAccessConflict, why);
+}
+
+[[noreturn]] void refuse_guard(const Wish& wish, const char* whose, const Claim& obstacle) {
+  refuse(wish, std::string(whose) + " has an open guard that " +
+                   (obstacle.writes() ? "writes " : "reads ") +
+                   wish.storage->describe(obstacle.bytes));
+}
+
+}  // namespace
+
+ClaimWait::ClaimWait(std::vector<Wish> wishes)
+    : wishes_(std::move(wishes)), precedence_(kWaitBeforePrecedence) {
+  const WaitingRoom::Lock lock = room_.lock();
+  seat_ = &turn_.seat();
+  seat_->claim_waits.push_back(this);
+}
+
+ClaimWait::~ClaimWait() {
+  const WaitingRoom::Lock lock = room_.lock();
+  unblock();
+  if (precedence_.is_on()) count_precedence(-1);
+  seat_->claim_waits.pop_back();
+}
+
+void ClaimWait::wait() {
+  WaitingRoom::Lock lock = room_.lock();
+  const bool queues = wishes_.front().claim.queues();
+  for (const Wish* checked = nullptr;; checked = seat_->blocked) {
+    find_blocked_wish();
+    if (seat_->blocked) refuse_deadlock(*seat_->blocked, seat_->blocked != checked);
+    const Clock::time_point now = Clock::now();
+    Clock::time_point deadline = Clock::time_point::max();
+    if (queues) {
+      update_precedence(now);
+      if (precedence_.next_change() > now) deadline = precedence_.next_change();
+      seat_->leader = room_.leader_for(
+          *seat_, [&](const Seat& seat) { return rival_at(seat, now) != nullptr; });
+    }
+    if (seat_->leader) {
+      deadline = std::min(deadline, rival_at(*seat_->leader, now)->precedence_.next_change());
+    } else if (!seat_->blocked) {
+      return;
+    }
+    seat_->changed.wait(lock, deadline);
+    seat_->leader = nullptr;
+  }
+}
+
+void ClaimWait::find_blocked_wish() {
+  // The one that was blocked most likely still is.
+  const std::size_t first = seat_->blocked ? seat_->blocked - wishes_.data() : 0;
+  unblock();
+  for (std::size_t i = 0; i < wishes_.size(); ++i) {
+    const Wish& wish = wishes_[(first + i) % wishes_.size()];
+    const Storage::Locked ledger(*wish.storage);
+    if (!ledger->claims.has_conflict(wish.claim)) continue;
+    ++ledger->waiters;
+    seat_->blocked = &wish;
+    return;
+  }
+}
+
+void ClaimWait::unblock() noexcept {
+  if (const Wish* const wish = std::exchange(seat_->blocked, nullptr))
+    --Storage::Locked(*wish->storage)->waiters;
+}
+
+// A cycle is found by the thread whose wait closes it, so one full search is enough. Later it only
+// has to notice an obstacle that has become an export.
+void ClaimWait::refuse_deadlock(const Wish& wish, bool is_new) const {
+  std::set<ThreadId> seen;
+  for (const Claim& obstacle : obstacles(wish, !is_new)) {
+    const ThreadId thread = obstacle.by.thread;
+    if (thread == Claimant::kExported)
+      refuse(wish, "an export of " + wish.storage->describe(obstacle.bytes) + " is still alive");
+    if (obstacle.is_this_threads()) refuse_guard(wish, "this thread", obstacle);
+    if (was_lost_in_fork(thread))
+      refuse_guard(wish, "a thread that this process lost when it was forked", obstacle);
+    if (is_new && room_.waits_for_this_thread(thread, WaitingRoom::Ties::kClaims, seen))
+      refuse_guard(wish, "a thread that is waiting for this one", obstacle);
+  }
+  // One of these may be giving way to a request that now waits for it, by way of this one.
+  for (const ThreadId thread : seen) {
+    if (Seat* const seat = room_.seat_of(thread); seat->leader) seat->changed.notify_all();
+  }
+}
+
+void ClaimWait::update_precedence(Clock::time_point now) {
+  if (now < precedence_.next_change()) return;
+  if (precedence_.is_on()) {
+    precedence_.lapse(now);
+    return count_precedence(-1);
+  }
+  if (const Wish* const wish = seat_->blocked) {
+    const bool is_useless =
+        Storage::Locked(*wish->storage)->claims.find_conflicts(wish->claim, [&](const Claim& open) {
+          return precedence_.is_outlasted_by(open.noticed(now));
+        });
+    if (is_useless) return;
+  }
+  precedence_.begin(now);
+  count_precedence(1);
+}
+
+void ClaimWait::count_precedence(int change) noexcept {
+  for (const Wish& wish : wishes_) Storage::Locked(*wish.storage)->precedences += change;
+  if (change < 0) room_.wake_followers(*seat_);
+}
+
+const ClaimWait* ClaimWait::rival_at(const Seat& seat, Clock::time_point now) const {
+  for (const ClaimWait* other : seat.claim_waits) {
+    if (!other->precedence_.holds(now)) continue;
+    for (const Wish& theirs : other->wishes_) {
+      for (const Wish& ours : wishes_) {
+        if (ours.storage == theirs.storage && theirs.claim.is_excluded_by(ours.claim) &&
+            ours.claim.bytes.overlaps(theirs.claim.bytes))
+          return other;
+      }
+    }
+  }
+  return nullptr;
+}
+
+}  // namespace ferry::detail

@@ -1,0 +1,95 @@
+// The threads that are waiting for each other, in the order in which they began.
+#pragma once
+
+#include <boost/intrusive/list.hpp>
+#include <optional>
+#include <set>
+
+#include "ferry/tensor/detail/storage.h"
+
+namespace ferry::detail {
+
+class ClaimWait;
+class RoomWait;
+
+/// A claim that is not yet open.
+struct Wish {
+  Storage* storage;
+  Claim claim;
+  /// For the message, unless the caller is explaining already.
+  std::optional<Doing> doing = std::nullopt;
+};
+
+/// A waiting thread.
+struct Seat : boost::intrusive::list_base_hook<> {
+  const ThreadId thread = this_thread_id();
+  Condition changed;
+  /// What other threads' claims keep it from.
+  const Wish* blocked = nullptr;
+  /// The threads whose copying it expects to leave room.
+  std::vector<ThreadId> pauses_for;
+  /// The earlier seat that it is giving way to.
+  const Seat* leader = nullptr;
+  /// What it is in the middle of, the innermost last.
+  boost::container::small_vector<const ClaimWait*, 2> claim_waits;
+  RoomWait* room_wait = nullptr;
+  /// Someone who waits for room needs this thread's guards to end, so it gives way no more.
+  bool may_pass = false;
+};
+
+/// Only threads that must wait come here, so one lock for the process costs the others nothing. It
+/// guards the seats and all that they point to.
+class WaitingRoom {
+ public:
+  using Lock = std::unique_lock<Ranked<Mutex, LockRank::kWaitingRoom>>;
+  enum class Ties {
+    kClaims,  // These last until the claim ends, so a cycle of them is a deadlock.
+    kAll,     // Also pausing and giving way, which end by themselves.
+  };
+
+  static WaitingRoom& instance() { return of_this_process<WaitingRoom>(); }
+
+  [[nodiscard]] Lock lock() noexcept { return Lock(mutex_); }
+  /// The earliest first.
+  boost::intrusive::list<Seat>& seats() noexcept { return seats_; }
+  /// Null if the thread has none.
+  Seat* seat_of(ThreadId thread) noexcept;
+
+  /// Whether `thread` is waiting, also by way of others, for the calling thread. `seen` gets the
+  /// threads that it passes through, and those in it are not looked at again.
+  bool waits_for_this_thread(ThreadId thread, Ties ties, std::set<ThreadId>& seen);
+  bool waits_for_this_thread(ThreadId thread);
+
+  /// The last seat before `seat` that `has_precedence` and is not waiting for this thread, or null.
+  const Seat* leader_for(Seat& seat, FunctionRef<bool(const Seat&)> has_precedence);
+  void wake_followers(const Seat& leader) noexcept;
+
+ private:
+  Ranked<Mutex, LockRank::kWaitingRoom> mutex_;
+  boost::intrusive::list<Seat> seats_;
+};
+
+/// Keeps a thread's place in the order for all of one call, whatever it waits for in it. One that
+/// is made inside another shares that one's place. It costs next to nothing until `seat` is called.
+class Turn {
+ public:
+  Turn() noexcept;
+  ~Turn();
+  Turn(const Turn&) = delete;
+  Turn& operator=(const Turn&) = delete;
+
+  /// Under the waiting room's lock.
+  Seat& seat();
+
+ private:
+  Turn* outermost_;
+  std::optional<Seat> seat_;
+};
+
+/// A claim, and seldom more than one, of each thread that is in the way.
+std::vector<Claim> obstacles(const Wish& wish, bool one_will_do = false);
+
+/// Call after a claim ends on a storage with waiters, without its lock. It may be gone by then.
+void wake_waiters(const Storage* storage) noexcept;
+
+}  // namespace ferry::detail
