@@ -1,6 +1,7 @@
 #include "ferry/tensor/access.h"
 
 #include <boost/core/demangle.hpp>
+#include <exception>
 
 #include "ferry/framework/error.h"
 #include "ferry/tensor/detail/claims/waiting_room.h"
@@ -12,6 +13,18 @@ void Lease::disown() const {
   if (!storage) return;
   Storage::Locked(*storage)->claims[claim].claim.by.thread = Claimant::kExported;
   wake_waiters(storage);
+}
+
+void Guard::detach() noexcept {
+  if (!storage) return;
+  Storage::Locked(*storage)->claims[claim].claim.by.thread = fresh_thread_id();
+  if (exceptions >= 0) exceptions = 0;  // The count is each thread's own.
+}
+
+void Guard::attach() noexcept {
+  if (!storage) return;
+  Storage::Locked(*storage)->claims[claim].claim.by.thread = this_thread_id();
+  if (exceptions >= 0) exceptions = std::uncaught_exceptions();
 }
 
 std::shared_ptr<void> Lease::retain() const {

@@ -75,6 +75,8 @@ struct FERRY_API Guard : Lease {
     strides = std::move(other.strides);
   }
   void release() noexcept;
+  void detach() noexcept;
+  void attach() noexcept;
   /// Whether it is open on the elements of `handle`, with the axes in the same order.
   bool is_on(const HandleBase& handle) const;
   [[noreturn]] void throw_no_address() const;
@@ -100,7 +102,8 @@ FERRY_API void acquire(const Where& where, Operand operand, Guard& guard);
 /// be enqueued on its stream before it ends. It may outlive the tensor, stream and device handles.
 ///
 /// A `write_only` guard that an exception ends publishes nothing. A guard may end on any thread,
-/// but in telling a wait from a deadlock it counts as the guard of the thread that opened it.
+/// but in telling a wait from a deadlock it counts as the guard of the thread that opened it, until
+/// `detach` is called.
 template <class T>
 class Access {
  public:
@@ -150,6 +153,14 @@ class Access {
 
   /// Ends the access now, leaving a guard of nothing.
   void release() noexcept { guard_.release(); }
+
+  /// Call this before you hand the guard to another thread, to a stream's function, or across a
+  /// `co_await`. It then counts as no thread's, so a conflicting request waits for it even on the
+  /// thread that opened it. If that thread still has the guard, it waits for ever.
+  void detach() noexcept { guard_.detach(); }
+  /// Makes it the calling thread's, so that this thread's conflicting requests are
+  /// `kAccessConflict` again, and deadlocks that involve it are found.
+  void attach() noexcept { guard_.attach(); }
 
   // A temporary guard would be gone before its address was used.
   void data() const&& = delete;

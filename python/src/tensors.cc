@@ -107,6 +107,12 @@ void bind_tensors(nb::module_& module) {
           },
           "type"_a.none(), "value"_a.none(), "traceback"_a.none())
       .def("release", [](OpenAccess& self) { self.end(false); })
+      .def(
+          "detach", [](OpenAccess& self) { self.access.detach(); },
+          "Call before handing it to another thread, so that this one can wait for it.")
+      .def(
+          "attach", [](OpenAccess& self) { self.access.attach(); },
+          "Makes it count as the calling thread's.")
       .def_prop_ro("address",
                    [](const OpenAccess& self) {
                      self.require_open();
