@@ -71,6 +71,9 @@ class DeviceState : public std::enable_shared_from_this<DeviceState> {
     return known ? *known : make_tenants(make);
   }
   void set_budget(std::size_t bytes);
+  /// Whether a request that waits for room here may have precedence over new ones.
+  bool is_crowded() const noexcept { return precedences_.load(std::memory_order_relaxed) != 0; }
+  void count_precedences(int change) noexcept { precedences_ += change; }
 
   /// A failed one is replaced, and goes when its last user does. It does not keep the device alive.
   /// The host's never fails, so that pointer owns nothing and costs nothing to copy.
@@ -110,6 +113,7 @@ class DeviceState : public std::enable_shared_from_this<DeviceState> {
   IPitchedCopies* const pitched_;
   IProfiler* const profiler_;
   const bool observed_;
+  std::atomic<int> precedences_{0};
   Pool pool_;
   ModuleCache modules_;
   TransferStreams transfer_streams_{*this};

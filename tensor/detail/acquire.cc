@@ -4,6 +4,7 @@
 
 #include "ferry/tensor/detail/claims/claim_wait.h"
 #include "ferry/tensor/detail/prepare.h"
+#include "ferry/tensor/detail/residency/room_wait.h"
 
 namespace ferry::detail {
 namespace {
@@ -150,16 +151,27 @@ void claim_all(const Place& place, std::span<const Operand> operands,
 [[gnu::noinline]] void open_slowly(const Place& place, std::span<const Operand> operands,
                                    std::span<Lease* const> leases, Claimant by,
                                    std::size_t claimed) {
-  for (bool is_frugal = false;; is_frugal = true) {
+  RoomWait room;
+  for (bool is_frugal = false, evicts_around = false;; by = Claimant::next()) {
+    if (RoomWait::may_have_to_give_way(place.device)) {
+      close_leases(leases, Ending::kCancel);
+      claimed = 0;
+      room.give_way(place.device);
+    }
     try {
+      if (std::exchange(evicts_around, false)) evict_around_operands(place, operands);
       claim_all(place, operands, leases, by, std::exchange(claimed, 0));
       return prepare_all(place, operands, leases, {place.timeline, by.request, is_frugal});
     } catch (const Error& error) {
-      if (is_frugal || error.code() != ErrorCode::kOutOfMemory || !could_be_more_frugal(leases))
+      if (error.code() != ErrorCode::kOutOfMemory) throw;
+      evicts_around = could_be_more_frugal(leases);
+      close_leases(leases, Ending::kCancel);
+      if (evicts_around && !std::exchange(is_frugal, true)) {
+        room.forget_attempt();
+      } else if (!room.wait()) {
         throw;
+      }
     }
-    close_leases(leases, Ending::kCancel);
-    evict_around_operands(place, operands);
   }
 }
 
@@ -168,6 +180,9 @@ void claim_all(const Place& place, std::span<const Operand> operands,
                                         std::span<Lease* const> leases) {
   const Claimant by = Claimant::next();
   try {
+    // Even a copy that is there may have the room that an earlier request is waiting for.
+    if (place.device.is_crowded()) [[unlikely]]
+      return open_slowly(place, operands, leases, by, 0);
     for (std::size_t i = 0; i < operands.size(); ++i) {
       Lease& lease = *leases[i];
       if (!claim_one(place, operands[i], by, false, lease)) [[unlikely]]

@@ -9,6 +9,7 @@
 #include "ferry/tensor/detail/movement/plan.h"
 #include "ferry/tensor/detail/residency/departed.h"
 #include "ferry/tensor/detail/residency/placement.h"
+#include "ferry/tensor/detail/residency/room_wait.h"
 
 namespace ferry::detail {
 namespace {
@@ -61,6 +62,12 @@ void clone_leg(const Leg& leg, std::size_t shift, Storage& fresh, DeviceState& d
     note_arrival(Storage::Locked(fresh)->copies.edit(target), pieces, outcome.written,
                  outcome.extent == Extent::kAll ? Content::kHeld : Content::kStale);
   });
+}
+
+void forget_contents(Storage& storage) {
+  const Footprint whole = Range{0, storage.size()};
+  const Storage::Locked ledger(storage);
+  ledger->copies.visit(whole, [&](Copy& copy) { note_stale(ledger->copies.edit(copy), whole); });
 }
 
 /// One call of `copy_elements`.
@@ -201,10 +208,12 @@ class ElementCopy {
 
 void clone_into(const Elements& from, Storage& fresh, const CallSite& site) {
   Storage& storage = from.storage;
-  explaining({"clone", nullptr, &site}, storage, from.bytes, [&] {
+  const auto attempt = [&] {
     const ScopedClaim reading(storage, from.bytes, Intent::kCopyOut, host_state());
     // The device that was used last is likeliest to use the clone.
     const DeviceState* const last_device = Storage::Locked(storage)->last_device;
+    // An earlier attempt may have got part of the way, with bytes that have changed since.
+    forget_contents(fresh);
     for (const Leg& leg : plan_sources(storage, from.bytes, last_device)) {
       const bool stays = find_route(*leg.source, *leg.source) != Route::kNone;
       try {
@@ -214,13 +223,15 @@ void clone_into(const Elements& from, Storage& fresh, const CallSite& site) {
         clone_leg(leg, from.bytes.offset(), fresh, host_state());
       }
     }
-  });
+  };
+  explaining({"clone", nullptr, &site}, storage, from.bytes,
+             [&] { with_room(host_state(), attempt); });
 }
 
 void copy_elements(const Place& place, const HandleBase& from, const HandleBase& to) {
   const Elements target(to);
   explaining({"copy to", &place.device, &place.site}, target.storage, target.bytes,
-             [&] { ElementCopy(place, from, to).run(); });
+             [&] { with_room(place.device, [&] { ElementCopy(place, from, to).run(); }); });
 }
 
 }  // namespace ferry::detail

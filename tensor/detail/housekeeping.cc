@@ -3,6 +3,7 @@
 #include "ferry/tensor/detail/movement/fetch.h"
 #include "ferry/tensor/detail/residency/eviction.h"
 #include "ferry/tensor/detail/residency/placement.h"
+#include "ferry/tensor/detail/residency/room_wait.h"
 #include "ferry/tensor/detail/state/missing.h"
 
 namespace ferry::detail {
@@ -10,7 +11,7 @@ namespace ferry::detail {
 void prefetch(const Elements& elements, const Place& place) {
   Storage& storage = elements.storage;
   const Footprint& bytes = elements.bytes;
-  explaining({"prefetch", &place.device, &place.site}, storage, bytes, [&] {
+  const auto attempt = [&] {
     const ScopedClaim claim(storage, bytes, Intent::kRead, place.device);
     Requester requester{.stream = place.timeline, .is_prefetch = true};
     const auto [copy, has_siblings] =
@@ -22,7 +23,9 @@ void prefetch(const Elements& elements, const Place& place) {
       copy.awaited = true;
     }
     fetch(copy, bytes, {&bytes, 1}, Lead::nobody(), Gaps::kSkip);
-  });
+  };
+  explaining({"prefetch", &place.device, &place.site}, storage, bytes,
+             [&] { with_room(place.device, attempt); });
 }
 
 void write_back(const Elements& elements, const CallSite& site) {
@@ -30,11 +33,13 @@ void write_back(const Elements& elements, const CallSite& site) {
   const Footprint& bytes = elements.bytes;
   Copy* const home = Storage::Locked(storage)->copies.borrowed();
   if (!home) return;
-  explaining({"write back", home->device.get(), &site}, storage, bytes, [&] {
+  const auto attempt = [&] {
     const ScopedClaim claim(storage, bytes, Intent::kRead, *home->device);
     fetch(*home, bytes, {&bytes, 1}, Lead::host(), Gaps::kSkip);
     wait_on_host(*home, {&bytes, 1}, {.reads = true, .writes = true});
-  });
+  };
+  explaining({"write back", home->device.get(), &site}, storage, bytes,
+             [&] { with_room(host_state(), attempt); });
 }
 
 void discard(const Elements& elements) {

@@ -51,10 +51,8 @@ struct Ledger {
   /// The requests that a claim's end must wake, and those that a new claim may have to give way to.
   std::uint32_t waiters = 0;
   std::uint32_t precedences = 0;
-  /// Threads that are getting memory for a new copy. The two are counted apart because one thread
-  /// can be in both: making room on a device saves bytes to the host.
-  std::uint16_t host_placements = 0;
-  std::uint16_t device_placements = 0;
+  /// The `generation` in which it became unowned.
+  std::uint32_t unowned_in = 0;
   bool orphaned = false;  // Its last handle has gone.
   Crossings crossings;
   /// Where it was last accessed. Only ever compared.

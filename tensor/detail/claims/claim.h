@@ -30,6 +30,8 @@ enum class Ending : std::uint8_t {
   kCancel,   // Nothing was.
 };
 
+using Threads = boost::container::small_vector<ThreadId, 2>;
+
 /// Who opened a claim. The claims of one `acquire` have one request, and do not exclude each other.
 struct Claimant {
   /// The "thread" of a claim that was handed to another library. Nobody waits for one.

@@ -32,7 +32,9 @@ Storage::~Storage() {
 }
 
 bool Storage::begin_shedding() noexcept {
-  return ledger_.is_unowned() && !std::exchange(shedding_, true);
+  if (!ledger_.is_unowned() || std::exchange(shedding_, true)) return false;
+  ledger_.unowned_in = generation();
+  return true;
 }
 
 void Storage::shed(bool as_owner) noexcept {
@@ -41,8 +43,9 @@ void Storage::shed(bool as_owner) noexcept {
   // wait for an eviction that may be about to write to it. An eviction that ends must not wait in
   // turn: two of them could wait for each other.
   const auto is_evicted_by_another_thread = [&] {
-    return ledger->claims.find(Kind::kChore, Range{0, size_},
-                               [](const Claim& claim) { return !claim.is_this_threads(); });
+    return ledger->claims.find(Kind::kChore, Range{0, size_}, [](const Claim& claim) {
+      return !claim.is_this_threads() && !was_lost_in_fork(claim.by.thread);
+    });
   };
   while (as_owner && ledger->copies.borrowed() && !Timeline::inside_function() &&
          is_evicted_by_another_thread()) {

@@ -27,7 +27,7 @@ struct Seat : boost::intrusive::list_base_hook<> {
   /// What other threads' claims keep it from.
   const Wish* blocked = nullptr;
   /// The threads whose copying it expects to leave room.
-  std::vector<ThreadId> pauses_for;
+  Threads pauses_for;
   /// The earlier seat that it is giving way to.
   const Seat* leader = nullptr;
   /// What it is in the middle of, the innermost last.

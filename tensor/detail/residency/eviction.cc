@@ -4,6 +4,7 @@
 #include "ferry/tensor/detail/movement/routes.h"
 #include "ferry/tensor/detail/residency/departed.h"
 #include "ferry/tensor/detail/residency/placement.h"
+#include "ferry/tensor/detail/residency/room_wait.h"
 #include "ferry/tensor/detail/state/missing.h"
 
 namespace ferry::detail {
@@ -249,8 +250,10 @@ void drop(Storage& storage, DeviceState& device, const CallSite& site) {
   };
   explaining({"drop", &device, &site}, storage, whole, [&] {
     if (!pooled_copies().empty()) {
-      const ScopedClaim claim(storage, whole, Intent::kDrop, device);
-      for (Copy* const victim : pooled_copies()) drop_copy(*victim);
+      with_room(host_state(), [&] {
+        const ScopedClaim claim(storage, whole, Intent::kDrop, device);
+        for (Copy* const victim : pooled_copies()) drop_copy(*victim);
+      });
     }
     finish_departures(storage, device);
   });

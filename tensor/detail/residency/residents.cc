@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "ferry/tensor/detail/movement/routes.h"
+#include "ferry/tensor/detail/residency/outlook.h"
 #include "ferry/tensor/detail/residency/room.h"
 #include "ferry/tensor/detail/residency/standing.h"
 
@@ -51,7 +52,7 @@ class Residents::Contest {
   bool enter(Copy& copy) {
     if (std::ranges::find(search_.tried, &copy) != search_.tried.end()) return false;
     const Standing standing = standing_of(copy, search_.requester);
-    may_change_ |= standing.availability == Availability::kPassing;
+    if (standing.availability == Availability::kPassing) await(standing.passes_with);
     if (standing.availability != Availability::kFree) return false;
 
     Objections objections;
@@ -86,9 +87,16 @@ class Residents::Contest {
   const Objections& objections() const noexcept { return objections_; }
   bool is_decided() const noexcept { return best_ && objections_ == Objections(); }
   bool may_change() const noexcept { return may_change_; }
+  const Threads& awaited() const noexcept { return awaited_; }
   const Stamps& pending() const noexcept { return pending_; }
 
  private:
+  void await(ThreadId thread) {
+    may_change_ |= thread == 0;
+    if (thread != 0 && std::ranges::find(awaited_, thread) == awaited_.end())
+      awaited_.push_back(thread);
+  }
+
   bool is_pending(const Stamps& work) {
     return std::ranges::any_of(work, [&](const Stamp& stamp) {
       // What comes after unfinished work on its stream is unfinished too.
@@ -122,6 +130,7 @@ class Residents::Contest {
   Objections objections_;
   bool is_for_idle_ = false;
   bool may_change_ = false;
+  Threads awaited_;
   Stamps pending_;  // The earliest that is known on each stream.
 };
 
@@ -202,7 +211,11 @@ Residents::Choice Residents::choose(const Search& search) {
       contest.start(false);
       find_latest(contest);
     }
-    choice.may_change = contest.best() || contest.may_change() || evicting_ > 0;
+    if (std::exchange(evicting_in_, generation()) != generation()) evicting_ = 0;
+    choice.awaited = contest.awaited();
+    // An eviction that no claim shows is handing its block on.
+    choice.may_change =
+        contest.best() || contest.may_change() || (evicting_ > 0 && choice.awaited.empty());
     if (Copy* const best = contest.best()) {
       if (const auto claim = reserve(*Storage::Locked(best->storage), *best, search.requester)) {
         choice.victim = best;
@@ -239,6 +252,22 @@ void Residents::note_write_back(const Stamps& saves) noexcept {
 }
 
 void Residents::fit_budget() { evict_to_budget(device_); }
+
+Outlook Residents::outlook(const Search& search) {
+  Outlook outlook{device_.shared_from_this(), device_.pool().limit(), search.size};
+  const Clock::time_point now = Clock::now();
+  const std::lock_guard lock(mutex_);
+  std::size_t listed = 0;
+  for (Copy& copy : list_) {
+    outlook.add(copy, search, now);
+    listed += copy.block_size;
+  }
+  // Other threads have the blocks that are not listed, or have just freed some that were.
+  const Pool& pool = device_.pool();
+  outlook.changing += std::max(pool.allocated(), listed) - listed;
+  if (pool.frees() != search.frees) outlook.changing += search.size;
+  return outlook;
+}
 
 std::string Residents::describe_largest() {
   const std::lock_guard lock(mutex_);

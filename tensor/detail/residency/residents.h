@@ -16,6 +16,8 @@
 
 namespace ferry::detail {
 
+struct Outlook;
+
 /// On whose behalf memory is wanted.
 struct Requester {
   /// The stream that will use it.
@@ -39,6 +41,8 @@ struct Search {
   /// When the bytes that need the room were last used on this device, if they ever were.
   std::optional<std::uint64_t> last_visit = std::nullopt;
   bool displaced_idle = false;
+  /// `Pool::frees` when the pool was last asked.
+  std::uint64_t frees = 0;
   std::vector<const Copy*> tried = {};
   std::exception_ptr failure = nullptr;
 };
@@ -75,7 +79,9 @@ class Residents final : public ITenants {
     Copy* victim = nullptr;
     ClaimId claim = 0;
     bool is_idle = false;
-    /// There is no victim now, but another thread's copying or evicting may soon leave one.
+    /// There is no victim now, but these threads' copying may soon leave one.
+    Threads awaited = {};
+    /// The same of something that waits for no thread, such as a copy that is being freed.
     bool may_change = false;
   };
   /// Call `end_eviction` once the victim's block has its new owner, or is back in the pool.
@@ -90,6 +96,7 @@ class Residents final : public ITenants {
   void note_write_back(const Stamps& saves) noexcept;
 
   void fit_budget() override;
+  Outlook outlook(const Search& search);
   /// For a message, such as "; the largest are bytes [0, 16) of tensor 'x'".
   std::string describe_largest();
 
@@ -104,7 +111,9 @@ class Residents final : public ITenants {
 
   DeviceState& device_;
   std::atomic<std::uint64_t> clock_{0};
+  /// The evictions in progress, and the `generation` of their threads.
   std::atomic<int> evicting_{0};
+  std::uint32_t evicting_in_ = generation();
   std::atomic<bool> has_evicted_{false};
   /// What the residents' blocks have beyond their needs.
   std::atomic<std::size_t> slack_{0};

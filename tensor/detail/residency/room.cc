@@ -1,27 +1,30 @@
 #include "ferry/tensor/detail/residency/room.h"
 
-#include <thread>
-
 #include "ferry/tensor/detail/movement/routes.h"
 #include "ferry/tensor/detail/residency/eviction.h"
+#include "ferry/tensor/detail/residency/room_wait.h"
 
 namespace ferry::detail {
 namespace {
 
-// About a minute: two threads that need room on the host could each be in the other's way.
+// About a minute. Another thread's copying may have to wait for a stream, which may never go on.
 constexpr int kMostPauses = 400'000;
 
 /// Evicts one copy at a time for a search.
 class Evictor {
  public:
   Evictor(DeviceState& device, Search& search)
-      : pool_(device.pool()), residents_(Residents::of(device)), search_(search) {}
+      : device_(device), pool_(device.pool()), residents_(Residents::of(device)), search_(search) {}
+  ~Evictor() { end_pauses(); }
+  Evictor(const Evictor&) = delete;
+  Evictor& operator=(const Evictor&) = delete;
 
   /// Returns whether it is worth asking the pool again. If `taken` is given, a victim's block that
   /// suits the search goes there instead of to the pool.
   bool step(std::unique_ptr<Block>* taken) {
     const Residents::Choice choice = residents_.choose(search_);
-    if (!choice.victim) return pause(choice.may_change);
+    if (!choice.victim) return pause(choice);
+    end_pauses();
     try {
       evict_chosen(choice, taken);
     } catch (...) {
@@ -33,7 +36,7 @@ class Evictor {
   }
 
   /// Call before asking the pool.
-  void note_frees() noexcept { frees_ = pool_.frees(); }
+  void note_frees() noexcept { search_.frees = pool_.frees(); }
 
  private:
   void evict_chosen(const Residents::Choice& choice, std::unique_ptr<Block>* taken) {
@@ -55,15 +58,22 @@ class Evictor {
     }
   }
 
-  bool pause(bool may_change) {
-    if (may_change) std::this_thread::sleep_for(std::chrono::microseconds(100));
-    return (may_change || pool_.frees() != frees_) && ++pauses_ < kMostPauses;
+  bool pause(const Residents::Choice& choice) {
+    if (++pauses_ >= kMostPauses) return false;
+    if (!choice.may_change && choice.awaited.empty()) return pool_.frees() != search_.frees;
+    is_pausing_ = true;
+    return RoomWait::current().pause(device_, choice.awaited, choice.may_change, pauses_);
   }
 
+  void end_pauses() noexcept {
+    if (std::exchange(is_pausing_, false)) RoomWait::current().end_pauses();
+  }
+
+  DeviceState& device_;
   Pool& pool_;
   Residents& residents_;
   Search& search_;
-  std::uint64_t frees_ = 0;
+  bool is_pausing_ = false;
   int pauses_ = 0;
 };
 
@@ -81,6 +91,7 @@ std::unique_ptr<Block> obtain_block(DeviceState& device, Search& search) {
     if (block) return block;
   } while (could_fit && evictor.step(&block));
 
+  if (could_fit) RoomWait::current().note(Residents::of(device).outlook(search));
   if (search.failure) std::rethrow_exception(search.failure);
   throw Error(
       ErrorCode::kOutOfMemory,
@@ -91,13 +102,15 @@ std::unique_ptr<Block> obtain_block(DeviceState& device, Search& search) {
 }
 
 void evict_to_budget(DeviceState& device) {
-  const Requester requester{calling_thread()};
-  Search search{requester, 0};
-  Evictor evictor(device, search);
-  do {
-    evictor.note_frees();
-  } while (device.pool().is_over_budget() && evictor.step(nullptr));
-  if (device.pool().is_over_budget() && search.failure) std::rethrow_exception(search.failure);
+  with_room(host_state(), [&] {
+    const Requester requester{calling_thread()};
+    Search search{requester, 0};
+    Evictor evictor(device, search);
+    do {
+      evictor.note_frees();
+    } while (device.pool().is_over_budget() && evictor.step(nullptr));
+    if (device.pool().is_over_budget() && search.failure) std::rethrow_exception(search.failure);
+  });
 }
 
 }  // namespace ferry::detail

@@ -9,31 +9,33 @@ namespace {
 using Kind = ClaimTable::Kind;
 
 /// Apart from what is in its cells.
-Availability availability_of(Ledger& ledger, const Copy& copy) {
-  if (ledger.is_unowned()) {
-    // No handle is left, so this copy will be freed soon. It counts as in use only if `retain`
-    // holds it, or if this thread's own eviction delays the free.
-    const bool delayed =
-        ledger.claims.find(Kind::kChore, Range{0, copy.storage.size()},
-                           [](const Claim& claim) { return claim.is_this_threads(); });
-    const bool retained = copy.users != 0 && ledger.claims.count(Kind::kRetainer) != 0;
-    return retained || delayed ? Availability::kInUse : Availability::kPassing;
-  }
-  ledger.catch_up();
-  if (copy.users != 0) return Availability::kInUse;
-  Availability found =
-      copy.kind == Copy::Kind::kPooled ? Availability::kFree : Availability::kPassing;
-  ledger.claims.find(Kind::kChore, copy.extent, [&](const Claim& claim) {
+Standing standing_by_claims(Ledger& ledger, const Copy& copy) {
+  // No handle is left, so this copy will be freed as soon as the chores on the storage have ended,
+  // unless `retain` holds it, or the thread that was freeing it is gone.
+  const bool is_unowned = ledger.is_unowned();
+  if (!is_unowned) ledger.catch_up();
+  if (is_unowned ? ledger.unowned_in != generation() ||
+                       (copy.users != 0 && ledger.claims.count(Kind::kRetainer) != 0)
+                 : copy.users != 0)
+    return {Availability::kInUse};
+  Standing standing{!is_unowned && copy.kind == Copy::Kind::kPooled ? Availability::kFree
+                                                                    : Availability::kPassing};
+  const Footprint whole = Range{0, copy.storage.size()};
+  ledger.claims.find(Kind::kChore, is_unowned ? whole : copy.extent, [&](const Claim& claim) {
     // A clone may itself be waiting for room.
-    const bool lasts = claim.is_this_threads() || claim.intent == Intent::kCopyOut;
-    found = lasts ? Availability::kInUse : Availability::kPassing;
+    const bool lasts = claim.is_this_threads() || claim.intent == Intent::kCopyOut ||
+                       was_lost_in_fork(claim.by.thread);
+    standing.availability = lasts ? Availability::kInUse : Availability::kPassing;
+    standing.passes_with = claim.by.thread;
     return lasts;
   });
-  return found;
+  return standing;
 }
 
+}  // namespace
+
 Standing standing_in(Ledger& ledger, const Copy& copy, const Requester& requester) {
-  Standing standing{availability_of(ledger, copy)};
+  Standing standing = standing_by_claims(ledger, copy);
   if (standing.availability != Availability::kFree) return standing;
   standing.is_awaited = copy.awaited;
   const Timeline& stream = requester.stream;
@@ -54,8 +56,6 @@ Standing standing_in(Ledger& ledger, const Copy& copy, const Requester& requeste
     standing.availability = Availability::kInUse;
   return standing;
 }
-
-}  // namespace
 
 Standing standing_of(Copy& copy, const Requester& requester) {
   return standing_in(*Storage::Locked(copy.storage), copy, requester);

@@ -17,6 +17,8 @@ enum class Availability {
 /// What evicting a copy would take. The rest is set only if it is free.
 struct Standing {
   Availability availability = Availability::kFree;
+  /// If it is passing, the thread that is copying from it. Zero if it is being freed.
+  ThreadId passes_with = 0;
   bool is_awaited = false;
   bool is_dirty = false;
   /// Its work that is not known to have ended, by whether the requester's stream has it anyway.
@@ -25,6 +27,7 @@ struct Standing {
 };
 
 Standing standing_of(Copy& copy, const Requester& requester);
+Standing standing_in(Ledger& ledger, const Copy& copy, const Requester& requester);
 
 /// Keeps others away from the copy with a claim, if it is still free.
 std::optional<ClaimId> reserve(Ledger& ledger, Copy& copy, const Requester& requester);

@@ -1,0 +1,47 @@
+#include "ferry/tensor/detail/residency/outlook.h"
+
+namespace ferry::detail {
+namespace {
+
+/// A guard that has been in the way for this long is not waited for, by anyone.
+constexpr std::chrono::milliseconds kLongestWaitForAGuard{750};
+
+}  // namespace
+
+void Outlook::add(Copy& copy, const Search& search, Clock::time_point now) {
+  using Kind = ClaimTable::Kind;
+  const Storage::Locked ledger(copy.storage);
+  if (standing_in(*ledger, copy, search.requester).availability != Availability::kInUse) {
+    const bool has_failed = std::ranges::find(search.tried, &copy) != search.tried.end();
+    (has_failed ? needed : changing) += copy.block_size;
+    return;
+  }
+  Held one{copy.block_size, now, {}};
+  const auto keeps_it_for_good = [&](const Claim& claim) {
+    const ThreadId thread = claim.by.thread;
+    const bool is_bound = claim.copy == &copy || ClaimTable::kind_of(claim.intent) == Kind::kChore;
+    // A write elsewhere keeps the copy's bytes from being saved, unless it is this request's.
+    if (!is_bound && (!claim.writes() || claim.is_this_threads())) return false;
+    if (claim.is_this_threads() || thread == Claimant::kExported || was_lost_in_fork(thread))
+      return true;
+    one.noticed = std::min(one.noticed, claim.noticed(now));
+    if (one.threads.empty() || one.threads.back() != thread) one.threads.push_back(thread);
+    return false;
+  };
+  const bool lasts = std::ranges::any_of(
+      std::array{Kind::kRetainer, Kind::kChore, Kind::kWriter, Kind::kReader},
+      [&](Kind kind) { return ledger->claims.find(kind, copy.extent, keeps_it_for_good); });
+  if (lasts || one.threads.empty() || now - one.noticed > kLongestWaitForAGuard) {
+    needed += copy.block_size;
+  } else {
+    held.push_back(std::move(one));
+  }
+}
+
+bool Outlook::fits_beside(FunctionRef<bool(const Held&)> stays) const {
+  std::size_t total = needed;
+  for (const Held& one : held) total += stays(one) ? one.bytes : 0;
+  return total <= limit;
+}
+
+}  // namespace ferry::detail

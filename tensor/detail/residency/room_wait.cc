@@ -1,0 +1,204 @@
+#include "ferry/tensor/detail/residency/room_wait.h"
+
+#include <bit>
+
+#include "ferry/tensor/detail/movement/routes.h"
+
+namespace ferry::detail {
+namespace {
+
+// Guards end without telling anyone, which keeps the hot path short. So a waiter tries again.
+constexpr Clock::duration kLongestInterval = std::chrono::milliseconds(1);
+constexpr std::chrono::microseconds kPause{100};
+constexpr int kPausesBeforePrecedence = 16;
+// What looks hopeless may be a thread between the end of a guard and the end of its tensor, or one
+// that is about to be refused itself.
+constexpr std::chrono::milliseconds kSecondChance{10};
+// For memory that keeps changing hands without ever being enough.
+constexpr std::chrono::seconds kLongestWait{3};
+
+constinit thread_local RoomWait* innermost = nullptr;
+
+}  // namespace
+
+RoomWait::RoomWait() noexcept : outer_(std::exchange(innermost, this)) {}
+
+RoomWait::~RoomWait() {
+  innermost = outer_;
+  if (!seated_) return;
+  WaitingRoom& room = WaitingRoom::instance();
+  const WaitingRoom::Lock lock = room.lock();
+  set_precedence(nullptr);
+  seated_->seat.room_wait = seated_->outer;
+  if (!seated_->short_on) return;
+  // The line has moved, so those behind have not been waiting in vain.
+  for (auto later = room.seats().iterator_to(seated_->seat); ++later != room.seats().end();) {
+    Seated* const other = later->room_wait ? &*later->room_wait->seated_ : nullptr;
+    if (other && other->short_on == seated_->short_on)
+      other->deadline = Clock::now() + kLongestWait;
+  }
+}
+
+RoomWait& RoomWait::current() noexcept {
+  FERRY_CHECK_THAT(innermost != nullptr, "whatever allocates can wait for room");
+  return *innermost;
+}
+
+void RoomWait::sit() {
+  if (seated_) return;
+  Seat& seat = turn_.seat();
+  seated_.emplace(Seated{seat, std::exchange(seat.room_wait, this)});
+}
+
+bool RoomWait::may_have_to_give_way(const DeviceState& device) {
+  return device.is_crowded() || host_state().is_crowded();
+}
+
+bool RoomWait::has_precedence(const DeviceState& device, Clock::time_point now) const noexcept {
+  const DeviceState* const crowded = seated_->crowded.get();
+  return crowded && (crowded == &device || crowded->is_host()) && seated_->precedence.holds(now);
+}
+
+void RoomWait::give_way(const DeviceState& device) {
+  if (!may_have_to_give_way(device)) return;
+  WaitingRoom& room = WaitingRoom::instance();
+  WaitingRoom::Lock lock = room.lock();
+  sit();
+  for (Seat& seat = seated_->seat; !seat.may_pass; seat.leader = nullptr) {
+    const Clock::time_point now = Clock::now();
+    seat.leader = room.leader_for(seat, [&](const Seat& other) {
+      return other.room_wait && other.room_wait->has_precedence(device, now);
+    });
+    if (!seat.leader) break;
+    seat.changed.wait(lock, seat.leader->room_wait->seated_->precedence.next_change());
+  }
+  seated_->last_woken = Clock::now();
+}
+
+void RoomWait::note(Outlook outlook) {
+  std::erase_if(outlooks_, [&](const Outlook& known) { return known.device == outlook.device; });
+  outlooks_.push_back(std::move(outlook));
+}
+
+bool RoomWait::wait() {
+  const std::vector<Outlook> outlooks = std::exchange(outlooks_, {});
+  const auto found = std::ranges::find_if(outlooks, &Outlook::is_hopeful);
+  const Outlook* const outlook = found == outlooks.end() ? nullptr : &*found;
+  if (!outlook && (outlooks.empty() || !seated_ || !seated_->short_on)) return false;
+
+  WaitingRoom::Lock lock = WaitingRoom::instance().lock();
+  sit();
+  Seated& self = *seated_;
+  const Clock::time_point now = Clock::now();
+  if (!self.short_on) self.deadline = now + kLongestWait;
+  if (outlook) self.short_on = outlook->device.get();
+  if (has_given_up(outlook, now)) return false;
+  update_precedence(outlook, now);
+  if (outlook) let_holders_pass(*outlook);
+  // An attempt that looks at many copies takes long, and must leave their locks to others.
+  const Clock::duration attempt = std::min<Clock::duration>(now - self.last_woken, kSecondChance);
+  self.interval = std::min(2 * self.interval, kLongestInterval);
+  self.seat.changed.wait(lock, now + std::max(self.interval, attempt));
+  self.last_woken = Clock::now();
+  return true;
+}
+
+bool RoomWait::has_given_up(const Outlook* outlook, Clock::time_point now) {
+  Seated& self = *seated_;
+  if (!outlook) self.deadline = std::min(self.deadline, now + kSecondChance);
+  WaitingRoom& room = WaitingRoom::instance();
+  const auto is_stuck = [&](ThreadId thread) {
+    const Seat* const seat = room.seat_of(thread);
+    std::set<ThreadId> seen;
+    return seat && ((seat->room_wait && seat->room_wait->seated_->short_on) ||
+                    room.waits_for_this_thread(thread, WaitingRoom::Ties::kClaims, seen));
+  };
+  const auto will_stay = [&](const Outlook::Held& held) {
+    return std::ranges::any_of(held.threads, is_stuck);
+  };
+  if (outlook && outlook->changing == 0 && std::ranges::all_of(outlook->held, will_stay)) {
+    self.stuck_since = self.stuck_since.value_or(now);
+  } else {
+    self.stuck_since.reset();
+  }
+  return now > self.deadline || (self.stuck_since && now > *self.stuck_since + kSecondChance);
+}
+
+void RoomWait::update_precedence(const Outlook* outlook, Clock::time_point now) {
+  Precedence& precedence = seated_->precedence;
+  if (precedence.is_on() && now >= precedence.next_change()) precedence.lapse(now);
+  if (outlook && !precedence.is_on() && now >= precedence.next_change() &&
+      outlook->fits_beside(
+          [&](const Outlook::Held& held) { return precedence.is_outlasted_by(held.noticed); }))
+    precedence.begin(now);
+  set_precedence(outlook && precedence.is_on() ? outlook->device.get() : nullptr);
+}
+
+void RoomWait::set_precedence(DeviceState* device) noexcept {
+  if (seated_->crowded.get() == device) return;
+  const auto old = std::exchange(seated_->crowded, device ? device->shared_from_this() : nullptr);
+  if (device) device->count_precedences(1);
+  if (!old) return;
+  old->count_precedences(-1);
+  WaitingRoom::instance().wake_followers(seated_->seat);
+}
+
+// A thread cannot end the guards that it has while it gives way.
+void RoomWait::let_holders_pass(const Outlook& outlook) {
+  WaitingRoom& room = WaitingRoom::instance();
+  std::vector<Seat*> holders;
+  const bool fits = outlook.fits_beside([&](const Outlook::Held& held) {
+    const std::size_t known = holders.size();
+    for (const ThreadId thread : held.threads) {
+      if (Seat* const seat = room.seat_of(thread); seat && seat->leader) holders.push_back(seat);
+    }
+    return holders.size() != known;
+  });
+  if (fits && (outlook.changing != 0 || holders.size() < outlook.held.size())) return;
+  for (Seat* const seat : holders) {
+    seat->may_pass = true;
+    seat->changed.notify_all();
+  }
+}
+
+bool RoomWait::pause(DeviceState& device, const Threads& threads, bool has_other_hope, int pauses) {
+  WaitingRoom& room = WaitingRoom::instance();
+  WaitingRoom::Lock lock = room.lock();
+  sit();
+  Seated& self = *seated_;
+  if (!has_other_hope && std::ranges::all_of(threads, [&](ThreadId thread) {
+        return room.waits_for_this_thread(thread);
+      }))
+    return false;
+  self.seat.pauses_for = threads;
+  // Newcomers may be taking the room as it appears. But the pause may as well be for a stream that
+  // is slow, so precedence comes ever more seldom, and no longer each time.
+  if (pauses >= kPausesBeforePrecedence && std::has_single_bit(static_cast<unsigned>(pauses)) &&
+      !self.short_on) {
+    self.precedence = Precedence();
+    self.precedence.begin(Clock::now());
+    set_precedence(&device);
+  }
+  self.seat.changed.wait(lock, Clock::now() + kPause);
+  return true;
+}
+
+void RoomWait::end_pauses() noexcept {
+  if (!seated_) return;
+  const WaitingRoom::Lock lock = WaitingRoom::instance().lock();
+  seated_->seat.pauses_for.clear();
+  if (!seated_->short_on) set_precedence(nullptr);
+}
+
+void with_room(const DeviceState& device, FunctionRef<void()> attempt) {
+  for (RoomWait room;;) {
+    room.give_way(device);
+    try {
+      return attempt();
+    } catch (const Error& error) {
+      if (error.code() != ErrorCode::kOutOfMemory || !room.wait()) throw;
+    }
+  }
+}
+
+}  // namespace ferry::detail
