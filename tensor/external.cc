@@ -5,6 +5,7 @@
 #include "ferry/tensor/detail/elements.h"
 #include "ferry/tensor/detail/movement/pin_permit.h"
 #include "ferry/tensor/detail/state/ordering.h"
+#include "ferry/tensor/detail/wraps/aliases.h"
 
 namespace ferry {
 namespace {
@@ -43,12 +44,14 @@ void attach(const detail::Place& place, const Elements& elements, External& memo
     auto copy = std::make_unique<Copy>(storage, place.device,
                                        aligned ? Copy::Kind::kBorrowed : Copy::Kind::kMisaligned,
                                        std::move(block), std::move(memory.owner));
-    if (memory.read_only) storage.make_read_only();
+    storage.make_borrowed(memory.read_only);
     const std::uint64_t seq = place.timeline.seq();
     place.timeline.note_results(seq);
-    const detail::Storage::Locked ledger(storage);
+    detail::Storage::Locked ledger(storage);
     note_write(ledger->copies.edit(*copy), elements.bytes, {place.timeline, seq});
-    ledger->copies.add(copy);
+    Copy& home = ledger->copies.add(copy);
+    ledger.unlock();
+    enter_wrap(home, elements.bytes);
   });
 }
 

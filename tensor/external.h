@@ -6,6 +6,10 @@
 // and perhaps the tensor's work on other devices. Inside a stream's function it cannot wait, so
 // `adopt` memory whose last handle may go there.
 //
+// Tensors may wrap the same memory, wholly or in part, and then see each other's writes. While a
+// guard writes through one, an access to those bytes through another is `kAccessConflict`, unless
+// both are on the memory's own device, or it is a read in the same `acquire`.
+//
 // Const elements make the tensor read-only: a write on any device is `kInvalidArgument`.
 #pragma once
 

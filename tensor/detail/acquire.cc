@@ -52,7 +52,7 @@ class ReadyTest {
                                      Timeline& stream) {
   Claim& claim = slot.claim;
   Copy* const copy = claim.copy = ledger.copies.find(*claim.device, claim.bytes);
-  if (!copy || (use.writes && !copy->inherited.empty())) return;
+  if (!copy || ledger.is_aliased || (use.writes && !copy->inherited.empty())) return;
   ReadyTest test(use, stream);
   const Cell* const cell = copy->cells().uniform(claim.bytes.hull());
   if (cell ? test.passes(*cell) : test.passes(copy->cells(), claim.bytes))

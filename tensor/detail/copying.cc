@@ -10,6 +10,7 @@
 #include "ferry/tensor/detail/residency/departed.h"
 #include "ferry/tensor/detail/residency/placement.h"
 #include "ferry/tensor/detail/residency/room_wait.h"
+#include "ferry/tensor/detail/wraps/aliases.h"
 
 namespace ferry::detail {
 namespace {
@@ -104,6 +105,7 @@ class ElementCopy {
   /// `via_host`, it first brings the source to the host, and then always succeeds or throws.
   bool try_from_afar(bool via_host) {
     const ScopedClaim reading(source_.storage, claim_both());
+    catch_up_with_aliases(source_.storage, reading.id());
     std::optional<Leg> leg = via_host ? bring_to_host() : single_source();
     if (!leg) return give_up();
     Copy& target = *to_lease_.copy;
@@ -210,6 +212,7 @@ void clone_into(const Elements& from, Storage& fresh, const CallSite& site) {
   Storage& storage = from.storage;
   const auto attempt = [&] {
     const ScopedClaim reading(storage, from.bytes, Intent::kCopyOut, host_state());
+    catch_up_with_aliases(storage, reading.id());
     // The device that was used last is likeliest to use the clone.
     const DeviceState* const last_device = Storage::Locked(storage)->last_device;
     // An earlier attempt may have got part of the way, with bytes that have changed since.

@@ -5,6 +5,7 @@
 #include "ferry/tensor/detail/residency/placement.h"
 #include "ferry/tensor/detail/residency/room_wait.h"
 #include "ferry/tensor/detail/state/missing.h"
+#include "ferry/tensor/detail/wraps/aliases.h"
 
 namespace ferry::detail {
 
@@ -13,6 +14,7 @@ void prefetch(const Elements& elements, const Place& place) {
   const Footprint& bytes = elements.bytes;
   const auto attempt = [&] {
     const ScopedClaim claim(storage, bytes, Intent::kRead, place.device);
+    catch_up_with_aliases(storage, claim.id());
     Requester requester{.stream = place.timeline, .is_prefetch = true};
     const auto [copy, has_siblings] =
         detail::place(storage, place.device, bytes, requester, claim.id());
@@ -35,6 +37,7 @@ void write_back(const Elements& elements, const CallSite& site) {
   if (!home) return;
   const auto attempt = [&] {
     const ScopedClaim claim(storage, bytes, Intent::kRead, *home->device);
+    catch_up_with_aliases(storage, claim.id());
     fetch(*home, bytes, {&bytes, 1}, Lead::host(), Gaps::kSkip);
     wait_on_host(*home, {&bytes, 1}, {.reads = true, .writes = true});
   };

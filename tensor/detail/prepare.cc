@@ -5,6 +5,7 @@
 #include "ferry/tensor/detail/residency/eviction.h"
 #include "ferry/tensor/detail/residency/placement.h"
 #include "ferry/tensor/detail/sharing.h"
+#include "ferry/tensor/detail/wraps/aliases.h"
 
 namespace ferry::detail {
 namespace {
@@ -67,15 +68,18 @@ void make_ready(const Place& place, const Elements& elements, Use use, Group* gr
 
   for (bool has_fetched = false;; ledger.lock()) {
     ledger->catch_up();
-    const AccessPlan plan = plan_access(copy, bytes, use, place.timeline, has_fetched);
+    AccessPlan plan = plan_access(copy, bytes, use, place.timeline, has_fetched);
     if (plan.fetches) {
       // On a full device, a large upload runs beside the work before it.
       const bool goes_beside = copy.residents.streams(bytes.size());
       if (goes_beside) copy.start_streaming();
+      // Another thread's guard in the same memory may end at any time, and make the bytes stale.
+      const bool is_aliased = ledger->is_aliased;
       ledger.unlock();
       place.timeline.check();
+      if (is_aliased && has_fetched) catch_up_with_aliases(elements.storage, lease.claim);
       fetch(copy, bytes, {&bytes, 1}, goes_beside ? Lead::nobody() : Lead::of(place.timeline),
-            Gaps::kRefuse);
+            is_aliased ? Gaps::kSkip : Gaps::kRefuse);
       has_fetched = true;
       continue;
     }
@@ -86,6 +90,7 @@ void make_ready(const Place& place, const Elements& elements, Use use, Group* gr
     ledger.unlock();
     if (!plan.arriving.empty() && any_has_failed(plan.arriving)) continue;
     if (has_inherited) wait_for({inherited_saves(copy), {}}, place.timeline);
+    if (use.writes) add_work_of_aliases(copy, {&bytes, 1}, plan.waits.order);
     return wait_for(plan.waits, place.timeline);
   }
 }
@@ -99,7 +104,9 @@ bool try_only_waiting(const Place& place, Mode mode, Lease& lease) {
   Storage::Locked ledger(*lease.storage);
   ClaimTable::Slot& slot = ledger->claims[lease.claim];
   Copy* const copy = slot.claim.copy;
-  if (!copy || copy->is_window || !copy->inherited.empty() || ledger->leftovers != 0) return false;
+  if (!copy || copy->is_window || !copy->inherited.empty() || ledger->leftovers != 0 ||
+      ledger->is_aliased)
+    return false;
   const Cell* const cell = copy->cells().uniform(slot.claim.bytes.hull());
   if (!cell || cell->content != Content::kHeld) return false;
   Dependencies waits;
@@ -117,6 +124,13 @@ bool try_only_waiting(const Place& place, Mode mode, Lease& lease) {
 
 void prepare_all(const Place& place, std::span<const Operand> operands,
                  std::span<Lease* const> leases, Requester requester) {
+  // This comes first for all, since it may add work on another operand that must be waited for.
+  for (std::size_t i = 0; i < operands.size(); ++i) {
+    if (!leases[i]->storage || leases[i]->copy || !leases[i]->storage->is_borrowed()) continue;
+    const Elements elements(*operands[i].handle);
+    explaining(doing(place, operands[i].mode), elements.storage, elements.bytes,
+               [&] { catch_up_with_aliases(elements.storage, leases[i]->claim); });
+  }
   Sharing sharing(operands);
   // A window that holds one member of a group must not keep the room that the whole group needs.
   for (std::size_t i = 0; !sharing.empty() && i < operands.size(); ++i) {

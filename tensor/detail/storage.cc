@@ -2,6 +2,7 @@
 
 #include "ferry/tensor/detail/claims/claim_wait.h"
 #include "ferry/tensor/detail/state/ordering.h"
+#include "ferry/tensor/detail/wraps/aliases.h"
 
 namespace ferry::detail {
 namespace {
@@ -93,8 +94,15 @@ void Storage::publish_and_unlock(ClaimId id, Ending ending, Timeline& stream,
                                  std::uint64_t seq) noexcept {
   Stamps to_settle;
   ClaimTable::Slot& slot = ledger_.claims[id];
+  Wrap::Lock wraps;
+  if (ledger_.is_aliased && ending != Ending::kCancel && slot.claim.writes()) {
+    Wrap& wrap = *ledger_.copies.borrowed()->wrap;
+    lock_.unlock();
+    wraps = make_stale_in_aliases(wrap, slot.claim.bytes);
+    lock_.lock();
+  }
   // A write makes its own bytes ready. A read leaves them so only if nothing has changed them.
-  const bool stays_ready = ending == Ending::kPublish &&
+  const bool stays_ready = ending == Ending::kPublish && !ledger_.is_aliased &&
                            (slot.claim.writes() || slot.ready.version == ledger_.copies.version());
   slot.ready = {};
   try {
@@ -105,6 +113,7 @@ void Storage::publish_and_unlock(ClaimId id, Ending ending, Timeline& stream,
     slot.leftover = {ending, {stream.shared_from_this(), seq}};
     ++ledger_.leftovers;
   }
+  if (wraps) wraps.unlock();
   close_and_unlock(id, to_settle);
 }
 

@@ -53,6 +53,8 @@ struct Ledger {
   std::uint32_t precedences = 0;
   /// The `generation` in which it became unowned.
   std::uint32_t unowned_in = 0;
+  /// Another storage wraps some of the same memory, or did. No access then takes the hot path.
+  bool is_aliased = false;
   bool orphaned = false;  // Its last handle has gone.
   Crossings crossings;
   /// Where it was last accessed. Only ever compared.
@@ -108,8 +110,12 @@ class Storage {
   std::string describe(const Footprint& bytes) const;
 
   bool is_read_only() const noexcept { return read_only_; }
+  bool is_borrowed() const noexcept { return borrowed_; }
   /// Before the storage is shared.
-  void make_read_only() noexcept { read_only_ = true; }
+  void make_borrowed(bool read_only) noexcept {
+    borrowed_ = true;
+    read_only_ = read_only;
+  }
   void require_writable() const;
 
   /// Opens `claim`, after waiting for those in its way. Throws `kAccessConflict`.
@@ -156,6 +162,7 @@ class Storage {
 
   Ranked<SpinLock, LockRank::kStorage> lock_;
   bool read_only_ = false;
+  bool borrowed_ = false;
   bool shedding_ = false;
   bool has_shed_ = false;
   const std::size_t size_;

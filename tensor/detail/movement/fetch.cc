@@ -4,6 +4,7 @@
 #include "ferry/tensor/detail/residency/departed.h"
 #include "ferry/tensor/detail/residency/placement.h"
 #include "ferry/tensor/detail/state/missing.h"
+#include "ferry/tensor/detail/wraps/aliases.h"
 
 namespace ferry::detail {
 namespace {
@@ -100,6 +101,7 @@ void fetch(Copy& target, const Footprint& within, std::span<const Footprint> wan
 
   if (plan.has_departed) forget_departed(storage);
   if (plan.target_has_inherited) plan.target_work.data = inherited_saves(target);
+  add_work_of_aliases(target, wanted, plan.target_work.order);
   for (const Leg& leg : plan.legs) {
     const bool is_host_link = leg.source->device->is_host() || target.device->is_host();
     if (!is_host_link && find_route(*leg.source, target) == Route::kNone) {
@@ -121,6 +123,7 @@ void save(Copy& source, Copy& target, const Pieces& pieces, Stamps& saves) {
 
 Dependencies work_in_the_way(Copy& target, std::span<const Footprint> pieces) {
   Dependencies work{inherited_saves(target), {}};
+  add_work_of_aliases(target, pieces, work.order);
   const Storage::Locked ledger(target.storage);
   for (const Footprint& piece : pieces) {
     target.cells().all(piece, [&](const Cell& cell) {
@@ -156,6 +159,7 @@ void wait_on_host(Copy& copy, std::span<const Footprint> pieces, Use use) {
       });
     }
   }
+  if (use.writes) add_work_of_aliases(copy, pieces, work.order);
   wait_for(work, calling_thread());
 }
 

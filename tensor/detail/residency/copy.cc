@@ -4,6 +4,7 @@
 #include "ferry/tensor/detail/claims/hidden_wait.h"
 #include "ferry/tensor/detail/residency/residents.h"
 #include "ferry/tensor/detail/storage.h"
+#include "ferry/tensor/detail/wraps/wrap.h"
 
 namespace ferry::detail {
 
@@ -46,6 +47,7 @@ Copy::~Copy() {
   handover.reset();  // It may hold memory, which must go before its device.
   if (!block) return;
   finish_work();
+  wrap.reset();  // Until now, its aliases had to wait for that work.
   if (kind == Kind::kPooled || kind == Kind::kEvicting) {
     block->handovers.swap(inherited);
     device->pool().free(std::move(block));
@@ -83,10 +85,13 @@ void Copy::finish_work() noexcept {
       stamp.wait_quietly();
     }
   };
-  cells_.for_each([&](const Cell& cell) {
-    leave_on_block(cell.write);
-    for (const Stamp& read : cell.reads) leave_on_block(read);
-  });
+  {
+    const Wrap::Lock aliases_look = wrap ? Wrap::lock() : Wrap::Lock();
+    cells_.for_each([&](const Cell& cell) {
+      leave_on_block(cell.write);
+      for (const Stamp& read : cell.reads) leave_on_block(read);
+    });
+  }
   if ((is_borrowed() || kind == Kind::kRescued) && !std::ranges::all_of(block->busy, &Stamp::done))
     wait_for_work();
 }

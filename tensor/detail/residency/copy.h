@@ -12,6 +12,7 @@ namespace ferry::detail {
 
 class Residents;
 class Storage;
+class Wrap;
 
 /// Its block holds the bytes of its extent, packed. A claim keeps it from being freed. What can
 /// change is guarded by the storage's lock, unless it says otherwise.
@@ -90,6 +91,8 @@ class Copy : public boost::intrusive::list_base_hook<> {
   Stamps relays;
   /// Of a departed copy.
   std::shared_ptr<Handover> handover;
+  /// Of a borrowed copy. It never changes once the storage is shared.
+  std::unique_ptr<Wrap> wrap;
 
  private:
   friend class CopyTable;

@@ -139,6 +139,7 @@ void absorb(Copy& window, ClaimId claim, Copy& larger, const Requester& requeste
   Reservation reservation(window, claim);
   if (find_route(window, larger) == Route::kNone) return;
   Storage::Locked ledger(window.storage);
+  if (ledger->is_aliased) return;  // An alias could make the bytes stale while they move.
   Stamps saves = saves_in_flight(window);
   const auto is_there = [](const Cell& cell) { return cell.is_current(); };
   Missing moving(window.cells().select(window.extent, is_there), 1, window.storage.size());
