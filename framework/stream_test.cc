@@ -63,6 +63,15 @@ TEST(Stream, AFunctionCannotWaitForItsOwnStream) {
   EXPECT_FERRY_ERROR(stream.synchronize(), kAccessConflict, "its own stream");
 }
 
+TEST(Stream, RefusesToRecordOnceItsFailureHasBeenThrown) {
+  const Stream stream = host().new_stream();
+  fail(stream);
+  EXPECT_FERRY_ERROR(stream.record().synchronize(), kDevice, "planted");
+  EXPECT_FERRY_ERROR(stream.record(), kDevice, "planted");
+  std::future<void> future = when_done(stream);
+  EXPECT_FERRY_ERROR(future.get(), kDevice, "planted");
+}
+
 TEST(Stream, RefusesAnEmptyFunction) {
   EXPECT_FERRY_ERROR(host().new_stream().enqueue(nullptr), kInvalidArgument, "empty");
 }
