@@ -1,4 +1,6 @@
 // Fails each backend call, and each allocation on the host, of several scenarios in turn.
+#include <atomic>
+
 #include "tests/support/count_allocations.h"
 #include "tests/support/helpers.h"
 
@@ -215,6 +217,7 @@ class FaultSweep : public ::testing::TestWithParam<std::tuple<Scenario, bool, bo
 
       for (const Device& each : {device, scene->other, host()}) settle(each);
       EXPECT_TRUE(contents(scene->input) == ramp(kCount));
+      EXPECT_TRUE(contents(scene->precious.clone()) == ramp(kCount));
       scenario(*scene);
       EXPECT_TRUE(contents(scene->output) == expected);
       for (const Tensor* tensor : {&scene->input, &scene->precious, &scene->output})
@@ -347,6 +350,60 @@ TEST_P(WriteBackSweep, LosesNothingThatWasComputed) {
     EXPECT_EQ(device.stats().allocated_bytes, 0);
   }
   EXPECT_GT(n, kPieces - kHeld);
+}
+
+/// Whether the device pins, and which call fails later. An event is the only witness of the work
+/// before it, so a failed `kRecord` may take that work along, and is left out.
+using SurvivorSweep = ::testing::TestWithParam<std::tuple<bool, sim::Call>>;
+INSTANTIATE_TEST_SUITE_P(, SurvivorSweep,
+                         ::testing::Combine(::testing::Bool(),
+                                            ::testing::Values(sim::Call::kCopy, sim::Call::kEnqueue,
+                                                              sim::Call::kWait)));
+
+// Each round writes a new tensor on one stream, and then moves data about. Whatever write has run
+// must be readable afterwards, and at most one clone may be lost with the fault.
+TEST_P(SurvivorSweep, EveryWriteThatRanIsReadable) {
+  constexpr int kRounds = 6;
+  const auto [pins, call] = GetParam();
+  std::uint64_t n = 1;
+  for (bool struck = true; struck && !HasFailure(); ++n) {
+    SCOPED_TRACE(n);
+    const Scene scene({.pins = pins});
+    const Stream stream = scene.device.new_stream();
+    std::array<Tensor, kRounds> written;
+    std::array<std::atomic<bool>, kRounds> has_run{};
+    std::vector<Tensor> clones;
+    const std::uint64_t due = sim::calls(scene.device, call) + n;
+    sim::fail_nth(scene.device, n, call, sim::Failure::kLater);
+    for (int i = 0; i < kRounds; ++i) {
+      succeeds([&] {
+        const auto out = (written[i] = Tensor({kCount})).write_only(stream);
+        stream.enqueue([data = out.data(), i, &has_run] {
+          std::fill_n(data, kCount, i);
+          has_run[i] = true;
+        });
+      });
+      succeeds([&] {
+        const Tensor visitor({kCount});
+        fill_on(i % 2 == 0 ? host().default_stream() : scene.other.new_stream(), visitor, 1);
+        touch(visitor, stream);
+      });
+      if (i % 3 == 0) succeeds([&] { written[i].prefetch(host()); });
+      succeeds([&] { clones.push_back(scene.precious.clone()); });
+    }
+    sim::fail_nth(scene.device, 0);
+    struck = sim::calls(scene.device, call) >= due;
+
+    for (const Device& each : {scene.device, scene.other, host()}) settle(each);
+    for (int i = 0; i < kRounds; ++i) {
+      EXPECT_TRUE(has_run[i] ? contents(written[i]) == Ints(kCount, i) : struck) << i;
+    }
+    const auto survivors = std::ranges::count_if(clones, [](const Tensor& clone) {
+      return succeeds([&] { EXPECT_TRUE(contents(clone) == ramp(kCount)); });
+    });
+    EXPECT_GE(survivors, kRounds - struck);
+  }
+  EXPECT_GT(n, 3);
 }
 
 }  // namespace

@@ -149,6 +149,44 @@ TEST_F(Fault, DoomedTransfersDoNotHoldUpOrSpoilOthers) {
   EXPECT_LT(sim::calls(device, Call::kCreateStream), 10);
 }
 
+TEST_F(Fault, WhatFailsLaterLeavesTheStreamsEarlierWrites) {
+  const std::array<std::function<void(const Stream&)>, 3> failures{
+      [&](const Stream& on) {
+        sim::fail_nth(device, 1, Call::kCopy, Failure::kLater);
+        touch(tensor_of(ramp(4)), on);
+      },
+      [&](const Stream& on) {
+        sim::fail_nth(device, 1, Call::kEnqueue, Failure::kLater);
+        on.enqueue([] {});
+      },
+      [&](const Stream& on) {
+        const Stream source = host().new_stream();
+        const Hold hold(source);
+        source.enqueue([] { throw std::runtime_error("failure elsewhere"); });
+        on.wait(source.record());
+      }};
+  for (int value = 0; const auto& fail : failures) {
+    const Stream on = device.new_stream();
+    fill_on(on, x, ++value);
+    fail(on);
+    EXPECT_FERRY_ERROR(on.synchronize(), kDevice, "failure");
+    EXPECT_EQ(contents(x), Ints(4, value));
+  }
+}
+
+TEST_F(Fault, AHiddenCopyThatFailsTakesNoOtherTensor) {
+  constexpr int kTensors = 100;
+  std::vector<SharedTensor<int>> all(kTensors);
+  Hold hold(stream);
+  for (int i = 0; i < kTensors; ++i) fill_on(stream, all[i] = SharedTensor<int>({4}), i);
+  sim::fail_nth(device, 3, Call::kCopy, Failure::kLater);
+  std::vector<SharedTensor<int>> clones(kTensors);
+  for (int i = 0; i < kTensors; ++i) clones[i] = all[i].clone();
+  hold.release();
+  EXPECT_FERRY_ERROR(contents(clones[2]), kDevice, "simulated failure of copy");
+  for (int i = 0; i < kTensors; ++i) EXPECT_EQ(contents(i == 2 ? all[i] : clones[i]), Ints(4, i));
+}
+
 TEST_F(Fault, AReleaseWithNoMemoryStillPublishes) {
   touch(x, stream);
   auto access = x.slice(1, 3).write_only(stream);
