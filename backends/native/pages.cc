@@ -23,7 +23,14 @@ constexpr unsigned kSparseTripsWorthAPin = 5;
 /// Null if there is no room.
 std::shared_ptr<std::byte> allocate(std::size_t size) {
   if (size < kHugePage) {
-    return {static_cast<std::byte*>(std::aligned_alloc(whole_pages(1), size)), std::free};
+    // `aligned_alloc` gives the ends of its chunk to small objects. What is freed between those is
+    // then too short for the next call of the same size, and the heap grows without end.
+    std::size_t room = size + whole_pages(1);
+    void* const base = std::malloc(room);
+    void* start = base;
+    if (!base) return nullptr;
+    std::align(whole_pages(1), size, start, room);
+    return {static_cast<std::byte*>(start), [base](std::byte*) { std::free(base); }};
   }
   if (size > SIZE_MAX / 2) return nullptr;
   // Huge pages halve the cost of touching and of pinning, and need an aligned start.

@@ -61,6 +61,20 @@ TEST(Slabs, ScalarsThatLiveLongDoNotKeepTheirNeighboursMemory) {
   EXPECT_LT(heap_bytes() - before, 2 * kMiB);
 }
 
+TEST(Slabs, TensorsThatLiveLongLeaveNoGapsInTheHeap) {
+  if (heap_extent() == 0) GTEST_SKIP() << "a sanitizer has replaced the heap";
+  expect_in_new_process([] {
+    std::vector<SharedTensor<int>> kept;
+    for (int step = 0; step < 2000; ++step) {
+      std::array scratch{tensor_of(Ints(1024)), tensor_of(Ints(20'000))};
+      kept.push_back(tensor_of(Ints(1)));
+      scratch = {};
+      host().release_cached_memory();
+    }
+    EXPECT_LT(heap_extent(), 16 * kMiB);
+  });
+}
+
 TEST(Slabs, PiecesAreAlignedAndApart) {
   std::vector<native::FlatBox> boxes;
   std::mt19937 random;
