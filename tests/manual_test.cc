@@ -44,6 +44,12 @@ TEST(Manual, Sim) {
   EXPECT_EQ(contents(x), (Floats{1, 1}));
 }
 
+TEST(Manual, Threads) {
+  const ferry::SharedTensor<float> x({2});
+#include "docs/threads.md.inc"
+  EXPECT_EQ(in.span().back(), 1);
+}
+
 TEST(Manual, Views) {
   const ferry::Stream s = ferry::open("sim");
   const ferry::SharedTensor<float> a({4, 6});
