@@ -1,7 +1,14 @@
 // Everything that a user of Ferry needs, with no vendor's header.
 //
-// A function waits for a device, or for another thread's guard, only if its comment says that it
-// blocks. Besides what its comment names, one that is not noexcept may throw `kDevice` if a driver
+// A function's comment says when it blocks, which is to wait for a device or for another thread's
+// guard. Three things can block without that:
+// - Any call that enqueues, allocates or frees can be held up by the driver, as when its queue is
+//   full.
+// - The last handle to a device that `open` did not give waits for that device's work. Streams,
+//   modules, kernels and tensors with memory on the device count as handles.
+// - With FERRY_TRACE set, a device's first transfer or launch waits to read the device's clock.
+//
+// Besides what its comment names, a function that is not noexcept may throw `kDevice` if a driver
 // call fails, and `std::bad_alloc`.
 #pragma once
 

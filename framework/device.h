@@ -54,7 +54,7 @@ class FERRY_API Device : public detail::Handle<detail::DeviceState> {
 
   /// What `make` gave for `key` on this device before, or else what it gives now. For libraries
   /// whose source is too slow to generate for each launch; start the key with the library's name.
-  /// Throws what `make` throws.
+  /// Blocks and throws as `make` does.
   Kernel cached_kernel(std::string_view key, const std::function<Kernel()>& make) const;
 
   /// The most that tensors and the pool may hold here; at first, whatever the device can give.

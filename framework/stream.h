@@ -39,13 +39,15 @@ class FERRY_API Stream : public detail::Handle<detail::StreamState> {
   /// Runs `function` on the host, after earlier work and before later work. If it throws, the
   /// stream fails. Acquire tensors outside it and capture their addresses: a function that itself
   /// waits for a guard or a stream holds this one up, and deadlocks if that depends on this one.
-  /// The host's default stream runs it at once, and passes on what it throws.
+  /// The host's default stream runs it at once, and passes on what it throws. If the backend has
+  /// neither `IHostFunctions` nor `IGates`, this blocks for earlier work and runs it here.
   void enqueue(std::function<void()> function) const;
 
   /// The point after all work so far. Throws if the stream refuses new work.
   Event record() const;
-  /// Holds later work until `event`, of any device. Only the host's default stream blocks, and
-  /// throws the event's failure; any other fails with it.
+  /// Holds later work until `event`, of any device, and fails with it. The host's default stream
+  /// blocks instead, and throws the event's failure. So does a stream whose backend declines the
+  /// event and has neither `IHostFunctions` nor `IGates`.
   void wait(const Event& event) const;
   /// Blocks until all work so far has finished. Throws the stream's failure.
   void synchronize() const;

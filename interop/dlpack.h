@@ -17,8 +17,8 @@ namespace ferry {
 /// `x` may be a view. The export has the strides of the access, so nothing is packed.
 ///
 /// The data is ready in the order of `where`. The consumer's work must be on that stream, or have
-/// ended, when it calls the deleter. Throws as `acquire` does, or `kUnsupported` for a device or
-/// type that DLPack cannot describe.
+/// ended, when it calls the deleter. Blocks and throws as `acquire` does, or throws `kUnsupported`
+/// for a device or type that DLPack cannot describe.
 [[nodiscard]] FERRY_API DLManagedTensorVersioned* to_dlpack(const Where& where,
                                                             const AnyRequest& request);
 
@@ -56,7 +56,8 @@ struct DLPackImport {
 
 /// Adopts the producer's memory if it is dense, row-major and aligned, as in external.h, and keeps
 /// its read-only flag. The deleter is always called in the end, also if this throws `kUnsupported`
-/// or `kInvalidArgument`. Blocks if it copies.
+/// or `kInvalidArgument`. Blocks if it copies. Otherwise the last handle to go blocks for the work
+/// on the memory.
 FERRY_API AnyTensor from_dlpack(DLManagedTensorVersioned* tensor, const DLPackImport& options = {});
 FERRY_API AnyTensor from_dlpack(DLManagedTensor* tensor, const DLPackImport& options = {});
 

@@ -4,6 +4,8 @@
 // or not in a regular file. Writing to such a tensor never changes the file. Another program must
 // not overwrite or shorten the file in place meanwhile; replacing it, as saving does, is safe.
 //
+// The last handle to a mapped tensor blocks for the work on it, as in external.h.
+//
 // Saving blocks, and leaves either the old file or the whole new one. Everything here throws `kIo`
 // with the file and the cause, and saving also throws what a read of the tensor would.
 #pragma once

@@ -2,8 +2,8 @@
 //
 // An image is [height, width] or [height, width, channels], with 1, 3 or 4 channels of uint8,
 // uint16 or float32. Each function acquires its tensors on `stream`, enqueues the work and returns.
-// It throws as `acquire` and `cuda::Npp` do, `kInvalidShape` for a bad shape, or `kInvalidArgument`
-// for a bad type or a target that overlaps an input.
+// It blocks as `acquire` does. It throws as `acquire` and `cuda::Npp` do, `kInvalidShape` for a bad
+// shape, or `kInvalidArgument` for a bad type or a target that overlaps an input.
 #pragma once
 
 #include <array>

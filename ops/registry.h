@@ -51,8 +51,8 @@ bool try_run(const Stream& stream, const Operation& operation) {
   return detail::try_run(detail::implementations<Operation>(), stream, &operation);
 }
 
-/// If the stream's backend does not take it, the host's code runs in the calling thread, and the
-/// trace and the report say so. Throws `kUnsupported` if the host has none either.
+/// If the stream's backend does not take it, this blocks for the operands and runs the host's code,
+/// and the trace and the report say so. Throws `kUnsupported` if the host has none either.
 template <class Operation>
 void run(const Stream& stream, const Operation& operation) {
   if (!try_run(stream, operation))
