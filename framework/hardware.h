@@ -32,4 +32,9 @@ struct FERRY_API Hardware {
 /// A size such as "150000" or "256M"; K, M and G are powers of 1024. Throws `kInvalidArgument`.
 FERRY_API std::uint64_t parse_bytes(std::string_view text);
 
+namespace detail {
+/// Whether an environment variable's value is "0", "false", "no" or "off", in any case.
+FERRY_API bool means_off(std::string_view value) noexcept;
+}  // namespace detail
+
 }  // namespace ferry

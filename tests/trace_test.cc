@@ -57,5 +57,21 @@ TEST(Report, ShowsBytesWaitsAndBounces) {
               "Tensors that bounce.*3 x +[0-9]+ bytes  native:0 <-> sim:0 .*1 x  a note");
 }
 
+TEST(Report, TakesTheUsualWordsForOn) {
+  for (const char* word : {"true", "ON", "yes"}) {
+    const ScopedVariable report("FERRY_REPORT", word);
+    EXPECT_EXIT(bounce_and_exit(), ::testing::ExitedWithCode(0), "Ferry's report") << word;
+  }
+}
+
+TEST(TraceAndReport, TakeTheUsualWordsForOff) {
+  for (const char* word : {"", "0", "false", "False", "no", "OFF"}) {
+    const ScopedVariable report("FERRY_REPORT", word);
+    const ScopedVariable trace("FERRY_TRACE", word);
+    EXPECT_EXIT(bounce_and_exit(), ::testing::ExitedWithCode(0), "^$") << word;
+    EXPECT_FALSE(std::filesystem::exists(word)) << word;
+  }
+}
+
 }  // namespace
 }  // namespace ferry::testing

@@ -19,9 +19,9 @@ thread_local const Cause* current_cause = nullptr;
 
 struct Sinks {
   Sinks() {
-    if (const std::string path = environment("FERRY_TRACE"); !path.empty()) trace.emplace(path);
-    if (const std::string on = environment("FERRY_REPORT"); !on.empty() && on != "0")
-      report.emplace();
+    const std::string path = environment_unless_off("FERRY_TRACE");
+    if (!path.empty()) trace.emplace(path);
+    if (!environment_unless_off("FERRY_REPORT").empty()) report.emplace();
   }
 
   /// A forked child must not write into its parent's files.

@@ -18,7 +18,7 @@ namespace ferry::detail {
 class DeviceState;
 class Timeline;
 
-/// Whether FERRY_TRACE or FERRY_REPORT is set. Throws `kIo` if the trace cannot be written.
+/// Whether FERRY_TRACE or FERRY_REPORT is on. Throws `kIo` if the trace cannot be written.
 bool recording();
 
 /// For its lifetime, the tensor and line that this thread's spans are put down to.

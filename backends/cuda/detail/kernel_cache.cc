@@ -50,7 +50,7 @@ std::size_t size_cap() {
 
 fs::path folder() {
   const std::string chosen = environment("FERRY_KERNEL_CACHE");
-  if (!chosen.empty()) return chosen == "off" ? "" : chosen;
+  if (!chosen.empty()) return ferry::detail::means_off(chosen) ? "" : chosen;
   const std::string caches = environment("XDG_CACHE_HOME");
   if (caches.starts_with('/')) return caches + "/ferry/kernels";
   const std::string home = environment("HOME");
