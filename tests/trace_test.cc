@@ -1,4 +1,7 @@
 // FERRY_TRACE and FERRY_REPORT, which are read once, so each test runs a process of its own.
+#include <sys/resource.h>
+
+#include <csignal>
 #include <nlohmann/json.hpp>
 
 #include "tests/support/files.h"
@@ -48,6 +51,28 @@ TEST(Trace, SaysWhatMovedAndWhy) {
 TEST(Trace, ThatCannotBeWrittenIsAnError) {
   const ScopedVariable trace("FERRY_TRACE", "/dev/null/trace.json");
   expect_in_new_process([] { EXPECT_FERRY_ERROR(open("sim"), kIo, "FERRY_TRACE: cannot write"); });
+}
+
+TEST(Trace, OnAFullDiskIsAnError) {
+  const ScopedVariable trace("FERRY_TRACE", "/dev/full");
+  expect_in_new_process([] { EXPECT_FERRY_ERROR(open("auto"), kIo, "/dev/full: No space left"); });
+}
+
+void outgrow_the_file_and_exit(int notes) {
+  std::signal(SIGXFSZ, SIG_IGN);
+  const rlimit limit{1000, 1000};
+  setrlimit(RLIMIT_FSIZE, &limit);
+  for (int i = 0; i < notes; ++i) trace_note("a note");
+  bounce_and_exit();
+}
+
+TEST(Trace, ThatIsCutShortSaysSoOnce) {
+  const ScopedVariable trace("FERRY_TRACE", ::testing::TempDir() + "/ferry-short.json");
+  // The first is written only at exit, and the second also on the way.
+  for (const int notes : {0, 3000}) {
+    EXPECT_EXIT(outgrow_the_file_and_exit(notes), ::testing::ExitedWithCode(0),
+                "^FERRY_TRACE: cannot write [^\n]*: File too large; the trace is incomplete\n$");
+  }
 }
 
 TEST(Report, ShowsBytesWaitsAndBounces) {

@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <unistd.h>
 
+#include <iostream>
 #include <nlohmann/json.hpp>
 #include <system_error>
 
@@ -21,15 +22,32 @@ std::string text_of(const nlohmann::json& event) {
   return event.dump(-1, ' ', false, nlohmann::json::error_handler_t::replace);
 }
 
+std::string cannot_write(const std::string& path, int error) {
+  return "FERRY_TRACE: cannot write " + path + ": " + std::generic_category().message(error);
+}
+
+/// Returns zero, or the system's error.
+int write_all(int file, std::string_view text) {
+  while (!text.empty()) {
+    const ssize_t written = ::write(file, text.data(), text.size());
+    if (written < 0 && errno == EINTR) continue;
+    if (written <= 0) return written < 0 ? errno : EIO;
+    text.remove_prefix(written);
+  }
+  return 0;
+}
+
 }  // namespace
 
 TraceFile::TraceFile(const std::string& path)
-    : file_(::open(path.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0666)) {
-  if (file_ < 0) {
-    throw Error(ErrorCode::kIo, "FERRY_TRACE: cannot write " + path + ": " +
-                                    std::generic_category().message(errno));
-  }
+    : path_(path), file_(::open(path.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0666)) {
+  if (file_ < 0) throw Error(ErrorCode::kIo, cannot_write(path_, errno));
+  // A file on a full disk still opens. Writing now finds that out while there is a caller to tell.
   name_process(0, "host threads");
+  if (const int error = write_all(file_, std::exchange(buffer_, {}))) {
+    ::close(file_);
+    throw Error(ErrorCode::kIo, cannot_write(path_, error));
+  }
 }
 
 void TraceFile::add(const Activity& activity) { write(activity, 0, gettid()); }
@@ -113,17 +131,20 @@ void TraceFile::append(const std::string& event) {
 
 // A viewer accepts a list that is not closed, so the file is usable after a crash or a full disk.
 void TraceFile::flush() {
-  if (::write(file_, buffer_.data(), buffer_.size()) != std::ssize(buffer_))
-    ::close(std::exchange(file_, -1));
+  if (const int error = write_all(file_, buffer_)) end(error);
   buffer_.clear();
 }
 
 void TraceFile::close() {
   const std::lock_guard lock(file_mutex_);
-  if (file_ < 0) return;
-  buffer_ += "\n]\n";
-  flush();
-  if (file_ >= 0) ::close(std::exchange(file_, -1));
+  if (file_ >= 0) end(write_all(file_, buffer_ + "\n]\n"));
+}
+
+// Watching must not make the program fail, and at exit there is no caller. So whoever asked for the
+// trace hears of a failure on standard error, where the report goes too.
+void TraceFile::end(int error) {
+  if (::close(std::exchange(file_, -1)) != 0 && error == 0) error = errno;
+  if (error != 0) std::cerr << cannot_write(path_, error) + "; the trace is incomplete\n";
 }
 
 }  // namespace ferry::detail

@@ -13,7 +13,7 @@ namespace ferry::detail {
 /// Written as it goes, so a long run takes no more memory than a short one.
 class TraceFile {
  public:
-  /// Throws `kIo`.
+  /// Throws `kIo`. If a write fails later, the trace ends there and says so on standard error.
   explicit TraceFile(const std::string& path);
 
   /// On the calling thread's track.
@@ -46,7 +46,9 @@ class TraceFile {
   void name_process(std::uint64_t process, const std::string& name);
   void append(const std::string& event);
   void flush();
+  void end(int error);
 
+  const std::string path_;
   const std::chrono::steady_clock::time_point origin_ = std::chrono::steady_clock::now();
   std::mutex file_mutex_;
   int file_;
