@@ -11,6 +11,9 @@ def ferry_library(name, copts = [], **kwargs):
         alwayslink = True,  # Backends register themselves, and libferry.so needs every object.
         copts = COPTS + copts,
         include_prefix = ("ferry/" + native.package_name()).rstrip("/"),
+        # A cc_test would otherwise make a shared library of each package, and the packages use
+        # each other's hidden symbols.
+        linkstatic = True,
         strip_include_prefix = ".",
         **kwargs
     )
