@@ -1,6 +1,7 @@
 """Runs clang-tidy as a build action, so that Bazel's cache skips files that have not changed."""
 
-# buildifier: disable=native-cc-info
+load("@rules_cc//cc:defs.bzl", "CcInfo")
+
 def _clang_tidy_impl(target, ctx):
     if CcInfo not in target or target.label.workspace_name:
         return []

@@ -1,13 +1,11 @@
 """Building .cu files with nvcc. Without the toolkit, these targets are skipped."""
 
 load("@ferry_cuda//:toolkit.bzl", "NVCC")
-load("@rules_cc//cc:defs.bzl", "cc_binary", "cc_library")
+load("@rules_cc//cc:defs.bzl", "CcInfo", "cc_binary", "cc_common", "cc_library")
 
 # Machine code for the H100, and PTX for every other card.
 _CODE = ["-gencode=arch=compute_90,code=sm_90", "-gencode=arch=compute_75,code=compute_75"]
 
-# buildifier: disable=native-cc-info
-# buildifier: disable=native-cc-common
 def _object_impl(ctx):
     headers = cc_common.merge_cc_infos(cc_infos = [dep[CcInfo] for dep in ctx.attr.deps]).compilation_context
     output = ctx.actions.declare_file(ctx.label.name + ".o")

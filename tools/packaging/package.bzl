@@ -1,6 +1,6 @@
 """The installed tree, as a tarball."""
 
-load("@rules_cc//cc:defs.bzl", "cc_shared_library")
+load("@rules_cc//cc:defs.bzl", "CcInfo", "cc_shared_library")
 
 VERSION = "0.1.0"
 MAJOR = VERSION.split(".")[0]
@@ -22,7 +22,6 @@ def shared_library(name, **kwargs):
         **kwargs
     )
 
-# buildifier: disable=native-cc-info
 def _package_impl(ctx):
     steps = ["set -e", "tree=$(mktemp -d)", "trap 'rm -rf \"$tree\"' EXIT"]
     inputs = ctx.files.libraries + ctx.files.programs + ctx.files.templates
