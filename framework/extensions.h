@@ -160,6 +160,20 @@ class FERRY_API IKernel : public Extensible {
                       std::span<const KernelArgument> arguments) = 0;
 };
 
+namespace detail {
+
+/// Kernel: it knows which parameters are numbers, so the core can refuse one of the wrong kind.
+class FERRY_API INumberParameters {
+ public:
+  virtual ~INumberParameters() = default;
+  /// One for each argument of a launch. Valid while the kernel lives.
+  virtual std::span<const Number> numbers() const noexcept = 0;
+};
+
+FERRY_API IKernel& backend_of_kernel(const Kernel& kernel) noexcept;
+
+}  // namespace detail
+
 /// The core keeps a module alive as long as its kernels, and its device as long as the module.
 class FERRY_API IModule : public Extensible {
  public:

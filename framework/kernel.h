@@ -16,6 +16,9 @@ namespace ferry {
 namespace detail {
 class ModuleState;
 struct KernelState;
+
+/// What a kernel's argument or parameter is, if it is known to be a single number.
+enum class Number : std::uint8_t { kUnknown, kInteger, kFloatingPoint };
 }  // namespace detail
 
 /// Up to three extents, from any integers or from CUDA's `dim3`.

@@ -45,11 +45,18 @@ std::vector<Access<std::byte>> acquire_all(const Where& where,
 
 void launch_with(const Where& where, const Kernel& kernel, const LaunchConfig& config,
                  std::span<const AnyArgument> arguments) {
+  detail::launch_with_numbers(where, kernel, config, arguments, {});
+}
+
+void detail::launch_with_numbers(const Where& where, const Kernel& kernel,
+                                 const LaunchConfig& config, std::span<const AnyArgument> arguments,
+                                 std::span<const Number> numbers) {
   std::vector<detail::LaunchArgument> list(arguments.size());
   for (std::size_t i = 0; i < list.size(); ++i) {
     if (const auto* bytes = std::get_if<std::vector<std::byte>>(&arguments[i])) {
       list[i].value = bytes->data();
       list[i].size = bytes->size();
+      if (!numbers.empty()) list[i].number = numbers[i];
     } else {
       const auto& request = std::get<AnyRequest>(arguments[i]);
       list[i].operand = detail::AnyRequests::operand(request);

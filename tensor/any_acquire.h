@@ -49,4 +49,12 @@ using AnyArgument = std::variant<AnyRequest, std::vector<std::byte>>;
 FERRY_API void launch_with(const Where& where, const Kernel& kernel, const LaunchConfig& config,
                            std::span<const AnyArgument> arguments);
 
+namespace detail {
+/// The same, where `numbers` is empty or says what each argument is.
+FERRY_API void launch_with_numbers(const Where& where, const Kernel& kernel,
+                                   const LaunchConfig& config,
+                                   std::span<const AnyArgument> arguments,
+                                   std::span<const Number> numbers);
+}  // namespace detail
+
 }  // namespace ferry

@@ -1,5 +1,6 @@
 #include "ferry/tensor/launch.h"
 
+#include <algorithm>
 #include <memory>
 
 #include "ferry/framework/error.h"
@@ -52,6 +53,30 @@ using OnHeap = std::vector<T>;
 [[noreturn]] void refuse_view(const KernelState& kernel, std::ptrdiff_t argument) {
   refuse(kernel, "argument " + std::to_string(argument + 1) +
                      " is a view that is not dense; pass its request with_strides()");
+}
+
+/// The bytes of 2 read as a float are 3e-45. Zero is let through: it means the same as either kind.
+[[gnu::cold]] void refuse_unless_zero(const KernelState& kernel, const LaunchArgument& argument,
+                                      std::size_t index) {
+  const std::span bytes(static_cast<const char*>(argument.value), argument.size);
+  if (std::ranges::count(bytes, 0) == std::ssize(bytes)) return;
+  refuse(kernel, "argument " + std::to_string(index + 1) +
+                     (argument.number == Number::kInteger
+                          ? " is an integer, and the kernel takes a floating-point number"
+                          : " is a floating-point number, and the kernel takes an integer"));
+}
+
+/// With strides, there are as many arguments as `kernel.numbers`.
+[[gnu::noinline]] void check_numbers(const KernelState& kernel,
+                                     std::span<const LaunchArgument> arguments) {
+  std::size_t index = 0;
+  for (const LaunchArgument& argument : arguments) {
+    const Number wanted = kernel.numbers[index];
+    if (argument.number != wanted && argument.number != Number::kUnknown &&
+        wanted != Number::kUnknown)
+      refuse_unless_zero(kernel, argument, index);
+    index += 1 + (argument.passes_strides ? argument.operand.handle->shape().rank() : 0);
+  }
 }
 
 ITiming& timing_of(const Place& place) {
@@ -191,6 +216,8 @@ void launch(const Where& where, const Kernel& handle, const LaunchConfig& config
   for (const LaunchArgument& argument : arguments) {
     if (argument.passes_strides) count += argument.operand.handle->shape().rank();
   }
+  // The backend reports a wrong count.
+  if (count == kernel.numbers.size()) check_numbers(kernel, arguments);
   if (count > kMostOnStack) return launch_many(count, place, kernel, config, arguments, seconds);
   Room<OnStack> room;
   launch_in(room, place, kernel, config, arguments, seconds);

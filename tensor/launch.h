@@ -24,7 +24,11 @@ struct LaunchArgument {
 
   template <class Value>
   LaunchArgument(const Value& argument) noexcept
-      : value(static_cast<const void*>(&argument)), size(sizeof(Value)) {
+      : number(std::is_floating_point_v<Value>                      ? Number::kFloatingPoint
+               : std::is_integral_v<Value> || std::is_enum_v<Value> ? Number::kInteger
+                                                                    : Number::kUnknown),
+        value(static_cast<const void*>(&argument)),
+        size(sizeof(Value)) {
     static_assert(!Tensor<Value>,
                   "say how a tensor is used: read(x), read_write(x), write_only(x)");
     static_assert(std::is_trivially_copyable_v<Value>, "a kernel's arguments are passed as bytes");
@@ -32,6 +36,7 @@ struct LaunchArgument {
 
   Operand operand{};
   bool passes_strides = false;
+  Number number = Number::kUnknown;
   const void* value = nullptr;
   std::size_t size = 0;
 };

@@ -118,6 +118,43 @@ TEST_F(OpenCl, MistakesSayWhatIsWrong) {
   EXPECT_EQ(contents(x), ramp(4));
 }
 
+TEST_F(OpenCl, ANumberOfTheWrongKindIsRefused) {
+  const Kernel line = device
+                          .compile(R"(
+__kernel void line(__global float* x, long stride, const float a, unsigned int b) {
+  x[get_global_id(0) * stride] = a * x[get_global_id(0) * stride] + b;
+})")
+                          .kernel("line");
+  const auto x = tensor_of<float>({1, 2});
+  EXPECT_FERRY_ERROR(launch(stream, line, {1, 2}, read_write(x), 1L, 2, 1), kInvalidArgument,
+                     "'line': argument 3 is an integer, and the kernel takes a floating-point");
+  EXPECT_FERRY_ERROR(launch(stream, line, {1, 2}, read_write(x).with_strides(), 2.0F, 1.0F),
+                     kInvalidArgument, "argument 4 is a floating-point number");
+  launch(stream, line, {1, 2}, read_write(x).with_strides(), 2.0F, 1);
+  EXPECT_EQ(contents(x), (std::vector<float>{3, 5}));
+  launch(stream, line, {1, 2}, read_write(x), 1UL, 0, 7U);  // Zero has the same bytes as 0.0F.
+  EXPECT_EQ(contents(x), (std::vector<float>{7, 7}));
+}
+
+TEST_F(OpenCl, TypedefsStructsVectorsAndEnumsAreNotRefused) {
+  const Kernel sum = device
+                         .compile(R"(
+typedef float Real;
+typedef struct { float value; } Box;
+__kernel void sum(__global float* out, Real a, Box b, float c, uchar4 d, float2 e, int f) {
+  *out = a + b.value + c + d.x + e.y + f;
+})")
+                         .kernel("sum");
+  struct Box {
+    float value;
+  };
+  enum Count { kSix = 6 };
+  const SharedTensor<float> x({1});
+  launch(stream, sum, {1, 1}, write_only(x), 1.0F, 2.0F, Box{3}, 0x04040404U,
+         std::array{0.0F, 5.0F}, kSix);
+  EXPECT_EQ(contents(x), std::vector<float>{21});
+}
+
 TEST_F(OpenCl, AForkedChildIsRefusedRatherThanLeftHanging) {
   const auto x = tensor_of(ramp(4));
   touch(x, stream);

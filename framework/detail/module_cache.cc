@@ -10,6 +10,8 @@ KernelState& ModuleState::kernel(const std::string& name) {
   auto found = kernels_.find(name);
   if (found == kernels_.end()) {
     found = kernels_.emplace(name, KernelState{&device_, name, backend_->kernel(name)}).first;
+    if (const auto* known = find_extension<INumberParameters>(*found->second.backend))
+      found->second.numbers = known->numbers();
   }
   return found->second;
 }

@@ -17,6 +17,7 @@ struct KernelState {
   DeviceState* device;
   std::string name;
   std::unique_ptr<IKernel> backend;
+  std::span<const Number> numbers = {};  // Empty unless the backend has `INumberParameters`.
 };
 
 class ModuleState {

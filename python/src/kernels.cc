@@ -43,6 +43,23 @@ AnyArgument argument_from(nb::handle value) {
   return bytes_at(bytes.c_str(), bytes.size());
 }
 
+/// For a value that `argument_from` has taken.
+detail::Number number_of(nb::handle value) {
+  if (nb::isinstance<AnyRequest>(value)) return detail::Number::kUnknown;
+  if (PyLong_CheckExact(value.ptr())) return detail::Number::kInteger;
+  if (PyFloat_CheckExact(value.ptr())) return detail::Number::kFloatingPoint;
+  const nb::object view = nb::steal(PyMemoryView_FromObject(value.ptr()));
+  if (!view.is_valid()) throw nb::python_error();
+  if (nb::cast<int>(view.attr("ndim")) != 0) return detail::Number::kUnknown;
+  // A scalar's format is one of the struct module's letters, perhaps after a byte order.
+  const auto format = nb::cast<std::string>(view.attr("format"));
+  const std::size_t letter = format.find_first_not_of("@=<>!");
+  if (letter + 1 != format.size()) return detail::Number::kUnknown;
+  if (format.find_first_of("fd") == letter) return detail::Number::kFloatingPoint;
+  return format.find_first_of("bBhHiIlLqQ") == letter ? detail::Number::kInteger
+                                                      : detail::Number::kUnknown;
+}
+
 }  // namespace
 
 void bind_kernels(nb::module_& module) {
@@ -53,9 +70,15 @@ void bind_kernels(nb::module_& module) {
       [](const Place& where, const Kernel& kernel, const Extents& grid, const Extents& block,
          const nb::args& values, std::size_t shared_bytes) {
         std::vector<AnyArgument> arguments;
-        for (const nb::handle value : values) arguments.push_back(argument_from(value));
+        std::vector<detail::Number> numbers;
+        for (const nb::handle value : values) {
+          arguments.push_back(argument_from(value));
+          numbers.push_back(number_of(value));
+        }
         const LaunchConfig config{dimensions_of(grid), dimensions_of(block), shared_bytes};
-        without_gil([&] { launch_with(stream_of(where), kernel, config, arguments); });
+        without_gil([&] {
+          detail::launch_with_numbers(stream_of(where), kernel, config, arguments, numbers);
+        });
       },
       "where"_a, "kernel"_a, "grid"_a, "block"_a, "arguments"_a, "shared_bytes"_a = 0,
       nb::sig("def launch(where: Stream | Device, kernel: Kernel, grid: int | "

@@ -133,6 +133,14 @@ def test_a_kernel_takes_slices_and_scalars():
     assert array.tolist() == [0, 12, 14, 16]
     with pytest.raises(TypeError, match="ferry.read"):
         ferry.launch(device, line, 1, 3, x, 2.0, 1)
+    for integer in (2, np.int32(2)):
+        with pytest.raises(ferry.InvalidArgumentError, match="argument 2 is an integer"):
+            ferry.launch(device, line, 1, 3, ferry.read_write(x), integer, np.int64(1))
+    with pytest.raises(ferry.InvalidArgumentError, match="argument 3 is a floating-point number"):
+        ferry.launch(device, line, 1, 3, ferry.read_write(x), 2.0, np.float64(1))
+    ferry.launch(device, line, 1, 4, ferry.read_write(x), np.float32(1).tobytes(), np.uint64(1))
+    x.write_back()
+    assert array.tolist() == [1, 13, 15, 17]
 
 
 def test_read_only_memory_is_not_given_to_a_legacy_consumer():

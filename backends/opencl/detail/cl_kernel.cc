@@ -7,6 +7,20 @@
 #include "ferry/backends/opencl/detail/queue.h"
 
 namespace ferry::opencl::detail {
+namespace {
+
+using ferry::detail::Number;
+
+/// A driver gives a typedef's name and not what it stands for, so only these can be told. `half` is
+/// left out because the host holds one in an integer.
+Number number_named(std::string_view type) {
+  constexpr std::array<std::string_view, 8> kIntegers{"char", "uchar", "short", "ushort",
+                                                      "int",  "uint",  "long",  "ulong"};
+  if (type == "float" || type == "double") return Number::kFloatingPoint;
+  return std::ranges::count(kIntegers, type) != 0 ? Number::kInteger : Number::kUnknown;
+}
+
+}  // namespace
 
 ClKernel::ClKernel(const Recipe& recipe, Owned<_cl_kernel> handle, std::string name)
     : recipe_(recipe),
@@ -21,6 +35,10 @@ ClKernel::ClKernel(const Recipe& recipe, Owned<_cl_kernel> handle, std::string n
   }
   takes_shared_memory_ = !spaces_.empty() && spaces_.back() == kSpaceLocal;
   if (takes_shared_memory_) spaces_.pop_back();
+  for (unsigned i = 0; i < spaces_.size(); ++i) {
+    numbers_.push_back(
+        number_named(query<std::string>(cl().clGetKernelArgInfo, plain_.get(), i, kArgumentType)));
+  }
 }
 
 void ClKernel::launch(IStream& stream, const LaunchConfig& config,

@@ -11,12 +11,16 @@ namespace ferry::opencl::detail {
 /// An argument is a whole buffer, and a sub-buffer must be aligned to hundreds of bytes. So a
 /// launch with an offset goes through a second kernel, built at first need, that adds the offsets
 /// and calls the first.
-class ClKernel final : public IKernel {
+class ClKernel final : public IKernel, public ferry::detail::INumberParameters {
  public:
   ClKernel(const Recipe& recipe, Owned<_cl_kernel> handle, std::string name);
 
   void launch(IStream& stream, const LaunchConfig& config,
               std::span<const KernelArgument> arguments) override;
+  std::span<const ferry::detail::Number> numbers() const noexcept override { return numbers_; }
+  void* extension(const boost::typeindex::type_index& type) override {
+    return offer<INumberParameters>(this, type);
+  }
 
  private:
   bool takes_buffer(std::size_t i) const noexcept {
@@ -31,6 +35,7 @@ class ClKernel final : public IKernel {
   const std::string name_;
   const Owned<_cl_kernel> plain_;
   std::vector<int> spaces_;
+  std::vector<ferry::detail::Number> numbers_;
   // A last parameter in local memory stands for CUDA's dynamic shared memory.
   bool takes_shared_memory_ = false;
   std::size_t most_threads_;
