@@ -78,8 +78,14 @@ TEST_F(OpenCl, HasLocalMemoryWithAndWithoutAnOffset) {
 
 TEST_F(OpenCl, HasThreeDimensionsAndAClock) {
   const SharedTensor<int> x({2, 4, 3});
-  EXPECT_GE(timed_launch(stream, kernel("place"), {{3, 2, 2}, {1, 2, 1}}, write_only(x)).count(),
-            0);
+  const LaunchConfig config{{3, 2, 2}, {1, 2, 1}};
+  if (find_extension<ITiming>(backend_of(stream))) {
+    EXPECT_GT(timed_launch(stream, kernel("place"), config, write_only(x)).count(), 0);
+  } else {
+    EXPECT_FERRY_ERROR(timed_launch(stream, kernel("place"), config, write_only(x)), kUnsupported,
+                       "cannot time");
+    launch(stream, kernel("place"), config, write_only(x));
+  }
   EXPECT_EQ(contents(x.slice(0, 1)), Ints(12, 0));
   EXPECT_EQ(contents(x.slice(1, 2)), Ints(12, 1));
 }

@@ -46,7 +46,7 @@ boost::any ClDevice::alloc_memory(std::size_t bytes) {
 }
 
 std::unique_ptr<IStream> ClDevice::create_stream() {
-  return std::make_unique<Queue>(context_, found_.device);
+  return std::make_unique<Queue>(context_, found_);
 }
 
 SyncResult ClDevice::sync_in(const boost::any& target, IDevice& other, const boost::any& source,

@@ -1,20 +1,11 @@
 // An OpenCL device as a Ferry device.
 #pragma once
 
-#include "ferry/backends/opencl/detail/loader.h"
+#include "ferry/backends/opencl/detail/found.h"
 #include "ferry/backends/opencl/detail/queue.h"
 #include "ferry/framework/extensions.h"
 
 namespace ferry::opencl::detail {
-
-/// A device that has not been opened.
-struct Found {
-  _cl_platform_id* platform;
-  _cl_device_id* device;
-  Hardware hardware;
-  bool shares_host_memory;
-  bool is_nvidia;
-};
 
 class ClDevice final : public IDevice, public IPinning, public ICompiler, public IPitchedCopies {
  public:
@@ -22,7 +13,7 @@ class ClDevice final : public IDevice, public IPinning, public ICompiler, public
   ClDevice(Found found, _cl_context* context)
       : found_(std::move(found)),
         context_(context),
-        chores_(std::make_shared<Queue>(context, found_.device)) {}
+        chores_(std::make_shared<Queue>(context, found_)) {}
 
   const Found& found() const noexcept { return found_; }
   _cl_context* context() const noexcept { return context_; }

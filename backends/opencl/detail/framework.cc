@@ -10,9 +10,6 @@
 namespace ferry::opencl::detail {
 namespace {
 
-// The vendor's number on the PCI bus. Names will not do: a T4 calls itself "Tesla T4".
-constexpr unsigned kNvidia = 0x10DE;
-
 /// `list(capacity, items, count)` is one of OpenCL's enumerations.
 template <class Handle, class List>
 std::vector<Handle*> enumerate(const char* call, int none, List list) {
@@ -22,21 +19,6 @@ std::vector<Handle*> enumerate(const char* call, int none, List list) {
   std::vector<Handle*> items(status == none ? 0 : count);
   if (!items.empty()) check(list(count, items.data(), nullptr), call);
   return items;
-}
-
-Found describe(_cl_platform_id* platform, _cl_device_id* device, int id) {
-  const auto info = cl().clGetDeviceInfo;
-  const auto type = query<std::uint64_t>(info, device, kDeviceType);
-  return {platform,
-          device,
-          {"opencl", id, query<std::string>(info, device, kDeviceName),
-           (type & kTypeGpu) != 0   ? HardwareType::kGpu
-           : (type & kTypeCpu) != 0 ? HardwareType::kCpu
-                                    : HardwareType::kAccelerator,
-           query<int>(info, device, kComputeUnits), query<std::uint64_t>(info, device, kMemorySize),
-           query<std::uint64_t>(info, device, kLargestAllocation)},
-          query<unsigned>(info, device, kUnifiedMemory) != 0,
-          query<unsigned>(info, device, kVendor) == kNvidia};
 }
 
 std::vector<Found> find_devices() {
@@ -54,7 +36,8 @@ std::vector<Found> find_devices() {
         if (version < "OpenCL 1.2") {
           reason = "Ferry needs OpenCL 1.2, and the device has " + version;
         } else {
-          found.push_back(describe(platform, device, static_cast<int>(found.size())));
+          found.push_back(
+              describe(cl().clGetDeviceInfo, platform, device, static_cast<int>(found.size())));
         }
       }
     } catch (const Error& error) {

@@ -48,8 +48,10 @@ namespace ferry::opencl::detail {
   X(kLargestAllocation, CL_DEVICE_MAX_MEM_ALLOC_SIZE, 0x1010)           \
   X(kMemorySize, CL_DEVICE_GLOBAL_MEM_SIZE, 0x101F)                     \
   X(kLocalMemorySize, CL_DEVICE_LOCAL_MEM_SIZE, 0x1023)                 \
+  X(kClockResolution, CL_DEVICE_PROFILING_TIMER_RESOLUTION, 0x1025)     \
   X(kDeviceName, CL_DEVICE_NAME, 0x102B)                                \
   X(kDeviceVersion, CL_DEVICE_VERSION, 0x102F)                          \
+  X(kExtensions, CL_DEVICE_EXTENSIONS, 0x1030)                          \
   X(kUnifiedMemory, CL_DEVICE_HOST_UNIFIED_MEMORY, 0x1035)              \
   X(kContextPlatform, CL_CONTEXT_PLATFORM, 0x1084)                      \
   X(kProfiling, CL_QUEUE_PROFILING_ENABLE, 2)                           \

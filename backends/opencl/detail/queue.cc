@@ -44,11 +44,12 @@ class Queue::Marker final : public ITimedEvent {
   Owned<_cl_event> handle_{nullptr, cl().clReleaseEvent};
 };
 
-Queue::Queue(_cl_context* context, _cl_device_id* device)
+Queue::Queue(_cl_context* context, const Found& found)
     : context_(context),
-      handle_(
-          create("clCreateCommandQueue", cl().clCreateCommandQueue, context, device, kProfiling),
-          cl().clReleaseCommandQueue) {}
+      has_clock_(found.has_clock),
+      handle_(create("clCreateCommandQueue", cl().clCreateCommandQueue, context, found.device,
+                     kProfiling),
+              cl().clReleaseCommandQueue) {}
 
 std::shared_ptr<ITimedEvent> Queue::record_timed() { return std::make_shared<Marker>(*this); }
 
@@ -75,7 +76,8 @@ void Queue::hold_until(_cl_event* event) {
 }
 
 void* Queue::extension(const boost::typeindex::type_index& type) {
-  return offer<IGates, ITiming, IStreamCheck>(this, type);
+  return has_clock_ ? offer<IGates, ITiming, IStreamCheck>(this, type)
+                    : offer<IGates, IStreamCheck>(this, type);
 }
 
 }  // namespace ferry::opencl::detail

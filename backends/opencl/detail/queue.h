@@ -1,14 +1,14 @@
 // An in-order command queue as a Ferry stream.
 #pragma once
 
-#include "ferry/backends/opencl/detail/loader.h"
+#include "ferry/backends/opencl/detail/found.h"
 #include "ferry/framework/extensions.h"
 
 namespace ferry::opencl::detail {
 
 class Queue final : public IStream, public IGates, public ITiming, public IStreamCheck {
  public:
-  Queue(_cl_context* context, _cl_device_id* device);
+  Queue(_cl_context* context, const Found& found);
 
   static _cl_command_queue* handle_of(IStream& stream) noexcept {
     return static_cast<Queue&>(stream).handle_.get();
@@ -27,6 +27,7 @@ class Queue final : public IStream, public IGates, public ITiming, public IStrea
   void hold_until(_cl_event* event);
 
   _cl_context* const context_;
+  const bool has_clock_;
   const Owned<_cl_command_queue> handle_;
 };
 
