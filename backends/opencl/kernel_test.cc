@@ -124,6 +124,23 @@ TEST_F(OpenCl, MistakesSayWhatIsWrong) {
   EXPECT_EQ(contents(x), ramp(4));
 }
 
+TEST_F(OpenCl, SaysHowLargeABlockMayBe) {
+  const Kernel add = kernel("add");
+  const std::size_t most = opencl::largest_block(add);
+  const auto x = tensor_of(ramp(most));
+  EXPECT_FERRY_ERROR(launch(stream, add, {1, most + 1}, read_write(x), 1), kInvalidArgument,
+                     "the most is " + std::to_string(most));
+  launch(stream, add, {1, most}, read_write(x), 1);
+  EXPECT_EQ(contents(x), ramp(most, 1));
+}
+
+TEST_F(OpenCl, SaysWhetherItHasDoubles) {
+  const bool refused =
+      throws([&] { device.compile("__kernel void f(__global double* x) { *x += 1; }"); },
+             ErrorCode::kCompile, "double");
+  EXPECT_EQ(opencl::Context(device).has_doubles(), !refused);
+}
+
 TEST_F(OpenCl, ANumberOfTheWrongKindIsRefused) {
   const Kernel line = device
                           .compile(R"(

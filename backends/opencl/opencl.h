@@ -1,6 +1,6 @@
 // The OpenCL backend's own API. It needs none of OpenCL's headers.
 //
-// Everything here throws `kInvalidArgument` for another backend's device or stream.
+// Everything here throws `kInvalidArgument` for another backend's device, stream or kernel.
 #pragma once
 
 #include <boost/any.hpp>
@@ -34,6 +34,8 @@ class FERRY_API Context {
   _cl_context* native() const;
   _cl_device_id* device_id() const;
   _cl_platform_id* platform_id() const;
+  /// Whether kernels may use `double`, which OpenCL leaves optional.
+  bool has_doubles() const;
 
  private:
   Device device_;
@@ -57,5 +59,8 @@ class FERRY_API Memory {
 
 /// The in-order `cl_command_queue`, valid while a handle to the stream lives.
 FERRY_API _cl_command_queue* native(const Stream& stream);
+
+/// The most threads that a block of `kernel` may have. Some drivers allow 32, or fewer.
+FERRY_API std::size_t largest_block(const Kernel& kernel);
 
 }  // namespace ferry::opencl

@@ -144,12 +144,24 @@ std::vector<AnyArgument> arguments_for(const Formula& formula, const AnyTensor& 
   return arguments;
 }
 
-/// `threads` take `each` elements apiece.
-bool map(const Stream& stream, const Map& op, std::int64_t threads, std::int64_t each) {
-  launch_with(stream, kernel_for(stream.device(), op.formula, "map", -1),
-              {blocks_for(op.formula.size, threads * each), threads},
+/// A block takes `each` elements for each of its `threads`.
+bool map(const Stream& stream, const Kernel& kernel, const Map& op, std::int64_t threads,
+         std::int64_t each) {
+  launch_with(stream, kernel, {blocks_for(op.formula.size, threads * each), threads},
               arguments_for(op.formula, op.out, 0));
   return true;
+}
+
+bool map_on_cuda(const Stream& stream, const Map& op) {
+  return map(stream, kernel_for(stream.device(), op.formula, "map", -1), op, kThreads, 4);
+}
+
+bool map_on_opencl(const Stream& stream, const Map& op) {
+  const Device device = stream.device();
+  if (op.formula.dtype == DType::kFloat64 && !opencl::Context(device).has_doubles()) return false;
+  const Kernel kernel = kernel_for(device, op.formula, "map", -1);
+  const auto most = static_cast<std::int64_t>(opencl::largest_block(kernel));
+  return map(stream, kernel, op, std::min<std::int64_t>(64, most), 1);
 }
 
 bool reduce(const Stream& stream, const Reduce& op) {
@@ -174,10 +186,8 @@ bool reduce(const Stream& stream, const Reduce& op) {
 }
 
 [[gnu::constructor(102)]] void add_implementations() {
-  implement<Map>("cuda",
-                 [](const Stream& stream, const Map& op) { return map(stream, op, kThreads, 4); });
-  implement<Map>("opencl",
-                 [](const Stream& stream, const Map& op) { return map(stream, op, 64, 1); });
+  implement<Map>("cuda", map_on_cuda);
+  implement<Map>("opencl", map_on_opencl);
   implement<Reduce>("cuda", reduce);
 }
 

@@ -17,6 +17,7 @@ class ClKernel final : public IKernel, public ferry::detail::INumberParameters {
 
   void launch(IStream& stream, const LaunchConfig& config,
               std::span<const KernelArgument> arguments) override;
+  std::size_t most_threads() const noexcept { return most_threads_; }
   std::span<const ferry::detail::Number> numbers() const noexcept override { return numbers_; }
   void* extension(const boost::typeindex::type_index& type) override {
     return offer<INumberParameters>(this, type);
