@@ -3,7 +3,7 @@
 
 #include <thread>
 
-#include "tests/support/helpers.h"
+#include "backends/opencl/test_device.h"
 
 namespace ferry::testing {
 namespace {
@@ -26,25 +26,9 @@ __kernel void place(__global int* out) {
   out[(get_global_id(2) * 4 + get_global_id(1)) * 3 + get_global_id(0)] = get_group_id(2);
 })";
 
-class OpenCl : public ::testing::Test {
+class OpenCl : public OnOpenCl {
  protected:
-  void SetUp() override {
-    try {
-      device = open("opencl:0");
-      for (const BackendInfo& backend : backends()) {
-        if (backend.name != "opencl") continue;
-        device = open(std::ranges::max(backend.hardware, {}, &Hardware::type).device_name());
-      }
-    } catch (const Error& error) {
-      GTEST_SKIP() << error.what();
-    }
-    stream = device.new_stream();
-  }
-
   Kernel kernel(const std::string& name) const { return device.compile(kSource).kernel(name); }
-
-  Device device = host();
-  Stream stream = host();
 };
 
 TEST_F(OpenCl, TakesSlicesAtAnyOffset) {

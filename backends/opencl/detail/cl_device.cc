@@ -1,6 +1,7 @@
 #include "ferry/backends/opencl/detail/cl_device.h"
 
 #include "ferry/backends/native/cpu.h"
+#include "ferry/backends/opencl/detail/gates.h"
 #include "ferry/backends/opencl/detail/program.h"
 #include "ferry/backends/opencl/detail/rectangles.h"
 
@@ -31,18 +32,33 @@ boost::any ClDevice::alloc_memory(std::size_t bytes) {
     throw Error(ErrorCode::kOutOfMemory,
                 "its largest allocation is " + std::to_string(largest) + " bytes");
   }
+  _cl_mem* buffer = reuse_buffer(context_, bytes);
+  while (!buffer) {
+    try {
+      buffer = new_buffer(bytes);
+    } catch (const Error& error) {
+      if (error.code() != ErrorCode::kOutOfMemory || !release_kept_buffers(context_)) throw;
+    }
+  }
+  const auto release = [bytes, context = context_, all = found_.hardware.memory_bytes](
+                           _cl_mem* gone) { release_buffer({gone, bytes, context}, all); };
+  return Memory({buffer, release}, bytes);
+}
+
+_cl_mem* ClDevice::new_buffer(std::size_t bytes) {
   _cl_mem* const buffer =
       create("clCreateBuffer", cl().clCreateBuffer, context_, kReadWrite, bytes, nullptr);
-  Memory memory({buffer, cl().clReleaseMemObject}, bytes);
-  if (found_.shares_host_memory) return memory;
+  if (found_.shares_host_memory) return buffer;
 
   // Drivers put allocation off until first use, when it is too late to make room.
   _cl_command_queue* const queue = Queue::handle_of(*chores_);
   int status =
       cl().clEnqueueMigrateMemObjects(queue, 1, &buffer, kContentUndefined, 0, nullptr, nullptr);
   if (status == 0) status = cl().clFinish(queue);
-  check(status == kOutOfResources ? kAllocationFailed : status, "clEnqueueMigrateMemObjects");
-  return memory;
+  if (status == 0) return buffer;
+  release_buffer({buffer, 0}, found_.hardware.memory_bytes);  // It got no memory.
+  throw error_from(status == kOutOfResources ? kAllocationFailed : status,
+                   "clEnqueueMigrateMemObjects");
 }
 
 std::unique_ptr<IStream> ClDevice::create_stream() {
@@ -112,12 +128,17 @@ std::shared_ptr<void> ClDevice::pin(const std::shared_ptr<void>& pages, std::siz
   int status = 0;
   _cl_mem* const raw = cl().clCreateBuffer(context_, kUseHostPointer, bytes, pages.get(), &status);
   if (status != 0) return nullptr;
-  const std::shared_ptr<_cl_mem> buffer(raw,
-                                        [pages](_cl_mem* gone) { cl().clReleaseMemObject(gone); });
+  const std::shared_ptr<_cl_mem> buffer(
+      raw, [pages, bytes, all = found_.hardware.memory_bytes](_cl_mem* gone) {
+        // Pages with no owner may be freed as soon as this returns, so their pin cannot be kept.
+        if (pages.use_count() != 0) return release_buffer({gone, bytes, nullptr, pages}, all);
+        if (!is_forked_child()) cl().clReleaseMemObject(gone);
+      });
   void* const mapped = cl().clEnqueueMapBuffer(Queue::handle_of(*chores_), raw, 1, kMapWithoutCopy,
                                                0, bytes, 0, nullptr, nullptr, &status);
   if (status != 0) return nullptr;
   return {mapped, [buffer, chores = chores_](void* address) {
+            if (is_forked_child()) return;
             _cl_command_queue* const queue = Queue::handle_of(*chores);
             cl().clEnqueueUnmapMemObject(queue, buffer.get(), address, 0, nullptr, nullptr);
             cl().clFinish(queue);

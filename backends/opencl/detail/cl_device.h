@@ -36,6 +36,8 @@ class ClDevice final : public IDevice, public IPinning, public ICompiler, public
   void* extension(const boost::typeindex::type_index& type) override;
 
  private:
+  _cl_mem* new_buffer(std::size_t bytes);
+
   const Found found_;
   _cl_context* const context_;
   // For commands that wait for nothing.

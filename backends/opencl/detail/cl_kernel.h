@@ -4,6 +4,7 @@
 #include <mutex>
 #include <vector>
 
+#include "ferry/backends/opencl/detail/gates.h"
 #include "ferry/backends/opencl/detail/program.h"
 
 namespace ferry::opencl::detail {
@@ -43,7 +44,7 @@ class ClKernel final : public IKernel, public ferry::detail::INumberParameters {
   std::uint64_t most_shared_;
 
   std::mutex mutex_;  // Arguments are state of the kernel.
-  Owned<_cl_kernel> shifted_{nullptr, cl().clReleaseKernel};
+  Owned<_cl_kernel> shifted_{nullptr, release_kernel};
 };
 
 }  // namespace ferry::opencl::detail

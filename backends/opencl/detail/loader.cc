@@ -15,8 +15,10 @@ std::atomic<bool> forked{false};
 
 }  // namespace
 
+bool is_forked_child() noexcept { return forked.load(std::memory_order_relaxed); }
+
 void refuse_forked_child() {
-  if (!forked.load(std::memory_order_relaxed)) return;
+  if (!is_forked_child()) return;
   throw Error(ErrorCode::kNoDevice,
               "OpenCL cannot be used in a process that was forked after it was opened");
 }

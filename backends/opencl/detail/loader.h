@@ -147,7 +147,10 @@ struct Loader {
 /// Throws `kNoDevice` with the reason if OpenCL is not installed.
 const Loader& cl();
 
-/// Throws `kNoDevice` in a child forked after OpenCL was opened: its threads did not come along.
+/// Whether this process was forked after OpenCL was opened: the driver's threads did not come
+/// along.
+bool is_forked_child() noexcept;
+/// Throws `kNoDevice` if so.
 void refuse_forked_child();
 
 /// `kOutOfMemory` or `kDevice`, naming the call and the status.

@@ -1,6 +1,7 @@
 #include "ferry/backends/opencl/detail/program.h"
 
 #include "ferry/backends/opencl/detail/cl_kernel.h"
+#include "ferry/backends/opencl/detail/gates.h"
 
 namespace ferry::opencl::detail {
 
@@ -9,7 +10,7 @@ Owned<_cl_program> Recipe::build(const std::string& more) const {
   const char* start = text.c_str();
   Owned<_cl_program> program(create("clCreateProgramWithSource", cl().clCreateProgramWithSource,
                                     context, 1, &start, nullptr),
-                             cl().clReleaseProgram);
+                             release_program);
   const int status =
       cl().clBuildProgram(program.get(), 1, &device, flags.c_str(), nullptr, nullptr);
   if (status == 0) return program;
@@ -23,7 +24,7 @@ Owned<_cl_program> Recipe::build(const std::string& more) const {
 std::unique_ptr<IKernel> Program::kernel(const std::string& name) {
   int status = 0;
   Owned<_cl_kernel> kernel(cl().clCreateKernel(handle_.get(), name.c_str(), &status),
-                           cl().clReleaseKernel);
+                           release_kernel);
   if (status == kInvalidKernelName) {
     const auto known = query<std::string>(cl().clGetProgramInfo, handle_.get(), kKernelNames);
     throw Error(ErrorCode::kInvalidArgument, "the module has no kernel named '" + name +

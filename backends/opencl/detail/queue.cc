@@ -1,5 +1,7 @@
 #include "ferry/backends/opencl/detail/queue.h"
 
+#include "ferry/backends/opencl/detail/gates.h"
+
 namespace ferry::opencl::detail {
 
 class Queue::Marker final : public ITimedEvent {
@@ -41,7 +43,7 @@ class Queue::Marker final : public ITimedEvent {
   }
 
   const _cl_context* context_;
-  Owned<_cl_event> handle_{nullptr, cl().clReleaseEvent};
+  Owned<_cl_event> handle_{nullptr, release_event};
 };
 
 Queue::Queue(_cl_context* context, const Found& found)
@@ -49,7 +51,7 @@ Queue::Queue(_cl_context* context, const Found& found)
       has_clock_(found.has_clock),
       handle_(create("clCreateCommandQueue", cl().clCreateCommandQueue, context, found.device,
                      kProfiling),
-              cl().clReleaseCommandQueue) {}
+              release_queue) {}
 
 std::shared_ptr<ITimedEvent> Queue::record_timed() { return std::make_shared<Marker>(*this); }
 
@@ -61,11 +63,7 @@ bool Queue::wait(const std::shared_ptr<IEvent>& event) {
 }
 
 std::shared_ptr<void> Queue::close_gate() {
-  const std::shared_ptr<_cl_event> gate(
-      create("clCreateUserEvent", cl().clCreateUserEvent, context_), [](_cl_event* event) {
-        cl().clSetUserEventStatus(event, kComplete);
-        cl().clReleaseEvent(event);
-      });
+  const std::shared_ptr<_cl_event> gate = new_gate(context_);
   hold_until(gate.get());
   return gate;
 }
