@@ -76,7 +76,7 @@ void ClKernel::launch(IStream& stream, const LaunchConfig& config,
   const unsigned rank = global[2] > 1 ? 3 : global[1] > 1 ? 2 : 1;
   const int status = cl().clEnqueueNDRangeKernel(Queue::handle_of(stream), kernel, rank, nullptr,
                                                  global.data(), local.data(), 0, nullptr, nullptr);
-  if (status == 0) return;
+  if (status == 0) return static_cast<Queue&>(stream).note_launch();
   const Error error = error_from(status, "clEnqueueNDRangeKernel");
   if (status <= kInvalidArgumentValue) refuse(error.what());
   throw Error(error.code(), "'" + name_ + "': " + error.what());

@@ -27,7 +27,8 @@ Found describe(decltype(Loader::clGetDeviceInfo) info, _cl_platform_id* platform
           .shares_host_memory = query<unsigned>(info, device, kUnifiedMemory) != 0,
           .is_nvidia = query<unsigned>(info, device, kVendor) == kNvidia,
           .has_doubles = has("cl_khr_fp64"),
-          .has_clock = query<std::size_t>(info, device, kClockResolution) != 0};
+          .has_clock = query<std::size_t>(info, device, kClockResolution) != 0,
+          .may_compile_late = !has("cl_nv_compiler_options")};
 }
 
 }  // namespace ferry::opencl::detail

@@ -15,6 +15,8 @@ struct Found {
   bool has_doubles;
   /// Whether its events have times. Rusticl 22 says zero for all of them.
   bool has_clock;
+  /// Whether the driver may compile a kernel after its launch has returned. NVIDIA's own does not.
+  bool may_compile_late;
 };
 
 /// `info` is `clGetDeviceInfo`, and `id` the number in the device's name.

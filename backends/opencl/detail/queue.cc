@@ -51,7 +51,9 @@ Queue::Queue(_cl_context* context, const Found& found)
       has_clock_(found.has_clock),
       handle_(create("clCreateCommandQueue", cl().clCreateCommandQueue, context, found.device,
                      kProfiling),
-              release_queue) {}
+              release_queue) {
+  if (found.may_compile_late) exit_watch_.emplace(handle_.get());
+}
 
 std::shared_ptr<ITimedEvent> Queue::record_timed() { return std::make_shared<Marker>(*this); }
 

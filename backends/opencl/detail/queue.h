@@ -1,6 +1,9 @@
 // An in-order command queue as a Ferry stream.
 #pragma once
 
+#include <optional>
+
+#include "ferry/backends/opencl/detail/exit.h"
 #include "ferry/backends/opencl/detail/found.h"
 #include "ferry/framework/extensions.h"
 
@@ -12,6 +15,10 @@ class Queue final : public IStream, public IGates, public ITiming, public IStrea
 
   static _cl_command_queue* handle_of(IStream& stream) noexcept {
     return static_cast<Queue&>(stream).handle_.get();
+  }
+
+  void note_launch() noexcept {
+    if (exit_watch_) exit_watch_->note_launch();
   }
 
   std::shared_ptr<IEvent> record() override { return record_timed(); }
@@ -29,6 +36,7 @@ class Queue final : public IStream, public IGates, public ITiming, public IStrea
   _cl_context* const context_;
   const bool has_clock_;
   const Owned<_cl_command_queue> handle_;
+  std::optional<ExitWatch> exit_watch_;
 };
 
 }  // namespace ferry::opencl::detail
