@@ -4,6 +4,7 @@
 #include <unistd.h>
 #include <unwind.h>
 
+#include <bit>
 #include <chrono>
 #include <cstdlib>
 #include <ctime>
@@ -24,8 +25,8 @@ constexpr int kMostSlices = 10;
 // A process that uses less of the processor than this in a slice is not compiling.
 constexpr std::clock_t kIdle = CLOCKS_PER_SEC / 200;
 
-// Whether anything has been launched since the last wait.
-std::atomic<bool> is_due{false};
+// Since the last wait. Threads that race may lose a count, which does no harm.
+std::atomic<std::uint64_t> launches{0};
 
 bool has_ended(const Owned<_cl_event>& event) noexcept {
   int status = 0;
@@ -70,7 +71,7 @@ class ExitWatch::Watches {
   }
 
   static void wait_at_exit() noexcept {
-    if (is_forked_child() || !is_due.exchange(false)) return;
+    if (is_forked_child() || launches.exchange(0) == 0) return;
     try {
       // Another thread calls the driver, so that not even a driver that is stuck can stop the exit.
       std::packaged_task<void()> task([] { all().wait_for_all(); });
@@ -90,7 +91,7 @@ class ExitWatch::Watches {
   static bool hook_this_thread() noexcept {
     struct Hook {
       ~Hook() {
-        if (is_due && is_exiting()) wait_at_exit();
+        if (launches != 0 && is_exiting()) wait_at_exit();
       }
     };
     thread_local const Hook hook;
@@ -139,9 +140,11 @@ ExitWatch::~ExitWatch() {
 void ExitWatch::note_launch() noexcept {
   Watches::hook_this_thread();
   has_launched_.store(true, std::memory_order_relaxed);
-  // For an exit from a thread that has no hook, and for launches in static destructors.
-  if (!is_due.load(std::memory_order_relaxed) && !is_due.exchange(true))
-    std::atexit(Watches::wait_at_exit);
+  // A handler serves an exit from a thread that has no hook, and launches in static destructors. It
+  // is added again whenever the count has doubled, to get ahead of what LLVM has registered since.
+  const std::uint64_t count = launches.load(std::memory_order_relaxed) + 1;
+  launches.store(count, std::memory_order_relaxed);
+  if (std::has_single_bit(count)) std::atexit(Watches::wait_at_exit);
 }
 
 }  // namespace ferry::opencl::detail

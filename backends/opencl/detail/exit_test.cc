@@ -58,6 +58,21 @@ TEST_F(OpenClExit, WaitsWhenAnotherThreadExits) {
   EXPECT_EXIT(std::thread(elsewhere).join(), ExitedWithCode(0), "");
 }
 
+TEST_F(OpenClExit, WaitsWhenAThreadThatNeverLaunchedExits) {
+  static auto& last = *new std::shared_ptr<IEvent>;
+  const auto run = [&] {
+    launch_some(stream).synchronize();
+    std::atexit([] { _exit(last->query() ? 0 : 3); });
+    // Far enough behind that the work cannot have ended by chance.
+    delay(stream, std::chrono::milliseconds(100));
+    launch_some(stream);
+    last = backend_of(stream).record();
+    std::thread([] { std::exit(0); }).join();
+  };
+  if (device.hardware().type != HardwareType::kCpu) GTEST_SKIP() << "needs a driver for the CPU";
+  EXPECT_EXIT(run(), ExitedWithCode(0), "");
+}
+
 TEST_F(OpenClExit, GivesUpOnWorkThatIsHeld) {
   const auto run = [&] {
     hold_for_ever();
