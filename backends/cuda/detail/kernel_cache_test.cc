@@ -82,12 +82,12 @@ TEST_F(KernelCache, KeepsTheRecentlyUsedWithinItsCapAndNothingElseGoes) {
 }
 
 TEST_F(KernelCache, WorksWithoutAFolder) {
-  for (const char* where : {"off", "/dev/null/nowhere"}) {
+  for (const char* where : {"off", "False", "/dev/null/nowhere"}) {
     const ScopedVariable elsewhere("FERRY_KERNEL_CACHE", where);
     EXPECT_EQ(get({"key"}, 0), "key");
     EXPECT_EQ(get({"key"}, 0), "key");
   }
-  EXPECT_EQ(builds, 4);
+  EXPECT_EQ(builds, 6);
 }
 
 TEST_F(KernelCache, IsSharedByProcessesThatRace) {
