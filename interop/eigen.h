@@ -101,6 +101,7 @@ template <class T, ferry::detail::Tensor View>
 void vector(const Access<T>&&, const View&) = delete;
 
 /// Evaluates into a new tensor on the host: of rank 1 if the expression's type is a vector, else 2.
+/// Blocks as `write_only` does, because making room on the host can wait for a device.
 template <class Derived>
 SharedTensor<typename Derived::Scalar> evaluate(const Eigen::DenseBase<Derived>& expression) {
   const Shape shape{expression.rows(), expression.cols()};
