@@ -41,7 +41,7 @@ class FERRY_API Device : public detail::Handle<detail::DeviceState> {
   /// The host's is the calling thread.
   Stream default_stream() const;
   operator Stream() const { return default_stream(); }
-  /// On the host, a worker thread.
+  /// On the host, it runs on Ferry's pool of threads.
   Stream new_stream() const;
 
   /// Blocks until all of this device's streams are idle. Throws a stream's failure if nobody has

@@ -59,11 +59,11 @@ class FERRY_API HandleBase {
   void copy_from(const Where& where, const HandleBase& from) const;
 
   /// Starts moving the stale bytes to the device of `where`, beside that stream's work. Bytes that
-  /// nobody wrote are passed over. Waits for conflicting guards as a read does, but for no device.
+  /// nobody wrote are passed over. Blocks and throws as an access on a stream does.
   void prefetch(const Where& where) const;
   /// Frees the whole storage's memory on `device`, also if this is a part of it, after saving to
-  /// the host what is current only there. Blocks until it is saved. The host's copy is saved to
-  /// another device that has one; if none does, that is `kInvalidArgument`.
+  /// the host what is current only there. Blocks for conflicting guards, and until it is saved. The
+  /// host's copy is saved to another device that has one; if none does, that is `kInvalidArgument`.
   void drop(const Device& device, CallSite site = {}) const;
   /// Brings borrowed or adopted memory up to date for these elements, and blocks until no work
   /// touches them. Does nothing to any other tensor. Throws as a read does.
@@ -113,9 +113,11 @@ class Accessible {
   using element_type = T;
 
   /// Each enqueues the transfers and waits that `where` needs, for these elements alone. It blocks
-  /// for another thread's conflicting guard, and for devices only if `where` is the host's default
-  /// stream. Throws `kUninitialized`, `kAccessConflict`, `kOutOfMemory`, `kNoMemorySyncRoute`, or
-  /// the failure of work that it depends on, and then leaves the tensor as it was.
+  /// for other threads' guards that conflict or hold the room that it needs. It blocks for a device
+  /// if `where` is the host's default stream, and otherwise only to get memory, to stage memory
+  /// that is not pinned, or where the backend cannot hold a stream. Throws `kUninitialized`,
+  /// `kAccessConflict`, `kOutOfMemory`, `kNoMemorySyncRoute`, or the failure of work that it
+  /// depends on, and then leaves the tensor as it was.
   ///
   /// For a view, ask the access for the strides: they differ when it has been given compact memory.
   [[nodiscard]] Access<const T> read(const Where& where) const {

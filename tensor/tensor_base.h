@@ -63,8 +63,8 @@ class TensorHandle : public TensorBase, public Accessible<TensorHandle<Self, Vie
     return view().permute(axes);
   }
 
-  /// A copy with storage of its own, made on the devices that hold the data. Blocks only for
-  /// what it copies on the host, and for conflicting guards. Throws `kAccessConflict`,
+  /// A copy with storage of its own, made on the devices that hold the data. Blocks for what it
+  /// copies on the host, for conflicting guards, and to get memory. Throws `kAccessConflict`,
   /// `kOutOfMemory`, or the failure of work that it depends on.
   [[nodiscard]] Self clone(CallSite site = {}) const {
     Self copy(static_cast<const Self&>(*this));
