@@ -19,7 +19,8 @@ constexpr char kUsage[] =
 
 Threads use their own and shared tensors under budgets on the host and on each device, while calls
 of the simulated devices are made to fail. A wrong value, another error or a hang fails the run. A
-run of a minute or more also fails if a step takes over a second, or memory or threads grow.
+run of a minute or more also fails if a step takes over a second, a device has no room for one, or
+memory or threads grow.
 )";
 
 constexpr int kSharedTensors = 6;
@@ -113,7 +114,8 @@ int run(const cli::Flags& flags) {
   for (int i = 1; i <= kSamples; ++i) {
     const Sample sample = soak.watch(Clock::duration(time) / kSamples);
     std::cout << soak.shared().steps << " steps, " << soak.shared().faults << " planted errors, "
-              << soak.shared().refusals << " refused; at most " << (sample.heap >> 10)
+              << soak.shared().host_refusals << " refused by the host and "
+              << soak.shared().device_refusals << " by a device; at most " << (sample.heap >> 10)
               << " KiB of heap, " << sample.threads << " threads, " << sample.longest_step / 1ms
               << " ms a step" << std::endl;  // NOLINT(performance-avoid-endl): it shows progress
     if (i <= kSamples / 3)
@@ -121,8 +123,8 @@ int run(const cli::Flags& flags) {
     holds &= sample.longest_step <= 1s && sample.heap <= early.heap * 5 / 4 &&
              sample.threads <= early.threads + 16;
   }
-  if (holds || time < 1min) return 0;
-  std::cerr << "soak: a step took over a second, or memory or threads grew\n";
+  if ((holds && soak.shared().device_refusals == 0) || time < 1min) return 0;
+  std::cerr << "soak: a step took over a second, a device refused one, or memory or threads grew\n";
   return 1;
 }
 

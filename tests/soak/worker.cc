@@ -32,11 +32,16 @@ void Worker::step() {
     : kind < 7 ? use_shared(shared_.tensors[below(shared_.tensors.size())])
                : use_temporaries();
   } catch (const Error& error) {
-    const bool is_planted =
-        std::string(error.what()).find("simulated failure") != std::string::npos;
-    if (!is_planted && error.code() != ErrorCode::kOutOfMemory) throw;
-    ++(is_planted ? shared_.faults : shared_.refusals);
-    if (is_planted) std::ranges::fill(streams_, std::nullopt);
+    const std::string_view text = error.what();
+    if (text.find("simulated failure") != std::string::npos) {
+      ++shared_.faults;
+      std::ranges::fill(streams_, std::nullopt);
+    } else if (error.code() == ErrorCode::kOutOfMemory) {
+      const bool on_host = text.find(host().name() + " has no room") != std::string::npos;
+      ++(on_host ? shared_.host_refusals : shared_.device_refusals);
+    } else {
+      throw;
+    }
   }
   ++shared_.steps;
 }

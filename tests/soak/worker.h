@@ -24,7 +24,9 @@ struct Shared {
   std::vector<Floats> tensors;
   std::atomic<std::int64_t> steps{0};
   std::atomic<std::int64_t> faults{0};
-  std::atomic<std::int64_t> refusals{0};
+  /// The host can be full of tensors that nobody has a guard on. A device's room always comes.
+  std::atomic<std::int64_t> host_refusals{0};
+  std::atomic<std::int64_t> device_refusals{0};
 };
 
 class Worker {
