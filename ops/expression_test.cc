@@ -1,3 +1,4 @@
+#include "ferry/ops/gpu/declining.h"
 #include "ferry/ops/primitives.h"
 #include "ops/test_support.h"
 
@@ -114,6 +115,23 @@ TEST(Operations, TryTheNewestThenOlderThenTheHost) {
   ops::implement<Greeting>("sim", below(1, 'b'));
   for (int number = 0; number < 3; ++number) ops::run(stream, Greeting{number, &log});
   EXPECT_EQ(log, "bah");
+}
+
+struct Needy {
+  static constexpr char kName[] = "needy";
+  ErrorCode code;
+};
+
+TEST(Operations, AMissingLibraryLeavesTheWorkToTheHostAndAFaultDoesNot) {
+  static int on_host = 0;
+  ops::implement<Needy>("native", [](const Stream&, const Needy&) { return ++on_host > 0; });
+  ops::implement<Needy>("sim", ops::gpu::or_decline([](const Stream&, const Needy& op) -> bool {
+                          throw Error(op.code, "the library");
+                        }));
+  const Stream stream = open("sim:0").new_stream();
+  ops::run(stream, Needy{ErrorCode::kUnsupported});
+  EXPECT_FERRY_ERROR(ops::run(stream, Needy{ErrorCode::kDevice}), kDevice, "the library");
+  EXPECT_EQ(std::exchange(on_host, 0), 1);
 }
 
 }  // namespace

@@ -3,6 +3,7 @@
 #include <sstream>
 
 #include "ferry/ops/detail/steps.h"
+#include "ferry/ops/gpu/declining.h"
 #include "ferry/ops/gpu/source.h"
 #include "ferry/ops/primitives.h"
 
@@ -186,9 +187,9 @@ bool reduce(const Stream& stream, const Reduce& op) {
 }
 
 [[gnu::constructor(102)]] void add_implementations() {
-  implement<Map>("cuda", map_on_cuda);
+  implement<Map>("cuda", or_decline(map_on_cuda));
   implement<Map>("opencl", map_on_opencl);
-  implement<Reduce>("cuda", reduce);
+  implement<Reduce>("cuda", or_decline(reduce));
 }
 
 }  // namespace

@@ -4,6 +4,7 @@
 
 #include "ferry/ops/detail/operands.h"
 #include "ferry/ops/gpu/cublas_abi.h"
+#include "ferry/ops/gpu/declining.h"
 #include "ferry/ops/gpu/source.h"
 #include "ferry/ops/primitives.h"
 
@@ -117,15 +118,15 @@ bool multiply_with_cublas(const Stream& stream, const Operation& op) {
 }
 
 [[gnu::constructor(102)]] void add_implementations() {
-  implement<Gemm>("cuda", multiply_with_cublas<Gemm>);
-  implement<Gemm>("cuda", [](const Stream& stream, const Gemm& op) {
-    return multiply_quickly(stream, op, {}, Activation::kNone);
-  });
-  implement<StridedGemm>("cuda", multiply_with_cublas<StridedGemm>);
-  implement<StridedGemm>("cuda", multiply_views_quickly);
-  implement<Linear>("cuda", [](const Stream& stream, const Linear& op) {
-    return multiply_quickly(stream, op.product, op.bias, op.activation);
-  });
+  implement<Gemm>("cuda", or_decline(multiply_with_cublas<Gemm>));
+  implement<Gemm>("cuda", or_decline([](const Stream& stream, const Gemm& op) {
+                    return multiply_quickly(stream, op, {}, Activation::kNone);
+                  }));
+  implement<StridedGemm>("cuda", or_decline(multiply_with_cublas<StridedGemm>));
+  implement<StridedGemm>("cuda", or_decline(multiply_views_quickly));
+  implement<Linear>("cuda", or_decline([](const Stream& stream, const Linear& op) {
+                      return multiply_quickly(stream, op.product, op.bias, op.activation);
+                    }));
 }
 
 }  // namespace

@@ -1,6 +1,7 @@
 // The neural-network operations on CUDA.
 #include <algorithm>
 
+#include "ferry/ops/gpu/declining.h"
 #include "ferry/ops/gpu/source.h"
 #include "ferry/ops/primitives.h"
 
@@ -56,11 +57,11 @@ bool attention(const Stream& stream, const Attention& op) {
 }
 
 [[gnu::constructor(102)]] void add_implementations() {
-  implement<Softmax>("cuda", softmax);
-  implement<LayerNorm>("cuda", layer_norm);
-  implement<CrossEntropy>("cuda", cross_entropy);
-  implement<Embedding>("cuda", embedding);
-  implement<Attention>("cuda", attention);
+  implement<Softmax>("cuda", or_decline(softmax));
+  implement<LayerNorm>("cuda", or_decline(layer_norm));
+  implement<CrossEntropy>("cuda", or_decline(cross_entropy));
+  implement<Embedding>("cuda", or_decline(embedding));
+  implement<Attention>("cuda", or_decline(attention));
 }
 
 }  // namespace
