@@ -41,9 +41,8 @@ Device device_for(CUctx_st* context, int ordinal, ContextState::Kind kind) {
 
 Device shared() {
   detail::driver();
-  static const detail::Loaded<const Device*> first(
-      +[]() -> const Device* { return new Device(open("cuda:0")); });
-  return *first.get();
+  static const detail::Loaded<Device> first([] { return open("cuda:0"); });
+  return first.get();
 }
 
 Context::Context(const Device& device)

@@ -1,41 +1,19 @@
 #include "ferry/backends/cuda/libraries.h"
 
+#include "ferry/backends/cuda/detail/cuda_device.h"
 #include "ferry/backends/cuda/detail/cuda_stream.h"
 #include "ferry/backends/cuda/detail/gates.h"
 #include "ferry/backends/cuda/detail/library_abi.h"
-#include "ferry/backends/cuda/detail/toolkit.h"
+#include "ferry/backends/cuda/detail/vendor_libraries.h"
 
 namespace ferry::cuda {
 namespace {
 
 using detail::ContextState;
 using detail::CudaStream;
-using detail::Loaded;
 
-const SharedLibrary& cublas() {
-  static const Loaded<const SharedLibrary*> library(+[]() -> const SharedLibrary* {
-    return new SharedLibrary(detail::open_library("cuBLAS", "cublas", detail::toolkit_versions()));
-  });
-  return *library.get();
-}
-
-const SharedLibrary& cutensor() {
-  static const Loaded<const SharedLibrary*> library(+[]() -> const SharedLibrary* {
-    return new SharedLibrary(detail::open_library("cuTENSOR 2", "cutensor", {2}));
-  });
-  return *library.get();
-}
-
-const std::array<SharedLibrary, 2>& npp() {
-  using Parts = std::array<SharedLibrary, 2>;
-  static const Loaded<const Parts*> parts(+[]() -> const Parts* {
-    const std::vector<int> versions = detail::toolkit_versions();
-    detail::open_library("NPP", "nppc", versions);  // The others need it, and may not find it.
-    return new Parts{detail::open_library("NPP", "nppig", versions),
-                     detail::open_library("NPP", "nppidei", versions)};
-  });
-  return *parts.get();
-}
+const SharedLibrary& cublas() { return detail::cublas_library().symbols; }
+const SharedLibrary& cutensor() { return detail::cutensor_library().symbols; }
 
 template <class Function = void>
 Function* function_in(const SharedLibrary& library, const char* name) {
@@ -84,6 +62,10 @@ std::shared_ptr<void> cutensor_for(ContextState& context) {
                                        Cutensor::check);
 }
 
+const DeviceInfo& card_of(const Stream& stream) {
+  return detail::CudaDevice::of(stream.device()).info();
+}
+
 CudaStream& usable(const Stream& stream) {
   CudaStream& backend = CudaStream::of(stream);
   check_usable(stream);
@@ -94,7 +76,10 @@ CudaStream& usable(const Stream& stream) {
 
 Cublas::Cublas(const Stream& stream) : stream_(stream) {
   CudaStream& backend = usable(stream);
-  handle_ = static_cast<cublasContext*>(backend.cublas.get([&] { return cublas_for(backend); }));
+  handle_ = static_cast<cublasContext*>(backend.cublas.get([&] {
+    detail::require_code_for(card_of(stream), detail::cublas_library());
+    return cublas_for(backend);
+  }));
 }
 
 void* Cublas::symbol(const char* name) { return function_in(cublas(), name); }
@@ -121,7 +106,7 @@ void Cutensor::check(int status, const char* call) {
 
 Npp::Npp(const Stream& stream) : stream_(stream) {
   CudaStream& backend = usable(stream);
-  npp();
+  detail::require_code_for(card_of(stream), detail::npp_libraries().geometry);
   const int ordinal = backend.context().ordinal();
   const auto get = [&](int which) { return detail::attribute(ordinal, which); };
   detail::NppContext context{backend.handle(),
@@ -139,8 +124,9 @@ Npp::Npp(const Stream& stream) : stream_(stream) {
 }
 
 void* Npp::symbol(const char* name) {
-  void* found = npp()[0].find(name);
-  return found ? found : function_in(npp()[1], name);
+  const detail::NppLibraries& parts = detail::npp_libraries();
+  void* found = parts.geometry.symbols.find(name);
+  return found ? found : function_in(parts.data_exchange.symbols, name);
 }
 
 void Npp::check(int status, const char* call) {

@@ -1,8 +1,9 @@
 // Handles for NVIDIA's libraries, each bound to a stream that it keeps alive.
 //
 // A library is opened when its first handle is made. Constructors throw `kUnsupported` with the
-// reason if it is absent, and `kInvalidArgument` for another backend's stream. Call the library
-// under a `ContextGuard`, either by linking its shared library or through `symbol`.
+// reason if it is absent or has no code for the card, and `kInvalidArgument` for another backend's
+// stream. Call the library under a `ContextGuard`, either by linking its shared library or through
+// `symbol`.
 #pragma once
 
 #include <array>

@@ -12,8 +12,6 @@
 namespace ferry::cuda::detail {
 namespace {
 
-constexpr int kOldestCapability = 6;
-
 const Allocation& allocation_in(const boost::any& memory) {
   return Allocation::of(boost::any_cast<const Memory&>(memory));
 }

@@ -7,8 +7,8 @@
 #include "ferry/backends/cuda/detail/gates.h"
 #include "ferry/backends/cuda/detail/image.h"
 #include "ferry/backends/cuda/detail/kernel_cache.h"
+#include "ferry/backends/cuda/detail/locations.h"
 #include "ferry/backends/cuda/detail/nvrtc.h"
-#include "ferry/backends/cuda/detail/toolkit.h"
 
 namespace ferry::cuda::detail {
 namespace {
@@ -42,7 +42,7 @@ std::string image_for(const DeviceInfo& card, std::string_view code,
   const auto compile = [&] { return compile_source(card, code, options); };
   if (may_include_own_files(code, options)) return compile();
   // NVRTC's version is left out: loading the library to ask costs more than the cache saves.
-  std::vector<std::string> key = toolkit_homes();
+  std::vector<std::string> key = toolkit_roots();
   key.insert(key.end(),
              {"cuda", card.arch(), version_text(card.driver_version), std::string(code)});
   key.insert(key.end(), options.begin(), options.end());

@@ -68,6 +68,9 @@ using Address = unsigned long long;
 FERRY_CUDA_CONSTANTS(FERRY_DECLARE)
 #undef FERRY_DECLARE
 
+/// The major compute capability of the oldest cards that Ferry serves.
+inline constexpr int kOldestCapability = 6;
+
 // Values of a stream's handle.
 inline constexpr Address kLegacyStream = 1;
 inline constexpr Address kPerThreadStream = 2;

@@ -1,4 +1,5 @@
-// What Ferry uses of cuBLAS, cuTENSOR and NPP. libraries_test.cc checks it against their headers.
+// What Ferry uses of cuBLAS, cuTENSOR, NPP and NVTX. library_abi_test.cc checks it against their
+// headers.
 #pragma once
 
 #include <cstddef>
@@ -18,6 +19,8 @@ using Create = int(Handle**);
 template <class Handle>
 using Destroy = int(Handle*);
 using CublasSetStream = int(cublasContext*, CUstream_st*);
+using NvtxPush = int(const char*);
+using NvtxPop = int();
 
 struct NppContext {
   CUstream_st* stream;

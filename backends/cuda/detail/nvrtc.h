@@ -9,6 +9,9 @@
 
 namespace ferry::cuda::detail {
 
+/// The file of the NVRTC that compiles for this card. Throws `kUnsupported` if there is none.
+std::string nvrtc_path(const DeviceInfo& card);
+
 /// A cubin for the card, or PTX if the card is newer than the compiler.
 /// Throws `kCompile` with the log, or `kUnsupported` if NVRTC is missing.
 std::string compile_source(const DeviceInfo& card, std::string_view source,

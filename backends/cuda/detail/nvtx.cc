@@ -2,7 +2,8 @@
 
 #include <cstdlib>
 
-#include "ferry/backends/cuda/detail/toolkit.h"
+#include "ferry/backends/cuda/detail/library_abi.h"
+#include "ferry/backends/cuda/detail/vendor_libraries.h"
 
 namespace ferry::cuda::detail {
 namespace {
@@ -18,19 +19,17 @@ class Nvtx final : public IProfiler {
   void end_range() noexcept override { pop_(); }
 
  private:
-  int (*push_)(const char*) = nullptr;
-  int (*pop_)() = nullptr;
+  NvtxPush* push_ = nullptr;
+  NvtxPop* pop_ = nullptr;
 };
 
 IProfiler* load() {
   if (!secure_getenv("NVTX_INJECTION64_PATH")) return nullptr;  // Profilers set it.
-  for (const char* name : {"nvtx3interop", "nvToolsExt"}) {
-    try {
-      return new Nvtx(open_library("NVTX", name, {1}));
-    } catch (const Error&) {  // Ignored: a toolkit has one or the other.
-    }
+  try {
+    return new Nvtx(nvtx_library().symbols);
+  } catch (const Error&) {
+    return nullptr;
   }
-  return nullptr;
 }
 
 }  // namespace
