@@ -6,6 +6,7 @@ source tests/expect.sh
 
 expect 0 '^  native:0 ' tools/devices
 expect 0 '^  (cuda:0 |absent: .*CUDA)' tools/devices
+expect 0 '^  library cuBLAS: (/.*/libcublas|missing: .*run on the host)' tools/devices
 expect 0 '^  absent: .*no platform|^  absent: the OpenCL loader' env OCL_ICD_VENDORS=/nonexistent tools/devices
 
 expect 0 '^iterations: [0-9]+$' examples/kmeans --k 3

@@ -1,4 +1,4 @@
-// Lists each backend with its hardware, or the reason it has none.
+// Lists each backend with its hardware, or the reason it has none, and CUDA's libraries.
 #include <iomanip>
 #include <iostream>
 
@@ -23,11 +23,18 @@ void print(const ferry::Hardware& hardware) {
   std::cout << '\n';
 }
 
+void print(const ferry::cuda::LibraryInfo& library) {
+  std::cout << "  library " << library.name << ": "
+            << (library.path.empty() ? "missing: " + library.reason : library.path) << '\n';
+}
+
 int run(const cli::Flags& /*flags*/) {
   for (const ferry::BackendInfo& backend : ferry::backends()) {
     std::cout << backend.name << '\n';
     if (backend.hardware.empty()) std::cout << "  absent: " << backend.reason << '\n';
     for (const ferry::Hardware& hardware : backend.hardware) print(hardware);
+    if (backend.name != "cuda") continue;
+    for (const ferry::cuda::LibraryInfo& library : ferry::cuda::libraries()) print(library);
   }
   return 0;
 }
@@ -35,5 +42,7 @@ int run(const cli::Flags& /*flags*/) {
 }  // namespace
 
 int main(int argc, char** argv) {
-  return cli::run(argc, argv, {"usage: devices\n\nLists each backend with its hardware.\n"}, run);
+  return cli::run(
+      argc, argv,
+      {"usage: devices\n\nLists each backend with its hardware, and CUDA's libraries.\n"}, run);
 }
