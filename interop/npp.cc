@@ -80,7 +80,7 @@ class Function {
 
   template <class... Arguments>
   void operator()(Arguments... arguments) const {
-    const cuda::ContextGuard current(cuda::Context(npp_.stream().device()));
+    const cuda::RelaxedContextGuard current(cuda::Context(npp_.stream().device()));
     cuda::Npp::check(function_(arguments..., npp_.native<detail::Context>()), name_.c_str());
   }
 

@@ -84,4 +84,13 @@ ContextGuard::~ContextGuard() {
   if (!detail::forked()) detail::driver().cuCtxPopCurrent(&popped);
 }
 
+RelaxedContextGuard::RelaxedContextGuard(const Context& context)
+    : current_(context), mode_(detail::kCaptureRelaxed) {
+  detail::driver().cuThreadExchangeStreamCaptureMode(&mode_);
+}
+
+RelaxedContextGuard::~RelaxedContextGuard() {
+  if (!detail::forked()) detail::driver().cuThreadExchangeStreamCaptureMode(&mode_);
+}
+
 }  // namespace ferry::cuda

@@ -58,6 +58,21 @@ class FERRY_API ContextGuard {
   Context context_;
 };
 
+/// A `ContextGuard` for calls that may allocate, as NVIDIA's libraries do at their first use. Under
+/// it they do not spoil a graph that another thread is capturing with
+/// `cudaStreamCaptureModeGlobal`.
+class FERRY_API RelaxedContextGuard {
+ public:
+  explicit RelaxedContextGuard(const Context& context);
+  ~RelaxedContextGuard();
+  RelaxedContextGuard(const RelaxedContextGuard&) = delete;
+  RelaxedContextGuard& operator=(const RelaxedContextGuard&) = delete;
+
+ private:
+  ContextGuard current_;
+  int mode_;
+};
+
 }  // namespace ferry::cuda
 
 template <>

@@ -45,7 +45,7 @@ std::shared_ptr<void> create_handle(const SharedLibrary& library, const char* cr
 
 // Destroying a handle waits for the whole card, so one whose stream has gone serves the next.
 std::shared_ptr<void> cublas_for(CudaStream& stream) {
-  const detail::Unobtrusive current(stream.context().handle());
+  const detail::Current current(stream.context().handle());
   std::shared_ptr<void> handle = stream.context().cublas.lend([] {
     return create_handle<cublasContext>(cublas(), "cublasCreate_v2", "cublasDestroy_v2",
                                         Cublas::check);
@@ -57,7 +57,7 @@ std::shared_ptr<void> cublas_for(CudaStream& stream) {
 }
 
 std::shared_ptr<void> cutensor_for(ContextState& context) {
-  const detail::Unobtrusive current(context.handle());
+  const detail::Current current(context.handle());
   return create_handle<cutensorHandle>(cutensor(), "cutensorCreate", "cutensorDestroy",
                                        Cutensor::check);
 }

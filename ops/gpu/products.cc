@@ -107,7 +107,7 @@ bool multiply_with_cublas(const Stream& stream, const Operation& op) {
   const detail::Operands operands(stream, op);
   const auto& accesses = operands.accesses;
   const auto& [a, b, c] = operands.steps;
-  const cuda::ContextGuard current(cuda::Context(stream.device()));
+  const cuda::RelaxedContextGuard current(cuda::Context(stream.device()));
   // cuBLAS is column-major, so it is asked for the transposed product.
   cuda::Cublas::check(function(blas.native(), options.transpose_b, options.transpose_a, op.n, op.m,
                                op.k, alpha, accesses[1].data(), type, b.row, b.matrix,

@@ -14,7 +14,7 @@ namespace {
 struct Pin {
   void unpin() const noexcept {
     try {
-      Unobtrusive(context)->cuMemHostUnregister(pages.get());
+      Current(context)->cuMemHostUnregister(pages.get());
     } catch (...) {  // Ignored: the driver has shut down.
     }
   }
@@ -44,7 +44,7 @@ Memory Allocation::create(const CudaDevice& device, std::size_t bytes,
   }
   auto allocation = std::make_shared<Allocation>();
   if (bytes != 0) {
-    const Unobtrusive api(context->handle());
+    const Current api(context->handle());
     Result result = api->cuMemAlloc(&allocation->address, bytes);
     if (result == kOutOfMemory && finish_releases()) {
       result = api->cuMemAlloc(&allocation->address, bytes);
@@ -144,7 +144,7 @@ std::shared_ptr<void> pin(int ordinal, const std::shared_ptr<void>& pages, std::
   // A pin ends with its context, and only the primary one is sure to outlast it.
   const Pin pin{ContextState::primary(ordinal), pages};
   const Result result =
-      Unobtrusive(pin.context)
+      Current(pin.context)
           ->cuMemHostRegister(pages.get(), bytes, kRegisterPortable | kRegisterMapped);
   if (result != kSuccess) return nullptr;
   return {pages.get(), [pin](void*) {

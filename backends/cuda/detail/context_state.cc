@@ -22,8 +22,10 @@ CUctx_st* ContextState::primary(int ordinal) {
   static auto& retained = *new std::map<int, CUctx_st*>;
   const std::lock_guard lock(mutex);
   CUctx_st*& context = retained[ordinal];
-  if (!context)
+  if (!context) {
+    const RelaxedCapture relaxed(api);
     detail::check(api.cuDevicePrimaryCtxRetain(&context, ordinal), "cuDevicePrimaryCtxRetain");
+  }
   return context;
 }
 
@@ -75,7 +77,7 @@ bool ContextState::wait_event(CUevent_st* event, bool block) {
       return true;
     }
   }
-  const Unobtrusive api(handle_);
+  const Current api(handle_);
   const Result result = block ? api->cuEventSynchronize(event) : api->cuEventQuery(event);
   if (result == kNotReady) return false;
   check(result, block ? "cuEventSynchronize" : "cuEventQuery");
@@ -114,6 +116,7 @@ void ContextState::close() noexcept {
       scatter_kernel.reset();
       for (LazyHandle& kernel : box_kernels) kernel.reset();
     }
+    const RelaxedCapture relaxed(driver());
     if (kind_ == Kind::kOwned) driver().cuCtxDestroy(handle_);
   } catch (...) {  // Ignored: the driver has shut down.
   }

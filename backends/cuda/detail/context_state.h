@@ -14,10 +14,27 @@
 
 namespace ferry::cuda::detail {
 
-/// Makes a context current for a scope, and restores the caller's.
+/// For its lifetime, this thread may allocate, free and wait although the program is capturing a
+/// graph on some other stream. The driver would otherwise refuse that, and spoil the capture.
+class RelaxedCapture {
+ public:
+  explicit RelaxedCapture(const Driver& api) noexcept : api_(api) { exchange(); }
+  ~RelaxedCapture() { exchange(); }
+  RelaxedCapture(const RelaxedCapture&) = delete;
+  RelaxedCapture& operator=(const RelaxedCapture&) = delete;
+
+ private:
+  void exchange() noexcept { api_.cuThreadExchangeStreamCaptureMode(&mode_); }
+
+  const Driver& api_;
+  int mode_ = kCaptureRelaxed;
+};
+
+/// Makes a context current for a scope, and restores the caller's. It also relaxes the capture
+/// mode, always, because the driver does not list the calls that need it.
 class Current {
  public:
-  explicit Current(CUctx_st* context) : api_(driver()) {
+  explicit Current(CUctx_st* context) : api_(driver()), relaxed_(api_) {
     CUctx_st* before = nullptr;
     check(api_.cuCtxGetCurrent(&before), "cuCtxGetCurrent");
     if (before == context) return;
@@ -35,19 +52,8 @@ class Current {
 
  private:
   const Driver& api_;
+  const RelaxedCapture relaxed_;
   bool pushed_ = false;
-};
-
-/// The same, for calls that allocate, free or wait. Those would otherwise spoil a graph that the
-/// program is capturing on some other stream.
-class Unobtrusive : public Current {
- public:
-  explicit Unobtrusive(CUctx_st* context) : Current(context) { exchange(); }
-  ~Unobtrusive() { exchange(); }
-
- private:
-  void exchange() noexcept { (*this)->cuThreadExchangeStreamCaptureMode(&mode_); }
-  int mode_ = kCaptureRelaxed;
 };
 
 class ContextState {
@@ -93,7 +99,7 @@ class ContextState {
     try {
       const std::shared_lock open(closing_);
       if (closed_) return;
-      const Unobtrusive current(handle_);
+      const Current current(handle_);
       action(driver());
     } catch (...) {  // Ignored: the driver has shut down, or this is a forked child.
     }

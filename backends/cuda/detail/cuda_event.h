@@ -39,7 +39,7 @@ class TimedEvent final : public ITimedEvent {
   double seconds_since(ITimedEvent& earlier) override {
     float milliseconds = 0;
     context_->check(
-        Unobtrusive(context_->handle())
+        Current(context_->handle())
             ->cuEventElapsedTime(&milliseconds, static_cast<TimedEvent&>(earlier).handle_, handle_),
         "cuEventElapsedTime");
     return milliseconds / 1e3;

@@ -15,7 +15,7 @@ std::unique_ptr<CudaStream> CudaStream::create(std::shared_ptr<ContextState> con
 
 std::unique_ptr<CudaStream> CudaStream::from_pool(std::shared_ptr<ContextState> context) {
   context->check_alive();
-  const Unobtrusive current(context->handle());
+  const Current current(context->handle());
   auto stream = std::make_unique<CudaStream>(std::move(context), nullptr, Origin::kPool);
   stream->handle_ = stream->context_->take_stream();
   if (!stream->handle_) stream->create_handle(0);
@@ -23,7 +23,7 @@ std::unique_ptr<CudaStream> CudaStream::from_pool(std::shared_ptr<ContextState> 
 }
 
 void CudaStream::create_handle(int priority) {
-  context_->check(Unobtrusive(context_->handle())
+  context_->check(Current(context_->handle())
                       ->cuStreamCreateWithPriority(&handle_, kStreamNonBlocking, priority),
                   "cuStreamCreateWithPriority");
 }
@@ -75,7 +75,7 @@ bool CudaStream::wait(const std::shared_ptr<IEvent>& event) {
 }
 
 void CudaStream::synchronize() {
-  const Unobtrusive api(context_->handle());
+  const Current api(context_->handle());
   context_->check(api->cuStreamSynchronize(handle_), "cuStreamSynchronize");
 }
 

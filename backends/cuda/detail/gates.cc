@@ -33,7 +33,7 @@ std::uint32_t* take_flag(ContextState& context) {
     lock.unlock();
     void* page = nullptr;
     // The primary context is the one that is sure to outlast the flags.
-    const Unobtrusive api(ContextState::primary(context.ordinal()));
+    const Current api(ContextState::primary(context.ordinal()));
     context.check(api->cuMemHostAlloc(&page, kFlagsInPage * sizeof(std::uint32_t),
                                       kHostAllocPortable | kHostAllocMapped),
                   "cuMemHostAlloc");
