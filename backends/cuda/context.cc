@@ -72,10 +72,11 @@ CUctx_st* Context::native() const { return CudaDevice::of(device_).context()->ha
 void Context::synchronize() const {
   device_.synchronize();
   ContextState& state = *CudaDevice::of(device_).context();
-  state.check(detail::Current(state.handle())->cuCtxSynchronize(), "cuCtxSynchronize");
+  state.check(detail::Current(state)->cuCtxSynchronize(), "cuCtxSynchronize");
 }
 
 ContextGuard::ContextGuard(const Context& context) : context_(context) {
+  CudaDevice::of(context.device()).context()->check_not_reset();
   check(detail::driver().cuCtxPushCurrent(context.native()), "cuCtxPushCurrent");
 }
 

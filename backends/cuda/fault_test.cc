@@ -5,7 +5,7 @@
 #include <fstream>
 #include <sstream>
 
-#include "tests/support/on_gpu.h"
+#include "backends/cuda/test_driver.h"
 
 namespace ferry::testing {
 namespace {
@@ -50,10 +50,78 @@ class CudaChild : public OnGpu {
     assign(lost, ramp(4));
     EXPECT_EQ(contents(lost), ramp(4));
   }
+
+  /// Resets the card as `cudaDeviceReset` does. The program may then start to use it again.
+  void reset(bool goes_on) {
+    constexpr int kCount = 1 << 20;  // Enough to be pinned.
+    std::optional safe = tensor_of(ramp(kCount));
+    std::optional lost = tensor_of(ramp(4));
+    std::optional<cuda::Memory> memory(std::in_place, gpu, 4);
+    std::optional<Stream> exposed = cuda::PooledStream(gpu);
+    cuda::native(*exposed);
+    const Kernel add = kernel("add");
+    delay(stream);
+    launch(stream, add, {1, 4}, read_write(*lost), 1);
+    launch(stream, add, {1, 4}, read_write(*safe), 0);
+    contents(*safe);
+    touch(*lost, *exposed);
+    gpu.synchronize();
+
+    ASSERT_EQ(call_driver("cuDevicePrimaryCtxReset_v2", 0), 0);
+    std::array<cuda::detail::Address, 8> own{};  // These may get the addresses that Ferry had.
+    if (goes_on) {
+      CUctx_st* context = nullptr;
+      ASSERT_EQ(call_driver("cuDevicePrimaryCtxRetain", &context, 0), 0);
+      ASSERT_EQ(call_driver("cuCtxSetCurrent", context), 0);
+      for (auto& address : own) ASSERT_EQ(call_driver("cuMemAlloc_v2", &address, 1UL << 21), 0);
+      EXPECT_FERRY_ERROR(lost->read(*exposed), kDevice, "cudaDeviceReset");
+    }
+    const std::string why = "cudaDeviceReset";
+    EXPECT_FERRY_ERROR(launch(stream, add, {1, 1}, nullptr, 1), kDevice, why);
+    EXPECT_FERRY_ERROR(contents(*lost), kDevice, why);
+    EXPECT_FERRY_ERROR(stream.enqueue([] {}), kDevice, why);
+    EXPECT_FERRY_ERROR(gpu.new_stream(), kDevice, why);
+    EXPECT_FERRY_ERROR(cuda::Cublas(stream), kDevice, why);
+    EXPECT_TRUE(contents(*safe) == ramp(kCount));
+    add_on(host(), *safe, 1);
+
+    safe.reset();
+    lost.reset();
+    memory.reset();
+    exposed.reset();
+    gpu.release_cached_memory();
+    if (!goes_on) return;
+    for (const auto address : own) EXPECT_EQ(call_driver("cuMemFree_v2", address), 0);
+    // A context of the program's own is a new device, and works.
+    const Device fresh = cuda::Context::wrap(new_context(), cuda::Ownership::kOwned).device();
+    const auto x = tensor_of(ramp(kCount));
+    delay(fresh);
+    launch(fresh, fresh.compile(kKernels).kernel("add"), {kCount / 256, 256}, read_write(x), 1);
+    EXPECT_TRUE(contents(x) == ramp(kCount, 1));
+  }
 };
 
 TEST_F(CudaChild, AFaultReachesEveryLaterUse) {
   expect_in_new_process([&] { fault(); });
+}
+
+TEST_F(CudaChild, AResetIsAnErrorForEveryLaterUse) {
+  expect_in_new_process([&] { reset(false); });
+}
+
+TEST_F(CudaChild, AfterAResetFerryFreesNothingOfTheNewContexts) {
+  expect_in_new_process([&] { reset(true); });
+}
+
+TEST_F(CudaChild, AResetMayComeLastWithWorkInFlight) {
+  expect_in_new_process([&] {
+    const auto x = tensor_of(ramp(1 << 20));
+    const Stream busy = gpu.new_stream();
+    const Kernel add = kernel("add");
+    spin(busy);
+    launch(busy, add, {1, 4}, read_write(x), 1);
+    EXPECT_EQ(call_driver("cuDevicePrimaryCtxReset_v2", 0), 0);
+  });
 }
 
 TEST_F(CudaChild, AForkLeavesAWorkingHost) {

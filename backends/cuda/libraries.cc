@@ -45,7 +45,7 @@ std::shared_ptr<void> create_handle(const SharedLibrary& library, const char* cr
 
 // Destroying a handle waits for the whole card, so one whose stream has gone serves the next.
 std::shared_ptr<void> cublas_for(CudaStream& stream) {
-  const detail::Current current(stream.context().handle());
+  const detail::Current current(stream.context());
   std::shared_ptr<void> handle = stream.context().cublas.lend([] {
     return create_handle<cublasContext>(cublas(), "cublasCreate_v2", "cublasDestroy_v2",
                                         Cublas::check);
@@ -57,7 +57,7 @@ std::shared_ptr<void> cublas_for(CudaStream& stream) {
 }
 
 std::shared_ptr<void> cutensor_for(ContextState& context) {
-  const detail::Current current(context.handle());
+  const detail::Current current(context);
   return create_handle<cutensorHandle>(cutensor(), "cutensorCreate", "cutensorDestroy",
                                        Cutensor::check);
 }
@@ -69,6 +69,7 @@ const DeviceInfo& card_of(const Stream& stream) {
 CudaStream& usable(const Stream& stream) {
   CudaStream& backend = CudaStream::of(stream);
   check_usable(stream);
+  backend.context().check_not_reset();
   return backend;
 }
 
@@ -117,7 +118,7 @@ Npp::Npp(const Stream& stream) : stream_(stream) {
                              static_cast<std::size_t>(get(detail::kMaxSharedPerBlock)),
                              get(detail::kCapabilityMajor),
                              get(detail::kCapabilityMinor)};
-  const detail::Current api(backend.context().handle());
+  const detail::Current api(backend.context());
   backend.context().check(api->cuStreamGetFlags(backend.handle(), &context.stream_flags),
                           "cuStreamGetFlags");
   context_ = std::bit_cast<decltype(context_)>(context);

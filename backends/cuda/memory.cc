@@ -60,7 +60,7 @@ void copy_rows(CudaStream& on, const Source& source, const Target& target, const
   const detail::PitchedCopy copy{side_of(rows, rows.source, source, "source"),
                                  side_of(rows, rows.target, target, "target"), rows.width,
                                  rows.height};
-  const Current api(on.context().handle());
+  const Current api(on.context());
   if (copy.source.host) {
     detail::HostMemory(on.context())
         .before_upload(detail::address_of(copy.source.host), on.handle());

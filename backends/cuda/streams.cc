@@ -28,8 +28,7 @@ Stream wrap_stream(const Device& device, CUstream_st* stream, Ownership ownershi
   CudaStream& backend = *wrapped;
   backend.check_usable();
   CUctx_st* home = nullptr;
-  context->check(detail::Current(context->handle())->cuStreamGetCtx(stream, &home),
-                 "cuStreamGetCtx");
+  context->check(detail::Current(*context)->cuStreamGetCtx(stream, &home), "cuStreamGetCtx");
   if (home != context->handle()) {
     throw Error(ErrorCode::kInvalidArgument,
                 "the stream is not in the context of " + device.name() + "; see Context::wrap");
@@ -43,7 +42,7 @@ void wait_for_context(const Stream& stream) {
   CudaStream& backend = CudaStream::of(stream);
   check_usable(stream);
   detail::ContextState& context = backend.context();
-  const detail::Current api(context.handle());
+  const detail::Current api(context);
   if (!api->cuCtxRecordEvent) return context.check(api->cuCtxSynchronize(), "cuCtxSynchronize");
   const auto event = std::make_shared<detail::CudaEvent>(context);
   context.check(api->cuCtxRecordEvent(context.handle(), event->handle()), "cuCtxRecordEvent");

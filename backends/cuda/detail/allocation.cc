@@ -14,12 +14,13 @@ namespace {
 struct Pin {
   void unpin() const noexcept {
     try {
-      Current(context)->cuMemHostUnregister(pages.get());
+      if (!ContextState::was_reset(context, id)) Current(context)->cuMemHostUnregister(pages.get());
     } catch (...) {  // Ignored: the driver has shut down.
     }
   }
 
   CUctx_st* context;
+  std::uint64_t id;
   std::shared_ptr<void> pages;
 };
 
@@ -44,7 +45,7 @@ Memory Allocation::create(const CudaDevice& device, std::size_t bytes,
   }
   auto allocation = std::make_shared<Allocation>();
   if (bytes != 0) {
-    const Current api(context->handle());
+    const Current api(*context);
     Result result = api->cuMemAlloc(&allocation->address, bytes);
     if (result == kOutOfMemory && finish_releases()) {
       result = api->cuMemAlloc(&allocation->address, bytes);
@@ -64,9 +65,9 @@ Memory Allocation::refer_to(const std::shared_ptr<ContextState>& context, void* 
     unsigned type = 0;
     int ordinal = -1;
     std::array<void*, 2> answers{&type, &ordinal};
-    context->check(Current(context->handle())
-                       ->cuPointerGetAttributes(2, attributes.data(), answers.data(), end),
-                   "cuPointerGetAttributes");
+    context->check(
+        Current(*context)->cuPointerGetAttributes(2, attributes.data(), answers.data(), end),
+        "cuPointerGetAttributes");
     if (type != kMemoryDevice || ordinal != context->ordinal()) {
       throw Error(ErrorCode::kInvalidArgument,
                   "it is not memory of this card, or not all of it is");
@@ -102,7 +103,7 @@ void Allocation::used_on(const Stream& stream) const {
 void Allocation::upload(std::span<const std::byte> host, std::span<const Region> regions,
                         CUstream_st* stream) const {
   check_regions(regions, host.size(), size);
-  const Current api(context->handle());
+  const Current api(*context);
   const bool by_kernel = worth_scattering(regions);
   HostMemory memory(*context);
   Scatter scatter(*context, stream);
@@ -123,7 +124,7 @@ void Allocation::upload(std::span<const std::byte> host, std::span<const Region>
 void Allocation::download(std::span<std::byte> host, std::span<const Region> regions,
                           CUstream_st* stream) const {
   check_regions(regions, size, host.size());
-  const Current api(context->handle());
+  const Current api(*context);
   const bool by_kernel = worth_scattering(regions);
   HostMemory memory(*context);
   Scatter scatter(*context, stream);
@@ -142,7 +143,8 @@ void Allocation::download(std::span<std::byte> host, std::span<const Region> reg
 
 std::shared_ptr<void> pin(int ordinal, const std::shared_ptr<void>& pages, std::size_t bytes) {
   // A pin ends with its context, and only the primary one is sure to outlast it.
-  const Pin pin{ContextState::primary(ordinal), pages};
+  CUctx_st* const primary = ContextState::primary(ordinal);
+  const Pin pin{primary, ContextState::id_of(primary), pages};
   const Result result =
       Current(pin.context)
           ->cuMemHostRegister(pages.get(), bytes, kRegisterPortable | kRegisterMapped);

@@ -14,7 +14,14 @@ bool is_fault(Result result) {
   return std::ranges::find(kFaults, result) != kFaults.end();
 }
 
+CUctx_st* checked_handle(ContextState& context) {
+  context.check_not_reset();
+  return context.handle();
+}
+
 }  // namespace
+
+Current::Current(ContextState& context) : Current(checked_handle(context)) {}
 
 CUctx_st* ContextState::primary(int ordinal) {
   const Driver& api = driver();
@@ -22,7 +29,8 @@ CUctx_st* ContextState::primary(int ordinal) {
   static auto& retained = *new std::map<int, CUctx_st*>;
   const std::lock_guard lock(mutex);
   CUctx_st*& context = retained[ordinal];
-  if (!context) {
+  unsigned long long id = 0;
+  if (!context || api.cuCtxGetId(context, &id) == kContextDestroyed) {
     const RelaxedCapture relaxed(api);
     detail::check(api.cuDevicePrimaryCtxRetain(&context, ordinal), "cuDevicePrimaryCtxRetain");
   }
@@ -42,8 +50,19 @@ void ContextState::fail(Result result, const char* call) {
   throw error_from(fault != kSuccess ? fault : result, call);
 }
 
+void ContextState::fail_after_reset() {
+  Result none = kSuccess;
+  fault_.compare_exchange_strong(none, kContextDestroyed);
+  throw_dead();
+}
+
 void ContextState::throw_dead() const {
   driver();
+  if (fault_.load() == kContextDestroyed) {
+    throw Error(
+        ErrorCode::kDevice,
+        "the CUDA context was destroyed, as by cudaDeviceReset, with all that Ferry had there");
+  }
   throw error_from(fault_.load(), "an earlier fault ended this CUDA context");
 }
 
@@ -77,7 +96,7 @@ bool ContextState::wait_event(CUevent_st* event, bool block) {
       return true;
     }
   }
-  const Current api(handle_);
+  const Current api(*this);
   const Result result = block ? api->cuEventSynchronize(event) : api->cuEventQuery(event);
   if (result == kNotReady) return false;
   check(result, block ? "cuEventSynchronize" : "cuEventQuery");
@@ -108,7 +127,7 @@ void ContextState::close() noexcept {
   closed_ = true;
   try {
     {
-      const Current api(handle_);
+      const Current api(*this);
       for (CUevent_st* event : events_) api->cuEventDestroy(event);
       for (CUstream_st* stream : pooled_streams_) api->cuStreamDestroy(stream);
       cublas.reset();

@@ -14,6 +14,8 @@
 
 namespace ferry::cuda::detail {
 
+class ContextState;
+
 /// For its lifetime, this thread may allocate, free and wait although the program is capturing a
 /// graph on some other stream. The driver would otherwise refuse that, and spoil the capture.
 class RelaxedCapture {
@@ -41,6 +43,8 @@ class Current {
     check(api_.cuCtxPushCurrent(context), "cuCtxPushCurrent");
     pushed_ = true;
   }
+  /// Throws if the context has been reset, so that no handle from before reaches the driver.
+  explicit Current(ContextState& context);
   ~Current() {
     CUctx_st* popped = nullptr;
     if (pushed_) api_.cuCtxPopCurrent(&popped);
@@ -64,6 +68,15 @@ class ContextState {
   static CUctx_st* primary(int ordinal);
 
   static std::uint64_t id_of(CUctx_st* handle);
+  /// Whether `cudaDeviceReset` has destroyed the primary context that had this id, with all that it
+  /// held. The handle stays, and may come back to life with a new id.
+  static bool was_reset(CUctx_st* primary, std::uint64_t id) noexcept {
+    const Driver* const api = usable_driver.load(std::memory_order_acquire);
+    if (!api) return false;
+    unsigned long long now = 0;
+    const Result result = api->cuCtxGetId(primary, &now);
+    return result == kSuccess ? now != id : result == kContextDestroyed;
+  }
 
   ContextState(CUctx_st* handle, int ordinal, Kind kind)
       : handle_(handle), id_(id_of(handle)), ordinal_(ordinal), kind_(kind) {}
@@ -77,7 +90,11 @@ class ContextState {
   void check(Result result, const char* call) {
     if (result != kSuccess) fail(result, call);
   }
-  /// Throws if the context has faulted, or this is a forked child. Calls no driver.
+  /// Throws if the program has reset the context. The driver gives no notice, so this asks it.
+  void check_not_reset() {
+    if (kind_ == Kind::kPrimary && was_reset(handle_, id_)) fail_after_reset();
+  }
+  /// Throws if a fault or a reset has been seen, or this is a forked child. Calls no driver.
   void check_alive() const {
     if (fault_.load(std::memory_order_relaxed) != kSuccess || forked()) throw_dead();
   }
@@ -99,7 +116,7 @@ class ContextState {
     try {
       const std::shared_lock open(closing_);
       if (closed_) return;
-      const Current current(handle_);
+      const Current current(*this);
       action(driver());
     } catch (...) {  // Ignored: the driver has shut down, or this is a forked child.
     }
@@ -116,6 +133,7 @@ class ContextState {
 
  private:
   [[noreturn]] void fail(Result result, const char* call);
+  [[noreturn]] void fail_after_reset();
   [[noreturn]] void throw_dead() const;
 
   CUctx_st* const handle_;

@@ -92,7 +92,7 @@ void CudaDevice::copy_on_device(const boost::any& source, const boost::any& targ
   const Allocation& from = allocation_in(source);
   const Allocation& to = allocation_in(target);
   check_regions(regions, from.size, to.size);
-  const Current api(context_->handle());
+  const Current api(*context_);
   const bool local = from.context == to.context;
   const bool by_kernel = local && worth_scattering(regions);
   Scatter scatter(*context_, handle_of(stream));

@@ -38,10 +38,9 @@ class TimedEvent final : public ITimedEvent {
 
   double seconds_since(ITimedEvent& earlier) override {
     float milliseconds = 0;
-    context_->check(
-        Current(context_->handle())
-            ->cuEventElapsedTime(&milliseconds, static_cast<TimedEvent&>(earlier).handle_, handle_),
-        "cuEventElapsedTime");
+    context_->check(Current(*context_)->cuEventElapsedTime(
+                        &milliseconds, static_cast<TimedEvent&>(earlier).handle_, handle_),
+                    "cuEventElapsedTime");
     return milliseconds / 1e3;
   }
 

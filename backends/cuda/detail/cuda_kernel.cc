@@ -113,10 +113,9 @@ void CudaKernel::allow_shared_memory(std::size_t bytes) {
            std::to_string(max_shared_));
   }
   // Straight to the most, so that no thread can lower it under another.
-  context_.check(
-      Current(context_.handle())
-          ->cuFuncSetAttribute(function_, kFunctionDynamicShared, static_cast<int>(max_shared_)),
-      "cuFuncSetAttribute");
+  context_.check(Current(context_)->cuFuncSetAttribute(function_, kFunctionDynamicShared,
+                                                       static_cast<int>(max_shared_)),
+                 "cuFuncSetAttribute");
   allowed_shared_ = max_shared_;
 }
 

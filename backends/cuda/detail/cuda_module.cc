@@ -57,7 +57,7 @@ class CudaModule final : public IModule {
     std::string log(8192, '\0');
     std::array options{kJitErrorLog, kJitErrorLogSize};
     std::array<void*, 2> values{log.data(), reinterpret_cast<void*>(log.size() - 1)};
-    const Current api(context_->handle());
+    const Current api(*context_);
     Result result = kSuccess;
     run_ungated([&] {
       result = api->cuModuleLoadDataEx(&handle_, image_.c_str(), options.size(), options.data(),
@@ -77,7 +77,7 @@ class CudaModule final : public IModule {
   }
 
   std::unique_ptr<IKernel> kernel(const std::string& name) override {
-    const Current api(context_->handle());
+    const Current api(*context_);
     const std::string symbol = api->cuModuleEnumerateFunctions ? symbol_for(name) : name;
     CUfunc_st* function = nullptr;
     const Result result = api->cuModuleGetFunction(&function, handle_, symbol.c_str());

@@ -15,7 +15,7 @@ std::unique_ptr<CudaStream> CudaStream::create(std::shared_ptr<ContextState> con
 
 std::unique_ptr<CudaStream> CudaStream::from_pool(std::shared_ptr<ContextState> context) {
   context->check_alive();
-  const Current current(context->handle());
+  const Current current(*context);
   auto stream = std::make_unique<CudaStream>(std::move(context), nullptr, Origin::kPool);
   stream->handle_ = stream->context_->take_stream();
   if (!stream->handle_) stream->create_handle(0);
@@ -23,9 +23,9 @@ std::unique_ptr<CudaStream> CudaStream::from_pool(std::shared_ptr<ContextState> 
 }
 
 void CudaStream::create_handle(int priority) {
-  context_->check(Current(context_->handle())
-                      ->cuStreamCreateWithPriority(&handle_, kStreamNonBlocking, priority),
-                  "cuStreamCreateWithPriority");
+  context_->check(
+      Current(*context_)->cuStreamCreateWithPriority(&handle_, kStreamNonBlocking, priority),
+      "cuStreamCreateWithPriority");
 }
 
 CudaStream::~CudaStream() {
@@ -44,7 +44,7 @@ CudaStream& CudaStream::of(const Stream& stream) {
 
 std::shared_ptr<IEvent> CudaStream::record() {
   if (events_.empty() || events_[oldest_].use_count() > 1) {
-    const Current current(context_->handle());
+    const Current current(*context_);
     events_.insert(events_.begin() + oldest_, std::make_shared<CudaEvent>(*context_));
   }
   const std::shared_ptr<IEvent>& event = events_[oldest_];
@@ -56,7 +56,7 @@ std::shared_ptr<IEvent> CudaStream::record() {
 }
 
 std::shared_ptr<ITimedEvent> CudaStream::record_timed() {
-  const Current api(context_->handle());
+  const Current api(*context_);
   auto event = std::make_shared<TimedEvent>(context_);
   context_->check(api->cuEventRecord(event->handle(), handle_), "cuEventRecord");
   return event;
@@ -75,7 +75,7 @@ bool CudaStream::wait(const std::shared_ptr<IEvent>& event) {
 }
 
 void CudaStream::synchronize() {
-  const Current api(context_->handle());
+  const Current api(*context_);
   context_->check(api->cuStreamSynchronize(handle_), "cuStreamSynchronize");
 }
 
@@ -84,11 +84,11 @@ std::shared_ptr<void> CudaStream::close_gate() { return detail::close_gate(*cont
 void CudaStream::check_usable() {
   context_->check_alive();
   if (!exposed_.load(std::memory_order_relaxed)) return;
+  context_->check_not_reset();
   int status = 0;
   // Only the null stream needs a context to say which stream it is.
-  const Result result = handle_
-                            ? driver().cuStreamIsCapturing(handle_, &status)
-                            : Current(context_->handle())->cuStreamIsCapturing(handle_, &status);
+  const Result result = handle_ ? driver().cuStreamIsCapturing(handle_, &status)
+                                : Current(*context_)->cuStreamIsCapturing(handle_, &status);
   if (status != 0 || result == kCaptureImplicit) {
     throw Error(ErrorCode::kUnsupported,
                 "the stream is being captured into a CUDA graph, whose replays Ferry cannot track");
@@ -96,9 +96,12 @@ void CudaStream::check_usable() {
   context_->check(result, "cuStreamIsCapturing");
 }
 
-// A caller's stream is the kind that gets captured. On Ferry's own, the hot path asks no driver.
+// A caller's stream is the kind that gets captured. On Ferry's own, the hot path asks the driver
+// only if the program could pass the access's pointer to a kernel behind Ferry's back.
 void CudaStream::check_access() {
-  origin_ == Origin::kCallers ? check_usable() : context_->check_alive();
+  if (origin_ == Origin::kCallers) return check_usable();
+  context_->check_alive();
+  if (exposed_.load(std::memory_order_relaxed)) context_->check_not_reset();
 }
 
 void* CudaStream::extension(const boost::typeindex::type_index& type) {

@@ -39,10 +39,11 @@ class CudaStream final : public IStream, public IGates, public IStreamCheck, pub
   Result submit(Call call) const {
     const Driver& api = driver();
     if (handle_ && api.version >= 13000) {
+      context_->check_not_reset();
       const Result result = call(api);
       if (result != kInvalidContext && result != kInvalidHandle) return result;
     }
-    const Current current(context_->handle());
+    const Current current(*context_);
     return call(api);
   }
 

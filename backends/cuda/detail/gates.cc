@@ -2,6 +2,7 @@
 
 #include <atomic>
 #include <condition_variable>
+#include <map>
 #include <utility>
 
 namespace ferry::cuda::detail {
@@ -10,10 +11,15 @@ namespace {
 constexpr std::size_t kFlagsInPage = 1024;
 
 // A flag only counts up, so it can serve the next gate before a stream has seen it open.
+struct Flags {
+  std::vector<std::uint32_t*> idle;
+  std::size_t count = 0;
+};
+
 struct Gates {
   std::mutex mutex;
-  std::vector<std::uint32_t*> idle_flags;
-  std::size_t flags = 0;
+  /// By the id of the primary context that allocated them, since resetting it frees them.
+  std::map<std::uint64_t, Flags> flags;
   std::condition_variable changed;
   std::atomic<int> closed{0};
   int ungated_calls = 0;
@@ -25,26 +31,24 @@ Gates& gates() {
   return instance;
 }
 
-std::uint32_t* take_flag(ContextState& context) {
-  Gates& all = gates();
-  std::unique_lock lock(all.mutex);
-  if (all.idle_flags.empty()) {
+std::uint32_t* take_flag(ContextState& context, CUctx_st* primary, std::uint64_t primary_id) {
+  std::unique_lock lock(gates().mutex);
+  Flags& flags = gates().flags[primary_id];
+  if (flags.idle.empty()) {
     // Unlocked, because the driver may be waiting for a gate that needs the lock to open.
     lock.unlock();
     void* page = nullptr;
-    // The primary context is the one that is sure to outlast the flags.
-    const Current api(ContextState::primary(context.ordinal()));
-    context.check(api->cuMemHostAlloc(&page, kFlagsInPage * sizeof(std::uint32_t),
-                                      kHostAllocPortable | kHostAllocMapped),
+    context.check(Current(primary)->cuMemHostAlloc(&page, kFlagsInPage * sizeof(std::uint32_t),
+                                                   kHostAllocPortable | kHostAllocMapped),
                   "cuMemHostAlloc");
     lock.lock();
-    all.idle_flags.reserve(all.flags += kFlagsInPage);
+    flags.idle.reserve(flags.count += kFlagsInPage);
     for (std::size_t i = 0; i < kFlagsInPage; ++i) {
-      all.idle_flags.push_back(new (static_cast<std::uint32_t*>(page) + i) std::uint32_t(0));
+      flags.idle.push_back(new (static_cast<std::uint32_t*>(page) + i) std::uint32_t(0));
     }
   }
-  std::uint32_t* flag = all.idle_flags.back();
-  all.idle_flags.pop_back();
+  std::uint32_t* flag = flags.idle.back();
+  flags.idle.pop_back();
   return flag;
 }
 
@@ -72,16 +76,20 @@ class Ungated {
 
 class Gate {
  public:
-  explicit Gate(ContextState& context) : flag_(take_flag(context)), open_value_(*flag_ + 1) {
+  explicit Gate(ContextState& context)
+      : primary_(ContextState::primary(context.ordinal())),
+        primary_id_(ContextState::id_of(primary_)),
+        flag_(take_flag(context, primary_, primary_id_)),
+        open_value_(*flag_ + 1) {
     std::unique_lock lock(gates().mutex);
     gates().changed.wait(lock, [] { return gates().ungated_calls == 0; });
     ++gates().closed;
   }
   ~Gate() {
     if (forked()) return;
-    std::atomic_ref(*flag_).store(open_value_);
+    if (!ContextState::was_reset(primary_, primary_id_)) std::atomic_ref(*flag_).store(open_value_);
     std::unique_lock lock(gates().mutex);
-    gates().idle_flags.push_back(flag_);
+    gates().flags[primary_id_].idle.push_back(flag_);
     if (--gates().closed > 0) return;
     gates().changed.notify_all();
     // A call that is already waiting will run the releases itself.
@@ -91,12 +99,15 @@ class Gate {
   Gate& operator=(const Gate&) = delete;
 
   void hold(ContextState& context, CUstream_st* stream) const {
-    const Current api(context.handle());
+    const Current api(context);
     context.check(api->cuStreamWaitValue32(stream, address_of(flag_), open_value_, kWaitAtLeast),
                   "cuStreamWaitValue32");
   }
 
  private:
+  // The flag is from the primary context, which outlasts any other on its card.
+  CUctx_st* primary_;
+  std::uint64_t primary_id_;
   std::uint32_t* flag_;
   std::uint32_t open_value_;
 };
@@ -104,6 +115,7 @@ class Gate {
 }  // namespace
 
 std::shared_ptr<void> close_gate(ContextState& context, CUstream_st* stream) {
+  context.check_not_reset();
   auto gate = std::make_shared<Gate>(context);
   gate->hold(context, stream);
   return gate;

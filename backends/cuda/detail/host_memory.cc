@@ -28,7 +28,7 @@ void HostMemory::find_range(Address host) {
 
 void HostMemory::before_upload(Address host, CUstream_st* stream) {
   if (has_waited_ || !any_gate_closed() || device_view(host, 1)) return;
-  context_.check(Current(context_.handle())->cuStreamSynchronize(stream), "cuStreamSynchronize");
+  context_.check(Current(context_)->cuStreamSynchronize(stream), "cuStreamSynchronize");
   has_waited_ = true;
 }
 

@@ -7,7 +7,7 @@ namespace ferry::cuda::detail {
 CUfunc_st* own_kernel(ContextState& context, LazyHandle& cache, const char* name,
                       const std::function<std::string()>& ptx) {
   return static_cast<CUfunc_st*>(cache.get([&]() -> std::shared_ptr<void> {
-    const Current api(context.handle());
+    const Current api(context);
     CUmod_st* module = nullptr;
     CUfunc_st* function = nullptr;
     try_ungated([&] {

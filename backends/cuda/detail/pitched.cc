@@ -137,7 +137,7 @@ class Copier {
   const CopySide source_;
   const CopySide target_;
   CUstream_st* const stream_;
-  const Current api_{context_.handle()};
+  const Current api_{context_};
   HostMemory host_{context_};
   Scatter scatter_{context_, stream_};
   BoxLauncher launcher_{context_, stream_};
