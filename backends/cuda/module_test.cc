@@ -1,5 +1,6 @@
 #include <filesystem>
 
+#include "ferry/backends/cuda/detail/driver.h"
 #include "ferry/backends/cuda/detail/image.h"
 #include "ferry/backends/cuda/detail/nvrtc.h"
 #include "tests/support/on_gpu.h"
@@ -36,6 +37,7 @@ TEST_P(CudaImage, IsReadWithoutTheDriver) {
   EXPECT_EQ(cuda::detail::kind_of(image), GetParam());
   EXPECT_EQ(cuda::detail::parameter_count(image, "add"), 2);
   EXPECT_EQ(cuda::detail::parameter_count(image, "ad"), std::nullopt);
+  EXPECT_TRUE(cuda::detail::function_symbols(image).contains("_ZN2ns7mangledEPi"));
   cuda::detail::check_bounds(image);
   if (GetParam() == ImageKind::kPtx) return;
   for (std::size_t size = 4; size < image.size(); size += 61) {
@@ -68,6 +70,24 @@ TEST_P(CudaModule, LoadsAndChecksItsArguments) {
   EXPECT_FERRY_ERROR(launch(stream, add, {1, 3}, read_write(x)), kInvalidArgument,
                      "'add': it takes 2");
   EXPECT_FERRY_ERROR(gpu.compile(image, {"-G"}), kInvalidArgument, "no compiler options");
+}
+
+TEST_P(CudaModule, FindsCppNamesWithADriverThatCannotListKernels) {
+  const std::string image = image_of(GetParam(), cuda::Context(gpu).info());
+  if (image.empty()) GTEST_SKIP() << "needs the CUDA toolkit";
+  expect_in_new_process([&] {
+    auto& as_before_12_4 = const_cast<cuda::detail::Driver&>(cuda::detail::driver());
+    as_before_12_4.cuModuleEnumerateFunctions = nullptr;
+    as_before_12_4.cuModuleGetFunctionCount = nullptr;
+    as_before_12_4.cuFuncGetName = nullptr;
+    as_before_12_4.cuFuncGetParamInfo = nullptr;
+    const Module module = gpu.compile(image);
+    const SharedTensor<int> x({});
+    launch(stream, module.kernel("ns::mangled"), {1, 1}, write_only(x));
+    launch(stream, module.kernel("add"), {1, 1}, read_write(x), 1);
+    EXPECT_EQ(contents(x), Ints{43});
+    EXPECT_FERRY_ERROR(module.kernel("missing"), kInvalidArgument, "it has ns::mangled, add");
+  });
 }
 
 TEST_F(CudaModule, OptionsTellModulesApart) {

@@ -78,18 +78,31 @@ class CudaModule final : public IModule {
 
   std::unique_ptr<IKernel> kernel(const std::string& name) override {
     const Current api(*context_);
-    const std::string symbol = api->cuModuleEnumerateFunctions ? symbol_for(name) : name;
     CUfunc_st* function = nullptr;
+    const std::string symbol = symbol_for(name);
     const Result result = api->cuModuleGetFunction(&function, handle_, symbol.c_str());
-    if (result == kNotFound || result == kInvalidValue) throw_missing(name, "is it extern \"C\"?");
     context_->check(result, "cuModuleGetFunction");
     return std::make_unique<CudaKernel>(*context_, function, name, parameter_count(image_, symbol));
   }
 
  private:
-  /// The symbol of the one kernel that C++ or the linker calls `name`.
-  std::string symbol_for(const std::string& name) {
+  bool has_kernel(const std::string& symbol) const {
+    CUfunc_st* function = nullptr;
+    const Result result = driver().cuModuleGetFunction(&function, handle_, symbol.c_str());
+    if (result == kNotFound || result == kInvalidValue) return false;
+    context_->check(result, "cuModuleGetFunction");
+    return true;
+  }
+
+  /// Drivers before 12.4 cannot list a module's kernels, so for those the image is read.
+  std::set<std::string> kernel_symbols() const {
     const Driver& api = driver();
+    std::set<std::string> symbols;
+    if (!api.cuModuleEnumerateFunctions) {
+      symbols = function_symbols(image_);
+      std::erase_if(symbols, [&](const std::string& symbol) { return !has_kernel(symbol); });
+      return symbols;
+    }
     unsigned count = 0;
     context_->check(api.cuModuleGetFunctionCount(&count, handle_), "cuModuleGetFunctionCount");
     std::vector<CUfunc_st*> functions(count);
@@ -97,14 +110,27 @@ class CudaModule final : public IModule {
       context_->check(api.cuModuleEnumerateFunctions(functions.data(), count, handle_),
                       "cuModuleEnumerateFunctions");
     }
-    std::vector<std::string> matches;
-    std::string known;
     for (CUfunc_st* function : functions) {
       const char* symbol = "";
       context_->check(api.cuFuncGetName(&symbol, function), "cuFuncGetName");
+      symbols.emplace(symbol);
+    }
+    return symbols;
+  }
+
+  /// The symbol of the one kernel that C++ or the linker calls `name`.
+  std::string symbol_for(const std::string& name) const {
+    const bool lists_kernels = driver().cuModuleEnumerateFunctions != nullptr;
+    if (!lists_kernels && has_kernel(name)) return name;
+    std::vector<std::string> matches;
+    std::string known;
+    for (const std::string& symbol : kernel_symbols()) {
       if (symbol == name) return name;
-      known += (known.empty() ? "" : ", ") + plain_name(symbol);
-      if (plain_name(symbol) == name) matches.emplace_back(symbol);
+      known += (known.empty() ? "" : ", ") + plain_name(symbol.c_str());
+      if (plain_name(symbol.c_str()) == name) matches.push_back(symbol);
+    }
+    if (known.empty() && !lists_kernels && kind_of(image_) == ImageKind::kFatbin) {
+      throw_missing(name, "before driver 12.4, a compressed fatbin needs the mangled name");
     }
     if (matches.empty()) throw_missing(name, "it has " + (known.empty() ? "none" : known));
     if (matches.size() == 1) return matches.front();

@@ -114,6 +114,21 @@ std::optional<std::size_t> count_in_ptx(std::string_view ptx, const std::string&
   return list.find(".param") == kEnd ? 0 : 1 + std::ranges::count(list, ',');
 }
 
+void add_symbols(std::string_view image, std::set<std::string>& symbols) {
+  constexpr std::string_view kCode = ".text.";
+  constexpr std::string_view kEntry = ".entry";
+  if (kind_of(image) == ImageKind::kCubin) {
+    for (const Section& section : sections_of(image)) {
+      if (section.name.starts_with(kCode)) symbols.emplace(section.name.substr(kCode.size()));
+    }
+  } else if (kind_of(image) == ImageKind::kPtx) {
+    for (std::size_t at = image.find(kEntry); at != kEnd; at = image.find(kEntry, at)) {
+      at = image.find_first_not_of(kSpace, at + kEntry.size());
+      if (at != kEnd) symbols.emplace(image.substr(at, image.find_first_of("({ \t\r\n", at) - at));
+    }
+  }
+}
+
 std::string_view after_comments(std::string_view text) {
   for (;;) {
     text.remove_prefix(std::min(text.find_first_not_of(kSpace), text.size()));
@@ -149,6 +164,18 @@ std::optional<std::size_t> parameter_count(std::string_view image, const std::st
   } catch (const Error&) {  // Ignored: the driver has accepted the image, and will be asked.
   }
   return std::nullopt;
+}
+
+std::set<std::string> function_symbols(std::string_view image) {
+  std::set<std::string> symbols;
+  for (const std::string_view part :
+       kind_of(image) == ImageKind::kFatbin ? entries_of(image) : std::vector{image}) {
+    try {
+      add_symbols(part, symbols);
+    } catch (const Error&) {  // Ignored: a compressed part can start as a cubin does.
+    }
+  }
+  return symbols;
 }
 
 }  // namespace ferry::cuda::detail

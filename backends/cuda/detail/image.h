@@ -3,6 +3,7 @@
 
 #include <cstddef>
 #include <optional>
+#include <set>
 #include <string>
 #include <string_view>
 
@@ -17,5 +18,9 @@ void check_bounds(std::string_view image);
 
 /// Empty where the image does not show it, as in a compressed fatbin.
 std::optional<std::size_t> parameter_count(std::string_view image, const std::string& symbol);
+
+/// The symbols that may be kernels: a cubin also lists other functions. A fatbin shows only those
+/// of its parts that are not compressed.
+std::set<std::string> function_symbols(std::string_view image);
 
 }  // namespace ferry::cuda::detail
