@@ -12,9 +12,10 @@ using cuda::detail::ImageKind;
 
 std::string image_of(ImageKind kind, const cuda::DeviceInfo& card) {
   if (kind == ImageKind::kFatbin) {
-    return {
+    const std::vector<signed char> bytes{
 #include "backends/cuda/test_fatbin.inc"
     };
+    return {bytes.begin(), bytes.end()};
   }
   try {
     std::vector<std::string> options;
