@@ -13,6 +13,15 @@ namespace {
 using detail::Rect;
 using detail::Size;
 
+// NPP does not check these limits. Its kernels take eight rows of the target to a block, or two in
+// a batch, and a grid has at most 65,535 rows of blocks: beyond that, nothing is written.
+constexpr int kMostRows = 65'535 * 8;
+constexpr int kMostRowsInABatch = 65'535 * 2;
+// Its positions are floats. They have no fraction beyond the first limit, and skip whole pixels
+// beyond the second.
+constexpr int kLongestResized = 1 << 23;
+constexpr int kLongestRemapped = 1 << 24;
+
 [[noreturn]] void refuse(ErrorCode code, const std::string& why) {
   throw Error(code, "NPP: " + why);
 }
@@ -48,6 +57,21 @@ struct Image {
   Size size{};
   int channels = 0;
 };
+
+void require_rows(const Image& target, int most) {
+  if (target.size.height <= most) return;
+  refuse(ErrorCode::kInvalidShape, "the target has " + std::to_string(target.size.height) +
+                                       " rows, and NPP can write only " + std::to_string(most));
+}
+
+/// `part` is the part of an image in which NPP works out positions.
+void require_reach(const Rect& part, int most) {
+  const int farthest = std::max(part.x + part.width, part.y + part.height);
+  if (farthest <= most) return;
+  refuse(ErrorCode::kInvalidShape, "an image extends to pixel " + std::to_string(farthest) +
+                                       ", and NPP's positions are right only up to " +
+                                       std::to_string(most));
+}
 
 void require_apart(const AnyTensor& input, const AnyTensor& target) {
   if (input.overlaps(target)) refuse(ErrorCode::kInvalidArgument, "the target overlaps an input");
@@ -117,6 +141,8 @@ void resize(const Stream& stream, const AnyTensor& source, const AnyTensor& targ
             Interpolation interpolation) {
   const Image to(target);
   const Image from = source_for(source, target, to);
+  require_rows(to, kMostRows);
+  for (const Image& image : {from, to}) require_reach(image.whole(), kLongestResized);
   const Function<detail::Resize<void>> run(stream, to.function("Resize"));
   const auto [in, out] = acquire(stream, read(source), write_only(target));
   run(in.data(), from.step(), from.size, from.whole(), out.data(), to.step(), to.size, to.whole(),
@@ -141,9 +167,12 @@ void resize_crops(const Stream& stream, std::span<const Crop> crops, const AnyTe
                                            " is empty or not within " +
                                            to_string(crop.image.shape()));
     }
+    require_reach({crop.x, crop.y, crop.width, crop.height}, kLongestResized);
     requests.emplace_back(read(crop.image));
   }
   if (count == 0) return;
+  require_rows(to, kMostRowsInABatch);
+  require_reach(to.whole(), kLongestResized);
   requests.emplace_back(write_only(batch));
 
   const Function<detail::ResizeBatch> run(stream, to.function("ResizeBatch") + "_Advanced");
@@ -182,6 +211,8 @@ void remap(const Stream& stream, const AnyTensor& source, const SharedTensor<flo
     refuse(ErrorCode::kInvalidShape, "the map " + to_string(map->shape()) +
                                          " does not fit the target " + to_string(target.shape()));
   }
+  require_rows(to, kMostRows);
+  require_reach(from.whole(), kLongestRemapped);
   const int map_step = Image(x).step();
   const Function<detail::Fill> fill(stream, "nppiSet_8u_C1R");
   const Function<detail::Remap<void>> run(stream, to.function("Remap"));
@@ -203,6 +234,7 @@ void add_border(const Stream& stream, const AnyTensor& source, const AnyTensor& 
                                          ", " + std::to_string(left) + ") is not within " +
                                          to_string(target.shape()));
   }
+  require_rows(to, kMostRows);
   const auto typed = to.dtype == DType::kUInt8    ? add_border_of<std::uint8_t>
                      : to.dtype == DType::kUInt16 ? add_border_of<std::uint16_t>
                                                   : add_border_of<float>;

@@ -61,6 +61,31 @@ TEST(NppArguments, AreCheckedBeforeAnythingIsTouched) {
   EXPECT_FERRY_ERROR(npp::resize(s, image, small), kInvalidArgument, "a CUDA stream is needed");
 }
 
+TEST(NppArguments, SizesThatNppGetsWrongAreRefused) {
+  using Bytes = SharedTensor<std::uint8_t>;
+  const Stream s = host();
+  const Bytes small({2, 1});
+  const Bytes tall({524'281, 1});
+  const Bytes wide({1, (1 << 23) + 1});
+  const SharedTensor<float> tall_map(tall.shape());
+  const SharedTensor<float> map(small.shape());
+  EXPECT_FERRY_ERROR(npp::resize(s, small, Bytes({3'000'000, 1})), kInvalidShape, "3000000 rows");
+  EXPECT_FERRY_ERROR(npp::resize(s, small, tall), kInvalidShape, "only 524280");
+  EXPECT_FERRY_ERROR(npp::add_border(s, small, tall, 0, 0), kInvalidShape, "only 524280");
+  EXPECT_FERRY_ERROR(npp::remap(s, small, tall_map, tall_map, tall), kInvalidShape, "only 524280");
+  EXPECT_FERRY_ERROR(npp::resize(s, small, wide), kInvalidShape, "up to 8388608");
+  EXPECT_FERRY_ERROR(npp::resize(s, wide, small), kInvalidShape, "up to 8388608");
+  EXPECT_FERRY_ERROR(npp::remap(s, Bytes({(1 << 24) + 1, 1}), map, map, small), kInvalidShape,
+                     "up to 16777216");
+  const std::vector<npp::Crop> near{{wide, 0, 0, 2, 1}};
+  const std::vector<npp::Crop> far{{wide, (1 << 23) - 1, 0, 2, 1}};
+  EXPECT_FERRY_ERROR(npp::resize_crops(s, near, Bytes({1, 131'071, 1})), kInvalidShape,
+                     "only 131070");
+  EXPECT_FERRY_ERROR(npp::resize_crops(s, near, Bytes({1, 1, wide.size()})), kInvalidShape,
+                     "up to 8388608");
+  EXPECT_FERRY_ERROR(npp::resize_crops(s, far, Bytes({1, 1, 1})), kInvalidShape, "up to 8388608");
+}
+
 template <class T>
 class NppImages : public OnGpu {
  protected:
@@ -155,6 +180,49 @@ TYPED_TEST(NppImages, BorderMatchesTheHost) {
       return r >= 1 && r < 6 && c >= 3 && c < 10 ? this->shade(r - 1, c - 3, k) : 200 + k;
     };
     EXPECT_EQ(contents(target), contents(this->image(9, 11, channels, framed)));
+  }
+}
+
+TYPED_TEST(NppImages, EveryPixelIsWrittenUpToTheLimits) {
+  const auto plain = [](int height, int width, auto value) {
+    auto x = tensor_of(std::vector(std::size_t{1} * height * width, value));
+    x.reshape({height, width});
+    return x;
+  };
+  constexpr TypeParam kGrey = 64;
+  // The target is first made zero on the card, where a pixel that NPP passes over stays so.
+  const auto wrong_pixels = [&](int height, int width, auto write) {
+    const auto target = plain(height, width, TypeParam{0});
+    touch(target, this->stream);
+    write(target);
+    return std::ranges::count_if(contents(target),
+                                 [](double x) { return !(std::abs(x - kGrey) < .01); });
+  };
+  const std::vector<std::pair<int, int>> sizes{{1, 1},   {1, 7},       {7, 1},       {3, 5},
+                                               {41, 97}, {131'070, 2}, {524'280, 2}, {1, 1 << 23}};
+  for (const auto& [rows, columns] : sizes) {
+    const auto source = plain(rows, columns, kGrey);
+    const std::vector<npp::Crop> crops{{source, 0, 0, columns, rows}};
+    for (const auto& [height, width] : sizes) {
+      SCOPED_TRACE(to_string(source.shape()) + " to " + to_string(Shape{height, width}));
+      EXPECT_EQ(0, wrong_pixels(height, width, [&](const auto& target) {
+                  npp::resize(this->stream, source, target);
+                }));
+      if (sizeof(TypeParam) == 2 || height > 131'070) continue;
+      EXPECT_EQ(0, wrong_pixels(height, width, [&](const auto& target) {
+                  npp::resize_crops(this->stream, crops,
+                                    target.reshaped({1, target.shape()[0], target.shape()[1]}));
+                }));
+    }
+    SCOPED_TRACE(to_string(source.shape()));
+    const auto pixel = plain(1, 1, kGrey);
+    const auto origin = plain(rows, columns, 0.0F);
+    EXPECT_EQ(0, wrong_pixels(rows, columns, [&](const auto& target) {
+                npp::remap(this->stream, source, origin, origin, target);
+              }));
+    EXPECT_EQ(0, wrong_pixels(rows, columns, [&](const auto& target) {
+                npp::add_border(this->stream, pixel, target, 0, 0, {kGrey});
+              }));
   }
 }
 
