@@ -3,6 +3,7 @@
 #include <thread>
 
 #include "ferry/interop/detail/dlpack_abi.h"
+#include "tests/support/abi.h"
 #include "tests/support/on_gpu.h"
 
 #if __has_include(<dlpack/dlpack.h>)
@@ -25,7 +26,49 @@ Ints elements_of(const AnyView& view) {
 TEST(DLPackAbi, MatchesTheHeader) {
 #if defined(DLPACK_MAJOR_VERSION) && DLPACK_MINOR_VERSION >= 1
   EXPECT_EQ(sizeof(dlpack::Versioned), sizeof(DLManagedTensorVersioned));
-  EXPECT_EQ(offsetof(dlpack::Legacy, deleter), offsetof(DLManagedTensor, deleter));
+  EXPECT_EQ(sizeof(dlpack::Legacy), sizeof(DLManagedTensor));
+  FERRY_EXPECT_SAME_FIELD(dlpack::Tensor, data, DLTensor, data);
+  FERRY_EXPECT_SAME_FIELD(dlpack::Tensor, device_type, DLTensor, device.device_type);
+  FERRY_EXPECT_SAME_FIELD(dlpack::Tensor, device_id, DLTensor, device.device_id);
+  FERRY_EXPECT_SAME_FIELD(dlpack::Tensor, rank, DLTensor, ndim);
+  FERRY_EXPECT_SAME_FIELD(dlpack::Tensor, type.code, DLTensor, dtype.code);
+  FERRY_EXPECT_SAME_FIELD(dlpack::Tensor, type.bits, DLTensor, dtype.bits);
+  FERRY_EXPECT_SAME_FIELD(dlpack::Tensor, type.lanes, DLTensor, dtype.lanes);
+  FERRY_EXPECT_SAME_FIELD(dlpack::Tensor, shape, DLTensor, shape);
+  FERRY_EXPECT_SAME_FIELD(dlpack::Tensor, strides, DLTensor, strides);
+  FERRY_EXPECT_SAME_FIELD(dlpack::Tensor, byte_offset, DLTensor, byte_offset);
+  FERRY_EXPECT_SAME_FIELD(dlpack::Legacy, tensor, DLManagedTensor, dl_tensor);
+  FERRY_EXPECT_SAME_FIELD(dlpack::Legacy, context, DLManagedTensor, manager_ctx);
+  FERRY_EXPECT_SAME_FIELD(dlpack::Legacy, deleter, DLManagedTensor, deleter);
+  FERRY_EXPECT_SAME_FIELD(dlpack::Versioned, major, DLManagedTensorVersioned, version.major);
+  FERRY_EXPECT_SAME_FIELD(dlpack::Versioned, minor, DLManagedTensorVersioned, version.minor);
+  FERRY_EXPECT_SAME_FIELD(dlpack::Versioned, context, DLManagedTensorVersioned, manager_ctx);
+  FERRY_EXPECT_SAME_FIELD(dlpack::Versioned, deleter, DLManagedTensorVersioned, deleter);
+  FERRY_EXPECT_SAME_FIELD(dlpack::Versioned, flags, DLManagedTensorVersioned, flags);
+  FERRY_EXPECT_SAME_FIELD(dlpack::Versioned, tensor, DLManagedTensorVersioned, dl_tensor);
+  EXPECT_EQ((Ints{dlpack::kMajor, dlpack::kCpu, dlpack::kCuda, dlpack::kCudaHost, dlpack::kReadOnly,
+                  dlpack::kIsCopied}),
+            (Ints{DLPACK_MAJOR_VERSION, kDLCPU, kDLCUDA, kDLCUDAHost, DLPACK_FLAG_BITMASK_READ_ONLY,
+                  DLPACK_FLAG_BITMASK_IS_COPIED}));
+
+  using Kind = DType::Kind;
+  const std::vector<std::pair<DType, DLDataTypeCode>> codes{
+      {{Kind::kInt, 4}, kDLInt},
+      {{Kind::kUInt, 1}, kDLUInt},
+      {{Kind::kFloat, 4}, kDLFloat},
+      {{Kind::kBFloat, 2}, kDLBfloat},
+      {{Kind::kComplex, 8}, kDLComplex},
+      {{Kind::kBool, 1}, kDLBool},
+      {{Kind::kFloat8E4M3, 1}, kDLFloat8_e4m3fn},
+      {{Kind::kFloat8E4M3Fnuz, 1}, kDLFloat8_e4m3fnuz},
+      {{Kind::kFloat8E5M2Fnuz, 1}, kDLFloat8_e5m2fnuz},
+      {{Kind::kFloat8E8M0, 1}, kDLFloat8_e8m0fnu}};
+  for (const auto& [dtype, code] : codes) {
+    DLManagedTensorVersioned* typed = to_dlpack(host(), read(AnyTensor(dtype, {0})));
+    EXPECT_EQ(typed->dl_tensor.dtype.code, code) << to_string(dtype);
+    typed->deleter(typed);
+  }
+
   DLManagedTensorVersioned* real =
       to_dlpack(host(), read(AnyTensor({DType::Kind::kFloat8E5M2, 1}, {0, 3})));
   EXPECT_EQ(real->flags, DLPACK_FLAG_BITMASK_READ_ONLY);

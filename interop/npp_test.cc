@@ -6,7 +6,7 @@
 #include "tests/support/abi.h"
 #include "tests/support/on_gpu.h"
 
-#if __has_include(<npp.h>)
+#if defined(FERRY_HAVE_CUDA_TOOLKIT) && __has_include(<npp.h>)
 #include <npp.h>
 
 #define FERRY_SAME(Theirs, Ours)                   \
@@ -30,13 +30,39 @@ using npp::Interpolation;
 TEST(NppAbi, MatchesTheHeaders) {
 #ifdef NPP_VER_MAJOR
   using namespace npp::detail;
-  EXPECT_TRUE((kSameAbi<decltype(nppiResize_8u_C3R_Ctx), Resize<Npp8u>>));
+  // Ferry puts each name together at run time, so every one that it can make is here.
+#define FERRY_CHECK(T, suffix, Colour)                                     \
+  EXPECT_TRUE((kSameAbi<decltype(nppiResize_##suffix##_Ctx), Resize<T>>)); \
+  EXPECT_TRUE((kSameAbi<decltype(nppiRemap_##suffix##_Ctx), Remap<T>>));   \
+  EXPECT_TRUE((kSameAbi<decltype(nppiCopyConstBorder_##suffix##_Ctx), Border<T, Colour>>))
+  FERRY_CHECK(Npp8u, 8u_C1R, Npp8u);
+  FERRY_CHECK(Npp8u, 8u_C3R, const Npp8u*);
+  FERRY_CHECK(Npp8u, 8u_C4R, const Npp8u*);
+  FERRY_CHECK(Npp16u, 16u_C1R, Npp16u);
+  FERRY_CHECK(Npp16u, 16u_C3R, const Npp16u*);
+  FERRY_CHECK(Npp16u, 16u_C4R, const Npp16u*);
+  FERRY_CHECK(Npp32f, 32f_C1R, Npp32f);
+  FERRY_CHECK(Npp32f, 32f_C3R, const Npp32f*);
+  FERRY_CHECK(Npp32f, 32f_C4R, const Npp32f*);
+#undef FERRY_CHECK
+  EXPECT_TRUE((kSameAbi<decltype(nppiResizeBatch_8u_C1R_Advanced_Ctx), ResizeBatch>));
+  EXPECT_TRUE((kSameAbi<decltype(nppiResizeBatch_8u_C3R_Advanced_Ctx), ResizeBatch>));
+  EXPECT_TRUE((kSameAbi<decltype(nppiResizeBatch_8u_C4R_Advanced_Ctx), ResizeBatch>));
   EXPECT_TRUE((kSameAbi<decltype(nppiResizeBatch_32f_C1R_Advanced_Ctx), ResizeBatch>));
-  EXPECT_TRUE((kSameAbi<decltype(nppiRemap_16u_C4R_Ctx), Remap<Npp16u>>));
-  EXPECT_TRUE((kSameAbi<decltype(nppiCopyConstBorder_32f_C1R_Ctx), Border<float, float>>));
-  EXPECT_TRUE((kSameAbi<decltype(nppiCopyConstBorder_8u_C3R_Ctx), Border<Npp8u, const Npp8u*>>));
+  EXPECT_TRUE((kSameAbi<decltype(nppiResizeBatch_32f_C3R_Advanced_Ctx), ResizeBatch>));
+  EXPECT_TRUE((kSameAbi<decltype(nppiResizeBatch_32f_C4R_Advanced_Ctx), ResizeBatch>));
   EXPECT_TRUE((kSameAbi<decltype(nppiSet_8u_C1R_Ctx), Fill>));
-  EXPECT_EQ(offsetof(NppiImageDescriptor, oSize), offsetof(Descriptor, size));
+  FERRY_EXPECT_SAME_FIELD(Size, width, NppiSize, width);
+  FERRY_EXPECT_SAME_FIELD(Size, height, NppiSize, height);
+  FERRY_EXPECT_SAME_FIELD(Rect, x, NppiRect, x);
+  FERRY_EXPECT_SAME_FIELD(Rect, y, NppiRect, y);
+  FERRY_EXPECT_SAME_FIELD(Rect, width, NppiRect, width);
+  FERRY_EXPECT_SAME_FIELD(Rect, height, NppiRect, height);
+  FERRY_EXPECT_SAME_FIELD(Descriptor, data, NppiImageDescriptor, pData);
+  FERRY_EXPECT_SAME_FIELD(Descriptor, step, NppiImageDescriptor, nStep);
+  FERRY_EXPECT_SAME_FIELD(Descriptor, size, NppiImageDescriptor, oSize);
+  FERRY_EXPECT_SAME_FIELD(Regions, source, NppiResizeBatchROI_Advanced, oSrcRectROI);
+  FERRY_EXPECT_SAME_FIELD(Regions, target, NppiResizeBatchROI_Advanced, oDstRectROI);
   EXPECT_EQ(Ints(kInterpolations, kInterpolations + 3),
             (Ints{NPPI_INTER_NN, NPPI_INTER_LINEAR, NPPI_INTER_CUBIC}));
 #else

@@ -9,7 +9,7 @@
 namespace ferry::testing {
 namespace {
 
-TEST(CublasGemm, MatchesTheHeader) {
+TEST(CublasGemmAbi, MatchesTheHeader) {
 #ifdef CUBLAS_VER_MAJOR
   using namespace ops::gpu;
   EXPECT_TRUE((kSameAbi<decltype(cublasGemmStridedBatchedEx_64), ops::gpu::CublasGemm>));
@@ -17,6 +17,8 @@ TEST(CublasGemm, MatchesTheHeader) {
                   kDefaultAlgorithm}),
             (Ints{CUDA_R_32F, CUDA_R_64F, CUDA_R_16F, CUDA_R_16BF, CUBLAS_COMPUTE_32F,
                   CUBLAS_COMPUTE_64F, CUBLAS_COMPUTE_32F_FAST_TF32, CUBLAS_GEMM_DEFAULT}));
+  // The flags for transposing are passed as they are.
+  EXPECT_EQ((Ints{false, true}), (Ints{CUBLAS_OP_N, CUBLAS_OP_T}));
 #else
   GTEST_SKIP() << "needs cuBLAS's header";
 #endif

@@ -1,5 +1,4 @@
 #include "ferry/backends/cuda/detail/library_abi.h"
-#include "tests/support/abi.h"
 #include "tests/support/on_gpu.h"
 
 #if defined(FERRY_HAVE_CUDA_TOOLKIT) && __has_include(<cublas_v2.h>)
@@ -7,9 +6,6 @@
 #endif
 #if defined(FERRY_HAVE_CUDA_TOOLKIT) && __has_include(<cutensor.h>)
 #include <cutensor.h>
-#endif
-#if defined(FERRY_HAVE_CUDA_TOOLKIT) && __has_include(<npp.h>)
-#include <npp.h>
 #endif
 
 /// Calls a function of the library as its header declares it, and checks the status.
@@ -46,16 +42,6 @@ TEST(CudaLibrarySymbols, WhatIsMissingIsNamed) {
 }
 
 #ifdef CUBLAS_VER_MAJOR
-TEST(CublasAbi, MatchesTheHeader) {
-  EXPECT_TRUE((kSameAbi<decltype(cublasCreate_v2), Create<cublasContext>>));
-  EXPECT_TRUE((kSameAbi<decltype(cublasDestroy_v2), Destroy<cublasContext>>));
-  EXPECT_TRUE((kSameAbi<decltype(cublasSetStream_v2), CublasSetStream>));
-  EXPECT_TRUE((kSameAbi<decltype(cublasGetStatusName), StatusText>));
-  EXPECT_EQ(
-      (Ints{kStatusAllocFailed, kStatusInvalidValue, kStatusNotSupported}),
-      (Ints{CUBLAS_STATUS_ALLOC_FAILED, CUBLAS_STATUS_INVALID_VALUE, CUBLAS_STATUS_NOT_SUPPORTED}));
-}
-
 TEST_F(CudaLibraries, CublasHasAHandleForEachStream) {
   if (const std::string why = absence<Cublas>("cublasCreate_v2"); !why.empty()) GTEST_SKIP() << why;
   const Cublas blas(gpu.new_stream());
@@ -75,22 +61,8 @@ TEST_F(CudaLibraries, CublasHasAHandleForEachStream) {
                      "f: CUBLAS_STATUS_ALLOC_FAILED");
 }
 #else
-TEST(CublasAbi, MatchesTheHeader) { GTEST_SKIP() << "needs cuBLAS's header"; }
+TEST_F(CudaLibraries, CublasHasAHandleForEachStream) { GTEST_SKIP() << "needs cuBLAS's header"; }
 #endif
-
-TEST(NppContextAbi, MatchesTheHeader) {
-#ifdef NPP_VER_MAJOR
-  EXPECT_EQ(sizeof(NppContext), sizeof(NppStreamContext));
-  EXPECT_EQ(offsetof(NppContext, ordinal), offsetof(NppStreamContext, nCudaDeviceId));
-  EXPECT_EQ(offsetof(NppContext, threads_per_block),
-            offsetof(NppStreamContext, nMaxThreadsPerBlock));
-  EXPECT_EQ(offsetof(NppContext, shared_per_block), offsetof(NppStreamContext, nSharedMemPerBlock));
-  EXPECT_EQ(offsetof(NppContext, stream_flags), offsetof(NppStreamContext, nStreamFlags));
-  EXPECT_EQ(kNppKernelFailed, NPP_CUDA_KERNEL_EXECUTION_ERROR);
-#else
-  GTEST_SKIP() << "needs NPP's headers";
-#endif
-}
 
 TEST_F(CudaLibraries, NppsContextNamesTheStream) {
   if (const std::string why = absence<cuda::Npp>("nppiSet_8u_C1R_Ctx"); !why.empty())
@@ -103,13 +75,7 @@ TEST_F(CudaLibraries, NppsContextNamesTheStream) {
 }
 
 #ifdef CUTENSOR_MAJOR
-TEST(CutensorAbi, MatchesTheHeaderAndLibrary) {
-  EXPECT_TRUE((kSameAbi<decltype(cutensorCreate), Create<cutensorHandle>>));
-  EXPECT_TRUE((kSameAbi<decltype(cutensorDestroy), Destroy<cutensorHandle>>));
-  EXPECT_TRUE((kSameAbi<decltype(cutensorGetErrorString), StatusText>));
-  EXPECT_EQ((Ints{kStatusAllocFailed, kStatusInvalidValue, kStatusNotSupported}),
-            (Ints{CUTENSOR_STATUS_ALLOC_FAILED, CUTENSOR_STATUS_INVALID_VALUE,
-                  CUTENSOR_STATUS_NOT_SUPPORTED}));
+TEST(CudaLibrarySymbols, CutensorHasThoseOfAContraction) {
   if (const std::string why = absence<Cutensor>("cutensorCreate"); !why.empty())
     GTEST_SKIP() << why;
   for (const char* name : {"cutensorDestroy", "cutensorCreateTensorDescriptor",

@@ -1,5 +1,5 @@
 // DLPack 1.x's structures, declared here because distributions ship older ones.
-// dlpack_test.cc checks them against the real header where that is present.
+// dlpack_test.cc checks them against the real header.
 #pragma once
 
 #include <cstdint>

@@ -1,7 +1,14 @@
-// Compares a vendor's function type with Ferry's own declaration of it.
+// Compares a vendor's types with Ferry's own declarations of them.
 #pragma once
 
+#include <cstddef>
 #include <type_traits>
+#include <utility>
+
+/// Expects two structs to have these fields at one offset, and of one size.
+#define FERRY_EXPECT_SAME_FIELD(Ours, our_field, Theirs, their_field)                 \
+  EXPECT_EQ(std::pair(offsetof(Ours, our_field), sizeof(decltype(Ours{}.our_field))), \
+            std::pair(offsetof(Theirs, their_field), sizeof(decltype(Theirs{}.their_field))))
 
 namespace ferry::testing {
 

@@ -24,7 +24,7 @@ apt_install() {
   "${run[@]}" install -y --no-install-recommends "$@" >&2 || die "apt-get could not install: $*"
 }
 
-# conda_install PREFIX SPEC...: fails if there is no conda client, or it cannot install them.
+# conda_install PREFIX [OPTION...] SPEC...: fails if there is no conda client, or it cannot install them.
 conda_install() {
   local prefix=$1 client
   shift

@@ -1,18 +1,12 @@
 #include "ferry/backends/cuda/detail/context_state.h"
 
 #include <algorithm>
-#include <array>
 #include <map>
 
 namespace ferry::cuda::detail {
 namespace {
 
-/// The errors after which a context can only be destroyed.
-bool is_fault(Result result) {
-  constexpr std::array kFaults{214, 226, 700, 702, 710, 714, 715,
-                               716, 717, 718, 719, 721, 810, 911};
-  return std::ranges::find(kFaults, result) != kFaults.end();
-}
+bool is_fault(Result result) { return std::ranges::find(kFaults, result) != kFaults.end(); }
 
 CUctx_st* checked_handle(ContextState& context) {
   context.check_not_reset();

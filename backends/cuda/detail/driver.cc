@@ -12,7 +12,7 @@ constexpr int kOldestDriver = 12000;
 Driver table;
 
 void bind_functions(const SharedLibrary& library) {
-  Result (*get_address)(const char*, void**, int, std::uint64_t, int*) = nullptr;
+  GetProcAddress* get_address = nullptr;
   library.bind(get_address, "cuGetProcAddress_v2");
   const auto find = [&](const char* name, int since) {
     void* address = nullptr;
@@ -30,7 +30,7 @@ void bind_functions(const SharedLibrary& library) {
 
 void load() {
   const SharedLibrary library("the CUDA driver", {"libcuda.so.1"}, ErrorCode::kNoDevice);
-  Result (*get_version)(int*) = nullptr;
+  GetVersion* get_version = nullptr;
   library.bind(get_version, "cuDriverGetVersion");
   if (get_version(&table.version) == kStubLibrary) {
     throw Error(ErrorCode::kNoDevice, "no CUDA driver: libcuda.so.1 is the toolkit's stub");

@@ -4,6 +4,7 @@
 // declaration against the toolkit's headers.
 #pragma once
 
+#include <array>
 #include <atomic>
 #include <cstddef>
 #include <cstdint>
@@ -68,6 +69,10 @@ using Address = unsigned long long;
 #define FERRY_DECLARE(name, toolkit_name, value) inline constexpr int name = value;
 FERRY_CUDA_CONSTANTS(FERRY_DECLARE)
 #undef FERRY_DECLARE
+
+/// The errors after which a context can only be destroyed.
+inline constexpr std::array kFaults{214, 226, 700, 702, 710, 714, 715,
+                                    716, 717, 718, 719, 721, 810, 911};
 
 /// The major compute capability of the oldest cards that Ferry serves.
 inline constexpr int kOldestCapability = 6;
@@ -181,6 +186,10 @@ struct VolumeCopy {
   X(cuStreamWaitEvent, 3020, CUstream_st*, CUevent_st*, unsigned)                                 \
   X(cuStreamWaitValue32, 11070, CUstream_st*, Address, std::uint32_t, unsigned)                   \
   X(cuThreadExchangeStreamCaptureMode, 10010, int*)
+
+// The two that are found by their exported names, before the others can be.
+using GetVersion = Result(int*);
+using GetProcAddress = Result(const char*, void**, int, std::uint64_t, int*);
 
 struct Driver {
   int version = 0;

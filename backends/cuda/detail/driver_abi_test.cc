@@ -42,6 +42,25 @@ TEST(DriverAbi, SignaturesMatch){
 #undef FERRY_CHECK
 }
 
+TEST(DriverAbi, WhatIsOutsideTheTablesMatches) {
+  EXPECT_TRUE((testing::kSameAbi<decltype(cuDriverGetVersion), GetVersion>));
+  EXPECT_TRUE((testing::kSameAbi<decltype(cuGetProcAddress_v2), GetProcAddress>));
+  EXPECT_EQ(kLegacyStream, address_of(CU_STREAM_LEGACY));
+  EXPECT_EQ(kPerThreadStream, address_of(CU_STREAM_PER_THREAD));
+  EXPECT_EQ(kMaxBlockDimX + 2, CU_DEVICE_ATTRIBUTE_MAX_BLOCK_DIM_Z);
+  EXPECT_EQ(kMaxGridDimX + 2, CU_DEVICE_ATTRIBUTE_MAX_GRID_DIM_Z);
+#if CUDA_VERSION >= 12080
+  EXPECT_EQ(kFaults,
+            (decltype(kFaults){CUDA_ERROR_ECC_UNCORRECTABLE, CUDA_ERROR_CONTAINED,
+                               CUDA_ERROR_ILLEGAL_ADDRESS, CUDA_ERROR_LAUNCH_TIMEOUT,
+                               CUDA_ERROR_ASSERT, CUDA_ERROR_HARDWARE_STACK_ERROR,
+                               CUDA_ERROR_ILLEGAL_INSTRUCTION, CUDA_ERROR_MISALIGNED_ADDRESS,
+                               CUDA_ERROR_INVALID_ADDRESS_SPACE, CUDA_ERROR_INVALID_PC,
+                               CUDA_ERROR_LAUNCH_FAILED, CUDA_ERROR_TENSOR_MEMORY_LEAK,
+                               CUDA_ERROR_MPS_CLIENT_TERMINATED, CUDA_ERROR_EXTERNAL_DEVICE}));
+#endif
+}
+
 TEST(DriverAbi, PitchedCopyMatches) {
   EXPECT_EQ(sizeof(PitchedCopy), sizeof(CUDA_MEMCPY2D));
   EXPECT_EQ(offsetof(PitchedCopy, source.memory_type), offsetof(CUDA_MEMCPY2D, srcMemoryType));

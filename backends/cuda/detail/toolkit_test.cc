@@ -137,8 +137,8 @@ TEST(CudaCompiler, UsesTheBuiltinsBesideIt) {
     }
   }
   expect_in_new_process([] {
-    is_hidden = [](std::string_view name) { return name.starts_with("libnvrtc"); };
-    const fs::path toolkit = fs::canonical(std::getenv("FERRY_TEST_HOME"));
+    static const fs::path toolkit = fs::canonical(std::getenv("FERRY_TEST_HOME"));
+    is_hidden = [](std::string_view name) { return !name.starts_with(toolkit.native()); };
     const ScopedVariable named("CUDA_HOME", toolkit);
     EXPECT_EQ(kind_of(compile_source(kTuring, kKernels, {})), ImageKind::kCubin);
     EXPECT_NE(read_file("/proc/self/maps").find(toolkit / "lib/libnvrtc-builtins"),
