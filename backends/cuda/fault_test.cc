@@ -56,7 +56,7 @@ class CudaChild : public OnGpu {
     constexpr int kCount = 1 << 20;  // Enough to be pinned.
     std::optional safe = tensor_of(ramp(kCount));
     std::optional lost = tensor_of(ramp(4));
-    std::optional<cuda::Memory> memory(std::in_place, gpu, 4);
+    std::optional<cuda::Memory> memory(std::in_place, gpu, 1 << 21);
     std::optional<Stream> exposed = cuda::PooledStream(gpu);
     cuda::native(*exposed);
     const Kernel add = kernel("add");
@@ -82,14 +82,13 @@ class CudaChild : public OnGpu {
     EXPECT_FERRY_ERROR(stream.enqueue([] {}), kDevice, why);
     EXPECT_FERRY_ERROR(gpu.new_stream(), kDevice, why);
     EXPECT_FERRY_ERROR(cuda::Cublas(stream), kDevice, why);
-    EXPECT_TRUE(contents(*safe) == ramp(kCount));
     add_on(host(), *safe, 1);
+    EXPECT_TRUE(contents(*safe) == ramp(kCount, 1));
 
     safe.reset();
     lost.reset();
     memory.reset();
     exposed.reset();
-    gpu.release_cached_memory();
     if (!goes_on) return;
     for (const auto address : own) EXPECT_EQ(call_driver("cuMemFree_v2", address), 0);
     // A context of the program's own is a new device, and works.
