@@ -73,6 +73,12 @@ void require_reach(const Rect& part, int most) {
                                        std::to_string(most));
 }
 
+/// NPP refuses a thinner one too, but only once the target is open, and with a bare number.
+void require_two_by_two(const Image& source) {
+  if (source.size.width > 1 && source.size.height > 1) return;
+  refuse(ErrorCode::kInvalidShape, "the source needs at least two rows and two columns");
+}
+
 void require_apart(const AnyTensor& input, const AnyTensor& target) {
   if (input.overlaps(target)) refuse(ErrorCode::kInvalidArgument, "the target overlaps an input");
 }
@@ -143,6 +149,7 @@ void resize(const Stream& stream, const AnyTensor& source, const AnyTensor& targ
   const Image from = source_for(source, target, to);
   require_rows(to, kMostRows);
   for (const Image& image : {from, to}) require_reach(image.whole(), kLongestResized);
+  require_two_by_two(from);
   const Function<detail::Resize<void>> run(stream, to.function("Resize"));
   const auto [in, out] = acquire(stream, read(source), write_only(target));
   run(in.data(), from.step(), from.size, from.whole(), out.data(), to.step(), to.size, to.whole(),
@@ -213,6 +220,7 @@ void remap(const Stream& stream, const AnyTensor& source, const SharedTensor<flo
   }
   require_rows(to, kMostRows);
   require_reach(from.whole(), kLongestRemapped);
+  require_two_by_two(from);
   const int map_step = Image(x).step();
   const Function<detail::Fill> fill(stream, "nppiSet_8u_C1R");
   const Function<detail::Remap<void>> run(stream, to.function("Remap"));

@@ -12,9 +12,11 @@
 #include "ferry/framework/api.h"
 #include "ferry/tensor/shared_tensor.h"
 
-// Sizes that NPP gets wrong are `kInvalidShape`: a target of over 524,280 rows, or 131,070 in a
-// batch, and a side of over 2^23 pixels in a resize, or 2^24 in the source of a remap.
 namespace ferry::npp {
+
+// Sizes that NPP cannot do are `kInvalidShape`: a target of over 524,280 rows, or 131,070 in a
+// batch; a side of over 2^23 pixels when resizing, or 2^24 in the source of `remap`; and a source
+// of one row or column for `resize` and `remap`.
 
 enum class Interpolation { kNearest, kLinear, kCubic };
 

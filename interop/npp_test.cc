@@ -90,9 +90,9 @@ TEST(NppArguments, AreCheckedBeforeAnythingIsTouched) {
 TEST(NppArguments, SizesThatNppGetsWrongAreRefused) {
   using Bytes = SharedTensor<std::uint8_t>;
   const Stream s = host();
-  const Bytes small({2, 1});
-  const Bytes tall({524'281, 1});
-  const Bytes wide({1, (1 << 23) + 1});
+  const Bytes small({2, 2});
+  const Bytes tall({524'281, 2});
+  const Bytes wide({2, (1 << 23) + 1});
   const SharedTensor<float> tall_map(tall.shape());
   const SharedTensor<float> map(small.shape());
   EXPECT_FERRY_ERROR(npp::resize(s, small, Bytes({3'000'000, 1})), kInvalidShape, "3000000 rows");
@@ -101,8 +101,10 @@ TEST(NppArguments, SizesThatNppGetsWrongAreRefused) {
   EXPECT_FERRY_ERROR(npp::remap(s, small, tall_map, tall_map, tall), kInvalidShape, "only 524280");
   EXPECT_FERRY_ERROR(npp::resize(s, small, wide), kInvalidShape, "up to 8388608");
   EXPECT_FERRY_ERROR(npp::resize(s, wide, small), kInvalidShape, "up to 8388608");
-  EXPECT_FERRY_ERROR(npp::remap(s, Bytes({(1 << 24) + 1, 1}), map, map, small), kInvalidShape,
+  EXPECT_FERRY_ERROR(npp::remap(s, Bytes({(1 << 24) + 1, 2}), map, map, small), kInvalidShape,
                      "up to 16777216");
+  EXPECT_FERRY_ERROR(npp::resize(s, Bytes({1, 7}), small), kInvalidShape, "two rows");
+  EXPECT_FERRY_ERROR(npp::remap(s, Bytes({7, 1}), map, map, small), kInvalidShape, "two columns");
   const std::vector<npp::Crop> near{{wide, 0, 0, 2, 1}};
   const std::vector<npp::Crop> far{{wide, (1 << 23) - 1, 0, 2, 1}};
   EXPECT_FERRY_ERROR(npp::resize_crops(s, near, Bytes({1, 131'071, 1})), kInvalidShape,
@@ -225,15 +227,18 @@ TYPED_TEST(NppImages, EveryPixelIsWrittenUpToTheLimits) {
                                  [](double x) { return !(std::abs(x - kGrey) < .01); });
   };
   const std::vector<std::pair<int, int>> sizes{{1, 1},   {1, 7},       {7, 1},       {3, 5},
-                                               {41, 97}, {131'070, 2}, {524'280, 2}, {1, 1 << 23}};
+                                               {41, 97}, {131'070, 2}, {524'280, 2}, {2, 1 << 23}};
   for (const auto& [rows, columns] : sizes) {
     const auto source = plain(rows, columns, kGrey);
+    const bool is_thin = rows == 1 || columns == 1;
     const std::vector<npp::Crop> crops{{source, 0, 0, columns, rows}};
     for (const auto& [height, width] : sizes) {
       SCOPED_TRACE(to_string(source.shape()) + " to " + to_string(Shape{height, width}));
-      EXPECT_EQ(0, wrong_pixels(height, width, [&](const auto& target) {
-                  npp::resize(this->stream, source, target);
-                }));
+      if (!is_thin) {
+        EXPECT_EQ(0, wrong_pixels(height, width, [&](const auto& target) {
+                    npp::resize(this->stream, source, target);
+                  }));
+      }
       if (sizeof(TypeParam) == 2 || height > 131'070) continue;
       EXPECT_EQ(0, wrong_pixels(height, width, [&](const auto& target) {
                   npp::resize_crops(this->stream, crops,
@@ -244,7 +249,8 @@ TYPED_TEST(NppImages, EveryPixelIsWrittenUpToTheLimits) {
     const auto pixel = plain(1, 1, kGrey);
     const auto origin = plain(rows, columns, 0.0F);
     EXPECT_EQ(0, wrong_pixels(rows, columns, [&](const auto& target) {
-                npp::remap(this->stream, source, origin, origin, target);
+                npp::remap(this->stream, is_thin ? plain(2, 2, kGrey) : source, origin, origin,
+                           target);
               }));
     EXPECT_EQ(0, wrong_pixels(rows, columns, [&](const auto& target) {
                 npp::add_border(this->stream, pixel, target, 0, 0, {kGrey});
