@@ -36,6 +36,8 @@ class FERRY_API Context {
   CUctx_st* native() const;
 
   /// Blocks until all work in the context has ended, on your own streams too. Throws its failure.
+  /// CUDA forbids this while any stream of the context is being captured, and that capture then
+  /// fails. `Device::synchronize` is safe then.
   void synchronize() const;
 
   bool operator==(const Context& other) const noexcept { return id_ == other.id_; }

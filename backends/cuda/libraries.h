@@ -2,8 +2,9 @@
 //
 // A library is opened when its first handle is made. Constructors throw `kUnsupported` with the
 // reason if it is absent or has no code for the card, and `kInvalidArgument` for another backend's
-// stream. Call the library under a `ContextGuard`, either by linking its shared library or through
-// `symbol`.
+// stream. Making a handle can wait for all work on the card, and for any function that holds a
+// stream. Call the library under a `RelaxedContextGuard`, either by linking its shared library or
+// through `symbol`.
 #pragma once
 
 #include <array>

@@ -21,8 +21,8 @@ struct Allocation;
 /// they would run out of bounds or the stream is not in the memory's context.
 class FERRY_API Memory {
  public:
-  /// Outside the pool. The last handle waits for the copies made here, then frees it.
-  /// Throws `kOutOfMemory`.
+  /// Outside the pool. The last handle waits for the copies made here, then frees it, which can
+  /// wait for all work on the card. Throws `kOutOfMemory`.
   Memory(const Device& device, std::size_t bytes);
 
   /// Null if the size is zero.
@@ -33,8 +33,8 @@ class FERRY_API Memory {
   void read(const Stream& stream, std::size_t offset, std::span<std::byte> target) const;
   void write(const Stream& stream, std::size_t offset, std::span<const std::byte> source) const;
 
-  /// The host's bytes must last until the stream has passed the copy. The driver may block unless
-  /// they are pinned.
+  /// The host's bytes must last until the stream has passed the copy. Unless they are pinned, these
+  /// may block until the stream's earlier work has ended.
   void read_async(const Stream& stream, std::size_t offset, std::span<std::byte> target) const;
   void write_async(const Stream& stream, std::size_t offset,
                    std::span<const std::byte> source) const;
@@ -60,7 +60,7 @@ struct Pitched {
   Side target;
 };
 
-/// Asynchronous and checked, as `Memory::read_async` is.
+/// Checked as `Memory::read_async` is, and like it may block for host bytes that are not pinned.
 FERRY_API void copy_2d(const Stream& stream, std::span<const std::byte> source,
                        const Memory& target, const Pitched& rows);
 FERRY_API void copy_2d(const Stream& stream, const Memory& source, std::span<std::byte> target,

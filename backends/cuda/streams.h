@@ -16,7 +16,8 @@ namespace ferry::cuda {
 /// The `CUstream` or `cudaStream_t`, valid while a handle to the stream lives.
 FERRY_API CUstream_st* native(const Stream& stream);
 
-/// A lower number is more urgent; 0 is the default, and the driver clamps to its range.
+/// A lower number is more urgent; 0 is the default, and the driver clamps to its range. Making a
+/// stream, here and below, sometimes waits for all work on the card.
 FERRY_API Stream new_stream(const Device& device, int priority);
 
 /// Your own stream, which must be in the device's context. A borrowed one may be destroyed once the
@@ -29,7 +30,8 @@ FERRY_API Stream wrap_stream(const Device& device, CUstream_st* stream,
 inline Stream null_stream(const Device& device) { return wrap_stream(device, nullptr); }
 
 /// Holds the stream's later work until all work so far in its context has ended: for work on
-/// streams that you cannot name. Drivers before 12.5 block instead.
+/// streams that you cannot name. Drivers before 12.5 block instead. CUDA forbids this while any
+/// stream of the context is being captured, and that capture then fails.
 FERRY_API void wait_for_context(const Stream& stream);
 
 /// A stream that costs nothing until it is used. Safe to use from any thread.
