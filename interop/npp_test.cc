@@ -31,10 +31,12 @@ TEST(NppAbi, MatchesTheHeaders) {
 #ifdef NPP_VER_MAJOR
   using namespace npp::detail;
   // Ferry puts each name together at run time, so every one that it can make is here.
+// NOLINTBEGIN(bugprone-macro-parentheses): types
 #define FERRY_CHECK(T, suffix, Colour)                                     \
   EXPECT_TRUE((kSameAbi<decltype(nppiResize_##suffix##_Ctx), Resize<T>>)); \
   EXPECT_TRUE((kSameAbi<decltype(nppiRemap_##suffix##_Ctx), Remap<T>>));   \
   EXPECT_TRUE((kSameAbi<decltype(nppiCopyConstBorder_##suffix##_Ctx), Border<T, Colour>>))
+  // NOLINTEND(bugprone-macro-parentheses)
   FERRY_CHECK(Npp8u, 8u_C1R, Npp8u);
   FERRY_CHECK(Npp8u, 8u_C3R, const Npp8u*);
   FERRY_CHECK(Npp8u, 8u_C4R, const Npp8u*);

@@ -6,9 +6,11 @@
 #include <utility>
 
 /// Expects two structs to have these fields at one offset, and of one size.
-#define FERRY_EXPECT_SAME_FIELD(Ours, our_field, Theirs, their_field)                 \
-  EXPECT_EQ(std::pair(offsetof(Ours, our_field), sizeof(decltype(Ours{}.our_field))), \
-            std::pair(offsetof(Theirs, their_field), sizeof(decltype(Theirs{}.their_field))))
+#define FERRY_EXPECT_SAME_FIELD(Ours, our_field, Theirs, their_field)                         \
+  EXPECT_EQ(                                                                                  \
+      std::pair(offsetof(Ours, our_field), sizeof(decltype(std::declval<Ours>().our_field))), \
+      std::pair(offsetof(Theirs, their_field),                                                \
+                sizeof(decltype(std::declval<Theirs>().their_field))))
 
 namespace ferry::testing {
 
