@@ -66,22 +66,6 @@ TEST_F(CudaContext, ATensorMovesBetweenContextsAndKeepsAnOwnedOneAlive) {
   EXPECT_EQ(contents(x), ramp(8, 110));
 }
 
-TEST_F(CudaContext, PeerAccessIsLeftToTheProgram) {
-  int reachable = 0;
-  call_driver("cuDeviceCanAccessPeer", &reachable, 0, 1);
-  if (!reachable) GTEST_SKIP() << "needs two cards that can reach each other";
-  const Device other = open("cuda:1");
-  const auto x = tensor_of(ramp(8));
-  add(other, x, 1);
-  add(stream, x, 1);
-  const cuda::ContextGuard current{Context(gpu)};
-  EXPECT_EQ(call_driver("cuCtxEnablePeerAccess", Context(other).native(), 0), 0);
-  add(other, x, 1);
-  add(stream, x, 1);
-  EXPECT_EQ(contents(x), ramp(8, 4));
-  EXPECT_EQ(call_driver("cuCtxDisablePeerAccess", Context(other).native()), 0);
-}
-
 TEST_F(CudaContext, ABorrowedOneIsLeftToItsOwner) {
   CUctx_st* const raw = new_context();
   const auto x = tensor_of(ramp(8));

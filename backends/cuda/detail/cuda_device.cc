@@ -96,6 +96,13 @@ void CudaDevice::copy_on_device(const boost::any& source, const boost::any& targ
   const bool local = from.context == to.context;
   const bool by_kernel = local && worth_scattering(regions);
   Scatter scatter(*context_, handle_of(stream));
+  int reachable = 0;
+  if (regions.empty() && from.context->ordinal() != info_.ordinal &&
+      api->cuDeviceCanAccessPeer(&reachable, info_.ordinal, from.context->ordinal()) == kSuccess &&
+      reachable) {
+    // Once, when the core asks for the route. If it fails, the driver goes through the host.
+    api->cuCtxEnablePeerAccess(from.context->handle(), 0);
+  }
   for (const Region& region : regions) {
     if (region.size == 0) continue;
     const Address to_address = to.address + region.target_offset;
@@ -106,8 +113,6 @@ void CudaDevice::copy_on_device(const boost::any& source, const boost::any& targ
           api->cuMemcpyDtoDAsync(to_address, from_address, region.size, handle_of(stream)),
           "cuMemcpyDtoDAsync");
     } else {
-      // Direct if the program has enabled peer access. Ferry does not, because the program's own
-      // call to enable it would then fail.
       context_->check(
           api->cuMemcpyPeerAsync(to_address, to.context->handle(), from_address,
                                  from.context->handle(), region.size, handle_of(stream)),

@@ -127,6 +127,7 @@ struct VolumeCopy {
 // Functions newer than the oldest supported driver may be null.
 #define FERRY_CUDA_FUNCTIONS(X)                                                                   \
   X(cuCtxDestroy, 4000, CUctx_st*)                                                                \
+  X(cuCtxEnablePeerAccess, 4000, CUctx_st*, unsigned)                                             \
   X(cuCtxGetCurrent, 4000, CUctx_st**)                                                            \
   X(cuCtxGetDevice, 2000, int*)                                                                   \
   X(cuCtxGetId, 12000, CUctx_st*, unsigned long long*)                                            \
@@ -134,6 +135,7 @@ struct VolumeCopy {
   X(cuCtxPushCurrent, 4000, CUctx_st*)                                                            \
   X(cuCtxRecordEvent, 12050, CUctx_st*, CUevent_st*)                                              \
   X(cuCtxSynchronize, 2000, void)                                                                 \
+  X(cuDeviceCanAccessPeer, 4000, int*, int, int)                                                  \
   X(cuDeviceGetAttribute, 2000, int*, int, int)                                                   \
   X(cuDeviceGetCount, 2000, int*)                                                                 \
   X(cuDeviceGetName, 2000, char*, int, int)                                                       \
