@@ -1,6 +1,7 @@
 #include "ferry/framework/detail/thread_pool.h"
 
 #include <sched.h>
+#include <unistd.h>
 
 #include <boost/intrusive/list.hpp>
 #include <ctime>
@@ -21,10 +22,25 @@ constexpr std::chrono::milliseconds kTick{1};
 // While every core is busy, another thread helps only if tasks are spinning for each other.
 constexpr int kBusyTicksWorthAThread = 200;
 
+/// The cores of the main thread and of this one. The pool serves all threads, so it must not keep
+/// to the core of one that has pinned itself.
+cpu_set_t allowed_cores() noexcept {
+  cpu_set_t all{};
+  for (const pid_t thread : {getpid(), pid_t{0}}) {
+    cpu_set_t own{};
+    if (sched_getaffinity(thread, sizeof own, &own) == 0) CPU_OR(&all, &all, &own);
+  }
+  return all;
+}
+
 template <class Function>
 void start_thread(Function function) {
   try {
-    std::thread(std::move(function)).detach();
+    std::thread([function = std::move(function)] {
+      const cpu_set_t allowed = allowed_cores();
+      sched_setaffinity(0, sizeof allowed, &allowed);
+      function();
+    }).detach();
   } catch (const std::system_error& error) {
     throw Error(ErrorCode::kDevice, std::string("cannot start a thread: ") + error.what());
   }
@@ -192,8 +208,8 @@ bool pool_has_backlog() noexcept { return of_this_process<ThreadPool>().has_back
 
 int cores() noexcept {
   static const int count = [] {
-    cpu_set_t allowed;
-    return sched_getaffinity(0, sizeof allowed, &allowed) == 0
+    const cpu_set_t allowed = allowed_cores();
+    return CPU_COUNT(&allowed) != 0
                ? CPU_COUNT(&allowed)
                : std::max(1, static_cast<int>(std::thread::hardware_concurrency()));
   }();

@@ -1,6 +1,8 @@
 // However much host work there is, it gets done, and by few threads.
 #include "ferry/framework/detail/thread_pool.h"
 
+#include <sched.h>
+
 #include <latch>
 #include <thread>
 
@@ -102,6 +104,27 @@ TEST_F(ThreadPool, AGuardThatOneStreamsFunctionKeepsIsWaitedForByAnothers) {
   kept.data()[0] = 7;
   kept.release();
   second.synchronize();
+}
+
+TEST_F(ThreadPool, DoesNotKeepToTheCoreOfAPinnedThread) {
+  const auto own_cores = [] {
+    cpu_set_t allowed;
+    sched_getaffinity(0, sizeof allowed, &allowed);
+    return CPU_COUNT(&allowed);
+  };
+  const int all = own_cores();
+  if (all < 2) GTEST_SKIP() << "there is only one core";
+  expect_in_new_process([&] {
+    std::jthread([&] {
+      cpu_set_t one{};
+      CPU_SET(sched_getcpu(), &one);
+      sched_setaffinity(0, sizeof one, &one);
+      const Stream stream = host().new_stream();
+      stream.enqueue([&] { EXPECT_EQ(own_cores(), all); });
+      stream.synchronize();
+    }).join();
+    EXPECT_EQ(detail::cores(), all);
+  });
 }
 
 TEST(ForEachPart, RunsEachPartOnceAlsoWhenLoopsNestAndOverlap) {
