@@ -100,20 +100,15 @@ void ClaimWait::refuse_deadlock(const Wish& wish, bool is_new) const {
 }
 
 void ClaimWait::update_precedence(Clock::time_point now) {
-  if (now < precedence_.next_change()) return;
-  if (precedence_.is_on()) {
-    precedence_.lapse(now);
-    return count_precedence(-1);
-  }
-  if (const Wish* const wish = seat_->blocked) {
-    const bool is_useless =
-        Storage::Locked(*wish->storage)->claims.find_conflicts(wish->claim, [&](const Claim& open) {
-          return precedence_.is_outlasted_by(open.noticed(now));
-        });
-    if (is_useless) return;
-  }
-  precedence_.begin(now);
-  count_precedence(1);
+  const bool was_on = precedence_.is_on();
+  precedence_.update(now, [&] {
+    const Wish* const wish = seat_->blocked;
+    return wish && Storage::Locked(*wish->storage)
+                       ->claims.find_conflicts(wish->claim, [&](const Claim& open) {
+                         return precedence_.is_outlasted_by(open.noticed(now));
+                       });
+  });
+  if (precedence_.is_on() != was_on) count_precedence(was_on ? -1 : 1);
 }
 
 void ClaimWait::count_precedence(int change) noexcept {

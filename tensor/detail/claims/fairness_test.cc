@@ -119,6 +119,21 @@ TEST_F(Fairness, ReadersThatMeetAtABarrierGoOnBesideAWriter) {
   EXPECT_EQ(contents(x), ramp(64, writes));
 }
 
+// Each reader ends its guard only once the other has opened the next, so the writer has to be last.
+TEST_F(Fairness, ReadersThatRelieveEachOtherGoOnBesideAWriter) {
+  Access<const int> held = x.read(host());
+  held.detach();
+  const std::jthread writer([&] { add_on(host(), x, 1); });
+  for (int round = 0; round < 1000; ++round) {
+    Access<const int> next = x.read(host());
+    ASSERT_EQ(next.data()[0], 0);
+    next.detach();
+    held = std::move(next);
+    std::this_thread::sleep_for(200us);
+  }
+  held.release();
+}
+
 TEST(DetachedGuard, ItsOpenerWaitsForIt) {
   const auto x = tensor_of(ramp(4));
   auto out = x.write_only(host());

@@ -1,14 +1,17 @@
 // When later requests give way to one that is waiting.
 #pragma once
 
+#include <optional>
+
 #include "ferry/framework/detail/locks.h"
+#include "ferry/tensor/detail/state/function_ref.h"
 
 namespace ferry::detail {
 
 /// While a request has precedence, no later one gets in its way, so the guards that it waits for
 /// can only become fewer. But one of those may be waiting for a later request in a way that Ferry
-/// cannot see, so precedence lapses. It comes back, four times as long, once the guards that
-/// outlasted it have ended, and the others have had as much time as they lost.
+/// cannot see, so precedence lapses. It comes back once the guards that outlasted it have ended,
+/// and is then long enough for guards like those.
 class Precedence {
  public:
   static constexpr std::chrono::milliseconds kFirstLength{20};
@@ -25,22 +28,18 @@ class Precedence {
   /// Whether to expect nothing of a guard that was first found in somebody's way at `noticed`.
   bool is_outlasted_by(Clock::time_point noticed) const noexcept { return noticed <= began_; }
 
-  void begin(Clock::time_point now) noexcept {
-    is_on_ = true;
-    began_ = now;
-    next_change_ = now + length_;
-  }
-  void lapse(Clock::time_point now) noexcept {
-    is_on_ = false;
-    next_change_ = now + length_;
-    length_ *= 4;
-  }
+  /// Begins or lapses if that is due. `is_useless` says whether guards that have outlasted it are
+  /// still in the way.
+  void update(Clock::time_point now, FunctionRef<bool()> is_useless);
 
  private:
   bool is_on_ = false;
+  int lapses_ = 0;
   Clock::duration length_ = kFirstLength;
   Clock::time_point next_change_;
   Clock::time_point began_;
+  /// Set from a lapse until the guards that caused it have ended.
+  std::optional<Clock::time_point> lapsed_;
 };
 
 }  // namespace ferry::detail

@@ -126,11 +126,11 @@ bool RoomWait::has_given_up(const Outlook* outlook, Clock::time_point now) {
 
 void RoomWait::update_precedence(const Outlook* outlook, Clock::time_point now) {
   Precedence& precedence = seated_->precedence;
-  if (precedence.is_on() && now >= precedence.next_change()) precedence.lapse(now);
-  if (outlook && !precedence.is_on() && now >= precedence.next_change() &&
-      outlook->fits_beside(
-          [&](const Outlook::Held& held) { return precedence.is_outlasted_by(held.noticed); }))
-    precedence.begin(now);
+  precedence.update(now, [&] {
+    return !outlook || !outlook->fits_beside([&](const Outlook::Held& held) {
+      return precedence.is_outlasted_by(held.noticed);
+    });
+  });
   set_precedence(outlook && precedence.is_on() ? outlook->device.get() : nullptr);
 }
 
@@ -176,7 +176,7 @@ bool RoomWait::pause(DeviceState& device, const Threads& threads, bool has_other
   if (pauses >= kPausesBeforePrecedence && std::has_single_bit(static_cast<unsigned>(pauses)) &&
       !self.short_on) {
     self.precedence = Precedence();
-    self.precedence.begin(Clock::now());
+    self.precedence.update(Clock::now(), [] { return false; });
     set_precedence(&device);
   }
   self.seat.changed.wait(lock, Clock::now() + kPause);

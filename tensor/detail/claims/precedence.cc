@@ -1,0 +1,34 @@
+#include "ferry/tensor/detail/claims/precedence.h"
+
+#include <algorithm>
+
+namespace ferry::detail {
+namespace {
+
+// Guards that end soon after each lapse were probably waiting for it, and no length would do.
+constexpr Clock::duration kLongestForShortGuards = std::chrono::milliseconds(500);
+
+}  // namespace
+
+void Precedence::update(Clock::time_point now, FunctionRef<bool()> is_useless) {
+  if (is_on_) {
+    if (now < next_change_) return;
+    is_on_ = false;
+    lapsed_ = now;
+    // The more often it has been in vain, the more of the time the others get.
+    next_change_ = now + length_ * ++lapses_;
+    return;
+  }
+  if ((!lapsed_ && now < next_change_) || is_useless()) return;
+  if (lapsed_) {
+    const Clock::duration overrun = now - *lapsed_;
+    length_ = std::min(length_ + 2 * overrun, std::max(kLongestForShortGuards, 4 * overrun));
+    lapsed_.reset();
+  }
+  if (now < next_change_) return;
+  is_on_ = true;
+  began_ = now;
+  next_change_ = now + length_;
+}
+
+}  // namespace ferry::detail
