@@ -11,7 +11,7 @@ namespace {
 constexpr std::size_t kLeastAllowance = std::size_t{128} << 20;
 // Enough for a pipeline to upload one block, work on another and download a third.
 constexpr std::size_t kBlocksAllowed = 4;
-constexpr std::chrono::seconds kPatience{4};
+constexpr std::chrono::milliseconds kPatience{900};
 
 std::size_t usual_allowance(std::size_t size, std::size_t peak) {
   return std::max({kLeastAllowance, kBlocksAllowed * size, peak});
@@ -73,7 +73,8 @@ void Backlog::limit(std::vector<Item> items, std::size_t size, std::size_t peak)
   std::size_t ended = 0;
   for (const Item& item : heaviest) {
     if (!wait_for(item.work)) {
-      raised_allowance_ = total << std::min(++standstills_, 8);
+      // Small steps at first, for a stream that is only slow, and then large ones.
+      raised_allowance_ = total + (total / 128 << 2 * std::min(standstills_++, 5));
       return;
     }
     if ((ended += item.weight) >= total / 4) return;

@@ -42,7 +42,7 @@ TEST(Backlog, AProducerGoesOnIfTheStreamIsWaitingForIt) {
   expect_in_new_process([] {
     const Stream stream = host().new_stream();
     const Hold hold(stream);
-    EXPECT_GT(produce(stream, 200 * kMiB, true), 190 * kMiB);
+    EXPECT_GT(produce(stream, 160 * kMiB, true), 150 * kMiB);
   });
 }
 
