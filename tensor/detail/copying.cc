@@ -137,9 +137,11 @@ class ElementCopy {
   /// Opens the target's lease, and returns a claim on the source. Waits holding neither.
   ClaimId claim_both() {
     const Operand operand{&to_, Mode::kWriteOnly};
-    const Claim claim{source_.bytes, Intent::kCopyOut, &place_.device, Claimant::next()};
+    Claim claim{source_.bytes, Intent::kCopyOut, &place_.device};
     for (std::optional<ClaimWait> waiting;; waiting->wait()) {
       open_leases(place_, {&operand, 1}, {leases_.data(), 1});
+      // As one request, the two may be different wraps of the same memory.
+      claim.by = Storage::Locked(target_.storage)->claims[to_lease_.claim].claim.by;
       if (const auto id = source_.storage.try_claim(claim, waiting.has_value())) return *id;
       give_up();
       if (waiting) continue;

@@ -79,6 +79,15 @@ TEST_F(Aliases, WorkInPlaceThroughTwoWrapsIsAllowed) {
   EXPECT_EQ(first.data(), second.data());
 }
 
+TEST_F(Aliases, OneCanBeCopiedToAnother) {
+  memory = ramp(8);
+  const auto a = wrap(0, 6);
+  const auto b = wrap(2, 8);
+  for (int round = 0; round < 2; ++round) a.copy_from(device, b);
+  a.write_back();
+  EXPECT_EQ(memory, (Ints{4, 5, 6, 7, 6, 7, 6, 7}));
+}
+
 TEST_F(Aliases, AnAccessThatWouldMissAnOpenWriteIsRefused) {
   const auto a = wrap(0, 6);
   const auto b = wrap(4, 8);
