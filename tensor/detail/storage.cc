@@ -94,11 +94,12 @@ void Storage::publish_and_unlock(ClaimId id, Ending ending, Timeline& stream,
                                  std::uint64_t seq) noexcept {
   Stamps to_settle;
   ClaimTable::Slot& slot = ledger_.claims[id];
-  Wrap::Lock wraps;
+  std::optional<AliasedWrite> aliased;
   if (ledger_.is_aliased && ending != Ending::kCancel && slot.claim.writes()) {
     Wrap& wrap = *ledger_.copies.borrowed()->wrap;
     lock_.unlock();
-    wraps = make_stale_in_aliases(wrap, slot.claim.bytes);
+    aliased.emplace(wrap, slot.claim, stream);
+    seq = stream.seq();  // It may have been given a wait.
     lock_.lock();
   }
   // A write makes its own bytes ready. A read leaves them so only if nothing has changed them.
@@ -113,7 +114,7 @@ void Storage::publish_and_unlock(ClaimId id, Ending ending, Timeline& stream,
     slot.leftover = {ending, {stream.shared_from_this(), seq}};
     ++ledger_.leftovers;
   }
-  if (wraps) wraps.unlock();
+  if (aliased) aliased->finish(ledger_);
   close_and_unlock(id, to_settle);
 }
 

@@ -79,21 +79,70 @@ void add_work_of_aliases(Copy& copy, std::span<const Footprint> pieces, Stamps& 
   }
 }
 
-Wrap::Lock make_stale_in_aliases(Wrap& wrap, const Footprint& bytes) noexcept {
-  Wrap::Lock lock = Wrap::lock();
+AliasedWrite::AliasedWrite(Wrap& wrap, const Claim& claim, Timeline& stream) noexcept
+    : wrap_(wrap), claim_(claim) {
   try {
-    wrap.visit_aliases(bytes, [&](Wrap& alias, const Footprint& part) {
-      const Storage::Locked ledger(alias.home.storage);
-      if (ledger->is_unowned()) return;
-      ledger->catch_up();
-      ledger->copies.visit(part, [&](Copy& copy) { note_stale(ledger->copies.edit(copy), part); });
-    });
+    if (claim.copy == &wrap.home) follow_other_writers(stream);
+    wrap.visit_aliases(claim.bytes,
+                       [&](Wrap& alias, const Footprint& part) { make_stale(alias, part); });
   } catch (const std::bad_alloc&) {
     // A contiguous footprint needs no memory for the search.
-    wrap.visit_aliases(bytes.hull(),
+    wrap.visit_aliases(claim.bytes.hull(),
                        [](Wrap& alias, const Footprint&) { alias.has_lost_track = true; });
   }
-  return lock;
+}
+
+// Another guard in the memory itself may have ended while this one was open. From now on this
+// write's stamp stands for the bytes, so it must come after that one's too.
+void AliasedWrite::follow_other_writers(Timeline& stream) {
+  for (Stamps followed;; lock_.lock()) {
+    const Stamps known = followed;
+    wrap_.visit_aliases(claim_.bytes, [&](Wrap& alias, const Footprint& part) {
+      if (lends_to(alias)) return;
+      const Storage::Locked ledger(alias.home.storage);
+      alias.home.cells().all(part, [&](const Cell& cell) {
+        followed.add(cell.write);
+        return true;
+      });
+    });
+    if (followed == known) return;
+    lock_.unlock();
+    for (const Stamp& write : followed) {
+      try {
+        stream.wait(write, Need::kOrder);
+      } catch (...) {
+        write.wait_quietly();
+      }
+    }
+  }
+}
+
+bool AliasedWrite::lends_to(const Wrap& alias) const noexcept {
+  return std::ranges::find(alias.lenders, claim_.by.request) != alias.lenders.end();
+}
+
+void AliasedWrite::make_stale(Wrap& alias, const Footprint& part) {
+  const Storage::Locked ledger(alias.home.storage);
+  if (ledger->is_unowned()) return;
+  ledger->catch_up();
+  const auto outdate = [&](const Footprint& piece) {
+    ledger->copies.visit(piece, [&](Copy& copy) { note_stale(ledger->copies.edit(copy), piece); });
+  };
+  if (!lends_to(alias)) return outdate(part);
+  const auto is_at_rest = [](const Cell& cell) { return cell.is_current() && cell.write.done(); };
+  for (const Footprint& piece : alias.home.cells().select(part, std::not_fn(is_at_rest)))
+    overtaken_.push_back(wrap_.from(alias, piece));
+  for (const Footprint& piece : alias.home.cells().select(part, is_at_rest)) outdate(piece);
+}
+
+void AliasedWrite::finish(Ledger& ledger) noexcept {
+  try {
+    if (!overtaken_.empty()) ledger.catch_up();
+    for (const Footprint& piece : overtaken_) note_stale(ledger.copies.edit(wrap_.home), piece);
+  } catch (const std::bad_alloc&) {
+    wrap_.has_lost_track = true;
+  }
+  lock_.unlock();
 }
 
 }  // namespace ferry::detail

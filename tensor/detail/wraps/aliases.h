@@ -22,7 +22,25 @@ void catch_up_with_aliases(Storage& storage, ClaimId claim);
 /// Adds what a write to `pieces` of `copy` must wait for on account of aliases. Without a lock.
 void add_work_of_aliases(Copy& copy, std::span<const Footprint> pieces, Stamps& work);
 
-/// For a write that is about to be published. The lock must be held until it has been.
-[[nodiscard]] Wrap::Lock make_stale_in_aliases(Wrap& wrap, const Footprint& bytes) noexcept;
+/// Lives while a write is published, and keeps the aliases' threads waiting meanwhile.
+class AliasedWrite {
+ public:
+  /// Makes the claim's bytes stale in the aliases. Without the storage's lock.
+  AliasedWrite(Wrap& wrap, const Claim& claim, Timeline& stream) noexcept;
+
+  /// Once the write is in the cells, under the storage's lock.
+  void finish(Ledger& ledger) noexcept;
+
+ private:
+  void follow_other_writers(Timeline& stream);
+  void make_stale(Wrap& alias, const Footprint& part);
+  bool lends_to(const Wrap& alias) const noexcept;
+
+  Wrap& wrap_;
+  const Claim& claim_;
+  Wrap::Lock lock_ = Wrap::lock();
+  /// What was written through a wrap that the guard had lent the memory to. That is the newer.
+  Pieces overtaken_;
+};
 
 }  // namespace ferry::detail

@@ -112,6 +112,31 @@ TEST_F(Aliases, AGuardCanLendItsMemoryToAnotherWrap) {
   EXPECT_EQ(contents(a), Ints(8, 6));
 }
 
+TEST_F(Aliases, WhatTheBorrowerWroteOutlastsTheLendersGuard) {
+  const auto a = wrap();
+  auto lender = a.read_write(host());
+  const auto b = borrow(lender.span().subspan(4));
+  add_on(device, b, 10);
+  lender.data()[0] = 5;
+  lender.release();
+  EXPECT_EQ(contents(a), (Ints{5, 1, 1, 1, 11, 11, 11, 11}));
+  EXPECT_EQ(contents(b), Ints(4, 11));
+}
+
+TEST_F(Aliases, AReaderWaitsForBothOfTwoWritersInTheMemory) {
+  const std::array wraps{wrap(), wrap()};
+  const Stream slow = host().new_stream();
+  for (int value = 2; const auto& reader : wraps) {
+    {
+      const auto last_to_end = wraps[1].read_write(host().new_stream());
+      const auto out = wraps[0].read_write(slow);
+      delay(slow);
+      slow.enqueue([data = out.data(), value] { *data = value; });
+    }
+    EXPECT_EQ(contents(reader).front(), value++);
+  }
+}
+
 TEST_F(Aliases, InterleavedColumnsAreNotAliases) {
   const auto column = [&](int which) {
     return wrap_strided(host(), {&memory[which], dtype_of<int>, {4}},
