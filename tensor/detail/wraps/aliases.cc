@@ -5,15 +5,25 @@
 namespace ferry::detail {
 namespace {
 
+using Among = Wrap::Among;
+
 void mark_aliased(Ledger& ledger, Copy& home) noexcept {
   ledger.is_aliased = true;
   ledger.copies.edit(home);  // What was known to be ready no longer is.
+}
+
+bool is_quiet(const Ledger& ledger, const Wrap& wrap) {
+  return ledger.claims.count(ClaimTable::Kind::kWriter) == 0 &&
+         wrap.home.cells().all(wrap.bytes, [](const Cell& cell) {
+           return cell.is_current() && cell.write.done() && cell.producer.done();
+         });
 }
 
 /// What a new wrap has to know of an alias.
 struct Findings {
   Pieces outdated;
   std::vector<std::pair<Footprint, Stamp>> being_written;
+  std::vector<Wrap*> quiet;
 };
 
 void meet(Wrap& wrap, Wrap& alias, const Footprint& part, Findings& findings) {
@@ -21,6 +31,7 @@ void meet(Wrap& wrap, Wrap& alias, const Footprint& part, Findings& findings) {
   if (!ledger->is_unowned()) {
     ledger->catch_up();
     mark_aliased(*ledger, alias.home);
+    if (is_quiet(*ledger, alias)) findings.quiet.push_back(&alias);
   }
   ledger->claims.find(ClaimTable::Kind::kWriter, part, [&](const Claim& claim) {
     if (claim.copy == &alias.home) wrap.lenders.push_back(claim.by.request);
@@ -40,13 +51,12 @@ void meet(Wrap& wrap, Wrap& alias, const Footprint& part, Findings& findings) {
 void enter_wrap(Copy& home, const Footprint& bytes) {
   const Wrap::Lock lock = Wrap::lock();
   home.wrap = std::make_unique<Wrap>(home, bytes);
+  if (!home.wrap->has_aliases()) return;
   Findings findings;
-  bool has_aliases = false;
-  home.wrap->visit_aliases(bytes, [&](Wrap& alias, const Footprint& part) {
-    has_aliases = true;
+  home.wrap->visit_aliases(bytes, Among::kNotQuiet, [&](Wrap& alias, const Footprint& part) {
     meet(*home.wrap, alias, part, findings);
   });
-  if (!has_aliases) return;
+  for (Wrap* const alias : findings.quiet) alias->set_quiet(true);
   const Storage::Locked ledger(home.storage);
   mark_aliased(*ledger, home);
   CellMap& cells = ledger->copies.edit(home);
@@ -66,7 +76,7 @@ void add_work_of_aliases(Copy& copy, std::span<const Footprint> pieces, Stamps& 
   const Wrap::Lock lock = Wrap::lock();
   for (const Stamp& stamp : copy.block->busy) work.add(stamp);
   for (const Footprint& piece : pieces) {
-    copy.wrap->visit_aliases(piece, [&](Wrap& alias, const Footprint& part) {
+    copy.wrap->visit_aliases(piece, Among::kAll, [&](Wrap& alias, const Footprint& part) {
       for (const Stamp& stamp : alias.home.block->busy) work.add(stamp);
       const Storage::Locked ledger(alias.home.storage);
       if (!ledger->is_unowned()) ledger->catch_up();
@@ -83,11 +93,11 @@ AliasedWrite::AliasedWrite(Wrap& wrap, const Claim& claim, Timeline& stream) noe
     : wrap_(wrap), claim_(claim) {
   try {
     if (claim.copy == &wrap.home) follow_other_writers(stream);
-    wrap.visit_aliases(claim.bytes,
+    wrap.visit_aliases(claim.bytes, Among::kAll,
                        [&](Wrap& alias, const Footprint& part) { make_stale(alias, part); });
   } catch (const std::bad_alloc&) {
     // A contiguous footprint needs no memory for the search.
-    wrap.visit_aliases(claim.bytes.hull(),
+    wrap.visit_aliases(claim.bytes.hull(), Among::kAll,
                        [](Wrap& alias, const Footprint&) { alias.has_lost_track = true; });
   }
 }
@@ -97,7 +107,7 @@ AliasedWrite::AliasedWrite(Wrap& wrap, const Claim& claim, Timeline& stream) noe
 void AliasedWrite::follow_other_writers(Timeline& stream) {
   for (Stamps followed;; lock_.lock()) {
     const Stamps known = followed;
-    wrap_.visit_aliases(claim_.bytes, [&](Wrap& alias, const Footprint& part) {
+    wrap_.visit_aliases(claim_.bytes, Among::kNotQuiet, [&](Wrap& alias, const Footprint& part) {
       if (lends_to(alias)) return;
       const Storage::Locked ledger(alias.home.storage);
       alias.home.cells().all(part, [&](const Cell& cell) {

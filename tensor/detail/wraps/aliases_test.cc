@@ -177,6 +177,14 @@ TEST_F(Aliases, ThreadsMayShareTheMemoryOnTheHost) {
   EXPECT_EQ(memory, (Ints{901, 901, 901, 901, 1, 1, 1, 1}));
 }
 
+// If each looked at all the others, this would outlast the test's time limit.
+TEST_F(Aliases, ThereMayBeManyThatAreOnlyRead) {
+  std::vector<SharedTensor<int>> all(50'000);
+  std::ranges::generate(all, [&] { return wrap(); });
+  add_on(device, all[7], 1);
+  for (const auto& one : all) ASSERT_EQ(contents(one).back(), 2);
+}
+
 /// Random wraps of one buffer and random calls through them, against a plain array.
 class AliasModel {
  public:

@@ -9,6 +9,7 @@
 namespace ferry::detail {
 namespace {
 
+using Among = Wrap::Among;
 using Kind = ClaimTable::Kind;
 
 constexpr int kMostWriteBacks = 3;
@@ -43,18 +44,17 @@ class Look {
                   "wrap it again");
     }
     wrap_.home.block->busy.forget_ended();
-    bool has_aliases = false;
-    wrap_.visit_aliases(claim_.bytes, [&](Wrap& alias, const Footprint& part) {
-      has_aliases = true;
-      refuse_conflicts(alias, part);
-    });
+    if (claim_.writes()) wrap_.set_quiet(false);
+    wrap_.visit_aliases(claim_.bytes, claim_.writes() ? Among::kAll : Among::kNotQuiet,
+                        [&](Wrap& alias, const Footprint& part) { refuse_conflicts(alias, part); });
     for (const Footprint& gap : gaps(claim_.bytes)) {
-      wrap_.visit_aliases(gap, [&](Wrap& alias, const Footprint& part) { take(alias, part); });
+      wrap_.visit_aliases(gap, Among::kNotQuiet,
+                          [&](Wrap& alias, const Footprint& part) { take(alias, part); });
     }
     if (must_pause_) return Outcome::kMustPause;
     if (!write_backs_.empty()) return Outcome::kMustWriteBack;
     trust_memory(claim_.bytes);
-    if (!has_aliases) forget_aliases_if_alone();
+    forget_aliases_if_alone();
     return Outcome::kDone;
   }
 
@@ -177,9 +177,8 @@ class Look {
 
   /// So that its accesses take the hot path again.
   void forget_aliases_if_alone() const {
-    bool is_alone = wrap_.home.block->busy.empty();
-    wrap_.visit_aliases(wrap_.bytes, [&](Wrap&, const Footprint&) { is_alone = false; });
-    if (!is_alone) return;
+    if (!wrap_.home.block->busy.empty() || wrap_.has_aliases()) return;
+    wrap_.set_quiet(false);  // Its writes will not come by here any more.
     trust_memory(wrap_.bytes);
     Storage::Locked(storage_)->is_aliased = false;
   }

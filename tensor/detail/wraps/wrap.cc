@@ -6,12 +6,10 @@ namespace ferry::detail {
 namespace {
 
 struct Table {
-  FootprintIndex& index(bool is_read_only) noexcept { return is_read_only ? read_only : writable; }
-
   Mutex mutex;
-  // They are apart so that a read-only wrap never looks at the others of its kind.
-  FootprintIndex read_only;
-  FootprintIndex writable;
+  /// By whether the wraps are read-only, and then quiet, so that a search can pass over either
+  /// kind.
+  std::array<std::array<FootprintIndex, 2>, 2> indexes;
 };
 
 Table& table() {
@@ -29,27 +27,52 @@ Wrap::Wrap(Copy& home, Footprint bytes)
       base_(reinterpret_cast<std::uintptr_t>(home.block->address)),
       addresses_(this->bytes.at(base_ + this->bytes.offset())),
       is_read_only_(home.storage.is_read_only()) {
-  table().index(is_read_only_).insert(addresses_, reinterpret_cast<FootprintIndex::Id>(this));
+  index(is_quiet_).insert(addresses_, reinterpret_cast<FootprintIndex::Id>(this));
 }
 
 Wrap::~Wrap() {
   const Lock held = lock();
-  table().index(is_read_only_).erase(addresses_, reinterpret_cast<FootprintIndex::Id>(this));
+  index(is_quiet_).erase(addresses_, reinterpret_cast<FootprintIndex::Id>(this));
 }
 
-void Wrap::visit_aliases(const Footprint& bytes,
-                         FunctionRef<void(Wrap&, const Footprint&)> visitor) const {
-  const Footprint wanted = bytes.at(base_ + bytes.offset());
+FootprintIndex& Wrap::index(bool is_quiet) const {
+  return table().indexes[is_read_only_][is_quiet];
+}
+
+void Wrap::set_quiet(bool is_quiet) {
+  if (is_quiet == is_quiet_) return;
+  const auto id = reinterpret_cast<FootprintIndex::Id>(this);
+  index(is_quiet).insert(addresses_, id);
+  index(std::exchange(is_quiet_, is_quiet)).erase(addresses_, id);
+}
+
+bool Wrap::find_alias(const Footprint& addresses, Among among,
+                      FunctionRef<bool(Wrap&)> found) const {
   const auto offer = [&](FootprintIndex::Id id) {
     Wrap& alias = *reinterpret_cast<Wrap*>(id);
-    if (&alias == this || !alias.addresses_.overlaps(wanted)) return false;
+    return &alias != this && alias.addresses_.overlaps(addresses) && found(alias);
+  };
+  const auto search = [&](bool read_only) {
+    const auto& [not_quiet, quiet] = table().indexes[read_only];
+    return not_quiet.find(addresses, offer) ||
+           (among == Among::kAll && quiet.find(addresses, offer));
+  };
+  return search(false) || (!is_read_only_ && search(true));
+}
+
+bool Wrap::has_aliases() const {
+  return find_alias(addresses_, Among::kAll, [](Wrap&) { return true; });
+}
+
+void Wrap::visit_aliases(const Footprint& bytes, Among among,
+                         FunctionRef<void(Wrap&, const Footprint&)> visitor) const {
+  const Footprint wanted = bytes.at(base_ + bytes.offset());
+  find_alias(wanted, among, [&](Wrap& alias) {
     wanted.clip(alias.addresses_.hull(), [&](const Footprint& part) {
       visitor(alias, part.at(part.offset() - alias.base_));
     });
     return false;
-  };
-  table().writable.find(wanted, offer);
-  if (!is_read_only_) table().read_only.find(wanted, offer);
+  });
 }
 
 }  // namespace ferry::detail

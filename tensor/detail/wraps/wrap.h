@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "ferry/framework/detail/locks.h"
-#include "ferry/tensor/detail/state/footprint.h"
+#include "ferry/tensor/detail/state/footprint_index.h"
 
 namespace ferry::detail {
 
@@ -27,10 +27,18 @@ class Wrap {
   Wrap(const Wrap&) = delete;
   Wrap& operator=(const Wrap&) = delete;
 
+  /// A wrap is *quiet* while it is known to have nothing newer than the memory, and no write open
+  /// or unfinished. Only a write has to look at those, so any number of them may be read cheaply.
+  enum class Among { kAll, kNotQuiet };
+
   /// Calls `visitor(alias, part)` for the parts of `bytes` that lie in each alias's storage, as
-  /// bytes of that storage. It has some in common with the alias's own. Under the lock.
-  void visit_aliases(const Footprint& bytes,
+  /// bytes of that storage. It has some in common with the alias's own. These three need the lock.
+  void visit_aliases(const Footprint& bytes, Among among,
                      FunctionRef<void(Wrap&, const Footprint&)> visitor) const;
+  bool has_aliases() const;
+  /// Not during a visit.
+  void set_quiet(bool is_quiet);
+
   /// The same memory as bytes of this storage.
   Footprint from(const Wrap& alias, const Footprint& part) const {
     return part.at(part.offset() + alias.base_ - base_);
@@ -45,9 +53,14 @@ class Wrap {
   bool has_lost_track = false;
 
  private:
+  FootprintIndex& index(bool is_quiet) const;
+  /// Calls `found` until it returns true, and returns whether it did.
+  bool find_alias(const Footprint& addresses, Among among, FunctionRef<bool(Wrap&)> found) const;
+
   const std::size_t base_;
   const Footprint addresses_;
   const bool is_read_only_;
+  bool is_quiet_ = false;
 };
 
 }  // namespace ferry::detail
