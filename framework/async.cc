@@ -17,10 +17,11 @@ class Promises {
   using Entry = std::list<std::promise<void>>::iterator;
 
   static Promises& instance() {
-    static Promises& promises = *new Promises;
-    [[maybe_unused]] static const int registered =
-        pthread_atfork(nullptr, nullptr, [] { promises.fail_all(); });
-    return promises;
+    detail::once([] {
+      detail::the<Promises>();
+      return pthread_atfork(nullptr, nullptr, [] { detail::the<Promises>().fail_all(); });
+    });
+    return detail::the<Promises>();
   }
 
   Entry add(std::promise<void> promise) {

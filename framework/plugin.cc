@@ -42,10 +42,7 @@ struct Plugins {
   bool searched = false;
 };
 
-Plugins& plugins() {
-  static Plugins& instance = *new Plugins;
-  return instance;
-}
+Plugins& plugins() { return detail::the<Plugins>(); }
 
 std::string load(const std::string& path) {
   // The system's loader would look a bare name up in places that the caller did not choose.

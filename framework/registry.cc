@@ -24,10 +24,7 @@ struct Registry {
 };
 
 // Never destroyed: tensors may outlive main, and drivers may have shut down by then.
-Registry& registry() {
-  static auto* const instance = new Registry;
-  return *instance;
-}
+Registry& registry() { return detail::the<Registry>(); }
 
 Frameworks frameworks() {
   const std::lock_guard lock(registry().mutex);

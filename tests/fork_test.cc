@@ -96,6 +96,19 @@ TEST_F(Fork, AnotherThreadsGuardIsAnErrorAndTheForkersOwnStillWorks) {
   theirs.release();
 }
 
+TEST_F(Fork, TheChildWorksIfAnotherThreadWasUsingTheHostForTheFirstTime) {
+  const auto first_use = [] { EXPECT_EQ(contents(tensor_of(ramp(4))), ramp(4)); };
+  expect_in_new_process([&] {
+    for (int delay = 0; delay < 600 && !HasFailure(); delay += 10) {
+      expect_in_child([&] {
+        const std::jthread other(first_use);
+        std::this_thread::sleep_for(std::chrono::microseconds(delay));
+        expect_in_child(first_use);
+      });
+    }
+  });
+}
+
 TEST_F(Fork, TheChildWorksWhateverOtherThreadsWereDoing) {
   const auto weights = tensor_of(ramp(64));
   const auto work = [&] {

@@ -92,7 +92,7 @@ SyncResult Cpu::sync_out(const boost::any& source, IDevice& other, const boost::
 }
 
 void* Cpu::extension(const boost::typeindex::type_index& type) {
-  static Abilities& abilities = *new Abilities;
+  Abilities& abilities = detail::the<Abilities>();
   return offer<IAddressing, IImporting, IPitchedCopies, detail::IHost>(&abilities, type);
 }
 
@@ -111,8 +111,7 @@ FERRY_REGISTER_BACKEND(Framework)
 }  // namespace native
 
 Device host() {
-  static const Device& device = *new Device(open("native"));
-  return device;
+  return detail::once([] { return open("native"); });
 }
 
 }  // namespace ferry

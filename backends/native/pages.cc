@@ -47,8 +47,11 @@ std::shared_ptr<std::byte> allocate(std::size_t size) {
 std::atomic<std::size_t> pinned_bytes{0};
 
 bool reserve_pinned(std::size_t bytes) {
-  static const std::size_t limit = size_from_environment(
-      "FERRY_PINNED_LIMIT", whole_pages(1) * static_cast<std::size_t>(sysconf(_SC_PHYS_PAGES)) / 4);
+  const std::size_t limit = once([] {
+    return size_from_environment(
+        "FERRY_PINNED_LIMIT",
+        whole_pages(1) * static_cast<std::size_t>(sysconf(_SC_PHYS_PAGES)) / 4);
+  });
   if (pinned_bytes.fetch_add(bytes) + bytes <= limit) return true;
   pinned_bytes -= bytes;
   return false;
@@ -68,7 +71,7 @@ void populate(std::byte* start, std::size_t size) {
 }  // namespace
 
 std::size_t whole_pages(std::size_t bytes) {
-  static const auto page = static_cast<std::size_t>(sysconf(_SC_PAGESIZE));
+  const auto page = static_cast<std::size_t>(getpagesize());
   return bytes > SIZE_MAX / 2 ? bytes : (bytes + page - 1) / page * page;
 }
 

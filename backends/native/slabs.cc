@@ -32,10 +32,7 @@ struct Slab : boost::intrusive::list_base_hook<> {
 
 class Slabs {
  public:
-  static Slabs& instance() {
-    static Slabs& slabs = *new Slabs;
-    return slabs;
-  }
+  static Slabs& instance() { return the<Slabs>(); }
 
   SlabPiece take(std::size_t size) {
     std::unique_lock lock(mutex_);

@@ -143,11 +143,10 @@ class Team {
 }  // namespace
 
 int thread_count() noexcept {
-  static const int count = [] {
+  return detail::once([] {
     const long asked = std::strtol(detail::environment("OMP_NUM_THREADS").c_str(), nullptr, 10);
     return asked > 0 ? static_cast<int>(std::min(asked, kMostThreads)) : detail::cores();
-  }();
-  return count;
+  });
 }
 
 void for_each_part(std::int64_t parts, const std::function<void(std::int64_t)>& work) {

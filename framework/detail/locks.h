@@ -4,6 +4,7 @@
 #include <atomic>
 #include <chrono>
 #include <cstdint>
+#include <mutex>
 
 #include "ferry/framework/detail/fork.h"
 
@@ -56,6 +57,26 @@ class BasicLock {
 /// Costs one atomic operation where a mutex costs two. Never hold it across anything that blocks.
 using SpinLock = BasicLock<Waiting::kSpins>;
 using Mutex = BasicLock<Waiting::kSleeps>;
+
+/// What `make` gave the first time that this call was reached. It is never destroyed. A plain
+/// static would hang a child that is forked while another thread is initialising it.
+template <class Make>
+auto& once(Make make) {
+  using T = decltype(make());
+  static constinit std::atomic<T*> known{nullptr};
+  if (T* const value = known.load(std::memory_order_acquire)) return *value;
+  SpinLock own;
+  const std::lock_guard holds_off_forks(own);
+  static T* const value = new T(make());
+  known.store(value, std::memory_order_release);
+  return *value;
+}
+
+/// The same for a `T` that is made from nothing. All callers share it.
+template <class T>
+T& the() {
+  return once([] { return T(); });
+}
 
 /// A condition variable. Call every function with its lock held.
 class Condition {

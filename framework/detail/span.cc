@@ -41,12 +41,11 @@ void finish() {
 }
 
 Sinks& sinks() {
-  static Sinks& instance = []() -> Sinks& {
+  return *once([] {
     auto* const made = new Sinks;
     if (made->trace || made->report) std::atexit(finish);
-    return *made;
-  }();
-  return instance;
+    return made;
+  });
 }
 
 std::shared_ptr<ITimedEvent> try_timing(Timeline* stream) noexcept {

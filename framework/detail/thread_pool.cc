@@ -207,13 +207,12 @@ bool try_run_in_pool(std::function<void()> function) noexcept {
 bool pool_has_backlog() noexcept { return of_this_process<ThreadPool>().has_backlog(); }
 
 int cores() noexcept {
-  static const int count = [] {
+  return once([] {
     const cpu_set_t allowed = allowed_cores();
     return CPU_COUNT(&allowed) != 0
                ? CPU_COUNT(&allowed)
                : std::max(1, static_cast<int>(std::thread::hardware_concurrency()));
-  }();
-  return count;
+  });
 }
 
 }  // namespace ferry::detail

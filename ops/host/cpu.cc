@@ -1,6 +1,7 @@
 #include "ferry/ops/host/cpu.h"
 
 #include <algorithm>
+#include <atomic>
 #include <cstdlib>
 
 namespace ferry::ops::cpu {
@@ -27,8 +28,10 @@ const Build& choose_build() {
 }  // namespace
 
 const Build& build() {
-  static const Build& chosen = choose_build();
-  return chosen;
+  // A plain static would hang a child that is forked while another thread is initialising it.
+  static constinit std::atomic<const Build*> chosen{nullptr};
+  if (!chosen) chosen = &choose_build();
+  return *chosen;
 }
 
 std::int64_t threads_for(double operations) {

@@ -20,10 +20,7 @@ constexpr std::size_t kWord = 16;
 
 class Shelf {
  public:
-  static Shelf& instance() {
-    static Shelf& shelf = *new Shelf;
-    return shelf;
-  }
+  static Shelf& instance() { return the<Shelf>(); }
 
   std::unique_ptr<Buffer> take() {
     const std::lock_guard lock(mutex_);

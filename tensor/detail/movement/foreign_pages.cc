@@ -30,7 +30,7 @@ class Taken {
 }  // namespace
 
 std::shared_ptr<void> take_foreign_pages(const std::byte* start, std::size_t size) {
-  static Taken& taken = *new Taken;
+  Taken& taken = the<Taken>();
   if (!taken.add(start, start + size)) return nullptr;
   return {&taken, [end = start + size](Taken* all) { all->remove(end); }};
 }

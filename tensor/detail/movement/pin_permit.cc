@@ -56,7 +56,7 @@ std::shared_ptr<Permit> permit_for(std::span<const std::byte> allocation,
     std::map<std::pair<const std::byte*, std::size_t>, std::weak_ptr<Permit>> permits;
     std::size_t prune_at = 0;
   };
-  static Known& known = *new Known;
+  Known& known = the<Known>();
   const std::lock_guard lock(known.mutex);
   if (known.permits.size() >= known.prune_at) {
     std::erase_if(known.permits, [](const auto& entry) { return entry.second.expired(); });

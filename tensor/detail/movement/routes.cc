@@ -41,8 +41,7 @@ bool try_boxes(const Link& link, const boost::any& source, const boost::any& tar
 }  // namespace
 
 DeviceState& host_state() {
-  static DeviceState& state = *Handles::state(host());
-  return state;
+  return *once([] { return Handles::state(host()).get(); });
 }
 
 Route find_route(const Copy& source, const Copy& target) {

@@ -12,10 +12,7 @@ struct Table {
   std::array<std::array<FootprintIndex, 2>, 2> indexes;
 };
 
-Table& table() {
-  static Table& instance = *new Table;
-  return instance;
-}
+Table& table() { return the<Table>(); }
 
 }  // namespace
 
