@@ -150,5 +150,17 @@ TEST_P(Blas, WrongShapesAreNamedAndChangeNothing) {
   EXPECT_TRUE(near(c, {1, 2}));
 }
 
+TEST(TwoWrapsOfOneBuffer, CanBeInputAndOutput) {
+  for (const std::string& name : first_device_of_each_backend()) {
+    std::vector<float> memory{1, 2, 3, 4};
+    const auto a = borrow(host(), memory.data(), {2, 2});
+    const auto b = borrow(host(), memory.data(), {2, 2});
+    ops::gemm(open(name), a, a, b);
+    ops::axpy(open(name), 1, borrow(std::span(memory).first(3)), b.reshaped({4}).slice(1, 4));
+    b.write_back();
+    EXPECT_EQ(memory, (std::vector<float>{7, 17, 25, 37})) << name;
+  }
+}
+
 }  // namespace
 }  // namespace ferry::testing

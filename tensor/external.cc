@@ -44,7 +44,7 @@ void attach(const detail::Place& place, const Elements& elements, External& memo
     auto copy = std::make_unique<Copy>(storage, place.device,
                                        aligned ? Copy::Kind::kBorrowed : Copy::Kind::kMisaligned,
                                        std::move(block), std::move(memory.owner));
-    storage.make_borrowed(memory.read_only);
+    storage.make_borrowed(memory.data, memory.read_only);
     const std::uint64_t seq = place.timeline.seq();
     place.timeline.note_results(seq);
     detail::Storage::Locked ledger(storage);

@@ -71,9 +71,14 @@ void HandleBase::require_size_of(const Shape& shape) const {
               "cannot reshape " + describe() + " to " + to_string(shape) + ": the sizes differ");
 }
 
-bool HandleBase::overlaps_with_strides(const HandleBase& other) const noexcept {
+bool HandleBase::overlaps_slowly(const HandleBase& other) const noexcept {
+  if (storage_ != other.storage_ && !(storage_->is_borrowed() && other.storage_->is_borrowed()))
+    return false;
+  const auto addresses = [](const Elements& of) {
+    return of.bytes.at(of.storage.borrowed_address() + of.bytes.offset());
+  };
   try {
-    return Elements(*this).bytes.overlaps(Elements(other).bytes);
+    return addresses(Elements(*this)).overlaps(addresses(Elements(other)));
   } catch (const std::bad_alloc&) {
     return true;  // The safe answer. Only views of high rank need memory here.
   }

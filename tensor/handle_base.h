@@ -39,10 +39,11 @@ class FERRY_API HandleBase {
   /// The devices on which the storage has memory.
   std::vector<Device> devices() const;
 
-  /// Whether the two share any bytes. Exact: two columns of one matrix do not overlap.
+  /// Whether the two share any bytes. Exact: two columns of one matrix do not overlap. Two wraps of
+  /// the same memory do.
   bool overlaps(const HandleBase& other) const noexcept {
-    if (storage_ != other.storage_ || bytes_ == 0 || other.bytes_ == 0) return false;
-    if (!dense_ || !other.dense_) return overlaps_with_strides(other);
+    if (bytes_ == 0 || other.bytes_ == 0) return false;
+    if (storage_ != other.storage_ || !dense_ || !other.dense_) return overlaps_slowly(other);
     return offset_ < other.offset_ + other.bytes_ && other.offset_ < offset_ + bytes_;
   }
 
@@ -95,7 +96,7 @@ class FERRY_API HandleBase {
   friend class TensorBase;
   friend class ViewBase;
 
-  bool overlaps_with_strides(const HandleBase& other) const noexcept;
+  bool overlaps_slowly(const HandleBase& other) const noexcept;
   bool has_order_of(const HandleBase& other) const noexcept;
 
   std::shared_ptr<Storage> storage_;

@@ -110,10 +110,12 @@ class Storage {
   std::string describe(const Footprint& bytes) const;
 
   bool is_read_only() const noexcept { return read_only_; }
-  bool is_borrowed() const noexcept { return borrowed_; }
+  bool is_borrowed() const noexcept { return borrowed_address_ != 0; }
+  /// Zero if it is not.
+  std::uintptr_t borrowed_address() const noexcept { return borrowed_address_; }
   /// Before the storage is shared.
-  void make_borrowed(bool read_only) noexcept {
-    borrowed_ = true;
+  void make_borrowed(const void* address, bool read_only) noexcept {
+    borrowed_address_ = reinterpret_cast<std::uintptr_t>(address);
     read_only_ = read_only;
   }
   void require_writable() const;
@@ -162,13 +164,13 @@ class Storage {
 
   Ranked<SpinLock, LockRank::kStorage> lock_;
   bool read_only_ = false;
-  bool borrowed_ = false;
   bool shedding_ = false;
   bool has_shed_ = false;
   const std::size_t size_;
   const std::size_t element_size_;
   Ledger ledger_;
   const std::uint64_t id_ = Claimant::next().request;
+  std::uintptr_t borrowed_address_ = 0;
   const std::string name_;
 };
 

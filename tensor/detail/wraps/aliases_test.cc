@@ -28,6 +28,14 @@ TEST_F(Aliases, UpdatesThroughEachAddUp) {
   EXPECT_EQ(memory, (Ints{11, 11, 111, 111, 111, 111, 101, 101}));
 }
 
+TEST_F(Aliases, OverlapAsTheirMemoryDoes) {
+  const auto a = wrap(0, 6);
+  const auto b = wrap(4, 8);
+  EXPECT_TRUE(a.overlaps(b));
+  EXPECT_FALSE(a.slice(0, 4).overlaps(b));
+  EXPECT_FALSE(a.overlaps(a.clone()));
+}
+
 TEST_F(Aliases, ANewWrapSeesWhatIsNotYetWrittenBack) {
   const auto a = wrap();
   add_on(device, a, 1);

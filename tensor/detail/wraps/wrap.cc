@@ -21,7 +21,7 @@ Wrap::Lock Wrap::lock() { return Lock(table().mutex); }
 Wrap::Wrap(Copy& home, Footprint bytes)
     : home(home),
       bytes(std::move(bytes)),
-      base_(reinterpret_cast<std::uintptr_t>(home.block->address)),
+      base_(home.storage.borrowed_address()),
       addresses_(this->bytes.at(base_ + this->bytes.offset())),
       is_read_only_(home.storage.is_read_only()) {
   index(is_quiet_).insert(addresses_, reinterpret_cast<FootprintIndex::Id>(this));
