@@ -156,6 +156,17 @@ TEST_F(Aliases, InterleavedColumnsAreNotAliases) {
   EXPECT_NO_THROW(static_cast<void>(acquire(device, read_write(even), read_write(odd))));
 }
 
+TEST_F(Aliases, EachWrappedColumnTakesRoomOnlyForItself) {
+  constexpr std::int64_t kSide = 256;
+  Ints matrix(kSide * kSide);
+  std::vector<AnyView> columns;
+  for (int j = 0; j < kSide; ++j) {
+    columns.push_back(wrap_strided(host(), {&matrix[j], dtype_of<int>, {kSide}}, {&kSide, 1}));
+    touch(columns.back(), device);
+  }
+  EXPECT_EQ(device.stats().allocated_bytes, sizeof(int) * matrix.size());
+}
+
 TEST_F(Aliases, AWriteThatGoesWithItsTensorLeavesTheMemoryAsItWas) {
   const auto a = wrap();
   add_on(device, wrap(), 1);
