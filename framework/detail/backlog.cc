@@ -12,6 +12,8 @@ constexpr std::size_t kLeastAllowance = std::size_t{128} << 20;
 // Enough for a pipeline to upload one block, work on another and download a third.
 constexpr std::size_t kBlocksAllowed = 4;
 constexpr std::chrono::milliseconds kPatience{900};
+// Waiting for many blocks at once only saves adding them up again.
+constexpr std::chrono::milliseconds kLongEnough{50};
 
 std::size_t usual_allowance(std::size_t size, std::size_t peak) {
   return std::max({kLeastAllowance, kBlocksAllowed * size, peak});
@@ -71,15 +73,16 @@ void Backlog::limit(std::vector<Item> items, std::size_t size, std::size_t peak)
   if (recording())
     span.emplace(Activity{Activity::Kind::kWait, heaviest.front().work.timeline->device_name()});
   std::size_t ended = 0;
+  const Clock::time_point start = Clock::now();
   for (const Item& item : heaviest) {
     if (!wait_for(item.work)) {
       // Small steps at first, for a stream that is only slow, and then large ones.
       raised_allowance_ = total + (total / 128 << 2 * std::min(standstills_++, 5));
       return;
     }
-    if ((ended += item.weight) >= total / 4) return;
+    if ((ended += item.weight) >= total / 4 || Clock::now() - start > kLongEnough) break;
   }
-  made_ = SIZE_MAX / 2;  // Other streams hold the rest, so the next block looks again.
+  made_ = SIZE_MAX / 2;  // No more blocks are made without another look.
 }
 
 }  // namespace ferry::detail

@@ -38,6 +38,20 @@ TEST(Backlog, AProducerWaitsForASlowStream) {
   });
 }
 
+TEST(Backlog, DoesNotCreepUpBehindASteadyStream) {
+  expect_in_new_process([] {
+    const Stream stream = host().new_stream();
+    for (int i = 0; i < 1500; ++i) {
+      const SharedTensor<std::uint8_t> batch({kMiB});
+      batch.write_only(host()).release();
+      const auto in = batch.read(stream);
+      stream.enqueue([] { std::this_thread::sleep_for(300us); });
+      ASSERT_LT(host().stats().cached_bytes, 160 * kMiB);
+    }
+    stream.synchronize();
+  });
+}
+
 TEST(Backlog, AProducerGoesOnIfTheStreamIsWaitingForIt) {
   expect_in_new_process([] {
     const Stream stream = host().new_stream();
