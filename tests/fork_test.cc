@@ -78,6 +78,11 @@ TEST_F(Fork, AStreamWithWorkHasFailedInTheChildAlone) {
   EXPECT_EQ(contents(pending), ramp(4, 1));
 }
 
+TEST_F(Fork, ADefaultStreamWithWorkIsReplaced) {
+  const Hold hold(device);
+  expect_in_child([&] { multiply_on(device); });
+}
+
 TEST_F(Fork, AnotherThreadsGuardIsAnErrorAndTheForkersOwnStillWorks) {
   const auto x = tensor_of(ramp(4));
   const auto y = tensor_of(ramp(4));

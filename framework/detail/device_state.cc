@@ -87,11 +87,20 @@ std::shared_ptr<StreamState> DeviceState::adopt(std::unique_ptr<IStream> stream)
 }
 
 std::shared_ptr<StreamState> DeviceState::renew_default_stream() {
-  // Whichever of the two is not kept is closed after the lock is released.
-  std::shared_ptr<StreamState> other = track(backend_->create_stream());
-  const std::lock_guard lock(default_lock_);
-  if (!default_stream_ || default_stream_->timeline->reported()) default_stream_.swap(other);
-  return default_stream_;
+  std::unique_lock lock(default_lock_);
+  const std::shared_ptr<StreamState> old = default_stream_;
+  const bool is_inherited = old && default_checked_in_ != generation();
+  lock.unlock();
+  // A stream that had work when the process forked has failed, through no fault of the child's.
+  const bool works = old && !old->timeline->reported() &&
+                     (!is_inherited || old->timeline->drain_point().poll() != Progress::kFailed);
+  const std::shared_ptr<StreamState> chosen = works ? old : track(backend_->create_stream());
+  lock.lock();
+  if (default_stream_ == old) default_stream_ = chosen;
+  default_checked_in_ = generation();
+  std::shared_ptr<StreamState> result = default_stream_;
+  lock.unlock();  // Before `old` or `chosen` is closed.
+  return result;
 }
 
 ITenants& DeviceState::make_tenants(std::unique_ptr<ITenants> (*make)(DeviceState&)) {

@@ -81,7 +81,8 @@ class DeviceState : public std::enable_shared_from_this<DeviceState> {
     if (inline_stream_) return {std::shared_ptr<void>(), inline_stream_.get()};
     {
       const std::lock_guard lock(default_lock_);
-      if (default_stream_ && !default_stream_->timeline->reported()) return default_stream_;
+      if (default_checked_in_ == generation() && !default_stream_->timeline->reported())
+        return default_stream_;
     }
     return renew_default_stream();
   }
@@ -121,6 +122,8 @@ class DeviceState : public std::enable_shared_from_this<DeviceState> {
   std::shared_ptr<StreamState> inline_stream_;  // Only the host has one.
   SpinLock default_lock_;
   std::shared_ptr<StreamState> default_stream_;
+  /// The `generation` in which it was made or found to work. Zero until there is one.
+  std::uint32_t default_checked_in_ = 0;
   std::atomic<ITenants*> tenants_{nullptr};
   Mutex mutex_;
   std::unique_ptr<ITenants> owned_tenants_;

@@ -85,6 +85,8 @@ struct Claim {
     const auto either = [&](Intent one) { return intent == one || open.intent == one; };
     const bool same_device = device == open.device;
     if (open.intent == Intent::kRetain) return intent == Intent::kDrop && same_device;
+    // A fetch changes no cell until it is complete, so one that a fork cut short has left no trace.
+    if (open.intent == Intent::kFetch && was_lost_in_fork(open.by.thread)) return false;
     if (either(Intent::kFetch)) {
       // Its thread's wider claim already keeps writers out. It needs its sources to stay.
       if (intent == open.intent) return same_device;
