@@ -32,6 +32,7 @@ ClaimWait::ClaimWait(std::vector<Wish> wishes)
 ClaimWait::~ClaimWait() {
   const WaitingRoom::Lock lock = room_.lock();
   unblock();
+  seat_->leader = nullptr;
   if (precedence_.is_on()) count_precedence(-1);
   seat_->claim_waits.pop_back();
 }
@@ -45,18 +46,17 @@ void ClaimWait::wait() {
     const Clock::time_point now = Clock::now();
     Clock::time_point deadline = Clock::time_point::max();
     if (queues) {
-      update_precedence(now);
-      if (precedence_.next_change() > now) deadline = precedence_.next_change();
       seat_->leader = room_.leader_for(
           *seat_, [&](const Seat& seat) { return rival_at(seat, now) != nullptr; });
+      update_precedence(now);
+      if (precedence_.next_change() > now) deadline = precedence_.next_change();
     }
     if (seat_->leader) {
       deadline = std::min(deadline, rival_at(*seat_->leader, now)->precedence_.next_change());
     } else if (!seat_->blocked) {
       return;
     }
-    seat_->changed.wait(lock, deadline);
-    seat_->leader = nullptr;
+    room_.sleep(*seat_, lock, deadline);
   }
 }
 
@@ -101,6 +101,9 @@ void ClaimWait::refuse_deadlock(const Wish& wish, bool is_new) const {
 
 void ClaimWait::update_precedence(Clock::time_point now) {
   const bool was_on = precedence_.is_on();
+  if (was_on && seat_->leader) return precedence_.suspend();
+  // Its followers need to know when it will run out.
+  if (precedence_.resume(now)) WaitingRoom::wake_followers(*seat_);
   precedence_.update(now, [&] {
     const Wish* const wish = seat_->blocked;
     return wish && Storage::Locked(*wish->storage)
@@ -109,11 +112,12 @@ void ClaimWait::update_precedence(Clock::time_point now) {
                        });
   });
   if (precedence_.is_on() != was_on) count_precedence(was_on ? -1 : 1);
+  if (seat_->leader) precedence_.suspend();
 }
 
 void ClaimWait::count_precedence(int change) noexcept {
   for (const Wish& wish : wishes_) Storage::Locked(*wish.storage)->precedences += change;
-  if (change < 0) room_.wake_followers(*seat_);
+  if (change < 0) WaitingRoom::wake_followers(*seat_);
 }
 
 const ClaimWait* ClaimWait::rival_at(const Seat& seat, Clock::time_point now) const {

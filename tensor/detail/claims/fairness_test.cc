@@ -134,6 +134,21 @@ TEST_F(Fairness, ReadersThatRelieveEachOtherGoOnBesideAWriter) {
   held.release();
 }
 
+// If each turn woke all the others, this would outlast the test's time limit.
+TEST_F(Fairness, ALongLineMovesOn) {
+#ifdef __SANITIZE_THREAD__
+  constexpr int kThreads = 200;  // Each takes megabytes there.
+#else
+  constexpr int kThreads = 3000;
+#endif
+  auto first = x.read(host());
+  std::vector<std::jthread> line(kThreads);
+  for (std::jthread& thread : line) thread = std::jthread([&] { add_on(host(), x, 1); });
+  first.release();
+  line.clear();
+  EXPECT_EQ(contents(x), ramp(64, kThreads));
+}
+
 TEST(DetachedGuard, ItsOpenerWaitsForIt) {
   const auto x = tensor_of(ramp(4));
   auto out = x.write_only(host());

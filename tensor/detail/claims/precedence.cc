@@ -1,6 +1,7 @@
 #include "ferry/tensor/detail/claims/precedence.h"
 
 #include <algorithm>
+#include <utility>
 
 namespace ferry::detail {
 namespace {
@@ -10,9 +11,22 @@ constexpr Clock::duration kLongestForShortGuards = std::chrono::milliseconds(500
 
 }  // namespace
 
+bool Precedence::resume(Clock::time_point now) noexcept {
+  if (next_change_ != Clock::time_point::max()) return false;
+  next_change_ = now + length_;
+  // A guard that has outlasted the request ahead is not tried again by each in the line.
+  began_ = now - kFirstLength;
+  has_just_resumed_ = true;
+  return true;
+}
+
 void Precedence::update(Clock::time_point now, FunctionRef<bool()> is_useless) {
   if (is_on_) {
-    if (now < next_change_) return;
+    const bool checks = std::exchange(has_just_resumed_, false);
+    if (now < next_change_ && !(checks && is_useless())) {
+      if (checks) began_ = now;
+      return;
+    }
     is_on_ = false;
     lapsed_ = now;
     // The more often it has been in vain, the more of the time the others get.

@@ -28,12 +28,20 @@ class Precedence {
   /// Whether to expect nothing of a guard that was first found in somebody's way at `noticed`.
   bool is_outlasted_by(Clock::time_point noticed) const noexcept { return noticed <= began_; }
 
+  /// Its time does not run while its own request gives way. Otherwise a long line would fall apart.
+  void suspend() noexcept {
+    if (is_on_) next_change_ = Clock::time_point::max();
+  }
+  /// Returns whether it had been suspended.
+  bool resume(Clock::time_point now) noexcept;
+
   /// Begins or lapses if that is due. `is_useless` says whether guards that have outlasted it are
   /// still in the way.
   void update(Clock::time_point now, FunctionRef<bool()> is_useless);
 
  private:
   bool is_on_ = false;
+  bool has_just_resumed_ = false;
   int lapses_ = 0;
   Clock::duration length_ = kFirstLength;
   Clock::time_point next_change_;

@@ -8,8 +8,19 @@ constinit thread_local Turn* current_turn = nullptr;
 }  // namespace
 
 Seat* WaitingRoom::seat_of(ThreadId thread) noexcept {
-  const auto found = std::ranges::find(seats_, thread, &Seat::thread);
-  return found == seats_.end() ? nullptr : &*found;
+  const auto found = by_thread_.find(thread);
+  return found == by_thread_.end() ? nullptr : found->second;
+}
+
+void WaitingRoom::add(Seat& seat) {
+  by_thread_.emplace(seat.thread, &seat);
+  seats_.push_back(seat);
+}
+
+void WaitingRoom::remove(Seat& seat) noexcept {
+  wake_followers(seat);
+  by_thread_.erase(seat.thread);
+  seats_.erase(seats_.iterator_to(seat));
 }
 
 bool WaitingRoom::waits_for_this_thread(ThreadId thread, Ties ties, std::set<ThreadId>& seen) {
@@ -22,8 +33,7 @@ bool WaitingRoom::waits_for_this_thread(ThreadId thread, Ties ties, std::set<Thr
         return leads_here(claim.by.thread);
       }))
     return true;
-  return ties == Ties::kAll && ((seat->leader && leads_here(seat->leader->thread)) ||
-                                std::ranges::any_of(seat->pauses_for, leads_here));
+  return ties == Ties::kAll && std::ranges::any_of(seat->pauses_for, leads_here);
 }
 
 bool WaitingRoom::waits_for_this_thread(ThreadId thread) {
@@ -32,7 +42,7 @@ bool WaitingRoom::waits_for_this_thread(ThreadId thread) {
 }
 
 // Following the last, and not the first, makes a line in which each wakes only the next.
-const Seat* WaitingRoom::leader_for(Seat& seat, FunctionRef<bool(const Seat&)> has_precedence) {
+Seat* WaitingRoom::leader_for(Seat& seat, FunctionRef<bool(const Seat&)> has_precedence) {
   for (auto earlier = seats_.iterator_to(seat); earlier != seats_.begin();) {
     --earlier;
     if (has_precedence(*earlier) && !waits_for_this_thread(earlier->thread)) return &*earlier;
@@ -40,12 +50,23 @@ const Seat* WaitingRoom::leader_for(Seat& seat, FunctionRef<bool(const Seat&)> h
   return nullptr;
 }
 
-void WaitingRoom::wake_followers(const Seat& leader) noexcept {
-  for (Seat& seat : seats_) {
-    if (seat.leader != &leader) continue;
-    seat.leader = nullptr;
-    seat.changed.notify_all();
-  }
+void WaitingRoom::sleep(Seat& seat, Lock& lock, Clock::time_point deadline) noexcept {
+  (seat.leader ? seat.leader->followers : blocked_).push_back(seat);
+  seat.changed.wait(lock, deadline);
+  seat.asleep.unlink();
+  seat.leader = nullptr;
+}
+
+void WaitingRoom::wake_followers(Seat& leader) noexcept {
+  leader.followers.clear_and_dispose([](Seat* seat) {
+    seat->leader = nullptr;
+    seat->changed.notify_all();
+  });
+}
+
+void WaitingRoom::wake_blocked(const Storage* storage) noexcept {
+  blocked_.remove_and_dispose_if([&](const Seat& seat) { return seat.blocked->storage == storage; },
+                                 [](Seat* seat) { seat->changed.notify_all(); });
 }
 
 Turn::Turn() noexcept : outermost_(current_turn ? current_turn : this) {
@@ -55,16 +76,16 @@ Turn::Turn() noexcept : outermost_(current_turn ? current_turn : this) {
 Turn::~Turn() {
   if (outermost_ != this) return;
   current_turn = nullptr;
-  if (!seat_) return;
+  if (!is_seated_) return;
   WaitingRoom& room = WaitingRoom::instance();
   const WaitingRoom::Lock lock = room.lock();
-  room.wake_followers(*seat_);
-  room.seats().erase(room.seats().iterator_to(*seat_));
+  room.remove(*seat_);
 }
 
 Seat& Turn::seat() {
   std::optional<Seat>& seat = outermost_->seat_;
-  if (!seat) WaitingRoom::instance().seats().push_back(seat.emplace());
+  if (!outermost_->is_seated_) WaitingRoom::instance().add(seat.emplace());
+  outermost_->is_seated_ = true;
   return *seat;
 }
 
@@ -86,10 +107,7 @@ void wake_waiters(const Storage* storage) noexcept {
   try {
     WaitingRoom& room = WaitingRoom::instance();
     const WaitingRoom::Lock lock = room.lock();
-    for (Seat& seat : room.seats()) {
-      if (seat.blocked && seat.blocked->storage == storage && !seat.leader)
-        seat.changed.notify_all();
-    }
+    room.wake_blocked(storage);
   } catch (const std::bad_alloc&) {  // Ignored: without a waiting room, nobody is waiting.
   }
 }

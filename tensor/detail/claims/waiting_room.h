@@ -4,6 +4,7 @@
 #include <boost/intrusive/list.hpp>
 #include <optional>
 #include <set>
+#include <unordered_map>
 
 #include "ferry/tensor/detail/storage.h"
 
@@ -22,6 +23,15 @@ struct Wish {
 
 /// A waiting thread.
 struct Seat : boost::intrusive::list_base_hook<> {
+  /// One that is asleep is in its leader's `followers`, or else in the room's list of the blocked.
+  using Hook = boost::intrusive::list_member_hook<
+      boost::intrusive::link_mode<boost::intrusive::auto_unlink>>;
+  Hook asleep;
+  using Sleepers =
+      boost::intrusive::list<Seat, boost::intrusive::member_hook<Seat, Hook, &Seat::asleep>,
+                             boost::intrusive::constant_time_size<false>>;
+  Sleepers followers;
+
   const ThreadId thread = this_thread_id();
   Condition changed;
   /// What other threads' claims keep it from.
@@ -29,7 +39,7 @@ struct Seat : boost::intrusive::list_base_hook<> {
   /// The threads whose copying it expects to leave room.
   Threads pauses_for;
   /// The earlier seat that it is giving way to.
-  const Seat* leader = nullptr;
+  Seat* leader = nullptr;
   /// What it is in the middle of, the innermost last.
   boost::container::small_vector<const ClaimWait*, 2> claim_waits;
   RoomWait* room_wait = nullptr;
@@ -44,7 +54,7 @@ class WaitingRoom {
   using Lock = std::unique_lock<Ranked<Mutex, LockRank::kWaitingRoom>>;
   enum class Ties {
     kClaims,  // These last until the claim ends, so a cycle of them is a deadlock.
-    kAll,     // Also pausing and giving way, which end by themselves.
+    kAll,     // Also pauses, which end by themselves.
   };
 
   static WaitingRoom& instance() { return of_this_process<WaitingRoom>(); }
@@ -61,12 +71,21 @@ class WaitingRoom {
   bool waits_for_this_thread(ThreadId thread);
 
   /// The last seat before `seat` that `has_precedence` and is not waiting for this thread, or null.
-  const Seat* leader_for(Seat& seat, FunctionRef<bool(const Seat&)> has_precedence);
-  void wake_followers(const Seat& leader) noexcept;
+  Seat* leader_for(Seat& seat, FunctionRef<bool(const Seat&)> has_precedence);
+  /// Until the seat's leader changes or, if it has none, a claim ends where it is blocked. It has
+  /// no leader afterwards.
+  void sleep(Seat& seat, Lock& lock, Clock::time_point deadline) noexcept;
+  static void wake_followers(Seat& leader) noexcept;
+  void wake_blocked(const Storage* storage) noexcept;
+
+  void add(Seat& seat);
+  void remove(Seat& seat) noexcept;
 
  private:
   Ranked<Mutex, LockRank::kWaitingRoom> mutex_;
   boost::intrusive::list<Seat> seats_;
+  std::unordered_map<ThreadId, Seat*> by_thread_;
+  Seat::Sleepers blocked_;
 };
 
 /// Keeps a thread's place in the order for all of one call, whatever it waits for in it. One that
@@ -84,6 +103,7 @@ class Turn {
  private:
   Turn* outermost_;
   std::optional<Seat> seat_;
+  bool is_seated_ = false;
 };
 
 /// A claim, and seldom more than one, of each thread that is in the way.

@@ -64,14 +64,17 @@ void RoomWait::give_way(const DeviceState& device) {
   WaitingRoom& room = WaitingRoom::instance();
   WaitingRoom::Lock lock = room.lock();
   sit();
-  for (Seat& seat = seated_->seat; !seat.may_pass; seat.leader = nullptr) {
+  Seat& seat = seated_->seat;
+  while (!seat.may_pass) {
     const Clock::time_point now = Clock::now();
     seat.leader = room.leader_for(seat, [&](const Seat& other) {
       return other.room_wait && other.room_wait->has_precedence(device, now);
     });
     if (!seat.leader) break;
-    seat.changed.wait(lock, seat.leader->room_wait->seated_->precedence.next_change());
+    if (seated_->precedence.holds(now)) seated_->precedence.suspend();
+    room.sleep(seat, lock, seat.leader->room_wait->seated_->precedence.next_change());
   }
+  if (seated_->precedence.resume(Clock::now())) WaitingRoom::wake_followers(seat);
   seated_->last_woken = Clock::now();
 }
 
@@ -140,7 +143,7 @@ void RoomWait::set_precedence(DeviceState* device) noexcept {
   if (device) device->count_precedences(1);
   if (!old) return;
   old->count_precedences(-1);
-  WaitingRoom::instance().wake_followers(seated_->seat);
+  WaitingRoom::wake_followers(seated_->seat);
 }
 
 // A thread cannot end the guards that it has while it gives way.
