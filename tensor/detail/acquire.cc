@@ -168,8 +168,8 @@ void claim_all(const Place& place, std::span<const Operand> operands,
       close_leases(leases, Ending::kCancel);
       if (evicts_around && !std::exchange(is_frugal, true)) {
         room.forget_attempt();
-      } else if (!room.wait()) {
-        throw;
+      } else {
+        room.wait(error);
       }
     }
   }

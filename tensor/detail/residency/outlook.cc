@@ -12,7 +12,8 @@ void Outlook::add(Copy& copy, const Search& search, Clock::time_point now) {
   using Kind = ClaimTable::Kind;
   const Storage::Locked ledger(copy.storage);
   if (standing_in(*ledger, copy, search.requester).availability != Availability::kInUse) {
-    const bool has_failed = std::ranges::find(search.tried, &copy) != search.tried.end();
+    const bool has_failed =
+        search.failure && std::ranges::find(search.tried, &copy) != search.tried.end();
     (has_failed ? needed : changing) += copy.block_size;
     return;
   }
@@ -25,13 +26,13 @@ void Outlook::add(Copy& copy, const Search& search, Clock::time_point now) {
     if (claim.is_this_threads() || thread == Claimant::kExported || was_lost_in_fork(thread))
       return true;
     one.noticed = std::min(one.noticed, claim.noticed(now));
-    if (one.threads.empty() || one.threads.back() != thread) one.threads.push_back(thread);
+    one.holders.push_back({thread, claim.noticed(now)});
     return false;
   };
   const bool lasts = std::ranges::any_of(
       std::array{Kind::kRetainer, Kind::kChore, Kind::kWriter, Kind::kReader},
       [&](Kind kind) { return ledger->claims.find(kind, copy.extent, keeps_it_for_good); });
-  if (lasts || one.threads.empty() || now - one.noticed > kLongestWaitForAGuard) {
+  if (lasts || one.holders.empty() || now - one.noticed > kLongestWaitForAGuard) {
     needed += copy.block_size;
   } else {
     held.push_back(std::move(one));

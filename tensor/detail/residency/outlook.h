@@ -10,12 +10,16 @@ namespace ferry::detail {
 
 /// Who holds the memory of a device, just after a search for room there has failed.
 struct Outlook {
+  struct Holder {
+    ThreadId thread;
+    Clock::time_point noticed;  // As `Claim::noticed`.
+  };
   /// A copy that only other threads' claims keep from being evicted.
   struct Held {
     std::size_t bytes;
-    /// The earliest `Claim::noticed` of those.
+    /// The earliest of its holders'.
     Clock::time_point noticed;
-    Threads threads;
+    boost::container::small_vector<Holder, 2> holders;
   };
 
   /// Adds a resident.

@@ -14,6 +14,8 @@ constexpr int kPausesBeforePrecedence = 16;
 // What looks hopeless may be a thread between the end of a guard and the end of its tensor, or one
 // that is about to be refused itself.
 constexpr std::chrono::milliseconds kSecondChance{10};
+// Newcomers' guards bring new hope each time, also where their room is not enough.
+constexpr int kMostSecondChances = 20;
 // For memory that keeps changing hands without ever being enough.
 constexpr std::chrono::seconds kLongestWait{3};
 
@@ -83,19 +85,27 @@ void RoomWait::note(Outlook outlook) {
   outlooks_.push_back(std::move(outlook));
 }
 
-bool RoomWait::wait() {
+void RoomWait::wait(const Error& refusal) {
   const std::vector<Outlook> outlooks = std::exchange(outlooks_, {});
   const auto found = std::ranges::find_if(outlooks, &Outlook::is_hopeful);
   const Outlook* const outlook = found == outlooks.end() ? nullptr : &*found;
-  if (!outlook && (outlooks.empty() || !seated_ || !seated_->short_on)) return false;
+  if (!outlook && (outlooks.empty() || !seated_ || !seated_->short_on)) throw Error(refusal);
 
   WaitingRoom::Lock lock = WaitingRoom::instance().lock();
   sit();
   Seated& self = *seated_;
   const Clock::time_point now = Clock::now();
-  if (!self.short_on) self.deadline = now + kLongestWait;
+  if (!self.short_on) {
+    self.first_wait = now;
+    self.deadline = now + kLongestWait;
+  }
+  self.last_wait = now;
   if (outlook) self.short_on = outlook->device.get();
-  if (has_given_up(outlook, now)) return false;
+  if (const char* const reason = reason_to_give_up(outlook, now)) {
+    const auto waited = (now - self.first_wait) / std::chrono::milliseconds(1);
+    throw Error(refusal.code(), std::string(refusal.what()) + "; it waited " +
+                                    std::to_string(waited) + " ms for other threads, " + reason);
+  }
   update_precedence(outlook, now);
   if (outlook) let_holders_pass(*outlook);
   // An attempt that looks at many copies takes long, and must leave their locks to others.
@@ -103,28 +113,34 @@ bool RoomWait::wait() {
   self.interval = std::min(2 * self.interval, kLongestInterval);
   self.seat.changed.wait(lock, now + std::max(self.interval, attempt));
   self.last_woken = Clock::now();
-  return true;
 }
 
-bool RoomWait::has_given_up(const Outlook* outlook, Clock::time_point now) {
-  Seated& self = *seated_;
-  if (!outlook) self.deadline = std::min(self.deadline, now + kSecondChance);
+const char* RoomWait::reason_to_give_up(const Outlook* outlook, Clock::time_point now) {
   WaitingRoom& room = WaitingRoom::instance();
-  const auto is_stuck = [&](ThreadId thread) {
-    const Seat* const seat = room.seat_of(thread);
+  const auto is_stuck = [&](const Outlook::Holder& holder) {
+    const Seat* const seat = room.seat_of(holder.thread);
+    if (!seat) return false;
+    // The claims of its attempts come and go. Only a guard that it kept while it waited stays.
+    if (seat->room_wait && holder.noticed < seat->room_wait->seated_->last_wait) return true;
     std::set<ThreadId> seen;
-    return seat && ((seat->room_wait && seat->room_wait->seated_->short_on) ||
-                    room.waits_for_this_thread(thread, WaitingRoom::Ties::kClaims, seen));
+    return room.waits_for_this_thread(holder.thread, WaitingRoom::Ties::kClaims, seen);
   };
   const auto will_stay = [&](const Outlook::Held& held) {
-    return std::ranges::any_of(held.threads, is_stuck);
+    return std::ranges::any_of(held.holders, is_stuck);
   };
-  if (outlook && outlook->changing == 0 && std::ranges::all_of(outlook->held, will_stay)) {
-    self.stuck_since = self.stuck_since.value_or(now);
-  } else {
-    self.stuck_since.reset();
+  Seated& self = *seated_;
+  if (outlook && (outlook->changing != 0 || !std::ranges::all_of(outlook->held, will_stay))) {
+    self.hopeless_since.reset();
+  } else if (!self.hopeless_since) {
+    self.hopeless_since = now;
+    self.second_chances += !outlook;
   }
-  return now > self.deadline || (self.stuck_since && now > *self.stuck_since + kSecondChance);
+  if (self.hopeless_since &&
+      (now > *self.hopeless_since + kSecondChance || self.second_chances > kMostSecondChances)) {
+    return outlook ? "which are themselves waiting while they hold the room"
+                   : "and what is left is held for long or cannot be evicted";
+  }
+  return now > self.deadline ? "among which the room kept changing hands" : nullptr;
 }
 
 void RoomWait::update_precedence(const Outlook* outlook, Clock::time_point now) {
@@ -134,6 +150,7 @@ void RoomWait::update_precedence(const Outlook* outlook, Clock::time_point now) 
       return precedence.is_outlasted_by(held.noticed);
     });
   });
+  // Without hope from guards, only threads that go on can free their tensors.
   set_precedence(outlook && precedence.is_on() ? outlook->device.get() : nullptr);
 }
 
@@ -152,8 +169,9 @@ void RoomWait::let_holders_pass(const Outlook& outlook) {
   std::vector<Seat*> holders;
   const bool fits = outlook.fits_beside([&](const Outlook::Held& held) {
     const std::size_t known = holders.size();
-    for (const ThreadId thread : held.threads) {
-      if (Seat* const seat = room.seat_of(thread); seat && seat->leader) holders.push_back(seat);
+    for (const Outlook::Holder& holder : held.holders) {
+      if (Seat* const seat = room.seat_of(holder.thread); seat && seat->leader)
+        holders.push_back(seat);
     }
     return holders.size() != known;
   });
@@ -199,7 +217,8 @@ void with_room(const DeviceState& device, FunctionRef<void()> attempt) {
     try {
       return attempt();
     } catch (const Error& error) {
-      if (error.code() != ErrorCode::kOutOfMemory || !room.wait()) throw;
+      if (error.code() != ErrorCode::kOutOfMemory) throw;
+      room.wait(error);
     }
   }
 }

@@ -29,9 +29,9 @@ class RoomWait {
   void note(Outlook outlook);
   /// The next attempt is of another kind, so what this one found says nothing about it.
   void forget_attempt() noexcept { outlooks_.clear(); }
-  /// Call when an attempt has thrown `kOutOfMemory`. Returns false if room is not to be expected.
-  /// Otherwise blocks until another attempt is due.
-  bool wait();
+  /// Call when an attempt has thrown `refusal`, a `kOutOfMemory`. Blocks until another attempt is
+  /// due. If room is not to be expected, throws that error, with the reason if it has waited.
+  void wait(const Error& refusal);
 
   /// For a search that goes on with its claims open, because `threads` are copying from what it
   /// could evict. Returns false at once if all of them are waiting for this thread.
@@ -40,7 +40,8 @@ class RoomWait {
 
  private:
   void sit();
-  bool has_given_up(const Outlook* outlook, Clock::time_point now);
+  /// Null while it is worth going on.
+  const char* reason_to_give_up(const Outlook* outlook, Clock::time_point now);
   void update_precedence(const Outlook* outlook, Clock::time_point now);
   /// On null, it has precedence nowhere.
   void set_precedence(DeviceState* device) noexcept;
@@ -61,8 +62,12 @@ class RoomWait {
     std::shared_ptr<DeviceState> crowded = nullptr;
     /// Where the last attempt found no room. Only ever compared.
     const DeviceState* short_on = nullptr;
+    Clock::time_point first_wait = {};
+    /// It had no claim of its own attempts open then.
+    Clock::time_point last_wait = {};
     Clock::time_point deadline = {};
-    std::optional<Clock::time_point> stuck_since = std::nullopt;
+    std::optional<Clock::time_point> hopeless_since = std::nullopt;
+    int second_chances = 0;
     Clock::time_point last_woken = Clock::now();
     Clock::duration interval = std::chrono::microseconds(50);
   };

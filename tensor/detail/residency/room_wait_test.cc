@@ -61,6 +61,20 @@ TEST_F(Room, MoreThreadsThanFitAllGetThrough) {
   EXPECT_EQ(refusals(8, work), 0);
 }
 
+TEST_F(Room, RequestsThatEachGetPartOfWhatTheyNeedAreNotTakenForStuck) {
+  const auto weights = units(1);
+  const auto work = [&] {
+    const Stream stream = device.new_stream();
+    const auto in = units(1);
+    for (int round = 0; round < 10; ++round) {
+      const SharedTensor<int> out({kUnit});
+      const auto all = acquire(stream, read(weights), read(in), write_only(out));
+      delay(stream, 0ms);
+    }
+  };
+  EXPECT_EQ(refusals(64, work), 0);
+}
+
 TEST_F(Room, ResidentsInConstantUseDoNotKeepALargeRequestOut) {
   std::latch started(3);
   std::vector<std::jthread> crowd(3);
