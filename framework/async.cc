@@ -59,7 +59,7 @@ std::exception_ptr failure_of(const Event& event) noexcept {
 }  // namespace
 
 void detail::Awaiter::await_suspend(std::coroutine_handle<> coroutine) const {
-  watch(*Handles::state(event_), coroutine);
+  watch(*Handles::state(event_), Callback::kCoroutine, coroutine);
 }
 
 std::future<void> when_done(const Event& event) {
@@ -72,7 +72,8 @@ std::future<void> when_done(const Event& event) {
   }
   const auto entry = Promises::instance().add(std::move(promise));
   try {
-    detail::watch(stamp, [entry, event] { Promises::instance().keep(entry, failure_of(event)); });
+    detail::watch(stamp, detail::Callback::kQuick,
+                  [entry, event] { Promises::instance().keep(entry, failure_of(event)); });
   } catch (...) {
     Promises::instance().keep(entry, std::current_exception());
     throw;

@@ -17,10 +17,13 @@ namespace ferry::detail {
 namespace {
 
 constexpr int kThreadsBeyondCores = 16;
+constexpr int kCoroutinesBeyondCores = 8;
 constexpr std::chrono::seconds kIdleLife{2};
 constexpr std::chrono::milliseconds kTick{1};
 // While every core is busy, another thread helps only if tasks are spinning for each other.
 constexpr int kBusyTicksWorthAThread = 200;
+// While streams get on, the coroutines that are running may well be waiting for those.
+constexpr int kTicksWorthACoroutine = 20;
 
 /// The cores of the main thread and of this one. The pool serves all threads, so it must not keep
 /// to the core of one that has pinned itself.
@@ -52,19 +55,15 @@ class ThreadPool {
 
   bool submit(Task& task, IfBusy if_busy) {
     std::unique_lock lock(mutex_);
-    if (!idle_.empty()) {
-      // The latest has the warmest cache, and the others then get to end.
-      Idler& idler = idle_.back();
-      idle_.pop_back();
-      idler.task = &task;
-      const auto* const word = &idler.has_task;
-      idler.has_task.store(1, std::memory_order_release);
+    const bool may_start = !task.is_coroutine || has_room_for_a_coroutine();
+    if (may_start && !idle_.empty()) {
+      const auto* const word = give_to_idler(task);
       lock.unlock();
       wake(word);
       return true;
     }
     try {
-      if (threads_ < cores() + kThreadsBeyondCores) {
+      if (may_start && threads_ < cores() + kThreadsBeyondCores) {
         add_thread(task);
         return true;
       }
@@ -74,8 +73,8 @@ class ThreadPool {
     } catch (...) {
       if (if_busy != IfBusy::kQueueWhateverFails) throw;
     }
-    queue_.push_back(task);
-    has_backlog_.store(true, std::memory_order_relaxed);
+    (task.is_coroutine ? coroutines_ : others_).tasks.push_back(task);
+    note_backlog();
     return true;
   }
 
@@ -86,30 +85,64 @@ class ThreadPool {
     Task* task = nullptr;
     std::atomic<std::uint32_t> has_task{0};
   };
+  struct Queue {
+    boost::intrusive::list<Task> tasks;
+    std::uint64_t started = 0;
+  };
+
+  bool has_room_for_a_coroutine() const noexcept {
+    return running_coroutines_ < cores() + kCoroutinesBeyondCores;
+  }
+
+  void note_backlog() noexcept {
+    has_backlog_.store(
+        !others_.tasks.empty() || (!coroutines_.tasks.empty() && has_room_for_a_coroutine()),
+        std::memory_order_relaxed);
+  }
+
+  void count_start(bool is_coroutine) noexcept {
+    running_coroutines_ += is_coroutine;
+    ++(is_coroutine ? coroutines_ : others_).started;
+  }
+
+  /// Returns the word to wake.
+  const std::atomic<std::uint32_t>* give_to_idler(Task& task) noexcept {
+    count_start(task.is_coroutine);
+    // The latest has the warmest cache, and the others then get to end.
+    Idler& idler = idle_.back();
+    idle_.pop_back();
+    idler.task = &task;
+    const auto* const word = &idler.has_task;
+    idler.has_task.store(1, std::memory_order_release);
+    return word;
+  }
 
   void add_thread(Task& first) {
+    const bool is_coroutine = first.is_coroutine;  // The task may be gone once it has a thread.
     start_thread([this, &first] {
       const std::uint32_t born = generation();
-      for (Task* task = &first; task; task = born == generation() ? next_task() : nullptr) {
+      for (Task* task = &first; task;) {
+        const bool was_coroutine = task->is_coroutine;
         current_thread_id = 0;
         task->run();
+        task = born == generation() ? next_task(was_coroutine) : nullptr;
       }
     });
     ++threads_;
-  }
-
-  void pop() noexcept {
-    queue_.pop_front();
-    ++started_;
-    has_backlog_.store(!queue_.empty(), std::memory_order_relaxed);
+    count_start(is_coroutine);
   }
 
   /// Null if the thread is to end.
-  Task* next_task() noexcept {
+  Task* next_task(bool was_coroutine) noexcept {
     std::unique_lock lock(mutex_);
-    if (!queue_.empty()) {
-      Task& task = queue_.front();
-      pop();
+    running_coroutines_ -= was_coroutine;
+    const bool takes_coroutine =
+        !coroutines_.tasks.empty() && (was_coroutine || has_room_for_a_coroutine());
+    if (auto& tasks = (takes_coroutine ? coroutines_ : others_).tasks; !tasks.empty()) {
+      Task& task = tasks.front();
+      tasks.pop_front();
+      count_start(task.is_coroutine);
+      note_backlog();
       return &task;
     }
     Idler self;
@@ -126,27 +159,44 @@ class ThreadPool {
     return nullptr;
   }
 
-  /// Adds a thread whenever a tick goes by in which no queued task has started.
+  /// Starts a queued task whenever its queue has stood still for long enough.
   void watch() noexcept {
     std::unique_lock lock(mutex_);
-    for (int busy_ticks = 0; !queue_.empty();) {
-      const std::uint64_t seen = started_;
+    int other_ticks = 0;
+    int coroutine_ticks = 0;
+    while (!others_.tasks.empty() || !coroutines_.tasks.empty()) {
+      const std::uint64_t others_seen = others_.started;
+      const std::uint64_t coroutines_seen = coroutines_.started;
       lock.unlock();
       const bool is_busy = cores_used_in_a_tick() > 0.75 * cores();
       lock.lock();
-      if (started_ != seen) busy_ticks = 0;
-      if (started_ != seen || (is_busy && ++busy_ticks < kBusyTicksWorthAThread)) continue;
-      busy_ticks = 0;
-      Task& task = queue_.front();
-      pop();
-      try {
-        add_thread(task);
-      } catch (...) {  // Ignored: it is tried again after the next tick.
-        queue_.push_front(task);
-        has_backlog_.store(true, std::memory_order_relaxed);
+      const bool others_moved = others_.started != others_seen;
+      other_ticks = others_moved || others_.tasks.empty() ? 0 : other_ticks + 1;
+      coroutine_ticks = coroutines_.started != coroutines_seen || coroutines_.tasks.empty()
+                            ? 0
+                            : coroutine_ticks + 1;
+      if (other_ticks >= (is_busy ? kBusyTicksWorthAThread : 1)) {
+        start_first(others_);
+        other_ticks = 0;
+      } else if (coroutine_ticks >= (is_busy        ? kBusyTicksWorthAThread
+                                     : others_moved ? kTicksWorthACoroutine
+                                                    : 1)) {
+        start_first(coroutines_);
+        coroutine_ticks = 0;
       }
     }
     is_watched_ = false;
+  }
+
+  void start_first(Queue& queue) noexcept {
+    Task& task = queue.tasks.front();
+    queue.tasks.pop_front();
+    try {
+      idle_.empty() ? add_thread(task) : wake(give_to_idler(task));
+    } catch (...) {  // It is tried again after the next tick.
+      queue.tasks.push_front(task);
+    }
+    note_backlog();
   }
 
   static double cores_used_in_a_tick() noexcept {
@@ -158,10 +208,11 @@ class ThreadPool {
   }
 
   Mutex mutex_;
-  boost::intrusive::list<Task> queue_;
+  Queue coroutines_;
+  Queue others_;
   boost::intrusive::list<Idler> idle_;
   int threads_ = 0;
-  std::uint64_t started_ = 0;
+  int running_coroutines_ = 0;
   bool is_watched_ = false;
   std::atomic<bool> has_backlog_{false};
 };

@@ -16,6 +16,10 @@ class Task : public boost::intrusive::list_base_hook<
  public:
   virtual void run() noexcept = 0;
 
+  /// A coroutine often blocks until a stream has done something. So coroutines never get all the
+  /// threads, and streams do not queue behind them.
+  bool is_coroutine = false;
+
  protected:
   ~Task() = default;
 };

@@ -15,6 +15,21 @@ namespace {
 
 using namespace std::chrono_literals;
 
+struct Forgotten {
+  struct promise_type {
+    Forgotten get_return_object() noexcept { return {}; }
+    std::suspend_never initial_suspend() noexcept { return {}; }
+    std::suspend_never final_suspend() noexcept { return {}; }
+    void return_void() noexcept {}
+    void unhandled_exception() { ADD_FAILURE(); }
+  };
+};
+
+Forgotten after(Event event, std::function<void()> action) {
+  co_await event;
+  action();
+}
+
 class ThreadPool : public ::testing::Test {
  protected:
   /// With a few for ticks in which the machine gave no thread any time.
@@ -64,6 +79,35 @@ TEST_F(ThreadPool, FuturesHoldNoThreadInWhateverOrderTheyAreAskedFor) {
     hold.release();
     for (std::future<void>& future : futures) future.get();
   }
+}
+
+TEST_F(ThreadPool, CoroutinesThatBlockOnStreamsDoNotGetAThreadEach) {
+  constexpr int kCoroutines = 2000;
+  const Stream start = host().new_stream();
+  Hold hold(start);
+  std::atomic<int> ended = 0;
+  for (int i = 0; i < kCoroutines; ++i) {
+    after(start.record(), [&] {
+      const Stream own = host().new_stream();
+      own.enqueue([] {});
+      own.synchronize();
+      ++ended;
+    });
+  }
+  hold.release();
+  while (ended < kCoroutines) std::this_thread::sleep_for(1ms);
+  expect_few_threads();
+}
+
+TEST_F(ThreadPool, GrowsForCoroutinesThatWaitForEachOtherBesideABusyStream) {
+  const int count = detail::cores() + 20;
+  const auto all = std::make_shared<std::latch>(count);
+  const Stream stream = host().new_stream();
+  Hold hold(stream);
+  for (int i = 0; i < count; ++i) after(stream.record(), [all] { all->arrive_and_wait(); });
+  hold.release();
+  for (; !all->try_wait(); stream.synchronize()) delay(stream, 0ms);
+  EXPECT_TRUE(stream.record().query());
 }
 
 TEST_F(ThreadPool, BusyStreamsTakeTurns) {

@@ -28,8 +28,9 @@ class Watcher final : public Task {
 
 }  // namespace
 
-void watch(const Stamp& stamp, std::function<void()> callback) {
+void watch(const Stamp& stamp, Callback kind, std::function<void()> callback) {
   auto watcher = std::make_unique<Watcher>(stamp, std::move(callback));
+  watcher->is_coroutine = kind == Callback::kCoroutine;
   submit(*watcher);
   [[maybe_unused]] const Watcher* owned_by_itself = watcher.release();
 }

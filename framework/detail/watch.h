@@ -7,8 +7,13 @@
 
 namespace ferry::detail {
 
-/// Calls `callback` on the pool once the work has ended, well or badly. It may block, but must not
-/// throw. An event must cover `stamp`.
-void watch(const Stamp& stamp, std::function<void()> callback);
+enum class Callback {
+  kQuick,
+  kCoroutine,  // It may block.
+};
+
+/// Calls `callback` on the pool once the work has ended, well or badly. It must not throw. An event
+/// must cover `stamp`.
+void watch(const Stamp& stamp, Callback kind, std::function<void()> callback);
 
 }  // namespace ferry::detail
