@@ -97,21 +97,25 @@ class Team {
 
  private:
   void recruit(const Loop& loop, std::int64_t wanted) noexcept {
-    for (wanted -= helpers_ - busy_helpers_; wanted > 0 && loop.has_parts_left(); --wanted) {
+    for (wanted -= helpers_ - busy_helpers_; wanted > 0 && loop.has_parts_left() && take_place();
+         --wanted) {
       try {
-        if (++helpers_ < thread_count()) {
-          detail::run_in_pool([this] { help(); });
-          continue;
-        }
-      } catch (...) {  // Ignored: fewer threads do the same work.
+        detail::run_in_pool([this] { help(); });
+      } catch (...) {  // Fewer threads do the same work.
+        --helpers_;
+        return;
       }
-      --helpers_;
-      return;
     }
   }
 
   void help() noexcept {
-    for (std::uint64_t seen = 0; spin_until([&] { return loops_opened_ != seen; });) {
+    for (std::uint64_t seen = 0;;) {
+      const auto has_news = [&] { return loops_opened_ != seen; };
+      if (!has_news() && (detail::pool_has_backlog() || !spin_until(has_news))) {
+        // A loop that has opened just now may have counted on this helper.
+        --helpers_;
+        if (!has_news() || !take_place()) return;
+      }
       seen = loops_opened_;
       while (Loop* const loop = join()) {
         ++busy_helpers_;
@@ -119,9 +123,15 @@ class Team {
         --busy_helpers_;
         loop->remove_helper();
       }
-      if (detail::pool_has_backlog()) break;
     }
-    --helpers_;
+  }
+
+  /// Counts one more helper, unless there are enough.
+  bool take_place() noexcept {
+    for (int count = helpers_; count + 1 < thread_count();) {
+      if (helpers_.compare_exchange_weak(count, count + 1)) return true;
+    }
+    return false;
   }
 
   Loop* join() noexcept {
