@@ -40,7 +40,7 @@ class Soak {
     std::istringstream names(flags.text("devices", "sim:0,sim:1"));
     for (std::string name; std::getline(names, name, ',');) shared_.devices.push_back(open(name));
     for (int i = 0; i < kSharedTensors; ++i)
-      ops::assign(host(), shared_.tensors.emplace_back(Shape{kElements}), 0.0);
+      ops::assign(host(), shared_.tensors.emplace_back(Shape{kElements}, "shared"), 0.0);
     // The devices' first kernels are compiled here, so that no step is timed with that.
     for (Worker first(shared_, 0); shared_.steps < 500;) first.step();
     // The host has room for all that lasts, and little more. A device has room for a few guards.

@@ -33,7 +33,10 @@ void Worker::step() {
                : use_temporaries();
   } catch (const Error& error) {
     const std::string_view text = error.what();
-    if (text.find("simulated failure") != std::string::npos) {
+    // A write that fails part of the way leaves nothing, and another thread may read next.
+    const bool is_aftermath =
+        error.code() == ErrorCode::kUninitialized && text.find("'shared'") != std::string::npos;
+    if (is_aftermath || text.find("simulated failure") != std::string::npos) {
       ++shared_.faults;
       std::ranges::fill(streams_, std::nullopt);
     } else if (error.code() == ErrorCode::kOutOfMemory) {
