@@ -59,8 +59,8 @@ void pass_fork_barrier() noexcept {
   static bool has_key = false;
   const std::lock_guard lock(list_mutex);
   LockHolder& self = this_lock_holder;
-  if (self.is_listed) return;
-  self.is_listed = true;
+  if (self.held >= 0) return;
+  self.held = 0;
   has_key = has_key || pthread_key_create(&key, unlist) == 0;
   if (!has_key || pthread_setspecific(key, &self) != 0) return;
   self.next = first_holder;

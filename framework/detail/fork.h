@@ -5,18 +5,24 @@
 #include <cstdint>
 #include <memory>
 
+/// For the hot path's thread-locals, which a shared library otherwise reaches through a call. The
+/// library's few dozen bytes of them then come from the reserve that the loader keeps for this.
+#define FERRY_THREAD_LOCAL [[gnu::tls_model("initial-exec")]] constinit thread_local
+
 namespace ferry::detail {
 
 /// A thread's part in a fork. `fork` waits until no other thread holds a lock of the library's, and
 /// meanwhile lets none take one, so the child finds everything that they guard in order.
 struct LockHolder {
+  /// Added to `held` until `fork` knows of the thread, so that a lock need not test both.
+  static constexpr int kUnlisted = INT32_MIN;
+
   /// Written only by its own thread.
-  std::atomic<unsigned> held{0};
-  bool is_listed = false;
+  std::atomic<int> held{kUnlisted};
   LockHolder* next = nullptr;
 };
 
-inline constinit thread_local LockHolder this_lock_holder;
+FERRY_THREAD_LOCAL inline LockHolder this_lock_holder;
 inline constinit std::atomic<bool> is_forking{false};
 inline constinit std::atomic<std::uint32_t> forks_before_this_process{0};
 

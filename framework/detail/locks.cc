@@ -24,7 +24,7 @@ template <Waiting kWaiting>
 void BasicLock<kWaiting>::lock_slowly(bool taken) noexcept {
   for (const LockHolder& self = this_lock_holder;;) {
     // A thread that holds another lock must go on, because a fork is waiting for it to finish.
-    if (taken && (self.held > 1 || (self.is_listed && !is_forking))) return;
+    if (taken && (self.held > 1 || (self.held == 1 && !is_forking))) return;
     if (taken) {
       unlock();
       pass_fork_barrier();

@@ -23,14 +23,14 @@ enum class Waiting { kSpins, kSleeps };
 template <Waiting kWaiting>
 class BasicLock {
  public:
-  void lock() noexcept {
-    count(1);
+  [[gnu::always_inline]] void lock() noexcept {
+    const int held = count(1);
     std::uint32_t free = 0;
     const bool taken = word_.compare_exchange_strong(free, generation() << 1);
-    if (!taken || is_forking || !this_lock_holder.is_listed) [[unlikely]]
+    if (!taken || held < 0 || is_forking) [[unlikely]]
       lock_slowly(taken);
   }
-  void unlock() noexcept {
+  [[gnu::always_inline]] void unlock() noexcept {
     if constexpr (kWaiting == Waiting::kSpins) {
       word_.store(0, std::memory_order_release);
     } else if ((word_.exchange(0, std::memory_order_release) & kHasSleepers) != 0) {
@@ -42,11 +42,12 @@ class BasicLock {
  private:
   static constexpr std::uint32_t kHasSleepers = 1;
 
-  static void count(int change) noexcept {
-    std::atomic<unsigned>& held = this_lock_holder.held;
-    held.store(held.load(std::memory_order_relaxed) + change, std::memory_order_release);
+  static int count(int change) noexcept {
+    const int held = this_lock_holder.held.load(std::memory_order_relaxed) + change;
+    this_lock_holder.held.store(held, std::memory_order_release);
+    return held;
   }
-  void lock_slowly(bool taken) noexcept;
+  [[gnu::cold]] void lock_slowly(bool taken) noexcept;
   /// Returns a value of the word that means that nobody in this process holds the lock.
   std::uint32_t wait_until_free() noexcept;
 

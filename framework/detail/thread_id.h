@@ -3,6 +3,8 @@
 
 #include <cstdint>
 
+#include "ferry/framework/detail/fork.h"
+
 namespace ferry::detail {
 
 /// Never zero, and never used again, unlike the system's ids. One thread of the pool does the work
@@ -11,10 +13,11 @@ using ThreadId = std::uint64_t;
 
 ThreadId fresh_thread_id() noexcept;
 
-inline constinit thread_local ThreadId current_thread_id = 0;
+FERRY_THREAD_LOCAL inline ThreadId current_thread_id = 0;
 
 inline ThreadId this_thread_id() noexcept {
-  if (current_thread_id == 0) current_thread_id = fresh_thread_id();
+  if (current_thread_id == 0) [[unlikely]]
+    current_thread_id = fresh_thread_id();
   return current_thread_id;
 }
 

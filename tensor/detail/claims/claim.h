@@ -42,7 +42,7 @@ struct Claimant {
     // Each thread takes numbers in large batches, so that this needs no atomic operation.
     constexpr std::uint64_t kBatch = 1 << 20;
     static constinit std::atomic<std::uint64_t> batches{0};
-    constinit thread_local std::uint64_t last = 0;
+    FERRY_THREAD_LOCAL std::uint64_t last = 0;
     if (last % kBatch == 0) last = ++batches * kBatch;
     return {this_thread_id(), ++last};
   }

@@ -3,7 +3,7 @@
 namespace ferry::detail {
 namespace {
 
-constinit thread_local Turn* current_turn = nullptr;
+FERRY_THREAD_LOCAL Turn* current_turn = nullptr;
 
 }  // namespace
 

@@ -19,7 +19,7 @@ constexpr int kMostSecondChances = 20;
 // For memory that keeps changing hands without ever being enough.
 constexpr std::chrono::seconds kLongestWait{3};
 
-constinit thread_local RoomWait* innermost = nullptr;
+FERRY_THREAD_LOCAL RoomWait* innermost = nullptr;
 
 }  // namespace
 
