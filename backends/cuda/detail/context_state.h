@@ -92,18 +92,7 @@ class ContextState {
   }
   /// Throws if the program has reset the context. The driver gives no notice, so this asks it.
   void check_not_reset() {
-    if (kind_ != Kind::kPrimary) return;
-#ifdef __x86_64__
-    // Asking costs a fiftieth of a launch, and a reset takes milliseconds. So where the clock is
-    // cheap to read, one answer serves for some tens of microseconds.
-    constexpr std::uint64_t kCyclesForAnAnswer = 100'000;
-    const std::uint64_t now = __builtin_ia32_rdtsc();
-    if (now - intact_at_.load(std::memory_order_relaxed) < kCyclesForAnAnswer) return;
-    if (was_reset(handle_, id_)) fail_after_reset();
-    intact_at_.store(now, std::memory_order_relaxed);
-#else
-    if (was_reset(handle_, id_)) fail_after_reset();
-#endif
+    if (kind_ == Kind::kPrimary && was_reset(handle_, id_)) fail_after_reset();
   }
   /// Throws if a fault or a reset has been seen, or this is a forked child. Calls no driver.
   void check_alive() const {
@@ -152,7 +141,6 @@ class ContextState {
   const int ordinal_;
   const Kind kind_;
   std::atomic<Result> fault_{kSuccess};
-  [[maybe_unused]] std::atomic<std::uint64_t> intact_at_{0};  // In cycles.
 
   std::shared_mutex closing_;
   bool closed_ = false;

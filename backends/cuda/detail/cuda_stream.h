@@ -39,8 +39,9 @@ class CudaStream final : public IStream, public IGates, public IStreamCheck, pub
   Result submit(Call call) const {
     const Driver& api = driver();
     if (handle_ && api.version >= 13000) {
-      context_->check_not_reset();
+      // Asking about a reset first would add a fiftieth to each launch, so that is done on failure.
       const Result result = call(api);
+      if (result != kSuccess) context_->check_not_reset();
       if (result != kInvalidContext && result != kInvalidHandle) return result;
     }
     const Current current(*context_);
