@@ -30,7 +30,7 @@ void before_fork() {
   is_forking = true;
   const auto deadline = std::chrono::steady_clock::now() + kLongestWaitForLocks;
   for (const LockHolder* holder = first_holder; holder; holder = holder->next) {
-    while (holder != &this_lock_holder && holder->held != 0 &&
+    while (holder != &this_lock_holder && (holder->held != 0 || holder->holds_spin_lock) &&
            std::chrono::steady_clock::now() < deadline)
       std::this_thread::sleep_for(std::chrono::microseconds(50));
   }
@@ -43,7 +43,7 @@ void after_fork() {
 }
 
 void in_child() {
-  ++forks_before_this_process;
+  ++process_generation;
   first_holder = &this_lock_holder;
   first_holder->next = nullptr;
   after_fork();

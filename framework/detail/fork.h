@@ -14,17 +14,20 @@ namespace ferry::detail {
 /// A thread's part in a fork. `fork` waits until no other thread holds a lock of the library's, and
 /// meanwhile lets none take one, so the child finds everything that they guard in order.
 struct LockHolder {
-  /// Added to `held` until `fork` knows of the thread, so that a lock need not test both.
+  /// Added to `held`, which counts mutexes, until `fork` knows of the thread, so that a lock need
+  /// not test both.
   static constexpr int kUnlisted = INT32_MIN;
 
-  /// Written only by its own thread.
+  // Only its own thread writes these. Spin locks never nest, and setting a flag is cheaper than
+  // counting.
   std::atomic<int> held{kUnlisted};
+  std::atomic<bool> holds_spin_lock{false};
   LockHolder* next = nullptr;
 };
 
 FERRY_THREAD_LOCAL inline LockHolder this_lock_holder;
 inline constinit std::atomic<bool> is_forking{false};
-inline constinit std::atomic<std::uint32_t> forks_before_this_process{0};
+inline constinit std::atomic<std::uint32_t> process_generation{1};
 
 /// Lists the calling thread if it is new, and waits for a fork in progress. It holds no lock.
 void pass_fork_barrier() noexcept;
@@ -32,7 +35,7 @@ void pass_fork_barrier() noexcept;
 /// Never zero, and one higher in a child than in its parent. State that depends on other threads
 /// remembers this, and so can tell that they have gone.
 inline std::uint32_t generation() noexcept {
-  return forks_before_this_process.load(std::memory_order_relaxed) + 1;
+  return process_generation.load(std::memory_order_relaxed);
 }
 
 /// A singleton that is never destroyed. A forked child gets a new one.

@@ -7,6 +7,11 @@
 #include <thread>
 
 namespace ferry::detail {
+namespace {
+
+constexpr unsigned kSpins = 200;
+
+}  // namespace
 
 void sleep_on(const std::atomic<std::uint32_t>& word, std::uint32_t expected,
               Clock::time_point deadline) noexcept {
@@ -20,11 +25,30 @@ void wake(const std::atomic<std::uint32_t>* word, int sleepers) noexcept {
   syscall(SYS_futex, word, FUTEX_WAKE_PRIVATE, sleepers);
 }
 
-template <Waiting kWaiting>
-void BasicLock<kWaiting>::lock_slowly(bool taken) noexcept {
+// In both, a thread that holds another lock goes on, because a fork is waiting for it to finish.
+
+void SpinLock::lock_slowly(bool taken) noexcept {
+  for (LockHolder& self = this_lock_holder;; taken = try_lock()) {
+    if (taken && (self.held > 0 || (self.held == 0 && !is_forking))) return;
+    if (taken) {
+      unlock();
+      pass_fork_barrier();
+    }
+    self.holds_spin_lock = false;
+    for (unsigned tries = 0; holder_.load(std::memory_order_relaxed) == generation(); ++tries) {
+      // Sleeping lets a holder of lower priority run.
+      if (tries > 1000) {
+        std::this_thread::sleep_for(std::chrono::microseconds(50));
+      } else if (tries > kSpins) {
+        std::this_thread::yield();
+      }
+    }
+  }
+}
+
+void Mutex::lock_slowly(bool taken) noexcept {
   for (const LockHolder& self = this_lock_holder;;) {
-    // A thread that holds another lock must go on, because a fork is waiting for it to finish.
-    if (taken && (self.held > 1 || (self.held == 1 && !is_forking))) return;
+    if (taken && (self.held > 1 || self.holds_spin_lock || (self.held == 1 && !is_forking))) return;
     if (taken) {
       unlock();
       pass_fork_barrier();
@@ -37,25 +61,13 @@ void BasicLock<kWaiting>::lock_slowly(bool taken) noexcept {
   }
 }
 
-template <Waiting kWaiting>
-std::uint32_t BasicLock<kWaiting>::wait_until_free() noexcept {
+std::uint32_t Mutex::wait_until_free() noexcept {
   for (unsigned tries = 0;; ++tries) {
     std::uint32_t seen = word_.load(std::memory_order_relaxed);
     if (seen >> 1 != generation()) return seen;
-    if (tries <= 200) continue;
-    if (kWaiting == Waiting::kSleeps) {
-      if (word_.compare_exchange_weak(seen, seen | kHasSleepers))
-        sleep_on(word_, seen | kHasSleepers);
-    } else if (tries <= 1000) {
-      std::this_thread::yield();
-    } else {
-      // Sleeping lets a holder of lower priority run.
-      std::this_thread::sleep_for(std::chrono::microseconds(50));
-    }
+    if (tries > kSpins && word_.compare_exchange_weak(seen, seen | kHasSleepers))
+      sleep_on(word_, seen | kHasSleepers);
   }
 }
-
-template class BasicLock<Waiting::kSpins>;
-template class BasicLock<Waiting::kSleeps>;
 
 }  // namespace ferry::detail

@@ -18,10 +18,34 @@ void sleep_on(const std::atomic<std::uint32_t>& word, std::uint32_t expected,
 /// Never touches `word`, which may therefore have been destroyed.
 void wake(const std::atomic<std::uint32_t>* word, int sleepers = INT32_MAX) noexcept;
 
-enum class Waiting { kSpins, kSleeps };
+/// Costs one atomic operation where a mutex costs two. Never hold it across anything that blocks,
+/// or takes another lock.
+class SpinLock {
+ public:
+  [[gnu::always_inline]] void lock() noexcept {
+    const bool taken = try_lock();
+    if (!taken || is_forking || this_lock_holder.held.load(std::memory_order_relaxed) < 0)
+        [[unlikely]]
+      lock_slowly(taken);
+  }
+  [[gnu::always_inline]] void unlock() noexcept {
+    holder_.store(0, std::memory_order_release);
+    this_lock_holder.holds_spin_lock.store(false, std::memory_order_release);
+  }
 
-template <Waiting kWaiting>
-class BasicLock {
+ private:
+  [[gnu::always_inline]] bool try_lock() noexcept {
+    this_lock_holder.holds_spin_lock.store(true, std::memory_order_relaxed);
+    const std::uint32_t mark = generation();
+    return holder_.exchange(mark) != mark;
+  }
+  [[gnu::cold]] void lock_slowly(bool taken) noexcept;
+
+  /// The `generation` of its holder. With any other value, nobody in this process holds it.
+  std::atomic<std::uint32_t> holder_{0};
+};
+
+class Mutex {
  public:
   [[gnu::always_inline]] void lock() noexcept {
     const int held = count(1);
@@ -31,11 +55,7 @@ class BasicLock {
       lock_slowly(taken);
   }
   [[gnu::always_inline]] void unlock() noexcept {
-    if constexpr (kWaiting == Waiting::kSpins) {
-      word_.store(0, std::memory_order_release);
-    } else if ((word_.exchange(0, std::memory_order_release) & kHasSleepers) != 0) {
-      wake(&word_, 1);
-    }
+    if ((word_.exchange(0, std::memory_order_release) & kHasSleepers) != 0) wake(&word_, 1);
     count(-1);
   }
 
@@ -55,10 +75,6 @@ class BasicLock {
   std::atomic<std::uint32_t> word_{0};
 };
 
-/// Costs one atomic operation where a mutex costs two. Never hold it across anything that blocks.
-using SpinLock = BasicLock<Waiting::kSpins>;
-using Mutex = BasicLock<Waiting::kSleeps>;
-
 /// What `make` gave the first time that this call was reached. It is never destroyed. A plain
 /// static would hang a child that is forked while another thread is initialising it.
 template <class Make>
@@ -66,7 +82,7 @@ auto& once(Make make) {
   using T = decltype(make());
   static constinit std::atomic<T*> known{nullptr};
   if (T* const value = known.load(std::memory_order_acquire)) return *value;
-  SpinLock own;
+  Mutex own;
   const std::lock_guard holds_off_forks(own);
   static T* const value = new T(make());
   known.store(value, std::memory_order_release);
