@@ -141,7 +141,7 @@ std::unique_ptr<Block> Pool::take(std::size_t size, const Timeline& stream, Reus
     if (chosen == cache_.end() && busy_blocks > 0 && wait) chosen = first;
     if (chosen != cache_.end()) {
       std::unique_ptr<Block> block = std::move(chosen->second);
-      cache_.erase(chosen);
+      spare_node_ = cache_.extract(chosen);
       cached_ -= block->size;
       set_allocated_locked(allocated() + block->size);
       peak_ = std::max(peak_, allocated() - creating_);
@@ -194,7 +194,9 @@ void Pool::free(std::unique_ptr<Block> block) noexcept {
       block->needs_poison = !free_for(*block, nullptr) || !block->handovers.empty();
       if (!block->needs_poison) poisoning_->poison(block->memory, nullptr);
     }
-    const auto slot = cache_.emplace(block->size, nullptr);
+    if (spare_node_) spare_node_.key() = block->size;
+    const auto slot =
+        spare_node_ ? cache_.insert(std::move(spare_node_)) : cache_.emplace(block->size, nullptr);
     cached_ += block->size;
     slot->second = std::move(block);
     if (cached_ <= cache_limit_) return;

@@ -94,6 +94,8 @@ class Pool {
   std::atomic<std::uint64_t> releases_{0};
   Mutex mutex_;
   Cache cache_;
+  /// That of the block last taken, which spares the next `free` an allocation.
+  Cache::node_type spare_node_;
   // With the blocks that are being created. Read without the lock too.
   std::atomic<std::size_t> allocated_{0};
   std::atomic<std::size_t> budget_{SIZE_MAX};
