@@ -13,6 +13,10 @@ FootprintIndex::Id id_of(const Copy& copy) noexcept {
 
 Copy& copy_of(FootprintIndex::Id id) noexcept { return *reinterpret_cast<Copy*>(id); }
 
+bool has_ended(const Stamp& stamp) noexcept {
+  return stamp.done() || stamp.timeline->ended(stamp.seq);
+}
+
 bool is_counted(const Copy& copy) noexcept {
   return copy.kind == Copy::Kind::kPooled || copy.kind == Copy::Kind::kEvicting;
 }
@@ -91,7 +95,7 @@ void CopyTable::stop_counting(const Copy& copy) noexcept {
 
 std::unique_ptr<Copy> CopyTable::remove(Copy& copy) noexcept {
   stop_counting(copy);
-  if (!copy.has_memory()) departed_.erase(departed_.iterator_to(copy));
+  if (copy.among_departed_.is_linked()) departed_.erase(departed_.iterator_to(copy));
   if (&copy == borrowed_) borrowed_ = nullptr;
   if (index_) index_->erase(copy.extent, id_of(copy));
   move_to(copy, copies_.size() - 1);
@@ -111,7 +115,6 @@ std::unique_ptr<Block> CopyTable::depart(Copy& copy, std::shared_ptr<Handover> h
 
 void CopyTable::rescue(Copy& copy, std::shared_ptr<DeviceState> host,
                        std::unique_ptr<Block> block) noexcept {
-  departed_.erase(departed_.iterator_to(copy));
   copy.kind = Copy::Kind::kRescued;
   copy.handover.reset();
   copy.device = std::move(host);
@@ -121,7 +124,14 @@ void CopyTable::rescue(Copy& copy, std::shared_ptr<DeviceState> host,
 Copies CopyTable::finished_departures() {
   Copies finished;
   for (Copy& copy : departed_) {
-    if (copy.handover->has_succeeded()) finished.push_back(&copy);
+    // One whose write-back has failed is needed until its bytes have been overwritten.
+    const auto is_spent = [&](const Cell& cell) {
+      return cell.content == Content::kStale &&
+             (!copy.has_memory() || std::ranges::all_of(cell.reads, has_ended));
+    };
+    if ((copy.handover && copy.handover->has_succeeded()) ||
+        copy.cells().all(copy.extent, is_spent))
+      finished.push_back(&copy);
   }
   return finished;
 }

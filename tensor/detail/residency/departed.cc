@@ -45,7 +45,12 @@ void forget_departed(Storage& storage) {
   const Storage::Locked ledger(storage);
   const Copies finished = ledger->copies.finished_departures();
   gone.reserve(finished.size());
-  for (Copy* const copy : finished) gone.push_back(ledger->copies.remove(*copy));
+  for (Copy* const copy : finished) {
+    // A fetch may have a rescued copy on its list of sources.
+    if (!copy->has_memory() || !ledger->claims.find(ClaimTable::Kind::kChore, copy->extent,
+                                                    [](const Claim&) { return true; }))
+      gone.push_back(ledger->copies.remove(*copy));
+  }
 }
 
 bool rescue_departed(Storage& storage, const Footprint& bytes) {

@@ -3,6 +3,7 @@
 
 #include "tests/support/fake_backend.h"
 #include "tests/support/helpers.h"
+#include "tests/support/process.h"
 
 namespace ferry::testing {
 namespace {
@@ -242,6 +243,27 @@ TEST(FailedWriteBack, LosesNothingHoweverOftenItFails) {
       for (int i = 0; i < 3; ++i) EXPECT_EQ(contents(t[i]), ramp(kInts, i + (i != 1)));
     }
   }
+}
+
+TEST(FailedWriteBack, KeepsNoMemoryOnceTheBytesAreOverwritten) {
+  if (heap_bytes() == 0) GTEST_SKIP() << "a sanitizer has replaced the heap";
+  const auto backend = std::make_shared<UnreliableDevice>(FakeOptions::Streams::kHostFunctions);
+  const Device device = make_device(backend);
+  device.set_memory_budget(kUnit);
+  const auto t = tensors(2);
+  const std::int64_t before = heap_bytes();
+  for (int round = 0; round < 200; ++round) {
+    const Stream stream = device.new_stream();
+    backend->is_failing = true;
+    Hold hold(stream);
+    fill_on(stream, t[0], round);
+    touch(t[1], stream);
+    hold.release();
+    EXPECT_FERRY_ERROR(stream.synchronize(), kDevice, "the link is down");
+    backend->is_failing = false;
+    ASSERT_EQ(contents(t[0]).back(), round);
+  }
+  EXPECT_LT(heap_bytes() - before, 20 * kUnit);
 }
 
 }  // namespace
