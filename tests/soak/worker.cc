@@ -1,6 +1,7 @@
 #include "tests/soak/worker.h"
 
 #include <algorithm>
+#include <iostream>
 #include <stdexcept>
 #include <thread>
 
@@ -41,6 +42,7 @@ void Worker::step() {
       std::ranges::fill(streams_, std::nullopt);
     } else if (error.code() == ErrorCode::kOutOfMemory) {
       const bool on_host = text.find(host().name() + " has no room") != std::string::npos;
+      if (!on_host && shared_.device_refusals < 5) std::cerr << text << '\n';
       ++(on_host ? shared_.host_refusals : shared_.device_refusals);
     } else {
       throw;
