@@ -8,7 +8,7 @@ constexpr std::chrono::milliseconds kLongestWaitForAGuard{750};
 
 }  // namespace
 
-void Outlook::add(Copy& copy, const Search& search, Clock::time_point now) {
+void Outlook::add(Copy& copy, const Search& search) {
   using Kind = ClaimTable::Kind;
   const Storage::Locked ledger(copy.storage);
   if (standing_in(*ledger, copy, search.requester).availability != Availability::kInUse) {
@@ -17,7 +17,7 @@ void Outlook::add(Copy& copy, const Search& search, Clock::time_point now) {
     (has_failed ? needed : changing) += copy.block_size;
     return;
   }
-  Held one{copy.block_size, now, {}};
+  Held one{copy.block_size, taken, {}};
   const auto keeps_it_for_good = [&](const Claim& claim) {
     const ThreadId thread = claim.by.thread;
     const bool is_bound = claim.copy == &copy || ClaimTable::kind_of(claim.intent) == Kind::kChore;
@@ -25,14 +25,14 @@ void Outlook::add(Copy& copy, const Search& search, Clock::time_point now) {
     if (!is_bound && (!claim.writes() || claim.is_this_threads())) return false;
     if (claim.is_this_threads() || thread == Claimant::kExported || was_lost_in_fork(thread))
       return true;
-    one.noticed = std::min(one.noticed, claim.noticed(now));
-    one.holders.push_back({thread, claim.noticed(now)});
+    one.noticed = std::min(one.noticed, claim.noticed(taken));
+    one.holders.push_back(claim.by);
     return false;
   };
   const bool lasts = std::ranges::any_of(
       std::array{Kind::kRetainer, Kind::kChore, Kind::kWriter, Kind::kReader},
       [&](Kind kind) { return ledger->claims.find(kind, copy.extent, keeps_it_for_good); });
-  if (lasts || one.holders.empty() || now - one.noticed > kLongestWaitForAGuard) {
+  if (lasts || one.holders.empty() || taken - one.noticed > kLongestWaitForAGuard) {
     needed += copy.block_size;
   } else {
     held.push_back(std::move(one));

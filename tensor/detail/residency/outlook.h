@@ -10,26 +10,23 @@ namespace ferry::detail {
 
 /// Who holds the memory of a device, just after a search for room there has failed.
 struct Outlook {
-  struct Holder {
-    ThreadId thread;
-    Clock::time_point noticed;  // As `Claim::noticed`.
-  };
   /// A copy that only other threads' claims keep from being evicted.
   struct Held {
     std::size_t bytes;
     /// The earliest of its holders'.
     Clock::time_point noticed;
-    boost::container::small_vector<Holder, 2> holders;
+    boost::container::small_vector<Claimant, 2> holders;
   };
 
   /// Adds a resident.
-  void add(Copy& copy, const Search& search, Clock::time_point now);
+  void add(Copy& copy, const Search& search);
   /// Whether the search would succeed once all had gone that may.
   bool is_hopeful() const noexcept { return needed <= limit && (changing != 0 || !held.empty()); }
   /// Whether it could even then, if the held copies that pass `stays` did not go.
   bool fits_beside(FunctionRef<bool(const Held&)> stays) const;
 
   std::shared_ptr<DeviceState> device;
+  Clock::time_point taken;
   std::size_t limit = 0;
   /// The block that is wanted, and the copies that will not go.
   std::size_t needed = 0;

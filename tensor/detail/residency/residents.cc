@@ -254,12 +254,11 @@ void Residents::note_write_back(const Stamps& saves) noexcept {
 void Residents::fit_budget() { evict_to_budget(device_); }
 
 Outlook Residents::outlook(const Search& search) {
-  Outlook outlook{device_.shared_from_this(), device_.pool().limit(), search.size};
-  const Clock::time_point now = Clock::now();
+  Outlook outlook{device_.shared_from_this(), Clock::now(), device_.pool().limit(), search.size};
   const std::lock_guard lock(mutex_);
   std::size_t listed = 0;
   for (Copy& copy : list_) {
-    outlook.add(copy, search, now);
+    outlook.add(copy, search);
     listed += copy.block_size;
   }
   // Other threads have the blocks that are not listed, or have just freed some that were.

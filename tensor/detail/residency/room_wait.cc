@@ -97,9 +97,9 @@ void RoomWait::wait(const Error& refusal) {
   const Clock::time_point now = Clock::now();
   if (!self.short_on) {
     self.first_wait = now;
+    self.first_retry = Claimant::next().request;
     self.deadline = now + kLongestWait;
   }
-  self.last_wait = now;
   if (outlook) self.short_on = outlook->device.get();
   if (const char* const reason = reason_to_give_up(outlook, now)) {
     const auto waited = (now - self.first_wait) / std::chrono::milliseconds(1);
@@ -117,11 +117,13 @@ void RoomWait::wait(const Error& refusal) {
 
 const char* RoomWait::reason_to_give_up(const Outlook* outlook, Clock::time_point now) {
   WaitingRoom& room = WaitingRoom::instance();
-  const auto is_stuck = [&](const Outlook::Holder& holder) {
+  const auto is_stuck = [&](const Claimant& holder) {
     const Seat* const seat = room.seat_of(holder.thread);
     if (!seat) return false;
     // The claims of its attempts come and go. Only a guard that it kept while it waited stays.
-    if (seat->room_wait && holder.noticed < seat->room_wait->seated_->last_wait) return true;
+    const Seated* const other = seat->room_wait ? &*seat->room_wait->seated_ : nullptr;
+    if (other && holder.request < other->first_retry && other->first_wait < outlook->taken)
+      return true;
     std::set<ThreadId> seen;
     return room.waits_for_this_thread(holder.thread, WaitingRoom::Ties::kClaims, seen);
   };
@@ -169,7 +171,7 @@ void RoomWait::let_holders_pass(const Outlook& outlook) {
   std::vector<Seat*> holders;
   const bool fits = outlook.fits_beside([&](const Outlook::Held& held) {
     const std::size_t known = holders.size();
-    for (const Outlook::Holder& holder : held.holders) {
+    for (const Claimant& holder : held.holders) {
       if (Seat* const seat = room.seat_of(holder.thread); seat && seat->leader)
         holders.push_back(seat);
     }

@@ -63,8 +63,8 @@ class RoomWait {
     /// Where the last attempt found no room. Only ever compared.
     const DeviceState* short_on = nullptr;
     Clock::time_point first_wait = {};
-    /// It had no claim of its own attempts open then.
-    Clock::time_point last_wait = {};
+    /// Its thread's claims from before this are guards that it keeps, and not those of an attempt.
+    std::uint64_t first_retry = 0;
     Clock::time_point deadline = {};
     std::optional<Clock::time_point> hopeless_since = std::nullopt;
     int second_chances = 0;
