@@ -40,7 +40,8 @@ bool wait_for(const Stamp& work) {
 
 bool Backlog::is_due(std::size_t size, std::size_t peak) noexcept {
   const std::size_t allowance = std::max(usual_allowance(0, peak), raised_allowance_.load());
-  if ((made_ += weight_of(size)) < allowance / 8) return false;
+  const std::size_t made = made_ += weight_of(size);
+  if (made < allowance / 8) return false;
   made_ = 0;
   return !Timeline::inside_function();  // A stream's own function could be what it would wait for.
 }
@@ -80,7 +81,8 @@ void Backlog::limit(std::vector<Item> items, std::size_t size, std::size_t peak)
       raised_allowance_ = total + (total / 128 << 2 * std::min(standstills_++, 5));
       return;
     }
-    if ((ended += item.weight) >= total / 4 || Clock::now() - start > kLongEnough) break;
+    ended += item.weight;
+    if (ended >= total / 4 || Clock::now() - start > kLongEnough) break;
   }
   made_ = SIZE_MAX / 2;  // No more blocks are made without another look.
 }
