@@ -1,8 +1,9 @@
-#include <algorithm>
+#include <array>
 
 #include "benchmarks/bare_cuda.h"
 #include "benchmarks/bare_relay.h"
 #include "benchmarks/data.h"
+#include "benchmarks/devices.h"
 #include "benchmarks/rows.h"
 #include "ferry/backends/opencl/detail/program.h"
 
@@ -10,19 +11,6 @@ namespace compare {
 namespace {
 
 namespace cl = ferry::opencl::detail;
-
-/// The device itself if it is OpenCL's, else OpenCL's view of the same card, else any of OpenCL's.
-std::optional<ferry::Device> opencl_for(const ferry::Device& device) {
-  if (device.hardware().backend == "opencl") return device;
-  for (const ferry::BackendInfo& backend : ferry::backends()) {
-    if (backend.name != "opencl" || backend.hardware.empty()) continue;
-    const auto same =
-        std::ranges::find(backend.hardware, device.hardware().name, &ferry::Hardware::name);
-    return ferry::open(
-        (same == backend.hardware.end() ? backend.hardware[0] : *same).device_name());
-  }
-  return std::nullopt;
-}
 
 void launch_row(Table& table, const ferry::Device& device) {
   const std::string source = R"(__kernel void add(__global const float* x, __global float* y) {

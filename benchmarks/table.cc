@@ -9,7 +9,7 @@
 namespace compare {
 namespace {
 
-constexpr int kNameWidth = 30;
+constexpr int kNameWidth = 36;
 
 double median(std::vector<double> samples) {
   std::ranges::sort(samples);
