@@ -4,7 +4,7 @@
 #include <memory>
 
 #include "ferry/framework/error.h"
-#include "ferry/tensor/detail/acquire.h"
+#include "ferry/tensor/detail/launching.h"
 
 namespace ferry::detail {
 namespace {
@@ -85,17 +85,6 @@ ITiming& timing_of(const Place& place) {
   return *timing;
 }
 
-void observe(std::optional<Span>& span, const Place& place, const KernelState& kernel,
-             std::span<const Operand> operands) {
-  std::string names;
-  for (const Operand& operand : operands) {
-    if (!operand.handle->name().empty())
-      names += (names.empty() ? "" : ", ") + operand.handle->name();
-  }
-  const Cause cause(names, 0, 0, &place.site);
-  span.emplace(Activity{Activity::Kind::kLaunch, kernel.name}, &place.device, &place.timeline);
-}
-
 /// The end of a launch that is timed, or shown to the trace or a profiler. It is apart to keep the
 /// code of every other launch short.
 [[gnu::noinline]] void launch_watched(const Place& place, const KernelState& kernel,
@@ -108,7 +97,7 @@ void observe(std::optional<Span>& span, const Place& place, const KernelState& k
   Ending ending = Ending::kCancel;
   try {
     std::optional<Span> span;
-    if (place.device.observed()) observe(span, place, kernel, operands);
+    if (place.device.observed()) observe_launch(span, place, kernel.name, operands);
     if (timing) start = timing->record_timed();
     kernel.backend->launch(place.timeline.backend(), config, values);
     ending = Ending::kPublish;
@@ -197,6 +186,17 @@ template <template <class> class Array>
 }
 
 }  // namespace
+
+void observe_launch(std::optional<Span>& span, const Place& place, const std::string& kernel,
+                    std::span<const Operand> operands) {
+  std::string names;
+  for (const Operand& operand : operands) {
+    if (!operand.handle->name().empty())
+      names += (names.empty() ? "" : ", ") + operand.handle->name();
+  }
+  const Cause cause(names, 0, 0, &place.site);
+  span.emplace(Activity{Activity::Kind::kLaunch, kernel}, &place.device, &place.timeline);
+}
 
 void launch(const Where& where, const Kernel& handle, const LaunchConfig& config,
             std::span<const LaunchArgument> arguments, double* seconds) {
