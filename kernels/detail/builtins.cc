@@ -1,0 +1,159 @@
+#include "ferry/kernels/detail/builtins.h"
+
+#include <limits>
+#include <optional>
+#include <vector>
+
+#include "ferry/kernels/detail/types.h"
+#include "ferry/kernels/language.h"
+
+namespace ferry::detail::portable {
+namespace {
+
+// kernels/language.h has the same list for the host.
+constexpr std::string_view kOfOne =
+    " acos acosh asin asinh atan atanh cbrt ceil cos cosh erf erfc exp exp2 expm1 fabs floor lgamma"
+    " log log10 log1p log2 rint round rsqrt sin sinh sqrt tan tanh tgamma trunc ";
+constexpr std::string_view kOfTwo =
+    " atan2 copysign fdim fmax fmin fmod hypot nextafter pow remainder ";
+constexpr std::string_view kTests = " isfinite isinf isnan signbit ";
+
+bool is_in(std::string_view list, std::string_view name) {
+  return list.find(' ' + std::string(name) + ' ') != std::string_view::npos;
+}
+
+/// A function of `a`, `b` and `c`, each of which may be any type of number.
+struct Builtin {
+  int arity;
+  std::string expression;
+  /// Whether integers count as doubles. Otherwise the arguments take the type of their sum.
+  bool is_real = true;
+  const char* result = nullptr;  // If it is not that type.
+};
+
+std::optional<Builtin> find_builtin(std::string_view name) {
+  const std::string call(name);
+  if (is_in(kOfOne, name)) return Builtin{1, call + "(a)"};
+  if (is_in(kOfTwo, name)) return Builtin{2, call + "(a, b)"};
+  if (is_in(kTests, name)) return Builtin{1, call + "(a)", true, "bool"};
+  if (name == "fma") return Builtin{3, "fma(a, b, c)"};
+  if (name == "nearbyint") return Builtin{1, "rint(a)"};
+  if (name == "lrint") return Builtin{1, "rint(a)", true, "long"};
+  if (name == "lround") return Builtin{1, "round(a)", true, "long"};
+  if (name == "min") return Builtin{2, "b < a ? b : a", false};
+  if (name == "max") return Builtin{2, "a < b ? b : a", false};
+  if (name == "clamp") return Builtin{3, "c < (a < b ? b : a) ? c : a < b ? b : a", false};
+  if (name == "abs") return Builtin{1, "a <= 0 ? 0 - a : a", false};
+  return std::nullopt;
+}
+
+/// `sqrtf` and its like take floats alone.
+std::optional<Builtin> find_float_builtin(std::string_view name) {
+  if (!name.ends_with('f')) return std::nullopt;
+  const std::optional<Builtin> found = find_builtin(name.substr(0, name.size() - 1));
+  return found && found->is_real ? found : std::nullopt;
+}
+
+std::string overload(std::string_view name, const Builtin& builtin,
+                     const std::vector<std::string>& types, const std::string& common) {
+  std::string parameters;
+  std::string locals;
+  for (std::size_t i = 0; i < types.size(); ++i) {
+    const std::string variable(1, static_cast<char>('a' + i));
+    parameters += (i == 0 ? "" : ", ") + types[i] + ' ' + variable + '0';
+    locals += common + ' ' + variable + " = " + variable + "0; ";
+  }
+  return "FERRY_FUNCTION " + (builtin.result ? builtin.result : common) + " ferry_" +
+         std::string(name) + '(' + parameters + ") { " + locals + "return " + builtin.expression +
+         "; }\n";
+}
+
+template <class T>
+std::optional<T> limit(std::string_view member) {
+  using Limits = std::numeric_limits<T>;
+  if (member == "max") return Limits::max();
+  if (member == "min") return Limits::min();
+  if (member == "lowest") return Limits::lowest();
+  if (member == "epsilon") return Limits::epsilon();
+  if (member == "infinity") return Limits::infinity();
+  if (member == "quiet_NaN") return Limits::quiet_NaN();
+  if (member == "denorm_min") return Limits::denorm_min();
+  return std::nullopt;
+}
+
+}  // namespace
+
+bool is_builtin(std::string_view name) {
+  return name == "ldexp" || find_builtin(name) || find_float_builtin(name);
+}
+
+std::string define_builtin(std::string_view name, bool has_doubles) {
+  // In rising order: a sum has the type of its later operand. Smaller integers are promoted.
+  std::vector<std::string> all{"int", "uint", "long", "ulong", "float"};
+  constexpr std::size_t kFloat = 4;
+  if (has_doubles) all.emplace_back("double");
+  std::string source;
+  if (name == "ldexp") {
+    for (std::size_t i = 0; i < all.size(); ++i) {
+      const std::string& real = i == kFloat ? all[i] : all.back();
+      source += "FERRY_FUNCTION " + real + " ferry_ldexp(" + all[i] +
+                " a, int b) { return ldexp((" + real + ")a, b); }\n";
+    }
+    return source;
+  }
+  const std::optional<Builtin> builtin = find_builtin(name);
+  if (!builtin) {
+    const Builtin of_floats = *find_float_builtin(name);
+    return overload(name, of_floats, std::vector<std::string>(of_floats.arity, "float"), "float");
+  }
+  std::size_t combinations = 1;
+  for (int i = 0; i < builtin->arity; ++i) combinations *= all.size();
+  for (std::size_t combination = 0; combination < combinations; ++combination) {
+    std::vector<std::string> types;
+    std::size_t common = 0;
+    for (std::size_t rest = combination; std::ssize(types) < builtin->arity; rest /= all.size()) {
+      const std::size_t type = rest % all.size();
+      types.push_back(all[type]);
+      common = std::max(common, builtin->is_real && type != kFloat ? all.size() - 1 : type);
+    }
+    source += overload(name, *builtin, types, all[common]);
+  }
+  return source;
+}
+
+std::string define_limit(std::string_view member, bool has_doubles) {
+  std::string source;
+  for (const DType dtype : numbers(has_doubles)) {
+    visit_computed(dtype, [&]<class T>(T /*zero*/) {
+      const std::optional<T> value = limit<T>(member);
+      if (!value) return;
+      const std::string type = stored_name({dtype});
+      source += "FERRY_FUNCTION " + type + " ferry_limit_" + std::string(member) + '(' + type +
+                " a) { return " + literal({dtype}, &*value) + "; }\n";
+    });
+  }
+  return source;
+}
+
+const char* name_of(Fold fold) {
+  return fold == Fold::kSum ? "add" : fold == Fold::kMinimum ? "min" : "max";
+}
+
+std::string identity_of(Fold fold, const Type& type) {
+  std::string text;
+  visit_computed(type.dtype, [&]<class T>(T zero) {
+    const T value = fold == Fold::kSum       ? zero
+                    : fold == Fold::kMinimum ? identity<Fold::kMinimum, T>()
+                                             : identity<Fold::kMaximum, T>();
+    text = literal({dtype_of<T>}, &value);
+  });
+  return text;
+}
+
+std::string fold_expression(Fold fold, const std::string& so_far, const std::string& value) {
+  if (fold == Fold::kSum) return so_far + " += " + value;
+  return so_far + " = " + value + (fold == Fold::kMinimum ? " < " : " > ") + so_far + " ? " +
+         value + " : " + so_far;
+}
+
+}  // namespace ferry::detail::portable

@@ -1,0 +1,86 @@
+#include "ferry/kernels/detail/lookup.h"
+
+#include <algorithm>
+#include <boost/core/demangle.hpp>
+
+#include "ferry/kernels/detail/builtins.h"
+
+namespace ferry::detail::portable {
+namespace {
+
+using Path = std::vector<std::string>;
+
+/// The named namespaces around a definition, from the outermost.
+Path scope_of(const Definition& definition) {
+  const std::string name = boost::core::demangle(definition.scope->name());
+  Path path;
+  for (std::size_t begin = 0, end = name.find("::"); end != std::string::npos;
+       begin = end + 2, end = name.find("::", begin)) {
+    if (name[begin] != '(') path.push_back(name.substr(begin, end - begin));
+  }
+  return path;
+}
+
+}  // namespace
+
+Entry::Entry(Unit& unit, const Definition& added, std::span<const Type> its_types) noexcept
+    : definition(added), types(its_types), next(unit.last) {
+  while (!unit.last.compare_exchange_weak(next, this)) {
+  }
+}
+
+Name::Name(const Tokens& tokens, std::size_t begin) : end(begin + (tokens[begin] == "::")) {
+  for (; tokens[end + 1] == "::" && tokens[end + 2].is_word(); end += 2)
+    qualifiers.push_back(tokens[end].text);
+  last = tokens[end++].text;
+}
+
+std::vector<const Definition*> look_up(const Unit& unit, const Definition& user,
+                                       const Tokens& tokens, const Name& name) {
+  const bool is_call = tokens[name.end].is_any({"(", "<"});
+  std::vector<const Definition*> named;
+  for (const Entry* entry = unit.last; entry; entry = entry->next) {
+    const Definition& known = entry->definition;
+    if (name.last == known.name && known.order <= user.order &&
+        (is_call || known.kind != Definition::Kind::kFunction) &&
+        std::ranges::count(named, &known) == 0)
+      named.push_back(&known);
+  }
+  std::ranges::sort(named, {}, &Definition::order);
+  const auto those = [&](auto is_wanted) {
+    std::vector<const Definition*> found;
+    std::ranges::copy_if(named, std::back_inserter(found),
+                         [&](const Definition* known) { return is_wanted(scope_of(*known)); });
+    return found;
+  };
+  for (Path around = named.empty() ? Path() : scope_of(user);; around.pop_back()) {
+    Path wanted = around;
+    wanted.insert(wanted.end(), name.qualifiers.begin(), name.qualifiers.end());
+    auto found = those([&](const Path& scope) { return scope == wanted; });
+    if (!found.empty()) return found;
+    if (around.empty()) break;
+  }
+  // What is left came in through `using` or an argument's namespace, which cannot be seen from
+  // here. So it is taken only where there is no doubt.
+  if (is_builtin(name.last) && (name.qualifiers.empty() || name.qualifiers[0] == "std")) return {};
+  auto found = those([&](const Path& scope) { return scope == scope_of(*named[0]); });
+  if (found.size() != named.size()) found.clear();
+  return found;
+}
+
+std::vector<std::span<const Type>> instances_of(const Unit& unit, const Definition& definition) {
+  std::vector<std::span<const Type>> instances;
+  for (const Entry* entry = unit.last; entry; entry = entry->next) {
+    if (&entry->definition == &definition && !entry->types.empty())
+      instances.push_back(entry->types);
+  }
+  return instances;
+}
+
+std::string device_name(const Definition& definition) {
+  std::string name = "user_";
+  for (const std::string& part : scope_of(definition)) name += part + '_';
+  return name + definition.name;
+}
+
+}  // namespace ferry::detail::portable

@@ -1,0 +1,168 @@
+#include "ferry/kernels/detail/program.h"
+
+#include <algorithm>
+#include <memory>
+#include <set>
+
+#include "ferry/kernels/detail/lookup.h"
+#include "ferry/kernels/detail/split_loop.h"
+
+namespace ferry::detail::portable {
+namespace {
+
+constinit std::atomic<std::uint64_t> programs_made{0};
+
+/// What there is in a definition, and in all that it uses.
+struct Survey {
+  Survey(const Unit& its_unit, const Definition& first) : unit(its_unit) { add(first); }
+
+  void add(const Definition& definition) {
+    if (!seen.insert(&definition).second) return;
+    if (definition.kind == Definition::Kind::kConstant)
+      has_doubles |= instances_of(unit, definition)[0][0].dtype == DType::kFloat64;
+    const Tokens tokens(std::string(definition.result) + ' ' + definition.parameters +
+                        definition.body);
+    for (std::size_t i = 0; i < tokens.size(); ++i) {
+      has_doubles |= tokens[i] == "double";
+      has_open_loop |= tokens[i] == "while" ||
+                       (tokens[i] == "for" && !is_counted_loop(unit, definition, tokens, i));
+      if (!tokens.is_name(i)) continue;
+      for (const Definition* used : look_up(unit, definition, tokens, Name(tokens, i))) add(*used);
+    }
+  }
+
+  const Unit& unit;
+  std::set<const Definition*> seen;
+  bool has_doubles = false;
+  bool has_open_loop = false;
+};
+
+void find_subscripts(const Tokens& body, Usage& usage) {
+  for (std::size_t i = 0; i < body.size(); ++i) {
+    if (!body.is_name(i) || body[i] != usage.name || body.has(i + 1, {".", "extent"})) continue;
+    if (body[i + 1] == "(") {
+      usage.subscripts.push_back({{i, body.close(i + 1) + 1}, body.split(i + 1)});
+    } else {
+      usage.escapes = true;
+    }
+  }
+}
+
+/// Whether each subscript ends in `names`.
+bool follows(const Tokens& body, const Usage& usage, std::span<const std::string> names) {
+  const auto is_name = [&](Piece index, const std::string& name) {
+    return index.size() == 1 && body[index.begin] == name;
+  };
+  return !usage.escapes && !usage.subscripts.empty() &&
+         std::ranges::all_of(usage.subscripts, [&](const Subscript& subscript) {
+           return subscript.indices.size() >= names.size() &&
+                  std::ranges::equal(std::span(subscript.indices).last(names.size()), names,
+                                     is_name);
+         });
+}
+
+/// Whether `name` appears just once in each subscript of the views that have `property`, and
+/// nowhere else.
+bool appears_only_in(const Program& program, const std::string& name, bool Usage::* property) {
+  std::size_t expected = 0;
+  for (const Usage& usage : program.usages)
+    expected += usage.*property ? usage.subscripts.size() : 0;
+  std::size_t found = 0;
+  for (std::size_t i = 0; i < program.body.size(); ++i)
+    found += program.body.mentions({i, i + 1}, name);
+  return found == expected;
+}
+
+/// The fold of a statement that is just `atomic_add(subscript, value);` or its like.
+std::optional<Fold> atomic_statement(const Tokens& body, const Subscript& subscript) {
+  const std::size_t call = subscript.whole.begin - 2;
+  // A parenthesis before it must be that of an `if` or a loop, and not of a cast.
+  bool starts = body[call - 1].is_any({";", "{", "}", "else"});
+  for (std::size_t i = 0; i < call && i < body.size(); ++i)
+    starts |= body[i].is_any({"if", "for", "while"}) && body.close(i + 1) == call - 1;
+  const bool is_statement = starts && body[call + 1] == "(" && body[subscript.whole.end] == "," &&
+                            body[body.close(call + 1) + 1] == ";";
+  return is_statement ? atomic_named(body[call].text) : std::nullopt;
+}
+
+std::optional<Fold> fold_of_all_uses(const Tokens& body, const Usage& usage) {
+  if (usage.escapes || usage.subscripts.empty()) return std::nullopt;
+  const std::optional<Fold> fold = atomic_statement(body, usage.subscripts[0]);
+  const bool are_alike = std::ranges::all_of(usage.subscripts, [&](const Subscript& subscript) {
+    return atomic_statement(body, subscript) == fold;
+  });
+  return are_alike ? fold : std::nullopt;
+}
+
+}  // namespace
+
+Program::Program(const Site& its_site)
+    : site(its_site), id(++programs_made), body(site.definition.body, site.definition.line) {
+  const Tokens index_list(site.definition.result);
+  for (const Piece index : index_list.split(0)) indices.push_back(index_list.text(index));
+
+  std::size_t accumulations = 0;
+  const Tokens list(site.definition.parameters);
+  for (const Piece declaration : list.split(0)) {
+    const auto& [role, type] = site.parameters[usages.size()];
+    const std::vector<Piece> parts = list.split(declaration.begin + 1);
+    Usage& usage = usages.emplace_back(Usage{list.text(parts.back()), list.text(parts.front())});
+    reduces |= is_result(role);
+    uses_doubles |= has_doubles(*site.unit, type);
+    if (!is_view(role)) continue;
+    find_subscripts(body, usage);
+    usage.follows_range = type.rank == site.axes && follows(body, usage, indices);
+    usage.follows_row = follows(body, usage, std::span(indices).last(1));
+    // Smaller types would round or wrap at other moments in a copy.
+    if (role == Role::kInOut && !type.record && type.dtype.size >= 4)
+      usage.accumulates = fold_of_all_uses(body, usage);
+    if (usage.accumulates) accumulations += usage.subscripts.size();
+  }
+
+  const Survey survey(*site.unit, site.definition);
+  uses_doubles |= survey.has_doubles;
+  has_open_loop = survey.has_open_loop;
+  is_pointwise = std::ranges::all_of(indices, [&](const std::string& index) {
+    return appears_only_in(*this, index, &Usage::follows_range);
+  });
+  is_streaming = appears_only_in(*this, indices.back(), &Usage::follows_row);
+  std::size_t atomics = 0;
+  for (std::size_t i = 0; i < body.size(); ++i) atomics += atomic_named(body[i].text).has_value();
+  only_accumulates = atomics == accumulations;
+  views_along_loop = find_views_along_loop(*this);
+}
+
+Program& program_of(const Site& site) {
+  Program* known = site.program.load(std::memory_order_acquire);
+  if (known) [[likely]]
+    return *known;
+  // It is never freed, since work on a stream may outlast the program's statics.
+  auto made = std::make_unique<Program>(site);
+  return site.program.compare_exchange_strong(known, made.get()) ? *made.release() : *known;
+}
+
+bool has_doubles(const Unit& unit, const Type& type) {
+  return type.record ? Survey(unit, *type.record).has_doubles : type.dtype == DType::kFloat64;
+}
+
+bool is_counted_loop(const Unit& unit, const Definition& user, const Tokens& tokens,
+                     std::size_t index) {
+  const std::vector<Piece> parts = tokens.split(index + 1, ";");
+  if (parts.size() != 3) return false;
+  const std::size_t equals = tokens.find(parts[0], "=");
+  for (std::size_t i = equals; i < parts[1].end; ++i) {
+    if (!tokens.is_name(i) || tokens[i] == tokens[equals - 1].text) continue;
+    const auto found = look_up(unit, user, tokens, Name(tokens, i));
+    if (found.empty() || found[0]->kind != Definition::Kind::kConstant) return false;
+  }
+  return equals != parts[0].end;
+}
+
+std::optional<Fold> atomic_named(std::string_view name) {
+  if (name == "atomic_add") return Fold::kSum;
+  if (name == "atomic_min") return Fold::kMinimum;
+  if (name == "atomic_max") return Fold::kMaximum;
+  return std::nullopt;
+}
+
+}  // namespace ferry::detail::portable
