@@ -1,0 +1,368 @@
+#include "ferry/kernels/detail/rewrite.h"
+
+#include <algorithm>
+#include <iomanip>
+#include <sstream>
+#include <utility>
+
+#include "ferry/kernels/detail/builtins.h"
+#include "ferry/kernels/detail/types.h"
+
+namespace ferry::detail::portable {
+namespace {
+
+using Spelling = std::pair<std::string_view, std::string_view>;
+
+constexpr Spelling kTypes[] = {
+    {"void", "void"},         {"bool", "bool"},       {"char", "char"},    {"short", "short"},
+    {"int", "int"},           {"long", "long"},       {"float", "float"},  {"double", "double"},
+    {"unsigned", "unsigned"}, {"signed", "signed"},   {"int8_t", "char"},  {"uint8_t", "uchar"},
+    {"int16_t", "short"},     {"uint16_t", "ushort"}, {"int32_t", "int"},  {"uint32_t", "uint"},
+    {"int64_t", "long"},      {"uint64_t", "ulong"},  {"size_t", "ulong"}, {"ptrdiff_t", "long"},
+    {"uint", "uint"},         {"ulong", "ulong"},     {"ushort", "ushort"}};
+
+/// What the C library's macros, such as INFINITY and `assert`, call.
+constexpr Spelling kCalls[] = {{"__builtin_inff", "as_float(0x7F800000U)"},
+                               {"__builtin_huge_valf", "as_float(0x7F800000U)"},
+                               {"__builtin_inf", "as_float(0x7F800000U)"},
+                               {"__builtin_huge_val", "as_float(0x7F800000U)"},
+                               {"__builtin_nanf", "as_float(0x7FC00000U)"},
+                               {"__builtin_nan", "as_float(0x7FC00000U)"},
+                               {"__assert_fail", "(void)0"}};
+
+constexpr Spelling kWordsInC[] = {{"and", "&&"},
+                                  {"or", "||"},
+                                  {"not", "!"},
+                                  {"xor", "^"},
+                                  {"nullptr", "0"},
+                                  {"decltype", "__typeof__"},
+                                  {"static_assert", "_Static_assert"}};
+
+/// Empty if there is none.
+std::string spelling(std::span<const Spelling> table, std::string_view word) {
+  const auto found = std::ranges::find(table, word, &Spelling::first);
+  return std::string(found == table.end() ? "" : found->second);
+}
+
+/// Devices have no digit separators, `long long` or `long double`.
+std::string plain_number(std::string text) {
+  std::erase(text, '\'');
+  const bool is_hex = text.starts_with("0x") || text.starts_with("0X");
+  const bool is_real = text.find_first_of(is_hex ? "pP" : ".eE") != std::string::npos;
+  const std::size_t first = text.find_first_of("lL");
+  if (first != std::string::npos && (is_real || first != text.find_last_of("lL")))
+    text.erase(first, 1);
+  return text;
+}
+
+class Rewriter {
+ public:
+  Rewriter(Translator& translator, Scope& scope, const Tokens& tokens)
+      : translator_(translator),
+        scope_(scope),
+        tokens_(tokens),
+        is_c_(!translator.dialect().is_cuda) {}
+
+  std::string run() {
+    write(tokens_.all());
+    return std::move(out_);
+  }
+
+ private:
+  // Each function that takes an index writes something that starts there, and returns its end.
+
+  void write(Piece piece) {
+    for (std::size_t i = piece.begin; i < piece.end;) {
+      if (tokens_[i].line != line_ || tokens_[i - 1] == ";") start_line(tokens_[i].line);
+      const bool follows_type = std::exchange(follows_type_, false);
+      const bool starts_name = tokens_.is_name(i) ||
+                               (tokens_[i] == "::" && !tokens_[i - 1].is_word()) ||
+                               (tokens_[i] == "::" && tokens_[i - 1] == "return");
+      i = starts_name ? write_name(i, follows_type) : write_symbol(i, follows_type);
+    }
+  }
+
+  void put(const std::string& text) { out_ += ' ' + text; }
+
+  void start_line(int line) {
+    std::ostringstream directive;
+    directive << "\n#line " << line << ' ' << std::quoted(scope_.definition.file) << '\n';
+    out_ += directive.str();
+    line_ = line;
+  }
+
+  std::size_t write_symbol(std::size_t i, bool follows_type) {
+    const Token& token = tokens_[i];
+    if (tokens_.has(i, {"[", "["})) return tokens_.close(i) + 1;  // An attribute.
+    if (follows_type && token.is_any({"*", "&"})) {
+      follows_type_ = true;
+      if (is_c_ && token == "&" && is_const_) return i + 1;  // C has no references; a copy will do.
+    }
+    if (!follows_type_) is_const_ = false;
+    if (is_c_ && token == "{") {
+      if (tokens_[i - 1] == "return") put('(' + scope_.result_type + ')');
+      if (tokens_[i - 1] == "]") put("=");
+      if (tokens_[i + 1] == "}" && tokens_[i - 1].is_any({"=", "]", "return"}))
+        return put("{0}"), i + 2;
+    }
+    put(token.is_number() ? plain_number(token.text) : safe_name(token.text));
+    return i + 1;
+  }
+
+  std::size_t write_name(std::size_t i, bool follows_type) {
+    if (tokens_[i].is_any({"return", "else", "case"})) return put(tokens_[i].text), i + 1;
+    const Name name(tokens_, i);
+    const std::string& word = name.last;
+    if (name.end == i + 1) {
+      if (const std::size_t end = write_keyword(i, follows_type); end != i) return end;
+    }
+    if (std::string type = spelling(kTypes, word); !type.empty()) {
+      if (word == "long" && tokens_[i - 1] == "long") type.clear();
+      // Only on OpenCL can it not be in a kernel's argument.
+      if (word == "bool" && is_c_ && scope_.definition.kind == Definition::Kind::kStruct)
+        type = "uchar";
+      return write_type(type, name.end);
+    }
+    if (follows_type && name.end == i + 1) return write_declared(i);
+    if (name.end == i + 1) {
+      if (const std::size_t end = write_local(i); end != i) return end;
+    }
+    const auto found = look_up(translator_.unit(), scope_.definition, tokens_, name);
+    if (!found.empty()) return write_defined(found, name.end);
+    if (const auto alias = translator_.aliases().find(word); alias != translator_.aliases().end())
+      return write_type(translator_.type_name(alias->second), name.end);
+    if (name.qualifiers.empty() || name.qualifiers[0] == "std") {
+      if (const std::size_t end = write_standard(word, name.end); end != name.end) return end;
+    }
+    put(name.end == i + 1 ? safe_name(word) : tokens_.text({i, name.end}));
+    return name.end;
+  }
+
+  /// Returns `i` if it is none that needs changing.
+  std::size_t write_keyword(std::size_t i, bool follows_type) {
+    const Token& token = tokens_[i];
+    if (token == "static" && tokens_[i + 1].is_any({"const", "constexpr"})) return i + 1;
+    if (tokens_.has(i - 1, {"if", "constexpr"})) return put(is_c_ ? "" : "constexpr"), i + 1;
+    if (token.is_any({"const", "constexpr"})) {
+      is_const_ = true;
+      follows_type_ = follows_type;
+      return put("const"), i + 1;
+    }
+    if (token == "auto") return write_type(is_c_ ? "__auto_type" : "auto", i + 1);
+    if (token == "using" && tokens_[i + 1] == "std") return tokens_.find({i, tokens_.size()}, ";");
+    if (token == "using" && tokens_[i + 2] == "=") {
+      const std::size_t end = tokens_.end_of_expression(i + 3);
+      put("typedef");
+      write({i + 3, end});
+      scope_.aliases.insert(tokens_[i + 1].text);
+      return put(tokens_[i + 1].text), end;
+    }
+    if (token == "static_cast") return write_cast(i + 1);
+    if (const std::string value = spelling(kCalls, token.text); !value.empty())
+      return put(value), tokens_.close(i + 1) + 1;
+    if (const std::string word = spelling(kWordsInC, token.text); is_c_ && !word.empty())
+      return put(word), i + 1;
+    return i;
+  }
+
+  /// `<type>` as `(type)`.
+  std::size_t write_cast(std::size_t open) {
+    const std::size_t close = tokens_.close(open);
+    write_in_parentheses({open + 1, close});
+    return close + 1;
+  }
+
+  void write_in_parentheses(Piece piece) {
+    put("(");
+    write(piece);
+    put(")");
+    follows_type_ = is_const_ = false;
+  }
+
+  /// C has `(float)(x)` for `float(x)`, and `(Point){1, 2}` for `Point{1, 2}`.
+  std::size_t write_type(const std::string& type, std::size_t end) {
+    if (!is_c_ || !tokens_[end].is_any({"(", "{"})) {
+      follows_type_ = true;
+      return put(type), end;
+    }
+    put('(' + type + ')');
+    return tokens_.close(end) == end + 1 ? (put("{0}"), end + 2) : end;
+  }
+
+  /// The name in a declaration. C has `float x = (1)` for `float x(1)`, and likewise for braces.
+  std::size_t write_declared(std::size_t i) {
+    scope_.variables.insert(tokens_[i].text);
+    put(safe_name(tokens_[i].text));
+    if (!is_c_ || !tokens_[i + 1].is_any({"(", "{"})) return i + 1;
+    put("=");
+    return tokens_.close(i + 1) == i + 2 ? (put("{0}"), i + 3) : i + 1;
+  }
+
+  /// Returns `i` if it is not a name of this body's own.
+  std::size_t write_local(std::size_t i) {
+    const std::string& word = tokens_[i].text;
+    if (scope_.views.contains(word)) return write_view(i);
+    if (scope_.results.contains(word)) return put("(*" + safe_name(word) + ')'), i + 1;
+    if (scope_.aliases.contains(word)) return write_type(word, i + 1);
+    if (const auto type = scope_.types.find(word); type != scope_.types.end())
+      return write_type(translator_.type_name(type->second), i + 1);
+    // A variable called `max` in one block does not hide the function in another.
+    if (scope_.variables.contains(word) && tokens_[i + 1] != "(")
+      return put(safe_name(word)), i + 1;
+    return i;
+  }
+
+  std::size_t write_view(std::size_t i) {
+    const Type& type = scope_.views.at(tokens_[i].text).type;
+    if (tokens_.has(i + 1, {".", "extent", "("})) {
+      const std::size_t close = tokens_.close(i + 3);
+      put(safe_name(tokens_[i].text) + ".extent[");
+      write({i + 4, close});
+      return put("]"), close + 1;
+    }
+    if (tokens_[i + 1] != "(") return put(safe_name(tokens_[i].text)), i + 1;
+    std::size_t end = tokens_.close(i + 1) + 1;
+    if (!is_packed(type)) {
+      write_element(i);
+      if (is_c_ && type.record && tokens_.has(end, {"=", "{"}))
+        put("= (" + stored_name(type) + ')'), ++end;
+      return end;
+    }
+    const bool assigns = tokens_[end].is_assignment();
+    put(assigns ? translator_.assignment(type, tokens_[end].text) + "(&"
+                : "ferry_widen_" + tag_of(type) + '(');
+    write_element(i);
+    if (assigns) {
+      put(",");
+      const Piece value{end + 1, tokens_.end_of_expression(end + 1)};
+      write(value);
+      end = value.end;
+    }
+    return put(")"), end;
+  }
+
+  /// The element as it is in memory.
+  void write_element(std::size_t i) {
+    const std::string view = safe_name(tokens_[i].text);
+    put(view + ".data[0");
+    int axis = 0;
+    for (const Piece index : tokens_.split(i + 1)) {
+      put("+ " + view + ".stride[" + std::to_string(axis++) + "] * (long)");
+      write_in_parentheses(index);
+    }
+    put("]");
+  }
+
+  std::size_t write_defined(const std::vector<const Definition*>& found, std::size_t end) {
+    const Definition& first = *found[0];
+    if (first.kind == Definition::Kind::kStruct) return write_type(translator_.record(first), end);
+    if (first.kind == Definition::Kind::kConstant)
+      return put(literal(instances_of(translator_.unit(), first)[0][0], first.value)), end;
+    std::vector<std::string> given;
+    if (tokens_[end] == "<") {
+      for (const Piece type : tokens_.split(end)) given.push_back(one_word_for(type));
+      end = tokens_.close(end) + 1;
+    }
+    return put(translator_.function(found, given)), end;
+  }
+
+  /// A type as `Translator::type_name` spells it.
+  std::string one_word_for(Piece type) {
+    Rewriter inner(translator_, scope_, tokens_);
+    inner.line_ = tokens_[type.begin].line;
+    inner.write(type);
+    const Tokens words(inner.out_);
+    const auto has = [&](std::string_view word) { return words.mentions(words.all(), word); };
+    for (const std::string size : {"char", "short", "long", "int"}) {
+      if (has(size)) return (has("unsigned") ? "u" : "") + size;
+    }
+    return has("unsigned") ? "uint" : words[words.size() - 1].text;
+  }
+
+  /// Returns `end` if it is nothing of the standard library's that devices have.
+  std::size_t write_standard(const std::string& word, std::size_t end) {
+    if (word == "numeric_limits") return write_limit(end);
+    if (word == "swap" && tokens_[end] == "(") return write_swap(end);
+    if (const std::optional<Fold> fold = atomic_named(word); fold && tokens_[end] == "(")
+      return write_atomic(*fold, end);
+    const std::size_t open = tokens_[end] == "<" ? tokens_.close(end) + 1 : end;
+    if (!is_builtin(word) || tokens_[open] != "(") return end;
+    put(translator_.builtin(word) + '(');
+    const char* comma = "";
+    for (const Piece argument : tokens_.split(open)) {
+      put(std::exchange(comma, ","));
+      if (open != end) write_cast(end);
+      write_in_parentheses(argument);
+    }
+    return put(")"), tokens_.close(open) + 1;
+  }
+
+  /// `<T>::max()`
+  std::size_t write_limit(std::size_t open) {
+    const std::size_t close = tokens_.close(open);
+    const std::string function = translator_.limit(tokens_[close + 2].text);
+    if (function.empty()) return open;
+    put(function + '(');
+    write_cast(open);
+    return put("0)"), close + 5;
+  }
+
+  std::size_t write_swap(std::size_t open) {
+    const std::vector<Piece> sides = tokens_.split(open);
+    if (sides.size() != 2) return open;
+    put(is_c_ ? "do { __auto_type ferry_kept =" : "do { auto ferry_kept =");
+    write(sides[0]);
+    put(";");
+    write(sides[0]);
+    put("=");
+    write(sides[1]);
+    put(";");
+    write(sides[1]);
+    return put("= ferry_kept; } while (0)"), sides[1].end + 1;
+  }
+
+  std::size_t write_atomic(Fold fold, std::size_t open) {
+    const std::vector<Piece> arguments = tokens_.split(open);
+    if (arguments.size() != 2) return open;
+    const Piece target = arguments[0];
+    const auto view = scope_.views.find(tokens_[target.begin].text);
+    if (view != scope_.views.end() && tokens_.close(target.begin + 1) + 1 == target.end) {
+      put(translator_.atomic(fold, view->second.type, view->second.memory) + "(&");
+      write_element(target.begin);
+    } else {
+      // A member of a struct, whose type only the device's compiler knows.
+      std::string name;
+      for (const DType dtype : numbers(translator_.dialect().has_doubles))
+        name = translator_.atomic(fold, {dtype}, Memory::kGlobal);
+      put(name + "(&");
+      write_in_parentheses(target);
+    }
+    put(",");
+    write(arguments[1]);
+    return put(")"), arguments[1].end + 1;
+  }
+
+  Translator& translator_;
+  Scope& scope_;
+  const Tokens& tokens_;
+  const bool is_c_;
+  std::string out_;
+  int line_ = -1;
+  bool follows_type_ = false;  // So a name would be that of a new variable.
+  bool is_const_ = false;      // Of that type.
+};
+
+}  // namespace
+
+std::string rewrite(Translator& translator, Scope& scope, const Tokens& tokens) {
+  return Rewriter(translator, scope, tokens).run();
+}
+
+std::string safe_name(const std::string& name) {
+  const bool is_reserved = Token{name}.is_any(
+      {"constant", "generic", "global", "half", "kernel", "local", "pipe", "read_only",
+       "read_write", "restrict", "typeof", "uniform", "vec_step", "write_only"});
+  return is_reserved ? name + '_' : name;
+}
+
+}  // namespace ferry::detail::portable
