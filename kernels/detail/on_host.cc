@@ -1,0 +1,249 @@
+// Runs a call in the loops that the user's compiler built, on the host or a simulated device.
+#include <algorithm>
+#include <chrono>
+#include <cstring>
+#include <memory>
+#include <vector>
+
+#include "ferry/backends/native/threads.h"
+#include "ferry/kernels/detail/operands.h"
+#include "ferry/kernels/detail/sharing.h"
+#include "ferry/kernels/detail/types.h"
+
+namespace ferry::detail::portable {
+namespace {
+
+/// Less work than this is done by one thread.
+constexpr double kSecondsWorthSharing = 8e-6;
+/// A guess for a kernel that has not run yet and has no open loop.
+constexpr double kSecondsForASimplePoint = 1e-9;
+constexpr std::size_t kFewBytes = 32 << 10;
+constexpr std::size_t kLargestCopy = 16 << 20;
+
+/// Memory that is aligned for any value or element.
+struct alignas(64) Line {
+  std::byte bytes[64];
+};
+
+std::size_t lines_for(std::size_t bytes) { return (bytes + sizeof(Line) - 1) / sizeof(Line); }
+
+/// Calls `function.operator()<T, kFold>()`.
+template <class Function>
+void visit(DType dtype, Fold fold, Function function) {
+  visit_computed(dtype, [&]<class T>(T /*zero*/) {
+    if (fold == Fold::kSum) function.template operator()<T, Fold::kSum>();
+    if (fold == Fold::kMinimum) function.template operator()<T, Fold::kMinimum>();
+    if (fold == Fold::kMaximum) function.template operator()<T, Fold::kMaximum>();
+  });
+}
+
+/// All that the work needs, since it may run after the call has returned.
+class Job {
+ public:
+  Job(const Call& call, const Operands& operands, bool checked)
+      : program_(call.program), box_(call.box), count_(call.count), checked_(checked) {
+    std::size_t lines = 0;
+    for (const auto& [role, type] : call.site.parameters)
+      lines += role == Role::kValue ? lines_for(type.dtype.size) : 0;
+    values_.resize(lines);
+    Line* value = values_.data();
+    for (std::size_t p = 0; p < call.size(); ++p) {
+      const auto& [role, type] = call.parameter(p);
+      Bound& bound = bounds_.emplace_back(Bound{operands[p].data, {}, {}, &call.site, p});
+      if (role == Role::kValue) {
+        bound.data = std::memcpy(value, call.arguments[p], type.dtype.size);
+        value += lines_for(type.dtype.size);
+      } else if (is_view(role) && type.rank != 0 && call.handle(p)) {
+        strides_of(*call.handle(p), operands[p], std::span(bound.strides, type.rank));
+        bytes_ += call.handle(p)->size_bytes();
+        std::ranges::copy(call.handle(p)->shape().extents(), bound.extents);
+        is_contiguous_ &= bound.strides[type.rank - 1] == 1;
+      }
+      if (call.can_copy(p)) copyable_.push_back({p, call.handle(p)->size()});
+    }
+  }
+
+  bool has_started() const { return has_started_; }
+
+  void run() {
+    has_started_ = true;
+    std::int64_t chunks = 0;
+    if (count_ != 0) {
+      const int workers = choose_workers();
+      const Chunks cut(box_, program_.site.axes, chunks_for(workers));
+      chunks = cut.size();
+      run_chunks(cut, static_cast<int>(std::min<std::int64_t>(workers, chunks)));
+    }
+    for (std::size_t p = 0; p < bounds_.size(); ++p) {
+      if (is_result(parameter(p).role)) store_result(p, chunks);
+    }
+  }
+
+ private:
+  struct Copyable {
+    std::size_t parameter;
+    std::size_t size;
+  };
+
+  /// What one thread passes to the loop.
+  struct alignas(64) Worker {
+    PerParameter<Bound> bounds;
+    std::vector<std::vector<Line>> copies;
+    std::chrono::duration<double> time{};
+    std::int64_t chunks = 0;
+  };
+
+  const Parameter& parameter(std::size_t p) const { return program_.site.parameters[p]; }
+
+  int choose_workers() const {
+    // A simulated device is there to show races, and its times mean nothing.
+    if (checked_) return native::thread_count();
+    const double known = program_.seconds_a_point.load(std::memory_order_relaxed);
+    // An open loop that was short last time may be long now, unless there is little to loop over.
+    if (program_.has_open_loop && (known < 0 || bytes_ > kFewBytes)) return native::thread_count();
+    const double seconds =
+        (known < 0 ? kSecondsForASimplePoint : known) * static_cast<double>(count_);
+    return seconds < kSecondsWorthSharing ? 1 : native::thread_count();
+  }
+
+  /// For a reduction, it depends on the range alone, so that the result does too. No chunk is so
+  /// long that a sum of floats would stop growing.
+  std::int64_t chunks_for(int workers) const {
+    if (!program_.reduces) {
+      const std::int64_t each =
+          program_.has_open_loop ? 32 : std::clamp<std::int64_t>(count_ / workers >> 15, 1, 32);
+      return workers == 1 ? 1 : workers * each;
+    }
+    const std::int64_t least =
+        std::clamp<std::int64_t>(count_ / (program_.has_open_loop ? 1 : 4096), 1, 256);
+    return std::clamp<std::int64_t>(count_ >> 18, least, 1 << 16);
+  }
+
+  void run_chunks(const Chunks& cut, int workers) {
+    const Site& site = program_.site;
+    const std::size_t copyable = copyable_.size();
+    std::erase_if(copyable_, [&](const Copyable& view) {
+      return checked_ || workers == 1 ||
+             view.size * parameter(view.parameter).type.dtype.size > kLargestCopy ||
+             std::cmp_greater(view.size * workers / 4, count_);
+    });
+    const auto accumulates = [](const Usage& usage) { return usage.accumulates.has_value(); };
+    const bool is_alone =
+        workers == 1 ||
+        (program_.only_accumulates && copyable_.size() == copyable &&
+         std::cmp_equal(copyable, std::ranges::count_if(program_.usages, accumulates)));
+    const HostLoop loop = checked_                 ? site.checked
+                          : !is_contiguous_        ? site.strided
+                          : is_alone && site.alone ? site.alone
+                                                   : site.contiguous;
+    if (program_.reduces) partials_.resize(bounds_.size() * cut.size());
+    std::vector<Worker> team(workers);
+    share(cut.size(), workers, [&](int index, std::int64_t chunk) {
+      Worker& worker = team[index];
+      if (worker.chunks++ == 0) prepare(worker);
+      for (std::size_t p = 0; p < bounds_.size(); ++p) {
+        if (is_result(parameter(p).role))
+          worker.bounds[p].data = &partials_[p * cut.size() + chunk];
+      }
+      const auto start = std::chrono::steady_clock::now();
+      loop(worker.bounds.data(), cut[chunk]);
+      worker.time += std::chrono::steady_clock::now() - start;
+    });
+    double seconds = 0;
+    for (const Worker& worker : team) seconds += worker.time.count();
+    if (!checked_) {
+      program_.seconds_a_point.store(static_cast<float>(seconds / static_cast<double>(count_)),
+                                     std::memory_order_relaxed);
+    }
+    for (std::size_t i = 0; i < copyable_.size(); ++i) fold_copies(i, team);
+  }
+
+  void prepare(Worker& worker) const {
+    worker.bounds = bounds_;
+    for (const auto& [p, size] : copyable_) {
+      const DType dtype = parameter(p).type.dtype;
+      void* const data = worker.copies.emplace_back(lines_for(size * dtype.size)).data();
+      visit(dtype, *program_.usages[p].accumulates, [data, count = size]<class T, Fold kFold> {
+        std::fill_n(static_cast<T*>(data), count, identity<kFold, T>());
+      });
+      worker.bounds[p].data = data;
+    }
+  }
+
+  void fold_copies(std::size_t copy, const std::vector<Worker>& team) const {
+    constexpr std::size_t kPiece = 16 << 10;
+    const std::size_t p = copyable_[copy].parameter;
+    const std::size_t size = copyable_[copy].size;
+    const auto pieces = static_cast<std::int64_t>((size + kPiece - 1) / kPiece);
+    visit(parameter(p).type.dtype, *program_.usages[p].accumulates, [&]<class T, Fold kFold> {
+      native::for_each_part(pieces, [&](std::size_t piece) {
+        T* const into = static_cast<T*>(bounds_[p].data);
+        for (const Worker& worker : team) {
+          if (worker.chunks == 0) continue;
+          const T* const from = static_cast<const T*>(worker.bounds[p].data);
+          for (std::size_t i = piece * kPiece; i < std::min(size, (piece + 1) * kPiece); ++i)
+            into[i] = folded<kFold>(into[i], from[i]);
+        }
+      });
+    });
+  }
+
+  /// Folds the chunks' results in pairs, which loses less than folding them in a row.
+  void store_result(std::size_t p, std::int64_t chunks) {
+    const DType dtype = parameter(p).type.dtype;
+    visit(dtype, fold_of(parameter(p).role), [&]<class T, Fold kFold> {
+      const auto part = [&](std::int64_t chunk) -> T& {
+        return *reinterpret_cast<T*>(&partials_[p * chunks + chunk]);
+      };
+      for (std::int64_t step = 1; step < chunks; step *= 2) {
+        for (std::int64_t i = 0; i + step < chunks; i += 2 * step)
+          part(i) = folded<kFold>(part(i), part(i + step));
+      }
+      const T result = chunks == 0 ? identity<kFold, T>() : part(0);
+      void* const target = bounds_[p].data;
+      if (dtype == DType::kFloat16) {
+        *static_cast<Half*>(target) = Half(static_cast<float>(result));
+      } else if (dtype == DType::kBFloat16) {
+        *static_cast<BFloat16*>(target) = BFloat16(static_cast<float>(result));
+      } else {
+        *static_cast<T*>(target) = result;
+      }
+    });
+  }
+
+  struct alignas(8) Partial {
+    std::byte bytes[8];
+  };
+
+  Program& program_;
+  const Box box_;
+  const std::int64_t count_;
+  const bool checked_;
+  std::atomic<bool> has_started_{false};
+  bool is_contiguous_ = true;
+  std::size_t bytes_ = 0;  // Of all the views.
+  PerParameter<Bound> bounds_;
+  std::vector<Line> values_;
+  std::vector<Copyable> copyable_;
+  std::vector<Partial> partials_;  // For each parameter, one for each chunk.
+};
+
+}  // namespace
+
+void run_on_host(const Place& place, const Call& call, bool checked) {
+  Operands operands(call);
+  operands.open(place);
+  const auto job = std::make_shared<Job>(call, operands, checked);
+  try {
+    std::optional<Span> span;
+    if (place.device.observed())
+      observe_launch(span, place, call.site.definition.name, operands.all());
+    place.timeline.enqueue([job] { job->run(); });
+  } catch (...) {
+    if (job->has_started()) operands.abandon();
+    throw;
+  }
+  operands.close(Ending::kPublish);
+}
+
+}  // namespace ferry::detail::portable

@@ -1,0 +1,79 @@
+#include "ferry/kernels/detail/sharing.h"
+
+#include <algorithm>
+#include <atomic>
+#include <vector>
+
+#include "ferry/backends/native/threads.h"
+
+namespace ferry::detail::portable {
+namespace {
+
+/// Where part `index` of `parts` equal ones starts.
+std::int64_t edge(std::int64_t total, std::int64_t parts, std::int64_t index) {
+  return total / parts * index + std::min(index, total % parts);
+}
+
+/// One worker's run of chunks. Others take from it when their own have ended.
+struct alignas(64) Run {
+  std::atomic<std::int64_t> next;
+  std::int64_t end;
+  std::atomic<bool> has_worker;
+};
+
+/// A thread takes the run that it had last time if it can. In a loop of kernels over the same data,
+/// that part is then still in its cache, and on its memory controller.
+int take_run(std::vector<Run>& runs) {
+  thread_local std::size_t last = 0;
+  for (last %= runs.size(); runs[last].has_worker.exchange(true);) last = (last + 1) % runs.size();
+  return static_cast<int>(last);
+}
+
+}  // namespace
+
+Chunks::Chunks(const Box& range, int axes, std::int64_t wanted) : range_(range), axes_(axes) {
+  for (int axis = 0; axis < axes; ++axis) {
+    cuts_[axis] = std::min(range.end[axis] - range.begin[axis], (wanted + size_ - 1) / size_);
+    size_ *= cuts_[axis];
+  }
+}
+
+Box Chunks::operator[](std::int64_t index) const {
+  Box box = range_;
+  for (int axis = axes_; axis-- > 0; index /= cuts_[axis]) {
+    const std::int64_t extent = range_.end[axis] - range_.begin[axis];
+    const std::int64_t part = index % cuts_[axis];
+    box.begin[axis] = range_.begin[axis] + edge(extent, cuts_[axis], part);
+    box.end[axis] = range_.begin[axis] + edge(extent, cuts_[axis], part + 1);
+  }
+  return box;
+}
+
+void share(std::int64_t chunks, int workers, const std::function<void(int, std::int64_t)>& work) {
+  if (workers == 1) {
+    for (std::int64_t chunk = 0; chunk < chunks; ++chunk) work(0, chunk);
+    return;
+  }
+  std::vector<Run> runs(workers);
+  for (int i = 0; i < workers; ++i) {
+    runs[i].next = edge(chunks, workers, i);
+    runs[i].end = edge(chunks, workers, i + 1);
+  }
+  native::for_each_part(workers, [&](std::int64_t /*part*/) {
+    const int worker = take_run(runs);
+    try {
+      for (int i = 0; i < workers; ++i) {
+        Run& run = runs[(worker + i) % workers];
+        while (run.next.load(std::memory_order_relaxed) < run.end) {
+          const std::int64_t chunk = run.next++;
+          if (chunk < run.end) work(worker, chunk);
+        }
+      }
+    } catch (...) {
+      for (Run& run : runs) run.next = run.end;
+      throw;
+    }
+  });
+}
+
+}  // namespace ferry::detail::portable
