@@ -1,4 +1,4 @@
-// The one step of k-means that each kind of device does in its own way.
+// The one step of k-means that runs on the device.
 #pragma once
 
 #include <cstdint>
@@ -35,8 +35,9 @@ class Assigner {
   virtual void assign(const State& state) = 0;
 };
 
-std::unique_ptr<Assigner> eigen_assigner(const ferry::Stream& stream, Sizes sizes);
-std::unique_ptr<Assigner> opencl_assigner(const ferry::Stream& stream, Sizes sizes);
+/// For every backend.
+std::unique_ptr<Assigner> portable_assigner(const ferry::Stream& stream);
+/// Tuned with shared memory, which portable kernels do not have.
 std::unique_ptr<Assigner> cuda_assigner(const ferry::Stream& stream, Sizes sizes);
 
 }  // namespace kmeans

@@ -8,11 +8,8 @@ namespace kmeans {
 namespace {
 
 std::unique_ptr<Assigner> assigner_for(const ferry::Stream& stream, const Sizes& sizes) {
-  const std::string backend = stream.device().hardware().backend;
-  if (backend == "cuda") return cuda_assigner(stream, sizes);
-  if (backend == "opencl") return opencl_assigner(stream, sizes);
-  if (backend == "native" || backend == "sim") return eigen_assigner(stream, sizes);
-  throw ferry::Error(ferry::ErrorCode::kUnsupported, "k-means has no kernel for " + backend);
+  return stream.device().hardware().backend == "cuda" ? cuda_assigner(stream, sizes)
+                                                      : portable_assigner(stream);
 }
 
 /// All of them, unless they would crowd the device. Small slices leave most of the budget to the
