@@ -1,0 +1,44 @@
+// Heat spreading through a plate whose blocks are on different devices.
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+#include "ferry/ferry.h"
+
+namespace heat {
+
+class Plate {
+ public:
+  /// Cuts the inner cells of `grid` into `rows` x `columns` blocks, and gives them to `devices` in
+  /// row-major order. Each block has a stream of its own. The grid is overwritten.
+  Plate(const ferry::SharedTensor<float>& grid, const std::vector<ferry::Device>& devices,
+        std::int64_t rows, std::int64_t columns);
+
+  /// Enqueues one step: each inner cell becomes the mean of its four neighbours.
+  void step();
+  /// For the end of all steps so far.
+  std::vector<ferry::Event> record() const;
+
+  const ferry::SharedTensor<float>& grid() const { return now_; }
+  /// What has arrived on the blocks' devices for their steps. Bytes that pass through the host on
+  /// their way from one device to another count once.
+  std::uint64_t bytes_arrived() const { return bytes_arrived_; }
+
+ private:
+  struct Block {
+    ferry::Stream stream;
+    ferry::Interval rows;
+    ferry::Interval columns;
+  };
+
+  ferry::SharedTensor<float> now_;
+  ferry::SharedTensor<float> next_;
+  std::vector<Block> blocks_;
+  std::uint64_t bytes_arrived_ = 0;
+};
+
+/// A cold plate with a hot upper edge and some hot discs.
+ferry::SharedTensor<float> make_grid(std::int64_t rows, std::int64_t columns);
+
+}  // namespace heat
