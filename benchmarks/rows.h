@@ -24,6 +24,10 @@ void scale_rows(Table& table, const ferry::Device& device);
 void update_rows(Table& table, const ferry::Device& device);
 /// Sweeps over a mapped file of twice the budget.
 void checkpoint_rows(Table& table, const ferry::Device& device);
+/// Portable kernels against hand-written CUDA, OpenCL and OpenMP. The last runs for any `device`.
+void portable_kernel_rows(Table& table, const ferry::Device& device);
+/// What a small `parallel_for` costs the host.
+void portable_launch_rows(Table& table, const ferry::Device& device);
 void ops_rows(Table& table, const ferry::Device& device);
 /// A product of matrices that do not fit the budget.
 void gemm_rows(Table& table, const ferry::Device& device);
