@@ -5,13 +5,19 @@ namespace ferry::detail {
 Footprint Elements::footprint_of(const ViewBase& view) {
   const std::size_t size = view.dtype().size;
   const std::span<const std::int64_t> extents = view.shape().extents();
-  boost::container::small_vector<Repeat, 6> axes;
-  for (std::size_t axis = 0; axis < extents.size(); ++axis) {
-    if (extents[axis] == 1) continue;
-    axes.push_back({static_cast<std::size_t>(extents[axis]), view.strides_.values()[axis] * size});
-  }
-  std::ranges::sort(axes, {}, &Repeat::stride);
+  const std::span<const std::int64_t> strides = view.strides_.values();
+  const auto repeat_of = [&](std::size_t axis) {
+    return Repeat{static_cast<std::size_t>(extents[axis]), strides[axis] * size};
+  };
   Footprint bytes({view.offset_, view.offset_ + size});
+  // Unless it is permuted, its axes are in order already. Sorting would show in a small launch.
+  if (std::ranges::is_sorted(strides, std::greater())) {
+    for (std::size_t axis = extents.size(); axis-- > 0;) bytes.repeat(repeat_of(axis));
+    return bytes;
+  }
+  boost::container::small_vector<Repeat, 6> axes;
+  for (std::size_t axis = 0; axis < extents.size(); ++axis) axes.push_back(repeat_of(axis));
+  std::ranges::sort(axes, {}, &Repeat::stride);
   for (const Repeat& axis : axes) bytes.repeat(axis);
   return bytes;
 }
