@@ -33,6 +33,12 @@ std::string exchange_loop(Fold fold, const Type& type, const std::string& space)
 
 }  // namespace
 
+const char* space_of(Memory memory) {
+  return memory == Memory::kGlobal   ? "FERRY_GLOBAL "
+         : memory == Memory::kThread ? ""
+                                     : "FERRY_LOCAL ";
+}
+
 std::string atomic_name(Fold fold, const Type& type, Memory memory) {
   return std::string("ferry_atomic_") + name_of(fold) +
          (is_packed(type) ? '_' + tag_of(type) : "") +
@@ -40,7 +46,7 @@ std::string atomic_name(Fold fold, const Type& type, Memory memory) {
 }
 
 std::string define_atomic(Fold fold, const Type& type, Memory memory) {
-  const std::string space = memory == Memory::kGlobal ? "FERRY_GLOBAL " : "FERRY_LOCAL ";
+  const std::string space = space_of(memory);
   const std::string computed = computed_name(type);
   std::string body = exchange_loop(fold, type, space);
   if (memory == Memory::kUnshared) {
@@ -60,7 +66,7 @@ std::string define_atomic(Fold fold, const Type& type, Memory memory) {
   // Without it, only a body that uses this function is refused.
   return type.dtype.size < 8 || memory == Memory::kUnshared
              ? function
-             : "#if defined(cl_khr_int64_base_atomics) || defined(FERRY_NVIDIA)\n" + function +
+             : "#if defined(cl_khr_int64_extended_atomics) || defined(FERRY_NVIDIA)\n" + function +
                    "#endif\n";
 }
 

@@ -11,7 +11,11 @@ enum class Memory {
   kGlobal,
   kBlock,     // Shared by a block's threads.
   kUnshared,  // The same, where a block has one thread.
+  kThread,    // A thread's own variables, which have no atomics.
 };
+
+/// The qualifier of a pointer to it.
+const char* space_of(Memory memory);
 
 /// Such as "ferry_atomic_add". The function takes an element's address and a value, and is
 /// overloaded on the address.

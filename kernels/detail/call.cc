@@ -71,17 +71,13 @@ Call::Call(const Indices& range, const Site& its_site, const void* const* its_ar
     refuse(site, ErrorCode::kInvalidShape, "the range has more than 2^62 points");
   for (std::size_t p = 0; p < size(); ++p) {
     const auto& [role, type] = parameter(p);
+    handles[p] = nullptr;
     if (role == Role::kValue) continue;
     const auto& given = *static_cast<const HandleBase*>(arguments[p]);
     if (is_view(role) ? std::cmp_not_equal(given.shape().rank(), type.rank) : given.size() != 1)
       refuse_shape(site, p, given);
+    if (count != 0 || is_result(role)) handles[p] = &given;
   }
-}
-
-bool Call::clash(std::size_t p, std::size_t q) const {
-  return p != q && handle(p) && handle(q) &&
-         (parameter(p).role != Role::kIn || parameter(q).role != Role::kIn) &&
-         handle(p)->overlaps(*handle(q));
 }
 
 bool Call::can_copy(std::size_t p) const {

@@ -20,12 +20,7 @@ struct Call {
   std::size_t size() const { return site.parameters.size(); }
   const Parameter& parameter(std::size_t p) const { return site.parameters[p]; }
   /// Null for a value, and for a view if the range is empty: that is not acquired.
-  const HandleBase* handle(std::size_t p) const {
-    const Role role = parameter(p).role;
-    return role == Role::kValue || (count == 0 && is_view(role))
-               ? nullptr
-               : static_cast<const HandleBase*>(arguments[p]);
-  }
+  const HandleBase* handle(std::size_t p) const { return handles[p]; }
   Operand operand(std::size_t p) const {
     const Role role = parameter(p).role;
     return {handle(p), role == Role::kIn      ? Mode::kRead
@@ -33,7 +28,11 @@ struct Call {
                                               : Mode::kWriteOnly};
   }
   /// Whether the two arguments share elements, and one of them is written.
-  bool clash(std::size_t p, std::size_t q) const;
+  bool clash(std::size_t p, std::size_t q) const {
+    return p != q && handle(p) && handle(q) &&
+           (parameter(p).role != Role::kIn || parameter(q).role != Role::kIn) &&
+           handle(p)->overlaps(*handle(q));
+  }
   /// Whether the view can be accumulated in copies; see `Usage::accumulates`.
   bool can_copy(std::size_t p) const;
 
@@ -47,6 +46,7 @@ struct Call {
   Box box;
   std::int64_t count = 1;  // Of points.
   bool is_joined = false;
+  const HandleBase* handles[kMostParameters];
 };
 
 /// Such as "kernel 'scale' (scale.cc:12)".

@@ -54,7 +54,7 @@ class Job {
         bound.data = std::memcpy(value, call.arguments[p], type.dtype.size);
         value += lines_for(type.dtype.size);
       } else if (is_view(role) && type.rank != 0 && call.handle(p)) {
-        strides_of(*call.handle(p), operands[p], std::span(bound.strides, type.rank));
+        std::copy_n(operands.strides(p), type.rank, bound.strides);
         bytes_ += call.handle(p)->size_bytes();
         std::ranges::copy(call.handle(p)->shape().extents(), bound.extents);
         is_contiguous_ &= bound.strides[type.rank - 1] == 1;

@@ -1,6 +1,8 @@
 // The tensors of a call, and their accesses while it is being enqueued.
 #pragma once
 
+#include <memory>
+
 #include "ferry/kernels/detail/call.h"
 #include "ferry/tensor/detail/launching.h"
 
@@ -10,45 +12,58 @@ namespace ferry::detail::portable {
 class Operands {
  public:
   /// `extra` is a tensor to write, if it is not null. Its lease comes after the parameters'.
-  Operands(const Call& call, const HandleBase* extra = nullptr) : leases_(call.size() + 1) {
-    for (std::size_t p = 0; p < call.size(); ++p) {
-      if (call.handle(p)) add(call.operand(p), p);
-    }
-    if (extra) add({extra, Mode::kWriteOnly}, call.size());
+  explicit Operands(const Call& call, const HandleBase* extra = nullptr) : call_(call) {
+    for (std::size_t p = 0; p < call.size(); ++p) add(p, call.operand(p));
+    add(call.size(), {extra, Mode::kWriteOnly});
   }
   ~Operands() { close(Ending::kCancel); }
   Operands(const Operands&) = delete;
   Operands& operator=(const Operands&) = delete;
 
   void open(const Place& place) {
-    open_leases(place, all(), {used_.data(), used_.size()});
+    open_leases(place, all(), {used_, count_});
     is_open_ = true;
+    for (std::size_t p = 0; p < call_.size(); ++p) {
+      const int rank = call_.parameter(p).type.rank;
+      if (rank > 0 && call_.handle(p))
+        strides_of(*call_.handle(p), leases_[p], std::span(strides_[p], rank));
+    }
   }
   void close(Ending ending) noexcept {
-    if (std::exchange(is_open_, false)) close_leases({used_.data(), used_.size()}, ending);
+    if (std::exchange(is_open_, false)) close_leases({used_, count_}, ending);
   }
   /// For work that stopped part of the way: as when an exception ends guards.
   void abandon() noexcept {
-    for (std::size_t i = 0; i < used_.size(); ++i) {
+    for (std::size_t i = 0; i < count_; ++i) {
       if (operands_[i].mode == Mode::kWriteOnly) close_leases({&used_[i], 1}, Ending::kAbandon);
     }
     close(Ending::kPublish);
   }
 
-  std::span<const Operand> all() const { return {operands_.data(), operands_.size()}; }
+  std::span<const Operand> all() const { return {operands_, count_}; }
   /// Empty for a parameter with no tensor.
   const Lease& operator[](std::size_t p) const { return leases_[p]; }
+  /// Of a view that is open.
+  const std::int64_t* strides(std::size_t p) const { return strides_[p]; }
 
  private:
-  void add(Operand operand, std::size_t p) {
-    operands_.push_back(operand);
-    used_.push_back(&leases_[p]);
+  void add(std::size_t p, Operand operand) {
+    Lease* const lease = std::construct_at(&leases_[p]);
+    if (!operand.handle) return;
+    operands_[count_] = operand;
+    used_[count_++] = lease;
   }
 
-  PerParameter<Lease> leases_;
-  PerParameter<Operand> operands_;
-  PerParameter<Lease*> used_;
+  const Call& call_;
+  std::size_t count_ = 0;
   bool is_open_ = false;
+  // Only what is used of these is initialised, which matters to the time of a small launch.
+  union {
+    Lease leases_[kMostParameters + 1];
+  };
+  Operand operands_[kMostParameters + 1];
+  Lease* used_[kMostParameters + 1];
+  std::int64_t strides_[kMostParameters][kMostViewAxes];
 };
 
 }  // namespace ferry::detail::portable

@@ -1,14 +1,18 @@
 // Chooses how a call's points are spread over a device's threads.
 #pragma once
 
+#include <limits>
+
 #include "ferry/kernels/detail/operands.h"
 #include "ferry/kernels/detail/variant.h"
 
 namespace ferry::detail::portable {
 
+inline constexpr std::int64_t kWarp = 32;
+
 /// What matters here about a device.
 struct Target {
-  explicit Target(const Hardware& hardware);
+  Target(const Hardware& hardware, const Program& program);
 
   bool is_cuda;
   bool is_nvidia;
@@ -16,24 +20,27 @@ struct Target {
   bool walks;
   std::int64_t units;
   std::int64_t most_threads;  // In a block. It is lowered for a kernel that cannot have as many.
+  /// What a block may use for copies of views. OpenCL promises 32 KiB, and a reduction needs some.
+  std::int64_t shared_bytes = 24 << 10;
+  /// For a reduction: how many there is room for in its partial results.
+  std::int64_t most_blocks = std::numeric_limits<std::int64_t>::max();
 };
 
-using ViewStrides = std::array<std::int64_t, kMostViewAxes>;
-
 struct Plan {
-  /// `operands` are open, and `strides` has those of each view.
-  Plan(const Call& call, const Target& target, const Operands& operands,
-       std::span<const ViewStrides> strides);
+  /// `operands` are open.
+  Plan(const Call& call, const Target& target, const Operands& operands);
 
   Variant variant;
   LaunchConfig config;
   std::array<std::int64_t, 3> extents{1, 1, 1};  // By `Axis`.
+  std::int64_t widest;                           // The most threads of a block along x.
+  std::int64_t copied_elements = 0;              // In each block.
 };
 
-/// The most blocks that a reduction's plan can have.
-std::int64_t most_blocks_to_reduce(const Call& call, const Target& target);
+/// Gives each thread several points where that pays. In unrolling.cc.
+void choose_unrolling(const Call& call, const Target& target, const Operands& operands, Plan& plan);
 
-/// The room of a view's copy in shared memory.
-inline std::size_t bytes_of_copy(const HandleBase& view) { return (view.size_bytes() + 7) / 8 * 8; }
+/// What `Target::most_blocks` should be for a reduction.
+std::int64_t most_blocks_to_reduce(const Call& call, const Target& target);
 
 }  // namespace ferry::detail::portable

@@ -11,6 +11,7 @@
 
 #define FERRY_FUNCTION static inline __attribute__((overloadable, always_inline))
 #define FERRY_ENTRY(threads) __kernel
+#define FERRY_LOAD(pointer) (*(pointer))
 #define FERRY_GLOBAL __global
 #define FERRY_LOCAL __local
 #define FERRY_SHARED __local
@@ -19,11 +20,6 @@
 #define FERRY_THREADS(axis, number) (uint) get_local_size(number)
 #define FERRY_BLOCK(axis, number) (uint) get_group_id(number)
 #define FERRY_BLOCKS(axis, number) (uint) get_num_groups(number)
-#ifdef FERRY_NVIDIA
-#define FERRY_ALIGNED(pointer, bytes) __builtin_assume(((ulong)pointer & (bytes - 1)) == 0)
-#else
-#define FERRY_ALIGNED(pointer, bytes)
-#endif
 
 FERRY_FUNCTION float ferry_widen_float16(ushort bits) {
 #ifdef FERRY_NVIDIA

@@ -4,8 +4,12 @@ typedef unsigned short ushort;
 typedef unsigned int uint;
 typedef unsigned long ulong;
 
+#define ulong2 ulonglong2
+
 #define FERRY_FUNCTION __device__ __forceinline__
 #define FERRY_ENTRY(threads) extern "C" __global__ __launch_bounds__(threads)
+// A plain load of a vector would be split into its elements.
+#define FERRY_LOAD(pointer) __ldg(pointer)
 #define FERRY_GLOBAL
 #define FERRY_LOCAL
 #define FERRY_SHARED __shared__
@@ -14,9 +18,7 @@ typedef unsigned long ulong;
 #define FERRY_THREADS(axis, number) blockDim.axis
 #define FERRY_BLOCK(axis, number) blockIdx.axis
 #define FERRY_BLOCKS(axis, number) gridDim.axis
-#define FERRY_ALIGNED(pointer, bytes) \
-  pointer = (decltype(pointer))__builtin_assume_aligned(pointer, bytes)
-#define FERRY_NVIDIA
+#define __asm__ asm
 
 FERRY_FUNCTION float as_float(uint bits) { return __uint_as_float(bits); }
 FERRY_FUNCTION uint as_uint(float value) { return __float_as_uint(value); }

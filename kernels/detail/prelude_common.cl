@@ -10,11 +10,13 @@ FERRY_FUNCTION bool ferry_widen_bool(uchar bits) { return bits != 0; }
 FERRY_FUNCTION uchar ferry_narrow_bool(bool value) { return value; }
 
 #ifdef FERRY_NVIDIA
+#define FERRY_FENCE __asm__ volatile("membar.gl;" : : : "memory")
+
 // These serve a loop that several neighbouring threads share; see split_loop.h.
 FERRY_FUNCTION uint ferry_from_lane(uint bits, int lanes, int distance) {
   uint lane;
   __asm__("mov.u32 %0, %%laneid;" : "=r"(lane));
-  const uint members = 0xFFFFFFFFU >> (32 - lanes) << (lane & -lanes);
+  const uint members = 0xFFFFFFFFU >> (32 - lanes) << (lane & 31 & -lanes);
   __asm__ volatile("shfl.sync.bfly.b32 %0, %0, %1, 31, %2;"
                    : "+r"(bits)
                    : "r"(distance), "r"(members));

@@ -1,6 +1,7 @@
 #include "ferry/kernels/detail/program.h"
 
 #include <algorithm>
+#include <functional>
 #include <memory>
 #include <set>
 
@@ -9,8 +10,6 @@
 
 namespace ferry::detail::portable {
 namespace {
-
-constinit std::atomic<std::uint64_t> programs_made{0};
 
 /// What there is in a definition, and in all that it uses.
 struct Survey {
@@ -24,6 +23,7 @@ struct Survey {
                         definition.body);
     for (std::size_t i = 0; i < tokens.size(); ++i) {
       has_doubles |= tokens[i] == "double";
+      has_atomics |= atomic_named(tokens[i].text).has_value();
       has_open_loop |= tokens[i] == "while" ||
                        (tokens[i] == "for" && !is_counted_loop(unit, definition, tokens, i));
       if (!tokens.is_name(i)) continue;
@@ -35,12 +35,25 @@ struct Survey {
   std::set<const Definition*> seen;
   bool has_doubles = false;
   bool has_open_loop = false;
+  bool has_atomics = false;
 };
+
+/// Whether the operand at `index` comes after an `&` that may not be a bitwise and.
+bool is_address_of(const Tokens& body, std::size_t index) {
+  while (body[index - 1] == "(") --index;
+  return body[index - 1] == "&" && !body[index - 2].is_number() && !body[index - 2].is_word();
+}
+
+bool is_inside_atomic(const Tokens& body, const Subscript& subscript) {
+  std::size_t index = subscript.whole.begin;
+  while (body[index - 1] == "(") --index;
+  return atomic_named(body[index - 1].text).has_value();
+}
 
 void find_subscripts(const Tokens& body, Usage& usage) {
   for (std::size_t i = 0; i < body.size(); ++i) {
     if (!body.is_name(i) || body[i] != usage.name || body.has(i + 1, {".", "extent"})) continue;
-    if (body[i + 1] == "(") {
+    if (body[i + 1] == "(" && !is_address_of(body, i)) {
       usage.subscripts.push_back({{i, body.close(i + 1) + 1}, body.split(i + 1)});
     } else {
       usage.escapes = true;
@@ -61,12 +74,26 @@ bool follows(const Tokens& body, const Usage& usage, std::span<const std::string
          });
 }
 
+/// Whether each subscript ends in a sum with `name` in it.
+bool ends_near(const Tokens& body, const Usage& usage, const std::string& name) {
+  const auto is_sum = [&](Piece index) {
+    for (std::size_t i = index.begin; i < index.end; ++i) {
+      if (!body[i].is_word() && !body[i].is_number() && !body[i].is_any({"+", "-"})) return false;
+    }
+    return body.mentions(index, name);
+  };
+  return !usage.escapes && !usage.subscripts.empty() &&
+         std::ranges::all_of(usage.subscripts, [&](const Subscript& subscript) {
+           return is_sum(subscript.indices.back());
+         });
+}
+
 /// Whether `name` appears just once in each subscript of the views that have `property`, and
 /// nowhere else.
-bool appears_only_in(const Program& program, const std::string& name, bool Usage::* property) {
+bool appears_only_in(const Program& program, const std::string& name, auto property) {
   std::size_t expected = 0;
   for (const Usage& usage : program.usages)
-    expected += usage.*property ? usage.subscripts.size() : 0;
+    expected += std::invoke(property, usage) ? usage.subscripts.size() : 0;
   std::size_t found = 0;
   for (std::size_t i = 0; i < program.body.size(); ++i)
     found += program.body.mentions({i, i + 1}, name);
@@ -97,7 +124,7 @@ std::optional<Fold> fold_of_all_uses(const Tokens& body, const Usage& usage) {
 }  // namespace
 
 Program::Program(const Site& its_site)
-    : site(its_site), id(++programs_made), body(site.definition.body, site.definition.line) {
+    : site(its_site), body(site.definition.body, site.definition.line) {
   const Tokens index_list(site.definition.result);
   for (const Piece index : index_list.split(0)) indices.push_back(index_list.text(index));
 
@@ -107,12 +134,19 @@ Program::Program(const Site& its_site)
     const auto& [role, type] = site.parameters[usages.size()];
     const std::vector<Piece> parts = list.split(declaration.begin + 1);
     Usage& usage = usages.emplace_back(Usage{list.text(parts.back()), list.text(parts.front())});
+    most_numbers += 1 + (role == Role::kValue ? type.dtype.size / 8 : 2 * std::max(type.rank, 0));
     reduces |= is_result(role);
     uses_doubles |= has_doubles(*site.unit, type);
     if (!is_view(role)) continue;
     find_subscripts(body, usage);
     usage.follows_range = type.rank == site.axes && follows(body, usage, indices);
-    usage.follows_row = follows(body, usage, std::span(indices).last(1));
+    usage.streams = (usage.follows_range || (role == Role::kIn && type.rank == 1 &&
+                                             follows(body, usage, std::span(indices).last(1)))) &&
+                    std::ranges::none_of(usage.subscripts, [&](const Subscript& subscript) {
+                      return is_inside_atomic(body, subscript);
+                    });
+    usage.is_near = role == Role::kIn && !type.record && type.rank == site.axes && !usage.streams &&
+                    ends_near(body, usage, indices.back());
     // Smaller types would round or wrap at other moments in a copy.
     if (role == Role::kInOut && !type.record && type.dtype.size >= 4)
       usage.accumulates = fold_of_all_uses(body, usage);
@@ -122,10 +156,19 @@ Program::Program(const Site& its_site)
   const Survey survey(*site.unit, site.definition);
   uses_doubles |= survey.has_doubles;
   has_open_loop = survey.has_open_loop;
+  for (std::size_t p = 0; p < usages.size(); ++p) {
+    const Type& type = site.parameters[p].type;
+    uses_wide_atomics |= survey.has_atomics && type.writes && !type.record &&
+                         type.dtype.size == 8 && !usages[p].streams;
+  }
   is_pointwise = std::ranges::all_of(indices, [&](const std::string& index) {
     return appears_only_in(*this, index, &Usage::follows_range);
   });
-  is_streaming = appears_only_in(*this, indices.back(), &Usage::follows_row);
+  is_streaming = appears_only_in(*this, indices.back(), &Usage::streams);
+  is_stencil = !is_streaming && appears_only_in(*this, indices.back(), [](const Usage& usage) {
+    return usage.streams || usage.is_near;
+  });
+  accumulates = accumulations != 0;
   std::size_t atomics = 0;
   for (std::size_t i = 0; i < body.size(); ++i) atomics += atomic_named(body[i].text).has_value();
   only_accumulates = atomics == accumulations;

@@ -213,7 +213,7 @@ class Rewriter {
   }
 
   std::size_t write_view(std::size_t i) {
-    const Type& type = scope_.views.at(tokens_[i].text).type;
+    const auto& [type, memory, chunk] = scope_.views.at(tokens_[i].text);
     if (tokens_.has(i + 1, {".", "extent", "("})) {
       const std::size_t close = tokens_.close(i + 3);
       put(safe_name(tokens_[i].text) + ".extent[");
@@ -229,7 +229,7 @@ class Rewriter {
       return end;
     }
     const bool assigns = tokens_[end].is_assignment();
-    put(assigns ? translator_.assignment(type, tokens_[end].text) + "(&"
+    put(assigns ? translator_.assignment(type, memory, tokens_[end].text) + "(&"
                 : "ferry_widen_" + tag_of(type) + '(');
     write_element(i);
     if (assigns) {
@@ -243,14 +243,19 @@ class Rewriter {
 
   /// The element as it is in memory.
   void write_element(std::size_t i) {
+    const Scope::View& known = scope_.views.at(tokens_[i].text);
     const std::string view = safe_name(tokens_[i].text);
-    put(view + ".data[0");
+    put(known.chunk != 0 ? translator_.chunk_reader(known.type, known.chunk) + '(' + view + ".data"
+                         : view + ".data[0");
     int axis = 0;
     for (const Piece index : tokens_.split(i + 1)) {
-      put("+ " + view + ".stride[" + std::to_string(axis++) + "] * (long)");
+      const std::string which = '[' + std::to_string(axis++) + ']';
+      put(known.chunk != 0 && axis == known.type.rank ? "," : "+");
+      put(view + ".stride" + which + " * ((long)");
       write_in_parentheses(index);
+      put("- " + view + ".origin" + which + ')');
     }
-    put("]");
+    put(known.chunk != 0 ? ")" : "]");
   }
 
   std::size_t write_defined(const std::vector<const Definition*>& found, std::size_t end) {

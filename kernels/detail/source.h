@@ -5,7 +5,7 @@
 // bytes or a multiple of that, those are:
 //   the begin and the extent of each axis of the range
 //   for a reduction, how many partial results there are
-//   for each parameter: a value; or its offset in bytes, then its strides, then its extents
+//   for each parameter: a value; or its offset in bytes, then the stride and extent of each axis
 #pragma once
 
 #include <string>
@@ -16,6 +16,8 @@
 namespace ferry::detail::portable {
 
 std::string entry_name(const Program& program, const Variant& variant);
+
+std::vector<std::string> options_for(const Dialect& dialect);
 
 std::string source_for(const Program& program, const Variant& variant, const Dialect& dialect);
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <set>
+#include <sstream>
 
 #include "ferry/kernels/detail/builtins.h"
 #include "ferry/kernels/detail/types.h"
@@ -15,7 +16,6 @@ struct Loop {
   std::string variable;
   Piece first;
   Piece last;
-  Piece step;
   Piece statements;
   std::set<std::string> sums = {};
 };
@@ -53,8 +53,11 @@ std::optional<Loop> find_loop(const Program& program) {
   const bool has_braces = body[after] == "{";
   const std::size_t end =
       1 + (has_braces ? body.close(after) : body.find({after, body.size()}, ";"));
-  return Loop{{start, end}, variable, {equals + 1, parts[0].end},
-              last,         parts[2], {after + has_braces, end - has_braces}};
+  return Loop{{start, end},
+              variable,
+              {equals + 1, parts[0].end},
+              last,
+              {after + has_braces, end - has_braces}};
 }
 
 /// Whether it changes nothing, and calls only what is known to change nothing. A helper function
@@ -154,20 +157,33 @@ std::vector<std::size_t> find_views_along_loop(const Program& program) {
   return views;
 }
 
-void split_loop(const Program& program, Tokens& body, int lanes) {
+void split_loop(const Program& program, Tokens& body, int lanes, int passes) {
   const Loop loop = *find_shareable_loop(program);
-  const std::string count = std::to_string(lanes);
-  std::string before;
-  std::string after;
+  const std::string last = body.text(loop.last);
+  std::ostringstream start;
+  std::ostringstream keep;
+  std::ostringstream restore;
+  std::ostringstream finish;
   for (const std::string& sum : loop.sums) {
-    before += "if (ferry_lane != 0) " + sum + " = 0; ";
-    after += sum + " = ferry_sum_lanes(" + sum + ", " + count + "); ";
+    start << "if (ferry_lane != 0) " << sum << " = 0;";
+    keep << "const auto ferry_kept_" << sum << " = " << sum << ';';
+    restore << "if (!ferry_counts) " << sum << " = ferry_kept_" << sum << ';';
+    finish << sum << " = ferry_sum_lanes(" << sum << ", " << lanes << ");";
   }
-  // From the end, so that the pieces before each change stay where they are.
-  body.replace({loop.whole.end, loop.whole.end}, after + "if (ferry_lane != 0) return;");
-  body.replace(loop.step, loop.variable + " += " + count);
-  body.replace(loop.first, '(' + body.text(loop.first) + ") + ferry_lane");
-  body.replace({loop.whole.begin, loop.whole.begin}, before);
+  // A pass beyond the end repeats the first, whose elements exist, and is then undone.
+  const std::string type = body.text({loop.whole.begin + 2, loop.first.begin - 2});
+  start << "{" << type << " ferry_first = " << body.text(loop.first) << ';'
+        << "for (long ferry_at = ferry_first + (long)ferry_lane; ferry_at < " << last
+        << "; ferry_at += " << lanes * passes << ") {"
+        << "_Pragma(\"unroll\") for (int ferry_step = 0; ferry_step < " << lanes * passes
+        << "; ferry_step += " << lanes << ") {"
+        << "const bool ferry_counts = ferry_at + ferry_step < " << last << ';' << type << ' '
+        << loop.variable << " = ferry_first; " << loop.variable << " = ferry_at; " << loop.variable
+        << " += ferry_counts ? ferry_step : 0;" << keep.str() << '{';
+  // The end first, so that the start stays where it is.
+  body.replace({loop.statements.end, loop.whole.end},
+               '}' + restore.str() + "}}}" + finish.str() + "if (ferry_lane != 0) return;");
+  body.replace({loop.whole.begin, loop.statements.begin}, start.str());
 }
 
 }  // namespace ferry::detail::portable

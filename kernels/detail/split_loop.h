@@ -17,7 +17,9 @@ namespace ferry::detail::portable {
 /// The parameters whose last index is the variable of such a loop. Empty if there is no such loop.
 std::vector<std::size_t> find_views_along_loop(const Program& program);
 
-/// Rewrites `body`, the program's own with any line numbers, to use the variable `ferry_lane`.
-void split_loop(const Program& program, Tokens& body, int lanes);
+/// Rewrites `body`, the program's own with any line numbers, to use the variable `ferry_lane`. Each
+/// lane runs `passes` passes of the loop at a time, with no branch between, so that their loads
+/// overlap.
+void split_loop(const Program& program, Tokens& body, int lanes, int passes);
 
 }  // namespace ferry::detail::portable

@@ -59,13 +59,12 @@ std::string Translator::type_name(const Type& type, Memory memory) {
   if (type.record) record(*type.record);
   if (!is_view(type)) return computed_name(type);
   std::string name = "ferry_view_" + tag_of(type) + '_' + std::to_string(type.rank) +
-                     (type.writes ? "w" : "r") + (memory == Memory::kGlobal ? "" : "_in_block");
+                     (type.writes ? "w" : "r") + std::to_string(static_cast<int>(memory));
   if (is_new(name)) {
     const std::string axes = '[' + std::to_string(std::max(type.rank, 1)) + ']';
-    support_ += std::string("typedef struct { ") +
-                (memory == Memory::kGlobal ? "FERRY_GLOBAL " : "FERRY_LOCAL ") +
+    support_ += std::string("typedef struct { ") + space_of(memory) +
                 (type.writes ? "" : "const ") + stored_name(type) + "* data; long stride" + axes +
-                ", extent" + axes + "; } " + name + ";\n";
+                ", extent" + axes + ", origin" + axes + "; } " + name + ";\n";
   }
   return name;
 }
@@ -76,14 +75,31 @@ std::string Translator::atomic(Fold fold, const Type& type, Memory memory) {
   return name;
 }
 
-std::string Translator::assignment(const Type& type, const std::string& operation) {
-  std::string name = "ferry_assign_" + tag_of(type) + '_' + std::to_string(operation[0]);
+std::string Translator::assignment(const Type& type, Memory memory, const std::string& operation) {
+  std::string name = "ferry_assign_" + tag_of(type) + '_' + std::to_string(operation[0]) + '_' +
+                     std::to_string(static_cast<int>(memory));
   if (is_new(name)) {
     const std::string computed = computed_name(type);
     const std::string old = operation == "=" ? "0" : "ferry_widen_" + tag_of(type) + "(*at)";
-    support_ += "FERRY_FUNCTION " + computed + ' ' + name + "(FERRY_GLOBAL " + stored_name(type) +
-                "* at, " + computed + " value) { " + computed + " x = " + old + "; x " + operation +
-                " value; *at = ferry_narrow_" + tag_of(type) + "(x); return x; }\n";
+    support_ += "FERRY_FUNCTION " + computed + ' ' + name + '(' + space_of(memory) +
+                stored_name(type) + "* at, " + computed + " value) { " + computed + " x = " + old +
+                "; x " + operation + " value; *at = ferry_narrow_" + tag_of(type) +
+                "(x); return x; }\n";
+  }
+  return name;
+}
+
+std::string Translator::chunk_reader(const Type& type, int chunk) {
+  const std::string stored = stored_name(type);
+  const std::string vector =
+      (stored == "ulong" || stored == "long" ? "ulong" : stored) + std::to_string(chunk);
+  std::string name = "ferry_from_" + stored + std::to_string(chunk);
+  if (is_new(name)) {
+    support_ += "FERRY_FUNCTION " + stored + ' ' + name + "(FERRY_GLOBAL const " + stored +
+                "* row, long i) { const " + vector + " all = FERRY_LOAD((FERRY_GLOBAL const " +
+                vector + "*)row + (i >> " + std::to_string(chunk / 2) + ")); return " +
+                (chunk == 4 ? "i & 2 ? (i & 1 ? all.w : all.z) : " : "") +
+                "i & 1 ? all.y : all.x; }\n";
   }
   return name;
 }

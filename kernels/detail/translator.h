@@ -28,6 +28,7 @@ struct Scope {
   struct View {
     Type type;
     Memory memory = Memory::kGlobal;
+    int chunk = 0;  // See `Variant::View`.
   };
 
   const Definition& definition;
@@ -52,7 +53,10 @@ class Translator {
   std::string type_name(const Type& type, Memory memory = Memory::kGlobal);
   std::string atomic(Fold fold, const Type& type, Memory memory);
   /// A function of an element's address and a value, for a type that `is_packed`.
-  std::string assignment(const Type& type, const std::string& operation);
+  std::string assignment(const Type& type, Memory memory, const std::string& operation);
+  /// A function of an aligned address and an index, which loads the whole chunk around that
+  /// element.
+  std::string chunk_reader(const Type& type, int chunk);
   std::string builtin(const std::string& name);
   /// Empty if there is no such member of `std::numeric_limits`.
   std::string limit(const std::string& member);

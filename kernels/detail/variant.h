@@ -6,24 +6,28 @@
 #include <cstdint>
 #include <string_view>
 
-namespace ferry::detail::portable {
+#include "ferry/kernels/detail/program.h"
 
-/// Boost.Preprocessor's limit on the length of a list.
-inline constexpr std::size_t kMostParameters = 64;
+namespace ferry::detail::portable {
 
 /// On a device, x is the last axis of the range, y the one before, and z all the rest.
 enum Axis : std::uint8_t { kX, kY, kZ };
 
-/// Its bytes are its key in the device's cache of kernels, so it has no padding.
+/// Its bytes are its key among a program's compiled kernels, so it has no padding.
 struct Variant {
   struct View {
     /// The first parameter that is the very same view. They share a pointer, so that in-place work
     /// can still promise that no two pointers overlap.
     std::uint8_t same_as;
     bool is_contiguous;  // Its last stride is 1.
-    /// Its rows start at a multiple of this many elements, which one thread loads at once.
-    std::uint8_t vector;
-    bool is_copied;  // Each block accumulates in a copy of its own, in shared memory.
+    /// A thread loads its points' elements before it runs the body on them, and stores them after.
+    bool is_staged;
+    /// If not zero, each block accumulates in this many copies of its own, in shared memory.
+    std::uint8_t copies;
+    /// If not zero, it is read in aligned chunks of this many elements, which a stencil's points
+    /// share. A thread's first point is `phase` elements into one.
+    std::uint8_t chunk;
+    std::uint8_t phase;
   };
 
   std::string_view key(std::size_t parameters) const {
@@ -31,20 +35,23 @@ struct Variant {
             offsetof(Variant, views) + parameters * sizeof(View)};
   }
 
-  std::array<char, 8> prefix{'p', 'o', 'r', 't', 'a', 'b', 'l', 'e'};
-  std::uint64_t program = 0;
   std::uint16_t most_threads = 1;
-  /// The distance along x between one thread's points: 1, or the width of a block.
-  std::uint16_t step = 1;
-  /// How many points each thread has along each axis.
+  /// The threads of a block along x, if `unroll[kX]` is more than one.
+  std::uint16_t width = 0;
+  /// How many neighbours along x a thread takes together, and loads in one instruction.
+  std::uint8_t vector = 1;
+  /// How many points, or vectors, a thread has along each axis. Those along y and z are neighbours.
+  /// Those along x are a block's width apart, so that the threads of a block read neighbours.
   std::array<std::uint8_t, 3> unroll{1, 1, 1};
-  std::uint8_t lanes = 1;  // See split_loop.h.
+  // See split_loop.h.
+  std::uint8_t lanes = 1;
+  std::uint8_t passes = 1;
   /// For a CPU: a block is one thread, which walks through one run of the range.
   bool walks = false;
   /// The grid is smaller than the range, so threads go round again.
   bool repeats = false;
   bool has_overlaps = false;
-  /// A reduction's blocks leave partial results, and a second kernel folds them.
+  /// A reduction's blocks leave partial results, which the last block folds, or a second kernel.
   bool has_partials = false;
   bool is_second_kernel = false;
   std::array<View, kMostParameters> views;  // Only those of the parameters are set.

@@ -18,6 +18,9 @@ FERRY_KERNEL(number4, (InOut(int, 4, y)), (i, j, k, l),
              { y(i, j, k, l) += ((i * y.extent(1) + j) * y.extent(2) + k) * y.extent(3) + l; });
 FERRY_KERNEL(cross, (In(int, 2, u), InOut(int, 2, v)), (i, j),
              { v(i, j) = u(i - 1, j) + 2 * u(i + 1, j) + 3 * u(i, j - 1) + 4 * u(i, j + 1); });
+FERRY_GENERIC_KERNEL(corners, (T), (In(T, 3, u), Out(T, 3, v)), (i, j, k), {
+  v(i, j, k) = u(i, j, k) + 2 * u(i, j + 1, k + 1) + 3 * u(i + 1, j, k + 2);
+});
 FERRY_KERNEL(shift, (In(int, 1, x), Out(int, 1, y), InOut(int, 1, z)), (i), {
   y(i) = x(i) + 1;
   z(i) += x(i);
@@ -95,6 +98,34 @@ TEST_P(Portable, RunsOverIntervals) {
     const bool is_edge = i / columns % (rows - 1) == 0 || i % columns % (columns - 1) == 0;
     return is_edge ? 0 : 10 * i + columns + 1;
   }));
+}
+
+template <class T>
+void expect_box_sums(const Stream& stream, int64_t planes, int64_t margin, int64_t skip) {
+  const int64_t rows = 11;
+  const int64_t columns = 136;
+  const int64_t pitch = columns + margin;
+  const auto value = [](int64_t i) { return i % 1009; };
+  const auto u = made_of<T>({planes + 1, rows + 1, pitch}, value);
+  const SharedTensor<T> v({planes, rows, columns});
+  u.prefetch(stream);  // So that its part keeps these strides.
+  parallel_for(stream, v.shape(), corners, u.block({{0, planes + 1}, {0, rows + 1}, {skip, pitch}}),
+               v);
+  EXPECT_TRUE(holds(
+      v,
+      [&](int64_t i) {
+        const int64_t at =
+            (i / columns / rows * (rows + 1) + i / columns % rows) * pitch + i % columns + skip;
+        return value(at) + 2 * value(at + pitch + 1) + 3 * value(at + (rows + 1) * pitch + 2);
+      }))
+      << margin << ' ' << skip;
+}
+
+TEST_P(Portable, ReadsAStencilAtAnyAlignment) {
+  const int64_t planes = many() / 1400 + 9;
+  for (const auto& [margin, skip] : {std::pair{2, 0}, {3, 1}, {6, 1}, {8, 3}})
+    expect_box_sums<float>(stream, planes, margin, skip);
+  expect_box_sums<int64_t>(stream, planes, 4, 1);
 }
 
 TEST_P(Portable, SeesItsOwnWritesThroughAnotherParameter) {
