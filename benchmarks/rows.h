@@ -32,5 +32,7 @@ void ops_rows(Table& table, const ferry::Device& device);
 /// A product of matrices that do not fit the budget.
 void gemm_rows(Table& table, const ferry::Device& device);
 void kmeans_rows(Table& table, const ferry::Device& device);
+/// A step of the heat example, cut into blocks.
+void heat_rows(Table& table, const ferry::Device& device);
 
 }  // namespace compare
