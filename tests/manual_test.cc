@@ -4,6 +4,7 @@
 #include "ferry/interop/dlpack.h"
 #include "ferry/interop/eigen.h"
 #include "ferry/interop/files.h"
+#include "ferry/kernels/kernels.h"
 #include "ferry/ops/ops.h"
 #include "ferry/ops/registry.h"
 #include "tests/support/files.h"
@@ -17,11 +18,29 @@ using Floats = std::vector<float>;
 #include "docs/building-a-library.md.inc"
 
 TEST(Manual, BuildingALibrary) {
-  add_reverse();
+  add_tuned_kernels();
   for (const std::string& name : first_device_of_each_backend()) {
-    const auto x = tensor_of(Floats{1, 2, 3});
-    reverse(ferry::open(name), x, x);
-    EXPECT_EQ(contents(x), (Floats{3, 2, 1})) << name;
+    for (const int side : {2, 32}) {
+      const auto x = tensor_of(Floats(3 * side * side, 5)).reshaped({3, side * side});
+      normalise(ferry::open(name), x, x);
+      for (const float value : contents(x)) ASSERT_NEAR(value * side, 1, 1e-5) << name;
+    }
+  }
+}
+
+#include "docs/kernels.md.inc"
+
+TEST(Manual, Kernels) {
+  for (const std::string& name : first_device_of_each_backend()) {
+    const ferry::Stream s = ferry::open(name);
+    const auto u = tensor_of(Floats(12, 2)).reshaped({3, 4});
+    EXPECT_EQ(contents(blur_and_summarise(s, u, tensor_of(Floats(12, 1)).reshaped({3, 4}))),
+              (Floats{14, 2}))
+        << name;
+    const auto bins = tensor_of(Ints(kBins));
+    ferry::parallel_for(s, 2, count_by_distance, tensor_of<Point>({{4, 5.5F}, {99, 0}}),
+                        Point{1, 1}, bins);
+    EXPECT_EQ(contents(bins)[5] + contents(bins)[kBins - 1], 2) << name;
   }
 }
 
