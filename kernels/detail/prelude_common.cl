@@ -12,7 +12,7 @@ FERRY_FUNCTION uchar ferry_narrow_bool(bool value) { return value; }
 #ifdef FERRY_NVIDIA
 #define FERRY_FENCE __asm__ volatile("membar.gl;" : : : "memory")
 
-// These serve a loop that several neighbouring threads share; see split_loop.h.
+// Within a group of `lanes` neighbouring threads, each swaps values with the one `distance` away.
 FERRY_FUNCTION uint ferry_from_lane(uint bits, int lanes, int distance) {
   uint lane;
   __asm__("mov.u32 %0, %%laneid;" : "=r"(lane));
@@ -23,20 +23,31 @@ FERRY_FUNCTION uint ferry_from_lane(uint bits, int lanes, int distance) {
   return bits;
 }
 
+FERRY_FUNCTION ulong ferry_from_lane(ulong bits, int lanes, int distance) {
+  return (ulong)ferry_from_lane((uint)(bits >> 32), lanes, distance) << 32 |
+         ferry_from_lane((uint)bits, lanes, distance);
+}
+
+FERRY_FUNCTION float ferry_from_lane(float value, int lanes, int distance) {
+  return as_float(ferry_from_lane(as_uint(value), lanes, distance));
+}
+
+FERRY_FUNCTION double ferry_from_lane(double value, int lanes, int distance) {
+  return as_double(ferry_from_lane(as_ulong(value), lanes, distance));
+}
+
+// These serve a loop that several neighbouring threads share; see split_loop.h.
 FERRY_FUNCTION float ferry_sum_lanes(float value, int lanes) {
 #pragma unroll
   for (int distance = lanes / 2; distance > 0; distance /= 2)
-    value += as_float(ferry_from_lane(as_uint(value), lanes, distance));
+    value += ferry_from_lane(value, lanes, distance);
   return value;
 }
 
 FERRY_FUNCTION double ferry_sum_lanes(double value, int lanes) {
 #pragma unroll
-  for (int distance = lanes / 2; distance > 0; distance /= 2) {
-    const ulong bits = as_ulong(value);
-    value += as_double((ulong)ferry_from_lane(bits >> 32, lanes, distance) << 32 |
-                       ferry_from_lane(bits, lanes, distance));
-  }
+  for (int distance = lanes / 2; distance > 0; distance /= 2)
+    value += ferry_from_lane(value, lanes, distance);
   return value;
 }
 #endif

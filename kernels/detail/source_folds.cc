@@ -25,19 +25,56 @@ std::string partial(const Draft& draft, std::size_t i, const char* block) {
          "*)(partials + 1 + " + std::to_string(i) + " * n.partials + " + block + ')';
 }
 
+/// An element of the block's shared memory, with the type of result `p`.
+std::string on_board(const Draft& draft, std::size_t p, const char* index) {
+  return "*(FERRY_LOCAL " + computed_name(draft.type(p)) + "*)(board + " + index + ')';
+}
+
+/// Each round halves the threads that hold a part. It suits any device and any size of block.
+void write_fold_by_halves(Draft& draft, std::size_t p) {
+  const std::string mine = named("r", p);
+  const std::string store = on_board(draft, p, "thread") + " = " + mine + ";\n";
+  draft.out << "FERRY_BARRIER; " << store
+            << "#pragma unroll\nfor (uint gap = " << draft.variant.most_threads / 2
+            << "; gap > 0; gap /= 2) {\n"
+            << "FERRY_BARRIER;\nif (thread < gap && thread + gap < threads) { "
+            << fold_expression(fold_of(draft.role(p)), mine, on_board(draft, p, "thread + gap"))
+            << "; " << store << "}\n}\n";
+}
+
+void write_fold_of_warp(Draft& draft, std::size_t p) {
+  const std::string type = computed_name(draft.type(p));
+  const bool is_real = type == "float" || type == "double";
+  const std::string carrier = is_real ? type : draft.type(p).dtype.size == 8 ? "ulong" : "uint";
+  draft.out << "#pragma unroll\nfor (int gap = 16; gap > 0; gap /= 2) {\n"
+            << "const " << type << " other = ferry_from_lane((" << carrier << ")r" << p
+            << ", 32, gap);\n"
+            << fold_expression(fold_of(draft.role(p)), named("r", p), "other") << ";\n}\n";
+}
+
+/// A warp's threads swap values with no barrier, which shows in the time of a short reduction.
+void write_fold_by_warps(Draft& draft, std::size_t p) {
+  write_fold_of_warp(draft, p);
+  draft.out << "FERRY_BARRIER;\nif (thread % 32 == 0) " << on_board(draft, p, "thread / 32")
+            << " = r" << p << ";\nFERRY_BARRIER;\n"
+            << "if (thread < 32) {\nr" << p << " = thread < threads / 32 ? "
+            << on_board(draft, p, "thread") << " : "
+            << identity_of(fold_of(draft.role(p)), draft.type(p)) << ";\n";
+  write_fold_of_warp(draft, p);
+  draft.out << "}\n";
+}
+
 /// Leaves the block's results with its first thread. The order is always the same.
 void write_fold_of_block(Draft& draft) {
-  for (const std::size_t p : draft.results) {
-    if (draft.variant.walks) return;
-    const std::string mine = named("r", p);
-    const std::string slot = "*(FERRY_LOCAL " + computed_name(draft.type(p)) + "*)(board + thread";
-    draft.out << "FERRY_BARRIER; " << slot << ") = " << mine << ";\n"
-              << "#pragma unroll\nfor (uint gap = " << draft.variant.most_threads / 2
-              << "; gap > 0; gap /= 2) {\n"
-              << "FERRY_BARRIER;\nif (thread < gap && thread + gap < threads) { "
-              << fold_expression(fold_of(draft.role(p)), mine, slot + " + gap)") << "; " << slot
-              << ") = " << mine << "; }\n}\n";
+  if (draft.variant.walks || draft.results.empty()) return;
+  if (draft.translator.dialect().is_nvidia) {
+    draft.out << "if (threads % 32 == 0) {\n";
+    for (const std::size_t p : draft.results) write_fold_by_warps(draft, p);
+    draft.out << "} else ";
   }
+  draft.out << "{\n";
+  for (const std::size_t p : draft.results) write_fold_by_halves(draft, p);
+  draft.out << "}\n";
 }
 
 void write_stores(Draft& draft) {
