@@ -5,3 +5,6 @@ find_package(ferry 0.1 REQUIRED)
 
 add_executable(consumer main.cc)
 target_link_libraries(consumer PRIVATE ferry::ferry)
+
+add_executable(kernel kernel.cc)
+target_link_libraries(kernel PRIVATE ferry::ferry)
