@@ -16,6 +16,15 @@ expect 1 'not a .npy file' examples/kmeans --input "$0"
 expect 2 'positive whole number' examples/kmeans --k 0
 expect 2 'unknown option --colour' examples/kmeans --colour
 
+# Two cuts of 510 cells each, which floats cross in both directions.
+expect 0 '^halo bytes a step: 8160$' examples/heat --steps 4 --grid 2x2 --devices sim:0,native,sim:1,sim:2 \
+  --output "$TEST_TMPDIR/v.npy" --picture "$TEST_TMPDIR/v.png"
+expect 0 'PNG' head -c 4 "$TEST_TMPDIR/v.png"
+expect 0 '^halo bytes a step: 0$' examples/heat --steps 2 --devices sim --input "$TEST_TMPDIR/v.npy"
+expect 2 'has 4 blocks, and --devices lists 1' examples/heat --grid 2x2 --devices sim
+expect 2 'such as 2x3' examples/heat --grid 2
+expect 1 'there is no folder' examples/heat --devices sim --output /nonexistent/v.npy
+
 expect 2 'positive whole number' examples/resize_images --size 0
 tools/devices | grep -q '^  cuda:0 ' || expect 1 'CUDA driver' examples/resize_images
 
