@@ -315,33 +315,43 @@ class Rewriter {
   std::size_t write_swap(std::size_t open) {
     const std::vector<Piece> sides = tokens_.split(open);
     if (sides.size() != 2) return open;
-    put(is_c_ ? "do { __auto_type ferry_kept =" : "do { auto ferry_kept =");
-    write(sides[0]);
-    put(";");
-    write(sides[0]);
-    put("=");
-    write(sides[1]);
-    put(";");
-    write(sides[1]);
-    return put("= ferry_kept; } while (0)"), sides[1].end + 1;
+    // Each side is evaluated once: it may have an effect, or depend on the other.
+    const std::string declare = is_c_ ? "__auto_type" : "auto";
+    put("do { " + declare + " ferry_left =");
+    write_address(sides[0]);
+    put("; " + declare + " ferry_right =");
+    write_address(sides[1]);
+    put("; " + declare + " ferry_kept = *ferry_left; *ferry_left = *ferry_right;");
+    return put("*ferry_right = ferry_kept; } while (0)"), sides[1].end + 1;
+  }
+
+  /// The view that `piece` is one whole element of, or null.
+  const Scope::View* view_of_element(Piece piece) const {
+    const auto view = scope_.views.find(tokens_[piece.begin].text);
+    const bool is_element = view != scope_.views.end() && tokens_[piece.begin + 1] == "(" &&
+                            tokens_.close(piece.begin + 1) + 1 == piece.end;
+    return is_element ? &view->second : nullptr;
+  }
+
+  void write_address(Piece piece) {
+    put("&");
+    view_of_element(piece) ? write_element(piece.begin) : write_in_parentheses(piece);
   }
 
   std::size_t write_atomic(Fold fold, std::size_t open) {
     const std::vector<Piece> arguments = tokens_.split(open);
     if (arguments.size() != 2) return open;
     const Piece target = arguments[0];
-    const auto view = scope_.views.find(tokens_[target.begin].text);
-    if (view != scope_.views.end() && tokens_.close(target.begin + 1) + 1 == target.end) {
-      put(translator_.atomic(fold, view->second.type, view->second.memory) + "(&");
-      write_element(target.begin);
+    std::string name;
+    if (const Scope::View* view = view_of_element(target)) {
+      name = translator_.atomic(fold, view->type, view->memory);
     } else {
       // A member of a struct, whose type only the device's compiler knows.
-      std::string name;
       for (const DType dtype : numbers(translator_.dialect().has_doubles))
         name = translator_.atomic(fold, {dtype}, Memory::kGlobal);
-      put(name + "(&");
-      write_in_parentheses(target);
     }
+    put(name + '(');
+    write_address(target);
     put(",");
     write(arguments[1]);
     return put(")"), arguments[1].end + 1;
