@@ -1,7 +1,7 @@
 // The source of one variant while it is being written. source.cc puts the parts together.
 //
 // The generated code calls a parameter's pointer `p3`, its view `v3`, its part of a result `r3`,
-// and its numbers `n.value3`, `n.stride3_0` and so on.
+// and its value `value3`. Its numbers are `n.stride3_0` and so on.
 #pragma once
 
 #include <sstream>

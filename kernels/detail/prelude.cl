@@ -12,6 +12,7 @@
 #define FERRY_FUNCTION static inline __attribute__((overloadable, always_inline))
 #define FERRY_ENTRY(threads) __kernel
 #define FERRY_LOAD(pointer) (*(pointer))
+#define FERRY_COPY __builtin_memcpy
 #define FERRY_GLOBAL __global
 #define FERRY_LOCAL __local
 #define FERRY_SHARED __local

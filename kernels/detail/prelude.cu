@@ -10,6 +10,7 @@ typedef unsigned long ulong;
 #define FERRY_ENTRY(threads) extern "C" __global__ __launch_bounds__(threads)
 // A plain load of a vector would be split into its elements.
 #define FERRY_LOAD(pointer) __ldg(pointer)
+#define FERRY_COPY memcpy
 #define FERRY_GLOBAL
 #define FERRY_LOCAL
 #define FERRY_SHARED __shared__

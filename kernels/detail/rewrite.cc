@@ -118,9 +118,6 @@ class Rewriter {
     }
     if (std::string type = spelling(kTypes, word); !type.empty()) {
       if (word == "long" && tokens_[i - 1] == "long") type.clear();
-      // Only on OpenCL can it not be in a kernel's argument.
-      if (word == "bool" && is_c_ && scope_.definition.kind == Definition::Kind::kStruct)
-        type = "uchar";
       return write_type(type, name.end);
     }
     if (follows_type && name.end == i + 1) return write_declared(i);

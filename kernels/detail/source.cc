@@ -53,8 +53,8 @@ void write_numbers(Draft& draft) {
     const Type& type = draft.type(p);
     if (type.record) draft.translator.record(*type.record);
     if (draft.role(p) == Role::kValue) {
-      // Some drivers ignore an attribute that asks for alignment.
-      out << "union { long padding; " << stored_name(type) << " it; } value" << p << ";\n";
+      // Words are aligned on every driver, and OpenCL takes no argument with a bool in it.
+      out << "long value" << p << '[' << (type.dtype.size + 7) / 8 << "];\n";
       continue;
     }
     out << "long offset" << p;
@@ -92,6 +92,11 @@ void write_head(Draft& draft) {
   out << "const uint threads = FERRY_THREADS(x, 0) * FERRY_THREADS(y, 1) * FERRY_THREADS(z, 2);\n"
          "const uint thread = FERRY_THREAD(x, 0) + FERRY_THREADS(x, 0) * (FERRY_THREAD(y, 1) + "
          "FERRY_THREADS(y, 1) * FERRY_THREAD(z, 2));\n";
+}
+
+void write_value(Draft& draft, std::size_t p) {
+  draft.out << stored_name(draft.type(p)) << " value" << p << "; FERRY_COPY(&value" << p
+            << ", n.value" << p << ", sizeof value" << p << ");\n";
 }
 
 /// The data of a view that is copied or staged is set later.
@@ -160,7 +165,10 @@ std::string source_for(const Program& program, const Variant& variant, const Dia
     write_start_of_folds(draft);
     write_last_fold(draft);
   } else {
-    for (const std::size_t p : draft.views) write_view(draft, p);
+    for (std::size_t p = 0; p < draft.site.parameters.size(); ++p) {
+      if (draft.role(p) == Role::kValue) write_value(draft, p);
+      if (is_view(draft.role(p))) write_view(draft, p);
+    }
     write_start_of_folds(draft);
     write_loops(draft);
     write_end_of_folds(draft);

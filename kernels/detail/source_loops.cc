@@ -72,10 +72,7 @@ class LoopWriter {
     out_ << "ferry_body(";
     for (std::size_t p = 0; p < draft_.site.parameters.size(); ++p) {
       const Role role = draft_.role(p);
-      out_ << (is_view(role)          ? "v"
-               : role == Role::kValue ? "n.value"
-                                      : '&' + results)
-           << p << (role == Role::kValue ? ".it, " : ", ");
+      out_ << (is_view(role) ? "v" : role == Role::kValue ? "value" : '&' + results) << p << ", ";
     }
     for (const std::string& index : indices_of(offsets)) out_ << index << ", ";
     out_ << "FERRY_THREAD(x, 0) % " << int{variant_.lanes} << ");\n";

@@ -80,9 +80,11 @@ std::string Translator::assignment(const Type& type, Memory memory, const std::s
                      std::to_string(static_cast<int>(memory));
   if (is_new(name)) {
     const std::string computed = computed_name(type);
+    // `flag &= 2` is false, and would be true if the 2 became a bool first.
+    const std::string operand = computed == "bool" && operation != "=" ? "long" : computed;
     const std::string old = operation == "=" ? "0" : "ferry_widen_" + tag_of(type) + "(*at)";
     support_ += "FERRY_FUNCTION " + computed + ' ' + name + '(' + space_of(memory) +
-                stored_name(type) + "* at, " + computed + " value) { " + computed + " x = " + old +
+                stored_name(type) + "* at, " + operand + " value) { " + computed + " x = " + old +
                 "; x " + operation + " value; *at = ferry_narrow_" + tag_of(type) +
                 "(x); return x; }\n";
   }

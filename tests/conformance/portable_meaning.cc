@@ -23,5 +23,26 @@ TEST_P(Portable, SwapEvaluatesEachSideOnce) {
   EXPECT_EQ(contents(flags), (std::vector{false, true}));
 }
 
+FERRY_STRUCT(Cell, {
+  bool is_on;
+  int count;
+});
+FERRY_KERNEL(set_flags, (Value(Cell, first), Out(Cell, 1, cells), InOut(bool, 1, flags)), (i), {
+  Cell cell = first;
+  cell.is_on = cell.is_on ? first.count & (4 << 6 * i) : 0;
+  cell.count = cell.is_on;
+  cells(i) = cell;
+  flags(i) &= 2 + i;
+});
+
+TEST_P(Portable, ABoolIsZeroOrOne) {
+  const SharedTensor<Cell> cells({2});
+  const auto flags = made_of<bool>({2}, [](std::int64_t /*i*/) { return true; });
+  parallel_for(stream, 2, set_flags, Cell{true, 0x104}, cells, flags);
+  EXPECT_EQ(contents(cells)[0].count, 1);
+  EXPECT_EQ(contents(cells)[1].count, 1);
+  EXPECT_EQ(contents(flags), (std::vector{false, true}));
+}
+
 }  // namespace
 }  // namespace ferry::conformance
