@@ -93,13 +93,13 @@ class Rewriter {
 
   std::size_t write_symbol(std::size_t i, bool follows_type) {
     const Token& token = tokens_[i];
-    if (tokens_.has(i, {"[", "["})) return tokens_.close(i) + 1;  // An attribute.
+    if (tokens_.has(i, {"[", "["})) return end_of_attribute_ = tokens_.close(i) + 1;
     if (follows_type && token.is_any({"*", "&"})) {
       follows_type_ = true;
       if (is_c_ && token == "&" && is_const_) return i + 1;  // C has no references; a copy will do.
     }
     if (!follows_type_) is_const_ = false;
-    if (is_c_ && token == "{") {
+    if (is_c_ && token == "{" && i != end_of_attribute_) {
       if (tokens_[i - 1] == "return") put('(' + scope_.result_type + ')');
       if (tokens_[i - 1] == "]") put("=");
       if (tokens_[i + 1] == "}" && tokens_[i - 1].is_any({"=", "]", "return"}))
@@ -360,8 +360,9 @@ class Rewriter {
   const bool is_c_;
   std::string out_;
   int line_ = -1;
-  bool follows_type_ = false;  // So a name would be that of a new variable.
-  bool is_const_ = false;      // Of that type.
+  std::size_t end_of_attribute_ = 0;  // Of the latest. Attributes are left out.
+  bool follows_type_ = false;         // So a name would be that of a new variable.
+  bool is_const_ = false;             // Of that type.
 };
 
 }  // namespace

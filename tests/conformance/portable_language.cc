@@ -65,7 +65,9 @@ FERRY_KERNEL(statements, (In(Real, 1, x), Out(Real, 2, y), Value(bool, negate)),
   int steps(0);
   int rest{int(i) + 1'000};
   while (true) {
-    if (rest == 0) break;
+    if (rest == 0) [[unlikely]] {
+      break;
+    }
     halve(&rest);
     ++steps;
   }
