@@ -55,9 +55,8 @@ class NarrowElement {
   NarrowElement(const NarrowElement&) = default;
   ~NarrowElement() = default;
 
-  operator float() const&& { return value_; }
-  operator const float&() const& { return value_; }
-  operator float&() & { return value_; }
+  /// By value, so that `const float& r = y(i)` does not point into this temporary.
+  operator float() const { return value_; }
   std::uint16_t* bits() && { return bits_; }
 
   // NOLINTBEGIN(bugprone-macro-parentheses,bugprone-unhandled-self-assignment)

@@ -44,5 +44,16 @@ TEST_P(Portable, ABoolIsZeroOrOne) {
   EXPECT_EQ(contents(flags), (std::vector{false, true}));
 }
 
+FERRY_GENERIC_KERNEL(add_one, (T), (InOut(T, 1, y)), (i), {
+  const T& old = y(i);
+  y(i) = old + 1;
+});
+
+TEST_P(Portable, AReferenceToAHalfOutlivesItsStatement) {
+  const auto y = made_of<Half>({9}, [](std::int64_t i) { return i; });
+  parallel_for(stream, 9, add_one, y);
+  EXPECT_TRUE(holds(y, [](std::int64_t i) { return i + 1; }));
+}
+
 }  // namespace
 }  // namespace ferry::conformance
