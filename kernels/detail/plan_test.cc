@@ -22,6 +22,8 @@ FERRY_KERNEL(count, (In(int, 1, keys), InOut(float, 1, bins)), (i),
 FERRY_KERNEL(take_place, (InOut(int, 1, keys), InOut(int, 1, bins)), (i),
              { keys(i) = atomic_add(bins(keys(i)), 1); });
 
+FERRY_GENERIC_FUNCTION(T, draw, (T), (int* seed), { return T(++*seed); });
+
 #define FERRY_TEST_ROWS(name, ...)                                 \
   FERRY_KERNEL(name, (In(float, 2, x), InOut(float, 1, y)), (i), { \
     float sum = 0;                                                 \
@@ -36,6 +38,7 @@ FERRY_TEST_ROWS(stops, for (int k = 0; k < x.extent(1); ++k) { if (x(i, k) < 0) 
 FERRY_TEST_ROWS(skips, for (int k = 0; k < x.extent(1); ++k) sum += x(i, k++));
 FERRY_TEST_ROWS(columns, for (int k = 0; k < x.extent(0); ++k) sum += x(k, i));
 FERRY_TEST_ROWS(truncates, int whole = 0; for (int k = 0; k < x.extent(1); ++k) whole += x(i, k); sum = whole);
+FERRY_TEST_ROWS(draws, int seed = 0; for (int k = 0; k < x.extent(1); ++k) sum += draw<float>(&seed) * x(i, k));
 // clang-format on
 
 /// Its elements do not matter, since nothing runs.
@@ -130,6 +133,7 @@ TEST_F(Planning, SharesALoopOnlyIfItsOrderCannotMatter) {
   EXPECT_EQ(plan(200, horner, x, y).passes, 1);
   EXPECT_EQ(plan(200, writes_first, x, y).passes, 1);
   EXPECT_EQ(plan(200, stops, x, y).passes, 1);
+  EXPECT_EQ(plan(200, draws, x, y).passes, 1);
   EXPECT_EQ(plan(200, skips, x, y).passes, 1);
   EXPECT_EQ(plan(200, columns, x, y).passes, 1);
   EXPECT_EQ(plan(200, truncates, x, y).passes, 1);

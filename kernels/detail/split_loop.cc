@@ -5,6 +5,7 @@
 #include <sstream>
 
 #include "ferry/kernels/detail/builtins.h"
+#include "ferry/kernels/detail/lookup.h"
 #include "ferry/kernels/detail/types.h"
 
 namespace ferry::detail::portable {
@@ -66,6 +67,10 @@ bool is_pure(const Program& program, Piece piece) {
   const Tokens& body = program.body;
   for (std::size_t i = piece.begin; i < piece.end; ++i) {
     if (body[i].is_assignment() || body[i].is_any({"++", "--", "{", "[", "->"})) return false;
+    if (body.is_name(i)) {
+      const auto found = look_up(*program.site.unit, program.site.definition, body, Name(body, i));
+      if (!found.empty() && found[0]->kind == Definition::Kind::kFunction) return false;
+    }
     if (!body[i].is_word() || body[i + 1] != "(") continue;
     const bool is_known = std::ranges::any_of(program.usages, [&](const Usage& usage) {
       return body[i].is_any({usage.name, usage.type_text});
