@@ -145,8 +145,8 @@ struct Site {
   std::span<const Parameter> parameters;
   int axes;
   HostLoop checked;     // Throws for an index outside a view.
-  HostLoop strided;     // For any strides.
-  HostLoop contiguous;  // Where each view's last stride is 1.
+  HostLoop strided;     // For any strides, and any overlap.
+  HostLoop contiguous;  // Where each view's last stride is 1, and `!Call::may_alias()`.
   HostLoop alone;       // The same with atomics as plain updates. Null if the body has none.
   mutable std::atomic<Program*> program{nullptr};  // Made at the first call.
 };

@@ -121,7 +121,7 @@ struct Loops<Kernel, List<Generics...>, List<Formals...>> {
             Atomic<Fold::kSum, kShared>(), Atomic<Fold::kMinimum, kShared>(),
             Atomic<Fold::kMaximum, kShared>(), held.get(lane)..., index...);
       };
-      nest<kShared>(box, call);
+      nest<kShared && kLayout == Layout::kContiguous>(box, call);
       (held.finish(), ...);
     }(Held<Formals, kLayout>(arguments[kIndex])...);
   }
@@ -142,7 +142,8 @@ struct Loops<Kernel, List<Generics...>, List<Formals...>> {
     }
   }
 
-  /// Plain updates that stand for atomics do depend on each other.
+  /// Plain updates that stand for atomics do depend on each other. The strided loop makes no
+  /// promise either, so that it is right for any call.
   template <bool kIndependent>
   static void repeat(std::int64_t begin, std::int64_t end, const auto& step) {
     if constexpr (kIndependent) {  // NOLINT(bugprone-branch-clone): only under clang

@@ -22,6 +22,16 @@ FERRY_KERNEL(mark, (InOut(int64_t, 1, marks)), (i), {
 });
 FERRY_GENERIC_KERNEL(convert, (From, To), (In(From, 1, x), Out(To, 1, y)), (i), { y(i) = x(i); });
 
+FERRY_STRUCT(Body, { float speed, place; });
+FERRY_KERNEL(advance, (In(Body, 1, from), Out(Body, 1, to)), (i), {
+  to(i).speed = from(i).speed + 1;
+  to(i).place = from(i).place + from(i).speed;
+});
+FERRY_KERNEL(advance_rows, (InOut(Body, 2, rows), Value(int, from), Value(int, to)), (i), {
+  rows(to, i).speed = rows(from, i).speed + 1;
+  rows(to, i).place = rows(from, i).place + rows(from, i).speed;
+});
+
 int known_only_to_the_host(int x) { return x; }
 
 constexpr int kRefusedLine = __LINE__ + 5;
@@ -146,6 +156,15 @@ TEST_P(Everywhere, RunsMoreThanTwoToThe32Points) {
   const auto marks = tensor_of(std::vector<int64_t>(3));
   parallel_for(open(GetParam()), (int64_t{1} << 32) + 6, mark, marks);
   EXPECT_EQ(contents(marks), (std::vector<int64_t>{5, 0x80000005, 0x100000005}));
+}
+
+TEST_P(Everywhere, APointSeesItsOwnWritesUnderAnotherName) {
+  const Device device = open(GetParam());
+  const auto bodies = tensor_of(std::vector<Body>(67, {1, 1}));
+  parallel_for(device, 67, advance, bodies, bodies);
+  for (const Body body : contents(bodies)) ASSERT_EQ(body.place, 3);
+  parallel_for(device, 67, advance_rows, bodies.reshaped({1, 67}), 0, 0);
+  for (const Body body : contents(bodies)) ASSERT_EQ(body.place, 6);
 }
 
 TEST_P(Everywhere, ManyThreadsMayCallOneKernel) {

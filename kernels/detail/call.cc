@@ -88,6 +88,20 @@ bool Call::can_copy(std::size_t p) const {
   return handle(p)->size() != 0;
 }
 
+bool Call::may_alias() const {
+  // Accesses to plain numbers at the point's own indices always keep their order.
+  const auto is_plain = [&](std::size_t p) {
+    return program.usages[p].follows_range && !parameter(p).type.record;
+  };
+  for (std::size_t p = 0; p < size(); ++p) {
+    if (parameter(p).type.writes && !program.usages[p].has_one_place) return true;
+    for (std::size_t q = 0; q < p; ++q) {
+      if (clash(p, q) && !(is_plain(p) && is_plain(q))) return true;
+    }
+  }
+  return false;
+}
+
 void Call::join_axes() {
   if (site.axes == 1 || !program.is_pointwise || count == 0) return;
   const std::span ends(box.end, site.axes);

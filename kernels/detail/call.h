@@ -36,6 +36,11 @@ struct Call {
   /// Whether the view can be accumulated in copies; see `Usage::accumulates`.
   bool can_copy(std::size_t p) const;
 
+  /// Whether a point may write an element and also reach it in a way that the compiler cannot
+  /// connect with that. Once GCC is told that points are independent, it reorders such accesses
+  /// too.
+  bool may_alias() const;
+
   /// Makes the last axis the whole range, where the kernel cannot tell. A long row is what vectors
   /// and blocks of threads need. The last index then runs past the end of its axis.
   void join_axes();

@@ -46,6 +46,7 @@ class Job {
     for (const auto& [role, type] : call.site.parameters)
       lines += role == Role::kValue ? lines_for(type.dtype.size) : 0;
     values_.resize(lines);
+    may_alias_ = call.may_alias();
     Line* value = values_.data();
     for (std::size_t p = 0; p < call.size(); ++p) {
       const auto& [role, type] = call.parameter(p);
@@ -135,6 +136,7 @@ class Job {
     const HostLoop loop = checked_                 ? site.checked
                           : !is_contiguous_        ? site.strided
                           : is_alone && site.alone ? site.alone
+                          : may_alias_             ? site.strided
                                                    : site.contiguous;
     if (program_.reduces) partials_.resize(bounds_.size() * cut.size());
     std::vector<Worker> team(workers);
@@ -221,6 +223,7 @@ class Job {
   const bool checked_;
   std::atomic<bool> has_started_{false};
   bool is_contiguous_ = true;
+  bool may_alias_ = false;
   std::size_t bytes_ = 0;  // Of all the views.
   PerParameter<Bound> bounds_;
   std::vector<Line> values_;

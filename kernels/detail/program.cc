@@ -74,6 +74,19 @@ bool follows(const Tokens& body, const Usage& usage, std::span<const std::string
          });
 }
 
+bool has_one_place(const Program& program, const Usage& usage) {
+  const Tokens& body = program.body;
+  if (usage.escapes) return false;
+  if (usage.subscripts.size() < 2) return true;
+  const Piece first = usage.subscripts[0].whole;
+  for (std::size_t i = first.begin + 1; i < first.end; ++i) {
+    if (body[i].is_word() && std::ranges::count(program.indices, body[i].text) == 0) return false;
+  }
+  return std::ranges::all_of(usage.subscripts, [&](const Subscript& subscript) {
+    return body.text(subscript.whole) == body.text(first);
+  });
+}
+
 /// Whether each subscript ends in a sum with `name` in it.
 bool ends_near(const Tokens& body, const Usage& usage, const std::string& name) {
   const auto is_sum = [&](Piece index) {
@@ -139,6 +152,7 @@ Program::Program(const Site& its_site)
     uses_doubles |= has_doubles(*site.unit, type);
     if (!is_view(role)) continue;
     find_subscripts(body, usage);
+    usage.has_one_place = has_one_place(*this, usage);
     usage.follows_range = type.rank == site.axes && follows(body, usage, indices);
     usage.streams = (usage.follows_range || (role == Role::kIn && type.rank == 1 &&
                                              follows(body, usage, std::span(indices).last(1)))) &&

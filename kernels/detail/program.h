@@ -28,6 +28,8 @@ struct Usage {
   std::vector<Subscript> subscripts = {};
   /// It is handed to a function, or an address in it is taken, so its subscripts are not all known.
   bool escapes = false;
+  /// It has one subscript, or all are the same arithmetic on the kernel's indices.
+  bool has_one_place = false;
   /// Every subscript is just the kernel's indices, in their order.
   bool follows_range = false;
   /// It follows the range, or it is an input of one axis whose subscript is the kernel's last
