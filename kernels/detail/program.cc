@@ -44,8 +44,14 @@ bool is_address_of(const Tokens& body, std::size_t index) {
   return body[index - 1] == "&" && !body[index - 2].is_number() && !body[index - 2].is_word();
 }
 
+/// It may also get there later, through a reference.
 bool is_inside_atomic(const Tokens& body, const Subscript& subscript) {
   std::size_t index = subscript.whole.begin;
+  if (body[index - 1] == "=" && body[index - 3] == "&") {
+    for (std::size_t i = index; i < body.size(); ++i) {
+      if (atomic_named(body[i].text) && body[i + 2] == body[index - 2].text) return true;
+    }
+  }
   while (body[index - 1] == "(") --index;
   return atomic_named(body[index - 1].text).has_value();
 }

@@ -2,10 +2,12 @@
 
 #include <algorithm>
 #include <iomanip>
+#include <limits>
 #include <sstream>
 #include <utility>
 
 #include "ferry/kernels/detail/builtins.h"
+#include "ferry/kernels/detail/references.h"
 #include "ferry/kernels/detail/types.h"
 
 namespace ferry::detail::portable {
@@ -75,6 +77,12 @@ class Rewriter {
     for (std::size_t i = piece.begin; i < piece.end;) {
       if (tokens_[i].line != line_ || tokens_[i - 1] == ";") start_line(tokens_[i].line);
       const bool follows_type = std::exchange(follows_type_, false);
+      if (const std::optional<Reference> reference =
+              is_c_ ? reference_at(tokens_, i) : std::nullopt;
+          reference && has_address(reference->target.begin)) {
+        i = write_reference(*reference);
+        continue;
+      }
       const bool starts_name = tokens_.is_name(i) ||
                                (tokens_[i] == "::" && !tokens_[i - 1].is_word()) ||
                                (tokens_[i] == "::" && tokens_[i - 1] == "return");
@@ -96,7 +104,12 @@ class Rewriter {
     if (tokens_.has(i, {"[", "["})) return end_of_attribute_ = tokens_.close(i) + 1;
     if (follows_type && token.is_any({"*", "&"})) {
       follows_type_ = true;
-      if (is_c_ && token == "&" && is_const_) return i + 1;  // C has no references; a copy will do.
+      // A constant parameter, or a reference to a temporary: a copy will do.
+      if (is_c_ && token == "&" && is_const_) return i + 1;
+      if (is_c_ && token == "&" && tokens_[i + 2].is_any({",", ")"})) {
+        follows_type_ = false;
+        return put('*' + bind(i + 1, std::numeric_limits<std::size_t>::max())), i + 2;
+      }
     }
     if (!follows_type_) is_const_ = false;
     if (is_c_ && token == "{" && i != end_of_attribute_) {
@@ -186,9 +199,51 @@ class Rewriter {
     return tokens_.close(end) == end + 1 ? (put("{0}"), end + 2) : end;
   }
 
+  /// Of the name at `i`. A call has none, and nor has an element that is converted as it is read.
+  bool has_address(std::size_t i) const {
+    const auto view = scope_.views.find(tokens_[i].text);
+    if (view != scope_.views.end())
+      return tokens_[i + 1] == "(" && !is_packed(view->second.type) && view->second.chunk == 0;
+    return tokens_[i] == "*" ||
+           (tokens_[i + 1] != "(" && !tokens_[i].is_any({"true", "false"}) &&
+            look_up(translator_.unit(), scope_.definition, tokens_, Name(tokens_, i)).empty());
+  }
+
+  /// Makes the name at `i` a reference until `end`, and gives the name of its pointer.
+  std::string bind(std::size_t i, std::size_t end) {
+    scope_.bindings.push_back({tokens_[i].text, true, end});
+    return "ferry_at_" + tokens_[i].text;
+  }
+
+  bool is_reference(std::size_t i) const {
+    const auto binding = std::find_if(
+        scope_.bindings.rbegin(), scope_.bindings.rend(),
+        [&](const Scope::Binding& each) { return tokens_[i] == each.name && i < each.end; });
+    return binding != scope_.bindings.rend() && binding->is_reference;
+  }
+
+  /// As in C++, a reference of another type than its target's is one to a converted copy.
+  std::size_t write_reference(const Reference& reference) {
+    const std::string target = "ferry_target_" + tokens_[reference.name].text;
+    const std::string copy = "ferry_copy_" + tokens_[reference.name].text;
+    put("__auto_type " + target + " =");
+    write_address(reference.target);
+    put(";");
+    for (std::size_t i = reference.type.begin; i < reference.type.end;)
+      i = write_name(i, std::exchange(follows_type_, false));
+    follows_type_ = is_const_ = false;
+    put(copy + " = *" + target + "; __auto_type " +
+        bind(reference.name, end_of_block(tokens_, reference.name)) +
+        " = __builtin_choose_expr(__builtin_types_compatible_p(__typeof__(*" + target +
+        "), __typeof__(" + copy + ")), " + target + ", &" + copy + ')');
+    return reference.target.end;
+  }
+
   /// The name in a declaration. C has `float x = (1)` for `float x(1)`, and likewise for braces.
   std::size_t write_declared(std::size_t i) {
     scope_.variables.insert(tokens_[i].text);
+    if (is_reference(i))
+      scope_.bindings.push_back({tokens_[i].text, false, end_of_block(tokens_, i)});
     put(safe_name(tokens_[i].text));
     if (!is_c_ || !tokens_[i + 1].is_any({"(", "{"})) return i + 1;
     put("=");
@@ -199,6 +254,7 @@ class Rewriter {
   std::size_t write_local(std::size_t i) {
     const std::string& word = tokens_[i].text;
     if (scope_.views.contains(word)) return write_view(i);
+    if (is_reference(i) && tokens_[i + 1] != "(") return put("(*ferry_at_" + word + ')'), i + 1;
     if (scope_.results.contains(word)) return put("(*" + safe_name(word) + ')'), i + 1;
     if (scope_.aliases.contains(word)) return write_type(word, i + 1);
     if (const auto type = scope_.types.find(word); type != scope_.types.end())
@@ -265,7 +321,16 @@ class Rewriter {
       for (const Piece type : tokens_.split(end)) given.push_back(one_word_for(type));
       end = tokens_.close(end) + 1;
     }
-    return put(translator_.function(found, given)), end;
+    put(translator_.function(found, given));
+    const std::set<std::size_t> references = reference_parameters(found);
+    if (!is_c_ || references.empty()) return end;
+    put("(");
+    std::size_t position = 0;
+    for (const Piece argument : tokens_.split(end)) {
+      if (position != 0) put(",");
+      references.contains(position++) ? write_address(argument) : write(argument);
+    }
+    return put(")"), tokens_.close(end) + 1;
   }
 
   /// A type as `Translator::type_name` spells it.

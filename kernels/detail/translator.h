@@ -31,11 +31,19 @@ struct Scope {
     int chunk = 0;  // See `Variant::View`.
   };
 
+  struct Binding {
+    std::string name;
+    bool is_reference;
+    std::size_t end;  // Of its block, among the body's tokens.
+  };
+
   const Definition& definition;
   std::map<std::string, Type> types = {};
   std::map<std::string, View> views = {};
   std::set<std::string> results = {};  // These are passed by address.
   std::set<std::string> variables = {};
+  /// On OpenCL: the references, and the variables that hide them, in the order of the text.
+  std::vector<Binding> bindings = {};
   std::set<std::string> aliases = {};  // From `using` in the body.
   std::string result_type = {};
 };

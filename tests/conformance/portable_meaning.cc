@@ -55,5 +55,35 @@ TEST_P(Portable, AReferenceToAHalfOutlivesItsStatement) {
   EXPECT_TRUE(holds(y, [](std::int64_t i) { return i + 1; }));
 }
 
+FERRY_FUNCTION(int, next, (int& state, const int& step), { return state += step; });
+FERRY_GENERIC_FUNCTION(T, next_two, (T), (T & state), {
+  next(state, 1);
+  return next(state, 1);
+});
+FERRY_KERNEL(refer, (InOut(int, 1, y), InOut(Cell, 1, cells)), (i), {
+  const int& now = y(i);
+  const float& before = y(i);
+  int& same = y(i);
+  same += 5;
+  auto& cell = cells(i);
+  int sums[2] = {now, int(before)};
+  int& first = sums[0];
+  {
+    const int now = 100;
+    first += now;
+  }
+  next_two(first);
+  cell.count = sums[0] * 100 + sums[1] * 10 + now;
+  atomic_add(same, 1);
+});
+
+TEST_P(Portable, AReferenceIsNotACopy) {
+  const auto y = made_of<int>({many()}, [](std::int64_t /*i*/) { return 1; });
+  const auto cells = tensor_of(std::vector<Cell>(many()));
+  parallel_for(stream, many(), refer, y, cells);
+  EXPECT_TRUE(holds(y, [](std::int64_t /*i*/) { return 7; }));
+  EXPECT_EQ(contents(cells).back().count, 10816);
+}
+
 }  // namespace
 }  // namespace ferry::conformance
