@@ -26,14 +26,14 @@
 ///
 /// There are one to four indices, of type `std::int64_t`. The body runs once for each point of the
 /// range, in any order and side by side.
-#define FERRY_KERNEL(name, parameters, indices, ...)                                               \
-  FERRY_DETAIL_KERNEL(name, "()", (class = void), (::ferry::detail::portable::List<>), parameters, \
-                      indices, __VA_ARGS__)
+#define FERRY_KERNEL(name, parameters, indices, ...)           \
+  FERRY_DETAIL_KERNEL(__COUNTER__, name, "()", (class = void), \
+                      (::ferry::detail::portable::List<>), parameters, indices, __VA_ARGS__)
 
 /// The same with a list of type names, such as `(T)`, that each call deduces from its tensors. For
 /// elements of `Half` or `BFloat16`, `T` is `float` in the body.
 #define FERRY_GENERIC_KERNEL(name, types, parameters, indices, ...)                           \
-  FERRY_DETAIL_KERNEL(name, #types, (FERRY_DETAIL_EACH(CLASS, types)),                        \
+  FERRY_DETAIL_KERNEL(__COUNTER__, name, #types, (FERRY_DETAIL_EACH(CLASS, types)),           \
                       (::ferry::detail::portable::List<FERRY_DETAIL_OPEN types>), parameters, \
                       indices, __VA_ARGS__)
 
@@ -136,32 +136,32 @@ constexpr Defined<kUnit, kAxes, kCount, Describe, Deduce, Body> define(Describe 
 
 #define FERRY_DETAIL_TEXT(kind, order, name, generics, parameters, result, ...)             \
   FERRY_DETAIL_NS::Definition::Kind::kind, name, generics, parameters, result, __VA_ARGS__, \
-      __FILE__, __LINE__, order, &typeid(FerryScope*)
+      __FILE__, __LINE__, order, &typeid(BOOST_PP_CAT(FerryScope, order)*)
 
-#define FERRY_DETAIL_KERNEL(name, generics, head, list, parameters, indices, ...)             \
-  struct FerryScope;                                                                          \
-  [[maybe_unused]] static constexpr auto name =                                               \
-      FERRY_DETAIL_NS::define<FERRY_DETAIL_NS::this_unit, BOOST_PP_TUPLE_SIZE(indices),       \
-                              BOOST_PP_TUPLE_SIZE(parameters)>(                               \
-          [] {                                                                                \
-            return FERRY_DETAIL_NS::Definition{FERRY_DETAIL_TEXT(                             \
-                kKernel, __COUNTER__, #name, generics, #parameters, #indices, #__VA_ARGS__)}; \
-          },                                                                                  \
-          []<FERRY_DETAIL_OPEN head>(FERRY_DETAIL_EACH(DEDUCED, parameters)) {                \
-            return FERRY_DETAIL_NS::Signature<                                                \
-                FERRY_DETAIL_OPEN list,                                                       \
-                FERRY_DETAIL_NS::List<FERRY_DETAIL_EACH(FORMAL, parameters)>>();              \
-          },                                                                                  \
-          []<FERRY_DETAIL_OPEN head>(                                                         \
-              [[maybe_unused]] auto atomic_add, [[maybe_unused]] auto atomic_min,             \
-              [[maybe_unused]] auto atomic_max, FERRY_DETAIL_EACH(DECLARED, parameters),      \
-              FERRY_DETAIL_EACH(INDEX, indices)) -> void {                                    \
-            using namespace FERRY_DETAIL_NS::language;                                        \
-            __VA_ARGS__                                                                       \
+#define FERRY_DETAIL_KERNEL(order, name, generics, head, list, parameters, indices, ...) \
+  struct BOOST_PP_CAT(FerryScope, order);                                                \
+  [[maybe_unused]] static constexpr auto name =                                          \
+      FERRY_DETAIL_NS::define<FERRY_DETAIL_NS::this_unit, BOOST_PP_TUPLE_SIZE(indices),  \
+                              BOOST_PP_TUPLE_SIZE(parameters)>(                          \
+          [] {                                                                           \
+            return FERRY_DETAIL_NS::Definition{FERRY_DETAIL_TEXT(                        \
+                kKernel, order, #name, generics, #parameters, #indices, #__VA_ARGS__)};  \
+          },                                                                             \
+          []<FERRY_DETAIL_OPEN head>(FERRY_DETAIL_EACH(DEDUCED, parameters)) {           \
+            return FERRY_DETAIL_NS::Signature<                                           \
+                FERRY_DETAIL_OPEN list,                                                  \
+                FERRY_DETAIL_NS::List<FERRY_DETAIL_EACH(FORMAL, parameters)>>();         \
+          },                                                                             \
+          []<FERRY_DETAIL_OPEN head>(                                                    \
+              [[maybe_unused]] auto atomic_add, [[maybe_unused]] auto atomic_min,        \
+              [[maybe_unused]] auto atomic_max, FERRY_DETAIL_EACH(DECLARED, parameters), \
+              FERRY_DETAIL_EACH(INDEX, indices)) -> void {                               \
+            using namespace FERRY_DETAIL_NS::language;                                   \
+            __VA_ARGS__                                                                  \
           })
 
-#define FERRY_DETAIL_DEFINE(order, ...) \
-  struct FerryScope;                    \
+#define FERRY_DETAIL_DEFINE(order, ...)   \
+  struct BOOST_PP_CAT(FerryScope, order); \
   static constexpr FERRY_DETAIL_NS::Definition BOOST_PP_CAT(kFerryDefinition, order) { __VA_ARGS__ }
 #define FERRY_DETAIL_ENTRY(order)                                       \
   static const FERRY_DETAIL_NS::Entry BOOST_PP_CAT(kFerryEntry, order)( \
