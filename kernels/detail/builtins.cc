@@ -54,7 +54,7 @@ std::optional<Builtin> find_float_builtin(std::string_view name) {
   return found && found->is_real ? found : std::nullopt;
 }
 
-std::string overload(std::string_view name, const Builtin& builtin,
+std::string overload(const std::string& name, const Builtin& builtin,
                      const std::vector<std::string>& types, const std::string& common) {
   std::string parameters;
   std::string locals;
@@ -63,9 +63,8 @@ std::string overload(std::string_view name, const Builtin& builtin,
     parameters += (i == 0 ? "" : ", ") + types[i] + ' ' + variable + '0';
     locals += common + ' ' + variable + " = " + variable + "0; ";
   }
-  return "FERRY_FUNCTION " + (builtin.result ? builtin.result : common) + " ferry_" +
-         std::string(name) + '(' + parameters + ") { " + locals + "return " + builtin.expression +
-         "; }\n";
+  return "FERRY_FUNCTION " + (builtin.result ? builtin.result : common) + ' ' + name + '(' +
+         parameters + ") { " + locals + "return " + builtin.expression + "; }\n";
 }
 
 template <class T>
@@ -87,7 +86,8 @@ bool is_builtin(std::string_view name) {
   return name == "ldexp" || find_builtin(name) || find_float_builtin(name);
 }
 
-std::string define_builtin(std::string_view name, bool has_doubles) {
+std::string define_builtin(std::string_view name, const std::string& defined, bool has_doubles,
+                           const std::set<Overload>& taken) {
   // In rising order: a sum has the type of its later operand. Smaller integers are promoted.
   std::vector<std::string> all{"int", "uint", "long", "ulong", "float"};
   constexpr std::size_t kFloat = 4;
@@ -96,7 +96,8 @@ std::string define_builtin(std::string_view name, bool has_doubles) {
   if (name == "ldexp") {
     for (std::size_t i = 0; i < all.size(); ++i) {
       const std::string& real = i == kFloat ? all[i] : all.back();
-      source += "FERRY_FUNCTION " + real + " ferry_ldexp(" + all[i] +
+      if (taken.contains({all[i], "int"})) continue;
+      source += "FERRY_FUNCTION " + real + ' ' + defined + '(' + all[i] +
                 " a, int b) { return ldexp((" + real + ")a, b); }\n";
     }
     return source;
@@ -104,7 +105,8 @@ std::string define_builtin(std::string_view name, bool has_doubles) {
   const std::optional<Builtin> builtin = find_builtin(name);
   if (!builtin) {
     const Builtin of_floats = *find_float_builtin(name);
-    return overload(name, of_floats, std::vector<std::string>(of_floats.arity, "float"), "float");
+    const Overload types(of_floats.arity, "float");
+    return taken.contains(types) ? "" : overload(defined, of_floats, types, "float");
   }
   std::size_t combinations = 1;
   for (int i = 0; i < builtin->arity; ++i) combinations *= all.size();
@@ -116,7 +118,7 @@ std::string define_builtin(std::string_view name, bool has_doubles) {
       types.push_back(all[type]);
       common = std::max(common, builtin->is_real && type != kFloat ? all.size() - 1 : type);
     }
-    source += overload(name, *builtin, types, all[common]);
+    if (!taken.contains(types)) source += overload(defined, *builtin, types, all[common]);
   }
   return source;
 }

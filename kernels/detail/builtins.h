@@ -1,8 +1,10 @@
 // The functions that a body may call on a device, with the overloads that C++ gives them.
 #pragma once
 
+#include <set>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "ferry/kernels/description.h"
 
@@ -11,8 +13,12 @@ namespace ferry::detail::portable {
 /// Whether it is a mathematical function, such as `sqrt`, `sqrtf` or `min`.
 bool is_builtin(std::string_view name);
 
-/// Source that defines `ferry_NAME` for such a function.
-std::string define_builtin(std::string_view name, bool has_doubles);
+/// The types of a function's parameters.
+using Overload = std::vector<std::string>;
+
+/// Source that defines such a function under the name `defined`, but for the overloads `taken`.
+std::string define_builtin(std::string_view name, const std::string& defined, bool has_doubles,
+                           const std::set<Overload>& taken = {});
 
 /// Source that defines `ferry_limit_MEMBER(T)`, which gives `std::numeric_limits<T>::MEMBER()`.
 /// Empty for a member that is not known.

@@ -77,6 +77,10 @@ std::vector<std::span<const Type>> instances_of(const Unit& unit, const Definiti
   return instances;
 }
 
+bool is_global(const Definition& definition) {
+  return boost::core::demangle(definition.scope->name()).find("::") == std::string::npos;
+}
+
 std::string device_name(const Definition& definition) {
   std::string name = "user_";
   for (const std::string& part : scope_of(definition)) name += part + '_';

@@ -27,6 +27,9 @@ std::vector<const Definition*> look_up(const Unit& unit, const Definition& user,
 /// The types of each instance of a generic function, or the one type of a struct or constant.
 std::vector<std::span<const Type>> instances_of(const Unit& unit, const Definition& definition);
 
+/// Whether it is in no namespace, not even an unnamed one.
+bool is_global(const Definition& definition);
+
 /// A name for devices, which have no namespaces. Overloads share it.
 std::string device_name(const Definition& definition);
 

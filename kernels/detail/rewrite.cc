@@ -318,7 +318,7 @@ class Rewriter {
       return put(literal(instances_of(translator_.unit(), first)[0][0], first.value)), end;
     std::vector<std::string> given;
     if (tokens_[end] == "<") {
-      for (const Piece type : tokens_.split(end)) given.push_back(one_word_for(type));
+      for (const Piece type : tokens_.split(end)) given.push_back(spell(type));
       end = tokens_.close(end) + 1;
     }
     put(translator_.function(found, given));
@@ -334,16 +334,12 @@ class Rewriter {
   }
 
   /// A type as `Translator::type_name` spells it.
-  std::string one_word_for(Piece type) {
+  std::string spell(Piece type) {
     Rewriter inner(translator_, scope_, tokens_);
     inner.line_ = tokens_[type.begin].line;
     inner.write(type);
     const Tokens words(inner.out_);
-    const auto has = [&](std::string_view word) { return words.mentions(words.all(), word); };
-    for (const std::string size : {"char", "short", "long", "int"}) {
-      if (has(size)) return (has("unsigned") ? "u" : "") + size;
-    }
-    return has("unsigned") ? "uint" : words[words.size() - 1].text;
+    return one_word_for(words, words.all());
   }
 
   /// Returns `end` if it is nothing of the standard library's that devices have.

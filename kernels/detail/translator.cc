@@ -22,6 +22,14 @@ std::string text_of_file(const char* name) {
   return text.str();
 }
 
+/// Of a function's head, as a device gets it.
+Overload overload_of(const Tokens& head) {
+  Overload types;
+  for (const Piece parameter : head.split(head.find(head.all(), "(")))
+    types.push_back(one_word_for(head, {parameter.begin, parameter.end - 1}));
+  return types;
+}
+
 }  // namespace
 
 std::vector<std::string> names_in(const char* list) {
@@ -107,7 +115,8 @@ std::string Translator::chunk_reader(const Type& type, int chunk) {
 }
 
 std::string Translator::builtin(const std::string& name) {
-  if (is_new("ferry_" + name)) support_ += define_builtin(name, dialect_.has_doubles);
+  if (is_new("ferry_" + name))
+    support_ += define_builtin(name, "ferry_" + name, dialect_.has_doubles);
   return "ferry_" + name;
 }
 
@@ -142,6 +151,13 @@ std::string Translator::function(const std::vector<const Definition*>& overloads
       support_ += head + ";\n";
       added.emplace_back(std::move(scope), std::move(head));
     }
+  }
+  // In the global namespace, a function such as `max` joins the built-in ones and does not hide
+  // them.
+  if (is_global(*overloads[0]) && is_builtin(overloads[0]->name) && given.empty() && is_new(name)) {
+    std::set<Overload> taken;
+    for (const auto& [scope, head] : added) taken.insert(overload_of(Tokens(head)));
+    support_ += define_builtin(overloads[0]->name, name, dialect_.has_doubles, taken);
   }
   for (auto& [scope, head] : added) {
     const std::string body = translate(body_of(scope.definition), scope);

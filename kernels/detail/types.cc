@@ -33,6 +33,15 @@ std::string tag_of(const Type& type) {
   return type.record ? device_name(*type.record) : to_string(type.dtype);
 }
 
+std::string one_word_for(const Tokens& tokens, Piece type) {
+  if (tokens[type.end - 1] == "*") return "*";
+  const auto has = [&](std::string_view word) { return tokens.mentions(type, word); };
+  for (const std::string size : {"char", "short", "long", "int"}) {
+    if (has(size)) return (has("unsigned") ? "u" : "") + size;
+  }
+  return has("unsigned") ? "uint" : tokens[type.end - 1].text;
+}
+
 std::span<const DType> numbers(bool with_double) {
   static constexpr DType kAll[] = {DType::kInt8,    DType::kUInt8,  DType::kInt16, DType::kUInt16,
                                    DType::kInt32,   DType::kUInt32, DType::kInt64, DType::kUInt64,

@@ -4,6 +4,7 @@
 #include <string>
 
 #include "ferry/kernels/description.h"
+#include "ferry/kernels/detail/tokens.h"
 
 namespace ferry::detail::portable {
 
@@ -20,6 +21,8 @@ std::string computed_name(const Type& type);
 DType computed_dtype(DType dtype);
 /// Tells apart the types that `stored_name` does not, as in `ferry_load_float16`.
 std::string tag_of(const Type& type);
+/// Such as "ulong" for `const unsigned long int`.
+std::string one_word_for(const Tokens& tokens, Piece type);
 
 /// The types of number that a body has, other than `bool`.
 std::span<const DType> numbers(bool with_double);

@@ -1,6 +1,19 @@
 // Bodies that would mean something else if a device took their text word for word.
 #include "tests/conformance/portable.h"
 
+namespace {
+FERRY_STRUCT(Pair, { float low, high; });
+}  // namespace
+
+// These are in the global namespace on purpose.
+FERRY_FUNCTION(Pair, max, (Pair a, Pair b), { return {max(a.low, b.low), max(a.high, b.high)}; });
+FERRY_FUNCTION(int, clamp, (int x, int low, int high), { return x + low + high; });
+FERRY_KERNEL(overload, (Out(float, 1, y)), (i), {
+  y(0) = max(Pair{1, 4}, Pair{2, 3}).high;
+  y(1) = clamp(0.5F, 0.0F, 1.0F);
+  y(2) = clamp(5, 1, 2);
+});
+
 namespace ferry::conformance {
 namespace {
 
@@ -83,6 +96,12 @@ TEST_P(Portable, AReferenceIsNotACopy) {
   parallel_for(stream, many(), refer, y, cells);
   EXPECT_TRUE(holds(y, [](std::int64_t /*i*/) { return 7; }));
   EXPECT_EQ(contents(cells).back().count, 10816);
+}
+
+TEST_P(Portable, AGlobalFunctionOverloadsTheBuiltInOnes) {
+  const SharedTensor<float> y({3});
+  parallel_for(stream, 1, overload, y);
+  EXPECT_EQ(contents(y), (std::vector<float>{4, 0.5F, 8}));
 }
 
 }  // namespace
