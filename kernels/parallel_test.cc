@@ -34,6 +34,14 @@ FERRY_KERNEL(advance_rows, (InOut(Body, 2, rows), Value(int, from), Value(int, t
 
 int known_only_to_the_host(int x) { return x; }
 
+namespace plain {
+constexpr int kTile = 8;
+}
+namespace unrelated {
+FERRY_CONSTANT(int, kTile, 32);
+}
+FERRY_KERNEL(namesake, (Out(int, 1, x)), (i), { x(i) = plain::kTile; });
+
 constexpr int kRefusedLine = __LINE__ + 5;
 // clang-format off
 FERRY_KERNEL(refused, (InOut(int, 1, x)), (i), {
@@ -128,6 +136,7 @@ TEST_P(Compiling, ARefusedBodyNamesTheUsersFileAndLine) {
   if (std::ifstream(__FILE__)) {
     EXPECT_FERRY_ERROR(parallel_for(device, 3, refused, x), kCompile, place(kRefusedLine));
   }
+  EXPECT_FERRY_ERROR(parallel_for(device, 3, namesake, x), kCompile, "plain_kTile_is_not_portable");
   const ScopedVariable elsewhere("BUILD_WORKSPACE_DIRECTORY", "/nonexistent");
   EXPECT_FERRY_ERROR(parallel_for(device, 3, refused, x), kCompile,
                      "kernel 'refused' (kernels/parallel_test.cc:");

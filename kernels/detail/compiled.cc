@@ -6,6 +6,11 @@
 namespace ferry::detail::portable {
 namespace {
 
+constexpr char kWhatIsPortable[] =
+    "\nA device knows the kernel's parameters, what FERRY_FUNCTION, FERRY_STRUCT and "
+    "FERRY_CONSTANT "
+    "define, and the part of C++ that the manual lists under \"What a body may contain\".";
+
 Kernel build(const Program& program, const Device& device, const Variant& variant,
              Dialect dialect) {
   // The user's file is read only after a failure, to put the error on the right line.
@@ -17,7 +22,7 @@ Kernel build(const Program& program, const Device& device, const Variant& varian
       if (error.code() != ErrorCode::kCompile) throw;
       if (dialect.finds_lines) {
         throw Error(ErrorCode::kCompile, describe(program.site) + " does not compile for " +
-                                             device.name() + ": " + error.what());
+                                             device.name() + ": " + error.what() + kWhatIsPortable);
       }
     }
   }

@@ -21,6 +21,16 @@ Path scope_of(const Definition& definition) {
   return path;
 }
 
+/// Its own, or those of a `using a::name;` earlier in the body.
+Path qualifiers_of(const Tokens& tokens, const Name& name) {
+  for (std::size_t i = 0; name.qualifiers.empty() && i < name.end; ++i) {
+    if (tokens[i] != "using") continue;
+    const Name declared(tokens, i + 1);
+    if (declared.last == name.last) return declared.qualifiers;
+  }
+  return name.qualifiers;
+}
+
 }  // namespace
 
 Entry::Entry(Unit& unit, const Definition& added, std::span<const Type> its_types) noexcept
@@ -53,18 +63,24 @@ std::vector<const Definition*> look_up(const Unit& unit, const Definition& user,
                          [&](const Definition* known) { return is_wanted(scope_of(*known)); });
     return found;
   };
-  for (Path around = named.empty() ? Path() : scope_of(user);; around.pop_back()) {
+  if (named.empty()) return {};
+  const Path qualifiers = qualifiers_of(tokens, name);
+  for (Path around = scope_of(user);; around.pop_back()) {
     Path wanted = around;
-    wanted.insert(wanted.end(), name.qualifiers.begin(), name.qualifiers.end());
+    wanted.insert(wanted.end(), qualifiers.begin(), qualifiers.end());
     auto found = those([&](const Path& scope) { return scope == wanted; });
     if (!found.empty()) return found;
     if (around.empty()) break;
   }
   // What is left came in through `using` or an argument's namespace, which cannot be seen from
   // here. So it is taken only where there is no doubt.
-  if (is_builtin(name.last) && (name.qualifiers.empty() || name.qualifiers[0] == "std")) return {};
-  auto found = those([&](const Path& scope) { return scope == scope_of(*named[0]); });
-  if (found.size() != named.size()) found.clear();
+  if (is_builtin(name.last) && qualifiers.empty()) return {};
+  auto found = those([&](const Path& scope) {
+    return std::ranges::search(scope, qualifiers).size() == qualifiers.size();
+  });
+  for (const Definition* other : found) {
+    if (scope_of(*other) != scope_of(*found[0])) return {};
+  }
   return found;
 }
 

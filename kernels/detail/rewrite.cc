@@ -144,8 +144,9 @@ class Rewriter {
     if (name.qualifiers.empty() || name.qualifiers[0] == "std") {
       if (const std::size_t end = write_standard(word, name.end); end != name.end) return end;
     }
-    put(name.end == i + 1 ? safe_name(word) : tokens_.text({i, name.end}));
-    return name.end;
+    if (name.qualifiers.empty()) return put(safe_name(word)), name.end;
+    // The device's compiler will quote this, where it would quote only the first qualifier.
+    return put(name.qualifiers.back() + '_' + word + "_is_not_portable"), name.end;
   }
 
   /// Returns `i` if it is none that needs changing.
@@ -159,8 +160,8 @@ class Rewriter {
       return put("const"), i + 1;
     }
     if (token == "auto") return write_type(is_c_ ? "__auto_type" : "auto", i + 1);
-    if (token == "using" && tokens_[i + 1] == "std") return tokens_.find({i, tokens_.size()}, ";");
-    if (token == "using" && tokens_[i + 2] == "=") {
+    if (token == "using") {
+      if (tokens_[i + 2] != "=") return tokens_.find({i, tokens_.size()}, ";");
       const std::size_t end = tokens_.end_of_expression(i + 3);
       put("typedef");
       write({i + 3, end});

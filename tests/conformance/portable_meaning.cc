@@ -104,5 +104,22 @@ TEST_P(Portable, AGlobalFunctionOverloadsTheBuiltInOnes) {
   EXPECT_EQ(contents(y), (std::vector<float>{4, 0.5F, 8}));
 }
 
+namespace rough {
+FERRY_FUNCTION(float, exp, (float x), { return 1 + x; });
+FERRY_CONSTANT(int, kTerms, 2);
+}  // namespace rough
+
+FERRY_KERNEL(import_names, (Out(float, 1, y)), (i), {
+  using namespace rough;
+  using rough::exp;
+  y(i) = exp(2.0F) * kTerms + std::exp(0.0F);
+});
+
+TEST_P(Portable, FollowsUsingInABody) {
+  const SharedTensor<float> y({1});
+  parallel_for(stream, 1, import_names, y);
+  EXPECT_EQ(contents(y)[0], 7);
+}
+
 }  // namespace
 }  // namespace ferry::conformance
