@@ -211,7 +211,7 @@ bool has_doubles(const Unit& unit, const Type& type) {
 bool is_counted_loop(const Unit& unit, const Definition& user, const Tokens& tokens,
                      std::size_t index) {
   const std::vector<Piece> parts = tokens.split(index + 1, ";");
-  if (parts.size() != 3) return false;
+  if (parts.size() != 3) return true;  // It goes through an array.
   const std::size_t equals = tokens.find(parts[0], "=");
   for (std::size_t i = equals; i < parts[1].end; ++i) {
     if (!tokens.is_name(i) || tokens[i] == tokens[equals - 1].text) continue;

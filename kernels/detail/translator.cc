@@ -7,6 +7,7 @@
 
 #include "ferry/kernels/detail/builtins.h"
 #include "ferry/kernels/detail/rewrite.h"
+#include "ferry/kernels/detail/statements.h"
 #include "ferry/kernels/detail/types.h"
 
 namespace ferry::detail::portable {
@@ -60,7 +61,7 @@ Tokens Translator::body_of(const Definition& definition) const {
 }
 
 std::string Translator::translate(const Tokens& tokens, Scope& scope) {
-  return rewrite(*this, scope, tokens);
+  return rewrite(*this, scope, with_plain_statements(tokens));
 }
 
 std::string Translator::type_name(const Type& type, Memory memory) {

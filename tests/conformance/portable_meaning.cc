@@ -121,5 +121,25 @@ TEST_P(Portable, FollowsUsingInABody) {
   EXPECT_EQ(contents(y)[0], 7);
 }
 
+FERRY_KERNEL(declare, (Out(int, 1, y)), (i), {
+  int weights[3] = {1, 2, 3};
+  for (int& weight : weights) weight *= 2;
+  int sum = 0;
+  for (const auto weight : weights)
+    for (const int sign : {-1, 3}) sum += sign * weight;
+  if (const int rest = int(i) % 3) {
+    sum += rest * 100;
+  } else if (const int twice = 2 * sum; twice > 0) {
+    sum = twice;
+  }
+  y(i) = sum;
+});
+
+TEST_P(Portable, HasRangeLoopsAndConditionsThatDeclare) {
+  const SharedTensor<int> y({3});
+  parallel_for(stream, 3, declare, y);
+  EXPECT_EQ(contents(y), (std::vector{48, 124, 224}));
+}
+
 }  // namespace
 }  // namespace ferry::conformance
