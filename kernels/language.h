@@ -83,10 +83,10 @@ namespace language {
 using std::abs, std::acos, std::acosh, std::asin, std::asinh, std::atan, std::atan2, std::atanh,
     std::cbrt, std::ceil, std::copysign, std::cos, std::cosh, std::erf, std::erfc, std::exp,
     std::exp2, std::expm1, std::fabs, std::fdim, std::floor, std::fma, std::fmax, std::fmin,
-    std::fmod, std::hypot, std::isfinite, std::isinf, std::isnan, std::ldexp, std::lgamma, std::log,
-    std::log10, std::log1p, std::log2, std::lrint, std::lround, std::nearbyint, std::nextafter,
-    std::pow, std::remainder, std::rint, std::round, std::signbit, std::sin, std::sinh, std::sqrt,
-    std::tan, std::tanh, std::tgamma, std::trunc;
+    std::fmod, std::hypot, std::isfinite, std::isinf, std::isnan, std::ldexp, std::lgamma,
+    std::llrint, std::llround, std::log, std::log10, std::log1p, std::log2, std::lrint, std::lround,
+    std::nearbyint, std::nextafter, std::pow, std::remainder, std::rint, std::round, std::signbit,
+    std::sin, std::sinh, std::sqrt, std::tan, std::tanh, std::tgamma, std::trunc;
 // NOLINTEND(misc-unused-using-decls)
 
 template <class T>

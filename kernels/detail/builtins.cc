@@ -1,7 +1,10 @@
 #include "ferry/kernels/detail/builtins.h"
 
+#include <algorithm>
 #include <limits>
+#include <numbers>
 #include <optional>
+#include <sstream>
 #include <vector>
 
 #include "ferry/kernels/detail/types.h"
@@ -38,8 +41,8 @@ std::optional<Builtin> find_builtin(std::string_view name) {
   if (is_in(kTests, name)) return Builtin{1, call + "(a)", true, "bool"};
   if (name == "fma") return Builtin{3, "fma(a, b, c)"};
   if (name == "nearbyint") return Builtin{1, "rint(a)"};
-  if (name == "lrint") return Builtin{1, "rint(a)", true, "long"};
-  if (name == "lround") return Builtin{1, "round(a)", true, "long"};
+  if (name == "lrint" || name == "llrint") return Builtin{1, "rint(a)", true, "long"};
+  if (name == "lround" || name == "llround") return Builtin{1, "round(a)", true, "long"};
   if (name == "min") return Builtin{2, "b < a ? b : a", false};
   if (name == "max") return Builtin{2, "a < b ? b : a", false};
   if (name == "clamp") return Builtin{3, "c < (a < b ? b : a) ? c : a < b ? b : a", false};
@@ -135,6 +138,23 @@ std::string define_limit(std::string_view member, bool has_doubles) {
     });
   }
   return source;
+}
+
+std::string named_number(std::string_view name) {
+  namespace n = std::numbers;
+  using Named = std::pair<std::string_view, double>;
+  static constexpr Named kAll[] = {
+      {"e", n::e},         {"log2e", n::log2e},         {"log10e", n::log10e},
+      {"pi", n::pi},       {"inv_pi", n::inv_pi},       {"inv_sqrtpi", n::inv_sqrtpi},
+      {"ln2", n::ln2},     {"ln10", n::ln10},           {"sqrt2", n::sqrt2},
+      {"sqrt3", n::sqrt3}, {"inv_sqrt3", n::inv_sqrt3}, {"egamma", n::egamma},
+      {"phi", n::phi}};
+  if (name.ends_with("_v")) name.remove_suffix(2);
+  const auto* const found = std::ranges::find(kAll, name, &Named::first);
+  std::ostringstream text;
+  text.imbue(std::locale::classic());
+  if (found != std::end(kAll)) text << std::hexfloat << found->second;
+  return text.str();
 }
 
 const char* name_of(Fold fold) {

@@ -24,6 +24,9 @@ std::string define_builtin(std::string_view name, const std::string& defined, bo
 /// Empty for a member that is not known.
 std::string define_limit(std::string_view member, bool has_doubles);
 
+/// The value of `std::numbers::NAME`, or empty if there is none.
+std::string named_number(std::string_view name);
+
 /// "add", "min" or "max".
 const char* name_of(Fold fold);
 

@@ -13,6 +13,7 @@
 #define FERRY_ENTRY(threads) __kernel
 #define FERRY_LOAD(pointer) (*(pointer))
 #define FERRY_COPY __builtin_memcpy
+#define FERRY_BIT_CAST(type, value) __builtin_astype(value, type)
 #define FERRY_GLOBAL __global
 #define FERRY_LOCAL __local
 #define FERRY_SHARED __local

@@ -11,6 +11,7 @@ typedef unsigned long ulong;
 // A plain load of a vector would be split into its elements.
 #define FERRY_LOAD(pointer) __ldg(pointer)
 #define FERRY_COPY memcpy
+#define FERRY_BIT_CAST(type, value) ferry_bit_cast<type>(value)
 #define FERRY_GLOBAL
 #define FERRY_LOCAL
 #define FERRY_SHARED __shared__
@@ -20,6 +21,13 @@ typedef unsigned long ulong;
 #define FERRY_BLOCK(axis, number) blockIdx.axis
 #define FERRY_BLOCKS(axis, number) gridDim.axis
 #define __asm__ asm
+
+template <class To, class From>
+FERRY_FUNCTION To ferry_bit_cast(From value) {
+  To result;
+  memcpy(&result, &value, sizeof result);
+  return result;
+}
 
 FERRY_FUNCTION float as_float(uint bits) { return __uint_as_float(bits); }
 FERRY_FUNCTION uint as_uint(float value) { return __float_as_uint(value); }

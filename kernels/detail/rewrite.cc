@@ -141,6 +141,10 @@ class Rewriter {
     if (!found.empty()) return write_defined(found, name.end);
     if (const auto alias = translator_.aliases().find(word); alias != translator_.aliases().end())
       return write_type(translator_.type_name(alias->second), name.end);
+    if (tokens_[name.end - 3] == "numbers" && !named_number(word).empty()) {
+      const std::size_t end = word.ends_with("_v") ? write_cast(name.end) : name.end;
+      return put(named_number(word)), end;
+    }
     if (name.qualifiers.empty() || name.qualifiers[0] == "std") {
       if (const std::size_t end = write_standard(word, name.end); end != name.end) return end;
     }
@@ -350,7 +354,9 @@ class Rewriter {
     if (const std::optional<Fold> fold = atomic_named(word); fold && tokens_[end] == "(")
       return write_atomic(*fold, end);
     const std::size_t open = tokens_[end] == "<" ? tokens_.close(end) + 1 : end;
+    if (word == "bit_cast" && open != end) return write_bit_cast(end, open);
     if (!is_builtin(word) || tokens_[open] != "(") return end;
+    if (tokens_[open + 1] == "{" && open == end) return write_chain(word, open);
     put(translator_.builtin(word) + '(');
     const char* comma = "";
     for (const Piece argument : tokens_.split(open)) {
@@ -359,6 +365,26 @@ class Rewriter {
       write_in_parentheses(argument);
     }
     return put(")"), tokens_.close(open) + 1;
+  }
+
+  /// `max({a, b, c})` as `max(max(a, b), c)`.
+  std::size_t write_chain(const std::string& word, std::size_t open) {
+    const std::vector<Piece> values = tokens_.split(open + 1);
+    for (std::size_t i = 1; i < values.size(); ++i) put(translator_.builtin(word) + '(');
+    for (std::size_t i = 0; i < values.size(); ++i) {
+      put(i == 0 ? "" : ",");
+      write_in_parentheses(values[i]);
+      put(i == 0 ? "" : ")");
+    }
+    return tokens_.close(open) + 1;
+  }
+
+  /// `<T>(value)`
+  std::size_t write_bit_cast(std::size_t angle, std::size_t open) {
+    const std::size_t close = tokens_.close(open);
+    put("FERRY_BIT_CAST(" + spell({angle + 1, open - 1}) + ',');
+    write_in_parentheses({open + 1, close});
+    return put(")"), close + 1;
   }
 
   /// `<T>::max()`

@@ -1,4 +1,8 @@
 // Bodies that would mean something else if a device took their text word for word.
+#include <algorithm>
+#include <bit>
+#include <numbers>
+
 #include "tests/conformance/portable.h"
 
 namespace {
@@ -139,6 +143,19 @@ TEST_P(Portable, HasRangeLoopsAndConditionsThatDeclare) {
   const SharedTensor<int> y({3});
   parallel_for(stream, 3, declare, y);
   EXPECT_EQ(contents(y), (std::vector{48, 124, 224}));
+}
+
+FERRY_KERNEL(use_library, (In(float, 1, x), Out(std::int64_t, 1, y)), (i), {
+  y(0) = std::bit_cast<std::uint32_t>(x(0));
+  y(1) = std::bit_cast<unsigned int>(std::numbers::pi_v<float>);
+  y(2) = llround(std::max({x(0), 7.5F, std::bit_cast<float>(0x40000000)}));
+  y(3) = llrint(100 * float(std::numbers::e));
+});
+
+TEST_P(Portable, HasBitCastsNamedNumbersAndLists) {
+  const SharedTensor<std::int64_t> y({4});
+  parallel_for(stream, 1, use_library, tensor_of<float>({1}), y);
+  EXPECT_EQ(contents(y), (std::vector<std::int64_t>{0x3F800000, 0x40490FDB, 8, 272}));
 }
 
 }  // namespace
