@@ -152,6 +152,7 @@ struct Site {
 };
 
 [[noreturn]] FERRY_API void refuse_index(const Bound& view, const std::int64_t* index);
+[[noreturn]] FERRY_API void refuse_axis(const Bound& view, int axis);
 [[noreturn]] FERRY_API void refuse_value(const Site& site, std::size_t parameter);
 
 }  // namespace ferry::detail::portable

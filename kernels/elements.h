@@ -127,7 +127,10 @@ class Elements {
     return type;
   }
 
-  std::int64_t extent(int axis) const { return extents_[axis]; }
+  std::int64_t extent(int axis) const {
+    if (kLayout == Layout::kChecked && (axis < 0 || axis >= kRank)) refuse_axis(*bound_, axis);
+    return extents_[axis];
+  }
 
   template <std::integral... Index>
   decltype(auto) operator()(Index... indices) const {

@@ -110,6 +110,13 @@ TEST(ParallelFor, OnSimAnIndexOutsideAViewFailsTheStream) {
   }
 }
 
+TEST(ParallelFor, OnSimAnAxisThatAViewLacksFailsTheStream) {
+  FERRY_KERNEL(measure, (Out(int, 1, y)), (i), { y(i) = int(y.extent(1)); });
+  const Stream stream = sim::new_device().new_stream();
+  parallel_for(stream, 1, measure, SharedTensor<int>({1}));
+  EXPECT_FERRY_ERROR(stream.synchronize(), kInvalidArgument, "parameter 'y' has no axis 1");
+}
+
 TEST(ParallelFor, AFaultWhileEnqueuingLeavesTheTensorsAlone) {
   const Device device = sim::new_device();
   const auto x = tensor_of(ramp(4)).reshaped({2, 2});

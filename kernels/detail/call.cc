@@ -131,6 +131,11 @@ void refuse_index(const Bound& view, const std::int64_t* index) {
              list_of({view.extents, rank}) + ']');
 }
 
+void refuse_axis(const Bound& view, int axis) {
+  refuse(*view.site, ErrorCode::kInvalidArgument,
+         parameter_name(*view.site, view.parameter) + " has no axis " + std::to_string(axis));
+}
+
 void refuse_value(const Site& site, std::size_t parameter) {
   refuse(site, ErrorCode::kInvalidArgument,
          "the argument of " + parameter_name(site, parameter) + " does not fit in " +
