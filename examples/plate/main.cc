@@ -22,9 +22,9 @@ constexpr char kUsage[] =
             [--output V.npy] [--picture OUT.png]
 
 Each step sets every inner cell of a 2-D grid to the mean of its four neighbours; the edge stays.
-Without U.npy, it makes a plate. The grid is cut into R x C blocks, one for each listed device, row
-by row. A device may be listed more than once. By default the blocks are strips, and the device is
-the best one present.
+U.npy holds finite numbers of any real type, which become float32. Without it, heat makes a plate.
+The grid is cut into R x C blocks, one for each listed device, row by row. A device may be listed
+more than once. By default the blocks are strips, and the device is the best one present.
 )";
 
 using Clock = std::chrono::steady_clock;
