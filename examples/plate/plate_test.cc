@@ -55,6 +55,12 @@ TEST(Plate, MovesNothingBetweenStreamsOfOneDevice) {
             std::vector<std::uint64_t>(4));
 }
 
+TEST(Plate, TakesTurnsWhereTheBlocksDoNotAllFit) {
+  const ferry::Device device = ferry::sim::new_device();
+  device.set_memory_budget(sizeof(float) * 301 * 403 / 2);
+  EXPECT_GT(run(301, 403, std::vector(9, device), 3)[0], sizeof(float) * 301 * 403 / 2);
+}
+
 TEST(Plate, TakesFewerCellsThanBlocks) {
   const std::vector devices{ferry::open("sim:0"), ferry::open("sim:1"), ferry::host()};
   EXPECT_EQ(run(3, 3, devices, 3), std::vector<std::uint64_t>(4));
