@@ -4,9 +4,9 @@
 #include <limits>
 #include <numbers>
 #include <optional>
-#include <sstream>
 #include <vector>
 
+#include "ferry/kernels/detail/text.h"
 #include "ferry/kernels/detail/types.h"
 #include "ferry/kernels/language.h"
 
@@ -151,8 +151,7 @@ std::string named_number(std::string_view name) {
       {"phi", n::phi}};
   if (name.ends_with("_v")) name.remove_suffix(2);
   const auto* const found = std::ranges::find(kAll, name, &Named::first);
-  std::ostringstream text;
-  text.imbue(std::locale::classic());
+  Text text;
   if (found != std::end(kAll)) text << std::hexfloat << found->second;
   return text.str();
 }

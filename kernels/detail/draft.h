@@ -4,10 +4,10 @@
 // and its value `value3`. Its numbers are `n.stride3_0` and so on.
 #pragma once
 
-#include <sstream>
 #include <string>
 #include <vector>
 
+#include "ferry/kernels/detail/text.h"
 #include "ferry/kernels/detail/translator.h"
 #include "ferry/kernels/detail/types.h"
 #include "ferry/kernels/detail/variant.h"
@@ -33,7 +33,7 @@ struct Draft {
   std::vector<std::size_t> results;
   std::vector<std::size_t> copied;
   std::vector<std::size_t> staged;  // Only the first of those that share a pointer.
-  std::ostringstream out;
+  Text out;
 };
 
 // source_loops.cc

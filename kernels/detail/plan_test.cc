@@ -1,6 +1,8 @@
 // The plans for an NVIDIA card, and whether their source compiles. Neither needs the card.
 #include "ferry/kernels/detail/plan.h"
 
+#include <locale>
+
 #include "ferry/backends/cuda/detail/nvrtc.h"
 #include "ferry/kernels/detail/source.h"
 #include "tests/support/helpers.h"
@@ -117,6 +119,16 @@ TEST_F(Planning, ReadsAStencilInTheWidestChunksThatItsRowsAllow) {
 TEST_F(Planning, ReducesFewPointsInOneBlock) {
   EXPECT_FALSE(plan(100, dot, tensor<double>({100}), tensor<double>({})).has_partials);
   EXPECT_TRUE(plan(99'999, dot, tensor<double>({99'999}), tensor<double>({})).has_partials);
+}
+
+TEST_F(Planning, IgnoresTheGlobalLocale) {
+  struct Grouping : std::numpunct<char> {
+    std::string do_grouping() const override { return "\1"; }
+  };
+  const auto x = tensor<Half>({3000, 3});
+  const std::locale before = std::locale::global({std::locale(), new Grouping});
+  EXPECT_EQ(plan(x.shape(), add, x, x).vector, 8);
+  std::locale::global(before);
 }
 
 TEST_F(Planning, CopiesBinsUnlessTheirValuesAreUsed) {

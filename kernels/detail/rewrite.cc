@@ -3,11 +3,11 @@
 #include <algorithm>
 #include <iomanip>
 #include <limits>
-#include <sstream>
 #include <utility>
 
 #include "ferry/kernels/detail/builtins.h"
 #include "ferry/kernels/detail/references.h"
+#include "ferry/kernels/detail/text.h"
 #include "ferry/kernels/detail/types.h"
 
 namespace ferry::detail::portable {
@@ -93,7 +93,7 @@ class Rewriter {
   void put(const std::string& text) { out_ += ' ' + text; }
 
   void start_line(int line) {
-    std::ostringstream directive;
+    Text directive;
     directive << "\n#line " << line << ' ' << std::quoted(scope_.definition.file) << '\n';
     out_ += directive.str();
     line_ = line;

@@ -3,6 +3,7 @@
 #include "ferry/kernels/detail/draft.h"
 #include "ferry/kernels/detail/rewrite.h"
 #include "ferry/kernels/detail/split_loop.h"
+#include "ferry/kernels/detail/text.h"
 
 namespace ferry::detail::portable {
 namespace {
@@ -68,7 +69,7 @@ void write_numbers(Draft& draft) {
 void write_head(Draft& draft) {
   std::ostream& out = draft.out;
   const bool is_cuda = draft.translator.dialect().is_cuda;
-  std::ostringstream offsets;
+  Text offsets;
   out << "FERRY_ENTRY(" << draft.variant.most_threads << ") void "
       << entry_name(draft.program, draft.variant) << '(';
   for (std::size_t p = 0; p < draft.site.parameters.size(); ++p) {

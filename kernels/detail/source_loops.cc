@@ -2,6 +2,7 @@
 #include <array>
 
 #include "ferry/kernels/detail/draft.h"
+#include "ferry/kernels/detail/text.h"
 
 namespace ferry::detail::portable {
 namespace {
@@ -140,7 +141,7 @@ class LoopWriter {
   /// Of a staged view's element at a point.
   std::string address(std::size_t p, const Offsets& offsets) const {
     const std::vector<std::string> indices = indices_of(offsets);
-    std::ostringstream text;
+    Text text;
     text << "(p" << p;
     for (int axis = 0, rank = draft_.type(p).rank; axis < rank; ++axis)
       text << " + stride" << p << '_' << axis << " * " << indices[indices.size() - rank + axis];
@@ -203,7 +204,7 @@ class LoopWriter {
     const std::string stored = stored_name(type);
     const bool is_real = stored == "float" || stored == "double";
     for (std::size_t e = 0; e < variant_.vector;) {
-      std::ostringstream memory;
+      Text memory;
       memory << "((FERRY_GLOBAL " << word << words << "*)" << place << ")[" << e * size / bytes
              << ']';
       out_ << "{ " << word << words << " bits"

@@ -2,10 +2,10 @@
 
 #include <algorithm>
 #include <set>
-#include <sstream>
 
 #include "ferry/kernels/detail/builtins.h"
 #include "ferry/kernels/detail/lookup.h"
+#include "ferry/kernels/detail/text.h"
 #include "ferry/kernels/detail/types.h"
 
 namespace ferry::detail::portable {
@@ -165,10 +165,10 @@ std::vector<std::size_t> find_views_along_loop(const Program& program) {
 void split_loop(const Program& program, Tokens& body, int lanes, int passes) {
   const Loop loop = *find_shareable_loop(program);
   const std::string last = body.text(loop.last);
-  std::ostringstream start;
-  std::ostringstream keep;
-  std::ostringstream restore;
-  std::ostringstream finish;
+  Text start;
+  Text keep;
+  Text restore;
+  Text finish;
   for (const std::string& sum : loop.sums) {
     start << "if (ferry_lane != 0) " << sum << " = 0;";
     keep << "const auto ferry_kept_" << sum << " = " << sum << ';';
