@@ -19,7 +19,8 @@ bool last_block_folds(const Draft& draft) {
   return draft.variant.has_partials && draft.translator.dialect().is_nvidia;
 }
 
-/// Where a block leaves the `i`th result. Volatile reads pass over a multiprocessor's own cache.
+/// Where a block leaves the `i`th result. Volatile reads pass over a multiprocessor's own cache,
+/// so only the writer needs a fence.
 std::string partial(const Draft& draft, std::size_t i, const char* block) {
   return "*(volatile FERRY_GLOBAL " + computed_name(draft.type(draft.results[i])) +
          "*)(partials + 1 + " + std::to_string(i) + " * n.partials + " + block + ')';
@@ -166,8 +167,7 @@ void write_end_of_folds(Draft& draft) {
       << "FERRY_FENCE;\n"
       << count << " = " << draft.translator.atomic(Fold::kSum, {DType::kUInt64}, Memory::kGlobal)
       << "(partials, 1) & " << kCountBits << ";\n"
-      << "if (" << count << " + 1 == n.partials) FERRY_FENCE;\n}\n"
-      << "FERRY_BARRIER;\n"
+      << "}\nFERRY_BARRIER;\n"
       << "if (" << count << " + 1 == n.partials) {\n"
       << "if (thread == 0) *partials = 0;\n";
   write_identities(draft, "r");
