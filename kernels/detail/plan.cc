@@ -70,7 +70,7 @@ bool are_same(const Call& call, std::size_t p, std::size_t q) {
   plan.copied_elements += copies * size;
 }
 
-[[gnu::noinline]] void choose_lanes(const Call& call, Variant& variant) {
+[[gnu::noinline]] void choose_lanes(const Call& call, const Target& target, Variant& variant) {
   std::int64_t length = 0;
   for (const std::size_t p : call.program.views_along_loop) {
     if (!call.handle(p) || !variant.views[p].is_contiguous) continue;
@@ -82,7 +82,8 @@ bool are_same(const Call& call, std::size_t p, std::size_t q) {
   // So a row of the usual length takes one round of passes.
   const std::int64_t lanes = std::clamp<std::int64_t>(length / 3, 1, kWarp);
   variant.lanes = static_cast<std::uint8_t>(std::bit_floor(static_cast<std::uint64_t>(lanes)));
-  variant.passes = 6;
+  // The two compilers use registers differently, and these were the fastest on an H100.
+  variant.passes = target.is_cuda ? 6 : 8;
 }
 
 std::int64_t points_of_thread(const Variant& variant, int axis) {
@@ -169,7 +170,7 @@ Plan::Plan(const Call& call, const Target& target, const Operands& operands)
     config.grid = walkers(target);
     return;
   }
-  if (!program.views_along_loop.empty() && target.is_nvidia) choose_lanes(call, variant);
+  if (!program.views_along_loop.empty() && target.is_nvidia) choose_lanes(call, target, variant);
   // Less work than this is better spread over more threads.
   if (call.count >= target.units * 2048 && !program.has_open_loop && target.most_threads >= kWarp)
     choose_unrolling(call, target, operands, *this);
