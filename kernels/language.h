@@ -61,9 +61,10 @@ class Atomic {
     T old;
     if constexpr (kShared) {
       __atomic_load(element, &old, __ATOMIC_RELAXED);
-      // Most calls of a minimum or maximum change nothing, and then need not own the cache line.
-      for (T wanted = next(old); __builtin_memcmp(&wanted, &old, sizeof old) != 0;
-           wanted = next(old)) {
+      while (true) {
+        T wanted = next(old);
+        // Most calls of a minimum or maximum change nothing, and then need not own the cache line.
+        if (__builtin_memcmp(&wanted, &old, sizeof old) == 0) break;
         if (__atomic_compare_exchange(element, &old, &wanted, true, __ATOMIC_RELAXED,
                                       __ATOMIC_RELAXED))
           break;

@@ -188,6 +188,7 @@ TEST_P(Everywhere, ManyThreadsMayCallOneKernel) {
   const auto keys = tensor_of(ramp(60'000));
   const auto bins = tensor_of(Ints(6));
   std::vector<std::jthread> threads;
+  threads.reserve(4);
   for (int i = 0; i < 4; ++i) {
     threads.emplace_back([&] {
       const Stream stream = device.new_stream();

@@ -102,7 +102,7 @@ int run(const cli::Flags& flags) {
   std::cout << "grid: " << plate.grid().shape() << " in " << cut.rows << " x " << cut.columns
             << " blocks on";
   for (const ferry::Device& device : cut.devices) std::cout << ' ' << device.name();
-  std::cout << std::endl;
+  std::cout << '\n' << std::flush;
 
   // The first step also compiles the kernel and uploads the blocks.
   const auto start = Clock::now();

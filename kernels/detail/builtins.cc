@@ -59,15 +59,15 @@ std::optional<Builtin> find_float_builtin(std::string_view name) {
 
 std::string overload(const std::string& name, const Builtin& builtin,
                      const std::vector<std::string>& types, const std::string& common) {
-  std::string parameters;
-  std::string locals;
+  Text parameters;
+  Text locals;
   for (std::size_t i = 0; i < types.size(); ++i) {
-    const std::string variable(1, static_cast<char>('a' + i));
-    parameters += (i == 0 ? "" : ", ") + types[i] + ' ' + variable + '0';
-    locals += common + ' ' + variable + " = " + variable + "0; ";
+    const auto variable = static_cast<char>('a' + i);
+    parameters << (i == 0 ? "" : ", ") << types[i] << ' ' << variable << '0';
+    locals << common << ' ' << variable << " = " << variable << "0; ";
   }
   return "FERRY_FUNCTION " + (builtin.result ? builtin.result : common) + ' ' + name + '(' +
-         parameters + ") { " + locals + "return " + builtin.expression + "; }\n";
+         parameters.str() + ") { " + locals.str() + "return " + builtin.expression + "; }\n";
 }
 
 template <class T>
@@ -95,15 +95,15 @@ std::string define_builtin(std::string_view name, const std::string& defined, bo
   std::vector<std::string> all{"int", "uint", "long", "ulong", "float"};
   constexpr std::size_t kFloat = 4;
   if (has_doubles) all.emplace_back("double");
-  std::string source;
   if (name == "ldexp") {
+    Text source;
     for (std::size_t i = 0; i < all.size(); ++i) {
       const std::string& real = i == kFloat ? all[i] : all.back();
       if (taken.contains({all[i], "int"})) continue;
-      source += "FERRY_FUNCTION " + real + ' ' + defined + '(' + all[i] +
-                " a, int b) { return ldexp((" + real + ")a, b); }\n";
+      source << "FERRY_FUNCTION " << real << ' ' << defined << '(' << all[i]
+             << " a, int b) { return ldexp((" << real << ")a, b); }\n";
     }
-    return source;
+    return source.str();
   }
   const std::optional<Builtin> builtin = find_builtin(name);
   if (!builtin) {
@@ -111,6 +111,7 @@ std::string define_builtin(std::string_view name, const std::string& defined, bo
     const Overload types(of_floats.arity, "float");
     return taken.contains(types) ? "" : overload(defined, of_floats, types, "float");
   }
+  std::string source;
   std::size_t combinations = 1;
   for (int i = 0; i < builtin->arity; ++i) combinations *= all.size();
   for (std::size_t combination = 0; combination < combinations; ++combination) {
@@ -127,17 +128,17 @@ std::string define_builtin(std::string_view name, const std::string& defined, bo
 }
 
 std::string define_limit(std::string_view member, bool has_doubles) {
-  std::string source;
+  Text source;
   for (const DType dtype : numbers(has_doubles)) {
     visit_computed(dtype, [&]<class T>(T /*zero*/) {
       const std::optional<T> value = limit<T>(member);
       if (!value) return;
       const std::string type = stored_name({dtype});
-      source += "FERRY_FUNCTION " + type + " ferry_limit_" + std::string(member) + '(' + type +
-                " a) { return " + literal({dtype}, &*value) + "; }\n";
+      source << "FERRY_FUNCTION " << type << " ferry_limit_" << member << '(' << type
+             << " a) { return " << literal({dtype}, &*value) << "; }\n";
     });
   }
-  return source;
+  return source.str();
 }
 
 std::string named_number(std::string_view name) {

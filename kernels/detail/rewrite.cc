@@ -305,13 +305,16 @@ class Rewriter {
     const std::string view = safe_name(tokens_[i].text);
     put(known.chunk != 0 ? translator_.chunk_reader(known.type, known.chunk) + '(' + view + ".data"
                          : view + ".data[0");
+    const std::string strides = view + ".stride";
+    const std::string origins = view + ".origin";
     int axis = 0;
     for (const Piece index : tokens_.split(i + 1)) {
       const std::string which = '[' + std::to_string(axis++) + ']';
       put(known.chunk != 0 && axis == known.type.rank ? "," : "+");
-      put(view + ".stride" + which + " * ((long)");
+      put(strides + which + " * ((long)");
       write_in_parentheses(index);
-      put("- " + view + ".origin" + which + ')');
+      put("-");
+      put(origins + which + ')');
     }
     put(known.chunk != 0 ? ")" : "]");
   }

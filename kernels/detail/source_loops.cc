@@ -215,10 +215,10 @@ class LoopWriter {
         const std::string bits = std::string("bits.") + "xyzw"[i / in_word];
         const std::string element = kept + '[' + std::to_string(e) + ']';
         const std::size_t shift = i % in_word * size * 8;
-        if (is_real) {
-          out_ << (stores ? bits + " = as_" + word + '(' + element
-                          : element + " = as_" + stored + '(' + bits)
-               << ");\n";
+        if (is_real && stores) {
+          out_ << bits << " = as_" << word << '(' << element << ");\n";
+        } else if (is_real) {
+          out_ << element << " = as_" << stored << '(' << bits << ");\n";
         } else if (stores) {
           out_ << bits << " |= ((" << word << ')' << element << " & "
                << (~std::uint64_t{0} >> (64 - 8 * size)) << "U) << " << shift << ";\n";

@@ -162,7 +162,7 @@ std::string Translator::function(const std::vector<const Definition*>& overloads
   }
   for (auto& [scope, head] : added) {
     const std::string body = translate(body_of(scope.definition), scope);
-    support_ += head + '{' + body + "}\n";
+    support_.append(head).append("{").append(body).append("}\n");
   }
   return name;
 }
