@@ -107,12 +107,13 @@ class LoopWriter {
     if (variant_.vector * unroll[kX] * unroll[kY] * unroll[kZ] == 1) {
       write_call({"0", "0", "0"});
     } else {
-      out_ << "if (x + " << (unroll[kX] - 1) * variant_.width * variant_.vector + variant_.vector
-           << " <= nx";
+      std::vector<std::string> starts(unroll[kX]);
+      for (int i = 0; i < unroll[kX]; ++i) starts[i] = distance_to(std::to_string(i));
+      out_ << "if (x + " << starts.back() << " + " << int{variant_.vector} << " <= nx";
       for (int axis = kY; axis < axes_; ++axis)
         out_ << " && " << kAxes[axis] << " + " << int{unroll[axis]} << " <= n" << kAxes[axis];
       out_ << ") {\n";
-      write_whole_tile();
+      write_whole_tile(starts);
       out_ << "} else {\n";
       write_edge_tile();
       out_ << "}\n";
@@ -158,26 +159,28 @@ class LoopWriter {
   }
 
   /// A tile's rows are counted along y, and then along z.
-  Offsets offsets_of(int row, int along_x) const {
-    return {std::to_string(along_x), std::to_string(row % variant_.unroll[kY]),
+  Offsets offsets_of(int row, const std::string& along_x) const {
+    return {along_x, std::to_string(row % variant_.unroll[kY]),
             std::to_string(row / variant_.unroll[kY])};
   }
 
-  static std::string suffix_of(int row, int i) {
+  static std::string suffix_of(int row, std::size_t i) {
     return '_' + std::to_string(row) + '_' + std::to_string(i);
   }
 
   /// From the thread's first point to its `i`th vector.
-  int distance_to(int i) const { return i * variant_.width * variant_.vector; }
+  std::string distance_to(const std::string& i) const {
+    return i + " * " + std::to_string(variant_.width * variant_.vector);
+  }
 
   /// Even an output is loaded, in case the body leaves some of it. Otherwise the compiler drops
   /// that.
-  void write_transfers(int row, bool stores) {
+  void write_transfers(int row, const std::vector<std::string>& starts, bool stores) {
     for (const std::size_t p : draft_.staged) {
       if (stores && !draft_.is_written(p)) continue;
-      for (int i = 0; i < variant_.unroll[kX]; ++i) {
+      for (std::size_t i = 0; i < starts.size(); ++i) {
         const std::string kept = 's' + std::to_string(p) + suffix_of(row, i);
-        const std::string place = address(p, offsets_of(row, distance_to(i)));
+        const std::string place = address(p, offsets_of(row, starts[i]));
         if (!stores)
           out_ << stored_name(draft_.type(p)) << ' ' << kept << '[' << int{variant_.vector}
                << "];\n";
@@ -232,22 +235,24 @@ class LoopWriter {
 
   /// The calls are written out. In a loop, even one that is unrolled, compilers rearrange the
   /// addresses first, and then fail to see that two points of a stencil load the same element.
-  void write_whole_tile() {
+  /// `starts` has the distance along x to each vector.
+  void write_whole_tile(const std::vector<std::string>& starts) {
     const auto& unroll = variant_.unroll;
     const int rows = unroll[kY] * unroll[kZ];
-    for (int row = 0; row < rows; ++row) write_transfers(row, false);
+    for (int row = 0; row < rows; ++row) write_transfers(row, starts, false);
     for (int row = 0; row < rows; ++row) {
-      for (int i = 0; i < unroll[kX]; ++i) {
+      for (std::size_t i = 0; i < starts.size(); ++i) {
         for (int e = 0; e < variant_.vector; ++e)
-          write_staged_call(offsets_of(row, distance_to(i) + e),
+          write_staged_call(offsets_of(row, starts[i] + " + " + std::to_string(e)),
                             suffix_of(row, i) + '[' + std::to_string(e) + ']');
       }
-      write_transfers(row, true);
+      write_transfers(row, starts, true);
     }
   }
 
   void write_edge_tile() {
-    const Offsets offsets{"i * " + std::to_string(distance_to(1)) + " + e", "j", "k"};
+    const std::string start = distance_to("i");
+    const Offsets offsets{start + " + e", "j", "k"};
     int depth = 0;
     const auto loop = [&](char name, int count, const std::string& condition) {
       if (count == 1) return void(out_ << "const int " << name << " = 0;\n");
@@ -257,7 +262,13 @@ class LoopWriter {
     };
     if (axes_ > kZ) loop('k', variant_.unroll[kZ], "z + k < nz");
     if (axes_ > kY) loop('j', variant_.unroll[kY], "y + j < ny");
-    loop('i', variant_.unroll[kX], "x + i * " + std::to_string(distance_to(1)) + " < nx");
+    loop('i', variant_.unroll[kX], "x + " + start + " < nx");
+    if (variant_.vector > 1 && variant_.unroll[kX] > 1) {
+      // Taken one element at a time, the last tile would hold up the whole kernel.
+      out_ << "if (x + " << start << " + " << int{variant_.vector} << " <= nx) {\n";
+      write_whole_tile({start});
+      out_ << "continue;\n}\n";
+    }
     loop('e', variant_.vector, "x + " + offsets[kX] + " < nx");
     for (const std::size_t p : draft_.staged)
       out_ << stored_name(draft_.type(p)) << " s" << p << " = *" << address(p, offsets) << ";\n";
