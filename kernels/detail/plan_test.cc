@@ -121,6 +121,10 @@ TEST_F(Planning, ReducesFewPointsInOneBlock) {
   EXPECT_TRUE(plan(99'999, dot, tensor<double>({99'999}), tensor<double>({})).has_partials);
 }
 
+TEST_F(Planning, SharesALongReductionEvenlyAmongBlocks) {
+  EXPECT_TRUE(plan(99'999, dot, tensor<double>({99'999}), tensor<double>({})).interleaves);
+}
+
 TEST_F(Planning, IgnoresTheGlobalLocale) {
   struct Grouping : std::numpunct<char> {
     std::string do_grouping() const override { return "\1"; }

@@ -128,9 +128,13 @@ class LoopWriter {
     const std::string lanes = " / " + std::to_string(axis == kX ? variant_.lanes : 1) + ") * ";
     const int neighbours = axis == kX ? variant_.vector : variant_.unroll[axis];
     const int each = axis == kX ? variant_.vector * variant_.unroll[kX] : neighbours;
-    const std::string tile = "(long)((FERRY_THREADS" + which + lanes + std::to_string(each) + ')';
-    out_ << "long " << name << " = " << tile << " * FERRY_BLOCK" << which << " + (FERRY_THREAD"
-         << which << lanes << neighbours << ";\n";
+    const auto in_block = [&](int in_thread) {
+      return "(long)((FERRY_THREADS" + which + lanes + std::to_string(in_thread) + ')';
+    };
+    const std::string tile = in_block(each);
+    out_ << "long " << name << " = " << (variant_.interleaves ? in_block(neighbours) : tile)
+         << " * FERRY_BLOCK" << which << " + (FERRY_THREAD" << which << lanes << neighbours
+         << ";\n";
     if (variant_.repeats) {
       out_ << "for (; " << name << " < n" << name << "; " << name << " += " << tile
            << " * FERRY_BLOCKS" << which << ") {\n";
@@ -170,7 +174,8 @@ class LoopWriter {
 
   /// From the thread's first point to its `i`th vector.
   std::string distance_to(const std::string& i) const {
-    return i + " * " + std::to_string(variant_.width * variant_.vector);
+    return i + " * " + std::to_string(variant_.width * variant_.vector) +
+           (variant_.interleaves ? " * (long)FERRY_BLOCKS(x, 0)" : "");
   }
 
   /// Even an output is loaded, in case the body leaves some of it. Otherwise the compiler drops

@@ -50,6 +50,7 @@ class Chooser {
       plan_.widest = threads >= 4 * target_.most_threads ? target_.most_threads : kWarp;
       variant_.unroll[kX] = static_cast<std::uint8_t>(unroll);
       variant_.width = static_cast<std::uint16_t>(plan_.widest);
+      variant_.interleaves = variant_.vector > 1 && plan_.extents[kX] == call_.count;
     }
     if (stages && variant_.vector * variant_.unroll[kX] > 1) stage();
   }

@@ -50,6 +50,8 @@ struct Variant {
   bool walks = false;
   /// The grid is smaller than the range, so threads go round again.
   bool repeats = false;
+  /// A thread's vectors are the grid's width apart, so that all blocks share the last round evenly.
+  bool interleaves = false;
   bool has_overlaps = false;
   /// A reduction's blocks leave partial results, which the last block folds, or a second kernel.
   bool has_partials = false;

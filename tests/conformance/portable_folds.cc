@@ -1,4 +1,7 @@
 // Portable kernels that combine many values: reductions, atomics, and loops along a row.
+#include <algorithm>
+#include <numeric>
+
 #include "tests/conformance/portable.h"
 
 namespace ferry::conformance {
@@ -15,6 +18,10 @@ FERRY_GENERIC_KERNEL(summarise, (T),
                      });
 FERRY_KERNEL(dot, (In(float, 1, x), In(float, 1, y), Sum(float, total)), (i),
              { total += x(i) * y(i); });
+FERRY_KERNEL(count_visits, (InOut(int, 1, x), Sum(int64_t, total)), (i), {
+  x(i) += 1;
+  total += x(i);
+});
 FERRY_KERNEL(divide, (InOut(float, 1, x), In(float, 0, by)), (i), { x(i) /= by(); });
 
 FERRY_GENERIC_KERNEL(scatter, (T), (In(int, 1, keys), InOut(T, 1, sums), InOut(T, 2, ends)), (i), {
@@ -90,6 +97,20 @@ TEST_P(Portable, SumsFloatsAccuratelyAndTheSameEachTime) {
   const float first = contents(sums)[0];
   EXPECT_NEAR(first, 0.1 * static_cast<double>(many()), 1e-5 * first);
   EXPECT_EQ(contents(sums), std::vector(3, first));
+}
+
+TEST_P(Portable, ReducesEachPointOnceWhereverTheRangeEnds) {
+  const int64_t least = 4 * many();
+  const auto x = made_of<int>({2 * least}, [](int64_t /*i*/) { return 0; });
+  const SharedTensor<int64_t> total({});
+  std::vector<int64_t> ends;
+  for (int64_t end = least; end < 2 * least; end += least / 28 * 4 + 1) {
+    parallel_reduce(stream, end, count_visits, x, total);
+    ends.push_back(end);
+    // A point gives the number of this visit to it.
+    EXPECT_EQ(contents(total)[0], std::reduce(ends.begin(), ends.end())) << end;
+  }
+  EXPECT_TRUE(holds(x, [&](int64_t i) { return ends.end() - std::ranges::upper_bound(ends, i); }));
 }
 
 template <class T>
