@@ -90,6 +90,11 @@ void write_head(Draft& draft) {
     // The host cannot add an offset to one of OpenCL's buffers.
     out << (has_copies ? ", __local ulong* copies" : "") << ") {\n" << offsets.str();
   }
+  if (draft.variant.width == draft.variant.most_threads) {
+    // With its size known, the compiler keeps only one way to fold a block.
+    out << "const uint threads = " << draft.variant.width << ", thread = FERRY_THREAD(x, 0);\n";
+    return;
+  }
   out << "const uint threads = FERRY_THREADS(x, 0) * FERRY_THREADS(y, 1) * FERRY_THREADS(z, 2);\n"
          "const uint thread = FERRY_THREAD(x, 0) + FERRY_THREADS(x, 0) * (FERRY_THREAD(y, 1) + "
          "FERRY_THREADS(y, 1) * FERRY_THREAD(z, 2));\n";

@@ -56,8 +56,10 @@ void write_fold_of_warp(Draft& draft, std::size_t p) {
 /// A warp's threads swap values with no barrier, which shows in the time of a short reduction.
 void write_fold_by_warps(Draft& draft, std::size_t p) {
   write_fold_of_warp(draft, p);
-  draft.out << "FERRY_BARRIER;\nif (thread % 32 == 0) " << on_board(draft, p, "thread / 32")
-            << " = r" << p << ";\nFERRY_BARRIER;\n"
+  // The first warp may still be reading the board for the result before.
+  if (p != draft.results[0]) draft.out << "FERRY_BARRIER;\n";
+  draft.out << "if (thread % 32 == 0) " << on_board(draft, p, "thread / 32") << " = r" << p
+            << ";\nFERRY_BARRIER;\n"
             << "if (thread < 32) {\nr" << p << " = thread < threads / 32 ? "
             << on_board(draft, p, "thread") << " : "
             << identity_of(fold_of(draft.role(p)), draft.type(p)) << ";\n";
