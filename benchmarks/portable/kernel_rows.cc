@@ -127,6 +127,7 @@ std::vector<Work> all_work() {
       {"dot/float64", [](C c, S s) { dot_row<double>(c, s.elements / 2); }},
       {"dot/odd", [](C c, S s) { dot_row<float>(c, s.elements - 12'345); }},
       {"dot/middling", [](C c, S s) { dot_row<float>(c, s.middling); }},
+      {"dot/middling_odd", [](C c, S s) { dot_row<float>(c, s.middling / 16 * 9 + 7); }},
       {"stencil5", [](C c, S s) { stencil5_row(c, {s.square, s.square}); }},
       {"stencil5/odd", [](C c, S s) { stencil5_row(c, {2 * s.square - 3, s.square / 2 + 37}); }},
       {"stencil27", [](C c, S s) { stencil27_row(c, user::stencil27, {s.cube, s.cube, s.cube}); }},
@@ -141,6 +142,8 @@ std::vector<Work> all_work() {
       {"csr/long", [](C c, S s) { csr_row(c, s.elements / 2, 120, Sparsity::kScattered); }},
       {"csr/uneven", [](C c, S s) { csr_row(c, s.elements / 2, 27, Sparsity::kUneven); }},
       {"histogram", [](C c, S s) { histogram_row<std::uint8_t>(c, s.elements * 2, 256); }},
+      {"histogram/odd",
+       [](C c, S s) { histogram_row<std::uint8_t>(c, s.elements / 16 * 5 + 12'352, 256); }},
       {"histogram/4096", [](C c, S s) { histogram_row<int>(c, s.elements, kIntValues); }},
   };
 }
