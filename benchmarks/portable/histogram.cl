@@ -24,7 +24,8 @@ FUNCTION void count(IN(uint4) keys, GLOBAL int* bins, int packs, LOCAL int* coun
   for (int i = thread; i < BINS * copies; i += block) counts[i] = 0;
   BARRIER();
 
-  LOCAL int* const mine = counts + thread % copies;
+  // Added in bytes, the thread's offset costs no instruction in each atomic.
+  LOCAL int* const mine = (LOCAL int*)((LOCAL char*)counts + thread % copies * 4);
   const int step = get_global_size(0);
   int i = get_global_id(0);
   for (; i + 3 * step < packs; i += 4 * step) {

@@ -99,7 +99,9 @@ void write_start_of_copy(Draft& draft, std::size_t p) {
             << pointer << " const c" << p << " = (" << pointer << ")next_copy;\n"
             << "next_copy += (size" << p << " * " << type.dtype.size << " + 7) / 8 * " << copies
             << ";\n"
-            << 'v' << p << ".data = c" << p << " + thread % " << copies << ";\n"
+            // Added in bytes, the thread's offset costs no instruction in each atomic.
+            << 'v' << p << ".data = (" << pointer << ")((FERRY_LOCAL char*)c" << p << " + thread % "
+            << copies << " * " << type.dtype.size << ");\n"
             << "for (int i = thread; i < size" << p << " * " << copies << "; i += threads) c" << p
             << "[i] = " << identity_of(*draft.program.usages[p].accumulates, type) << ";\n";
 }
