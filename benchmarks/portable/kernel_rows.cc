@@ -145,6 +145,7 @@ std::vector<Work> all_work() {
       {"histogram/odd",
        [](C c, S s) { histogram_row<std::uint8_t>(c, s.elements / 16 * 5 + 12'352, 256); }},
       {"histogram/4096", [](C c, S s) { histogram_row<int>(c, s.elements, kIntValues); }},
+      {"histogram/middling", [](C c, S s) { histogram_row<int>(c, s.middling, kIntValues); }},
   };
 }
 

@@ -10,6 +10,8 @@ namespace {
 
 /// Where blocks last for the whole kernel, more threads than this only add to the work at its end.
 constexpr std::int64_t kLastingThreadsOnAUnit = 1024;
+/// A unit gets a further block with copies only if each thread then has this many vectors.
+constexpr std::int64_t kVectorsWorthABlock = 32;
 /// A view gets several copies only within this.
 constexpr std::int64_t kBytesForSeveralCopies = 32 << 10;
 /// A reduction of no more points than this is quickest in one block.
@@ -26,6 +28,8 @@ std::int64_t parts(std::int64_t total, std::int64_t each) {
 std::int64_t walkers(const Target& target) { return std::max<std::int64_t>(256, 4 * target.units); }
 
 std::int64_t threads_for(const Program& program, bool is_cuda) {
+  // Each block ends with an atomic for every bin, so a light body is best in few, large blocks.
+  if (is_cuda && program.accumulates && program.is_streaming && !program.has_open_loop) return 1024;
   if (is_cuda && (program.reduces || program.accumulates)) return 512;
   // A block keeps its place until its slowest thread ends, and a stencil needs many registers.
   return program.has_open_loop || program.is_stencil ? 128 : 256;
@@ -63,7 +67,7 @@ bool are_same(const Call& call, std::size_t p, std::size_t q) {
   std::int64_t copies = target.walks ? 1 : kWarp;
   while (copies > 1 &&
          (used + copies * bytes > std::min(target.shared_bytes, kBytesForSeveralCopies) ||
-          copies * size * 32 * target.units > call.count))
+          copies * size * 4 * target.units > call.count))
     copies /= 2;
   plan.variant.views[p].copies = static_cast<std::uint8_t>(copies);
   plan.config.shared_bytes += copies * bytes;
@@ -114,7 +118,12 @@ void choose_grid(const Call& call, const Target& target, Plan& plan) {
   if (plan.copied_elements != 0) {
     const bool fills_unit =
         target.is_cuda && std::cmp_greater(plan.config.shared_bytes, target.shared_bytes / 2);
-    const std::int64_t on_a_unit = fills_unit ? 1 : kLastingThreadsOnAUnit / variant.most_threads;
+    std::int64_t on_a_unit = fills_unit ? 1 : kLastingThreadsOnAUnit / variant.most_threads;
+    if (variant.vector > 1) {
+      const std::int64_t vectors =
+          call.count / (variant.vector * target.units * variant.most_threads);
+      on_a_unit = std::clamp<std::int64_t>(vectors / kVectorsWorthABlock, 1, on_a_unit);
+    }
     const std::int64_t worthwhile =
         std::max<std::int64_t>(1, call.count / plan.copied_elements / 2);
     room = std::min({room, target.units * on_a_unit, worthwhile});
