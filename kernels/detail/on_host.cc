@@ -173,17 +173,18 @@ class Job {
   }
 
   void fold_copies(std::size_t copy, const std::vector<Worker>& team) const {
-    constexpr std::size_t kPiece = 16 << 10;
     const std::size_t p = copyable_[copy].parameter;
     const std::size_t size = copyable_[copy].size;
-    const auto pieces = static_cast<std::int64_t>((size + kPiece - 1) / kPiece);
+    // The copies are in other cores' caches, which one core alone reads slowly.
+    const std::size_t each = std::clamp<std::size_t>(size / team.size() / 64 * 64, 256, 16 << 10);
+    const auto pieces = static_cast<std::int64_t>((size + each - 1) / each);
     visit(parameter(p).type.dtype, *program_.usages[p].accumulates, [&]<class T, Fold kFold> {
       native::for_each_part(pieces, [&](std::size_t piece) {
         T* const into = static_cast<T*>(bounds_[p].data);
         for (const Worker& worker : team) {
           if (worker.chunks == 0) continue;
           const T* const from = static_cast<const T*>(worker.bounds[p].data);
-          for (std::size_t i = piece * kPiece; i < std::min(size, (piece + 1) * kPiece); ++i)
+          for (std::size_t i = piece * each; i < std::min(size, (piece + 1) * each); ++i)
             into[i] = folded<kFold>(into[i], from[i]);
         }
       });
