@@ -9,6 +9,9 @@
 namespace ferry::detail::portable {
 namespace {
 
+/// This many elements of any type are a whole number of the cache's lines.
+constexpr std::int64_t kLine = 64;
+
 /// Where part `index` of `parts` equal ones starts.
 std::int64_t edge(std::int64_t total, std::int64_t parts, std::int64_t index) {
   return total / parts * index + std::min(index, total % parts);
@@ -43,8 +46,12 @@ Box Chunks::operator[](std::int64_t index) const {
   for (int axis = axes_; axis-- > 0; index /= cuts_[axis]) {
     const std::int64_t extent = range_.end[axis] - range_.begin[axis];
     const std::int64_t part = index % cuts_[axis];
-    box.begin[axis] = range_.begin[axis] + edge(extent, cuts_[axis], part);
-    box.end[axis] = range_.begin[axis] + edge(extent, cuts_[axis], part + 1);
+    // A vector that lies across two lines of the cache takes two loads.
+    const std::int64_t unit = axis + 1 == axes_ && extent >= 16 * kLine * cuts_[axis] ? kLine : 1;
+    const std::int64_t units = extent / unit;
+    box.begin[axis] = range_.begin[axis] + edge(units, cuts_[axis], part) * unit;
+    if (part + 1 < cuts_[axis])
+      box.end[axis] = range_.begin[axis] + edge(units, cuts_[axis], part + 1) * unit;
   }
   return box;
 }
