@@ -133,9 +133,15 @@ struct Loops<Kernel, List<Generics...>, List<Formals...>> {
     if constexpr (sizeof...(outer) + 1 < Kernel::kAxes) {
       for (std::int64_t i = begin; i < end; ++i) nest<kIndependent>(box, call, outer..., i);
     } else if constexpr (kReduces) {
-      for (std::int64_t first = begin, count = 0; first < end; first += count) {
+      std::int64_t first = begin;
+      const auto step = [&](std::int64_t i) { call(i, outer..., first + i); };
+      // A loop whose length is known is unrolled, and keeps most lanes in registers.
+      if constexpr (kIndependent) {
+        for (; end - first >= kLanes; first += kLanes) repeat<true>(0, kLanes, step);
+      }
+      for (std::int64_t count = 0; first < end; first += count) {
         count = end - first < kLanes ? end - first : kLanes;
-        repeat<kIndependent>(0, count, [&](std::int64_t i) { call(i, outer..., first + i); });
+        repeat<kIndependent>(0, count, step);
       }
     } else {
       repeat<kIndependent>(begin, end, [&](std::int64_t i) { call(0, outer..., i); });
