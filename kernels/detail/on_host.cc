@@ -1,5 +1,6 @@
 // Runs a call in the loops that the user's compiler built, on the host or a simulated device.
 #include <algorithm>
+#include <bit>
 #include <chrono>
 #include <cstring>
 #include <memory>
@@ -115,8 +116,11 @@ class Job {
           program_.has_open_loop ? 32 : std::clamp<std::int64_t>(count_ / workers >> 15, 1, 32);
       return workers == 1 ? 1 : workers * each;
     }
+    // Once there are enough for most hosts, chunks of light points grow, to hide their own cost.
+    const auto long_ones = static_cast<std::int64_t>(std::bit_floor<std::uint64_t>(count_ >> 14));
+    const std::int64_t light = std::max(std::min<std::int64_t>(count_ >> 12, 64), long_ones);
     const std::int64_t least =
-        std::clamp<std::int64_t>(count_ / (program_.has_open_loop ? 1 : 4096), 1, 256);
+        std::clamp<std::int64_t>(program_.has_open_loop ? count_ : light, 1, 256);
     return std::clamp<std::int64_t>(count_ >> 18, least, 1 << 16);
   }
 
@@ -140,6 +144,9 @@ class Job {
                                                    : site.contiguous;
     if (program_.reduces) partials_.resize(bounds_.size() * cut.size());
     std::vector<Worker> team(workers);
+    // Reading the clock shows beside a short chunk, so a worker's first stands for all of its own.
+    // One thread times them all, or a light first chunk could keep heavy work from being shared.
+    const bool samples = workers > 1 && !program_.has_open_loop;
     share(cut.size(), workers, [&](int index, std::int64_t chunk) {
       Worker& worker = team[index];
       if (worker.chunks++ == 0) prepare(worker);
@@ -147,12 +154,14 @@ class Job {
         if (is_result(parameter(p).role))
           worker.bounds[p].data = &partials_[p * cut.size() + chunk];
       }
+      if (worker.chunks > 1 && samples) return loop(worker.bounds.data(), cut[chunk]);
       const auto start = std::chrono::steady_clock::now();
       loop(worker.bounds.data(), cut[chunk]);
       worker.time += std::chrono::steady_clock::now() - start;
     });
     double seconds = 0;
-    for (const Worker& worker : team) seconds += worker.time.count();
+    for (const Worker& worker : team)
+      seconds += worker.time.count() * (samples ? worker.chunks : 1);
     if (!checked_) {
       program_.seconds_a_point.store(static_cast<float>(seconds / static_cast<double>(count_)),
                                      std::memory_order_relaxed);
