@@ -26,10 +26,8 @@ bool has_wide_atomics(const Place& place, const Target& target) {
   return extensions.find("cl_khr_int64_extended_atomics") != std::string::npos;
 }
 
-/// Less what a reduction in the same kernel needs.
 std::int64_t most_shared_bytes(const Place& place) {
-  return cuda::detail::attribute(place.device.hardware().id, cuda::detail::kMaxSharedOptIn) -
-         (8 << 10);
+  return cuda::detail::attribute(place.device.hardware().id, cuda::detail::kMaxSharedOptIn);
 }
 
 /// The arguments of an entry point, as source.h lays them out.
@@ -150,7 +148,8 @@ class Launcher {
 
 void run_on_device(const Place& place, const Call& call) {
   Target target(place.device.hardware(), call.program);
-  if (target.is_cuda && call.program.accumulates) target.shared_bytes = most_shared_bytes(place);
+  if (target.is_cuda && call.program.accumulates)
+    target.shared_bytes = most_shared_bytes(place) - kSharedBytesToReduce;
   if (call.program.uses_doubles && !has_doubles(place, target))
     throw Error(ErrorCode::kUnsupported, "the device has no doubles");
   if (call.program.uses_wide_atomics && !has_wide_atomics(place, target))

@@ -9,6 +9,9 @@
 namespace ferry::detail::portable {
 
 inline constexpr std::int64_t kWarp = 32;
+/// The shared memory that copies of views must leave for a reduction in the same kernel. It takes
+/// eight bytes for each of up to 1,024 threads, then a counter and some padding.
+inline constexpr std::int64_t kSharedBytesToReduce = 9 << 10;
 
 /// What matters here about a device.
 struct Target {

@@ -2,6 +2,7 @@
 #include "ferry/kernels/detail/plan.h"
 
 #include <locale>
+#include <regex>
 
 #include "ferry/backends/cuda/detail/nvrtc.h"
 #include "ferry/kernels/detail/source.h"
@@ -21,6 +22,10 @@ FERRY_KERNEL(slope, (In(float, 2, u), Out(float, 2, v)), (i, j),
 FERRY_KERNEL(dot, (In(double, 1, x), Sum(double, sum)), (i), { sum += x(i) * sqrt(x(i)); });
 FERRY_KERNEL(count, (In(int, 1, keys), InOut(float, 1, bins)), (i),
              { atomic_add(bins(keys(i)), 1); });
+FERRY_KERNEL(count_and_sum, (In(int, 1, keys), InOut(int, 1, bins), Sum(int, sum)), (i), {
+  atomic_add(bins(keys(i)), 1);
+  sum += keys(i);
+});
 FERRY_KERNEL(take_place, (InOut(int, 1, keys), InOut(int, 1, bins)), (i),
              { keys(i) = atomic_add(bins(keys(i)), 1); });
 
@@ -68,6 +73,8 @@ class Planning : public ::testing::Test {
     sources_.push_back(source_for(call.program, variant, kDialect));
     return variant;
   }
+
+  const std::string& last_source() const { return sources_.back(); }
 
   void TearDown() override {
     try {
@@ -140,6 +147,16 @@ TEST_F(Planning, CopiesBinsUnlessTheirValuesAreUsed) {
   EXPECT_GT(plan(keys.shape(), count, keys, tensor<float>({64})).views[1].copies, 1);
   EXPECT_EQ(plan(keys.shape(), count, keys, tensor<float>({99'999})).views[1].copies, 0);
   EXPECT_EQ(plan(keys.shape(), take_place, keys, tensor<int>({64})).views[1].copies, 0);
+}
+
+TEST_F(Planning, LeavesRoomForAReductionBesideCopiedBins) {
+  const auto keys = tensor<int>({99'999});
+  const Variant variant =
+      plan(keys.shape(), count_and_sum, keys, tensor<int>({64}), tensor<int>({}));
+  ASSERT_EQ(variant.most_threads, 1024);
+  std::smatch board;
+  ASSERT_TRUE(std::regex_search(last_source(), board, std::regex(R"(ulong board\[(\d+) \+ 1\])")));
+  EXPECT_LT((std::stoi(board[1]) + 1) * 8, kSharedBytesToReduce);
 }
 
 TEST_F(Planning, SharesALoopOnlyIfItsOrderCannotMatter) {
