@@ -32,6 +32,10 @@ FERRY_GENERIC_KERNEL(scatter, (T), (In(int, 1, keys), InOut(T, 1, sums), InOut(T
 });
 FERRY_KERNEL(count, (In(std::uint8_t, 1, keys), InOut(int, 1, bins)), (i),
              { atomic_add(bins(keys(i)), 1); });
+FERRY_KERNEL(count_and_sum, (In(int, 1, keys), InOut(int, 1, bins), Sum(int64_t, total)), (i), {
+  atomic_add(bins(keys(i)), 1);
+  total += keys(i);
+});
 FERRY_KERNEL(select_odd, (In(int, 1, x), InOut(int, 1, kept), InOut(int, 0, size)), (i), {
   if (x(i) % 2 == 0) return;
   kept(atomic_add(size(), 1)) = x(i);
@@ -149,6 +153,22 @@ TEST_P(Portable, AddsAHistogramToWhatIsThere) {
   const auto bins = made_of<int>({256}, [](int64_t i) { return i; });
   parallel_for(stream, size, count, keys, bins);
   EXPECT_TRUE(holds(bins, [&](int64_t i) { return i + size / 256; }));
+}
+
+TEST_P(Portable, ReducesBesideAHistogramThatFillsSharedMemory) {
+  // On a GPU, the sizes in KiB are the largest that a block copies on several kinds of card, and
+  // one that is too large for any of them.
+  const bool is_gpu = device.hardware().type == HardwareType::kGpu;
+  for (const int64_t kib : is_gpu ? Ints{40, 55, 90, 154, 218, 219} : Ints{1}) {
+    SCOPED_TRACE(kib);
+    const int64_t size = kib * 256;
+    const auto keys = made_of<int>({20 * size}, [&](int64_t i) { return i % size; });
+    const auto bins = made_of<int>({size}, [](int64_t i) { return i; });
+    const SharedTensor<int64_t> total({});
+    parallel_reduce(stream, keys.shape(), count_and_sum, keys, bins, total);
+    EXPECT_EQ(contents(total)[0], 10 * size * (size - 1));
+    EXPECT_TRUE(holds(bins, [](int64_t i) { return i + 20; }));
+  }
 }
 
 TEST_P(Portable, AnAtomicGivesTheValueBeforeIt) {
