@@ -68,7 +68,8 @@ void checked_gemv(const Stream& stream, const Handle& a, const Handle& x, const 
 
 void axpy(const Stream& stream, double alpha, const AnyTensor& x, const AnyTensor& y) {
   Checks("axpy", {&x, &y}).same_shapes();
-  assign(stream, y, Expr(x) * alpha + y);
+  // With alpha 0, y is still assigned, so that one which cannot be written is refused.
+  assign(stream, y, alpha == 0 ? Expr(y) : Expr(x) * alpha + y);
 }
 
 void scal(const Stream& stream, double alpha, const AnyTensor& x) {

@@ -6,7 +6,7 @@
 
 namespace ferry::ops {
 
-/// y += alpha x
+/// y += alpha x. With alpha 0, x is not read, so its NaN does not spread.
 FERRY_API void axpy(const Stream& stream, double alpha, const AnyTensor& x, const AnyTensor& y);
 FERRY_API void scal(const Stream& stream, double alpha, const AnyTensor& x);
 /// y = x

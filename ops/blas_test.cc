@@ -125,6 +125,12 @@ TEST_P(Blas, GemmWithAlphaZeroIgnoresItsInputs) {
   }
 }
 
+TEST_P(Blas, AxpyWithAlphaZeroIgnoresItsInput) {
+  const AnyTensor y = make({3}, {1, 2, 3});
+  ops::axpy(s, 0, make({3}, {NAN, INFINITY, 5}), y);
+  EXPECT_TRUE(near(y, {1, 2, 3}));
+}
+
 TEST(InPlace, WorkThatCannotBeEnqueuedLosesNothing) {
   const Device device = sim::new_device();
   const auto x = tensor_of<float>({1, 1});
