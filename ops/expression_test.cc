@@ -40,6 +40,15 @@ TEST_P(Formulas, KeepNanAndInfinity) {
   });
 }
 
+TEST_P(Formulas, GeluReachesItsLimitsWithoutCancelling) {
+  const Values in{-INFINITY, -1e30, -1e9, -40, 0, 40, 1e9, INFINITY, NAN};
+  const AnyTensor out = random({9});
+  ops::assign(s, out, ops::gelu(make({9}, in)));
+  EXPECT_TRUE(near(out, {0, 0, 0, 0, 0, 40, 1e9, INFINITY, NAN}));
+  ops::assign(s, out, ops::gelu(make({}, {-6})) * 1e11);
+  EXPECT_TRUE(near(out, Values(9, -8.439646700762), 10));
+}
+
 TEST_P(Formulas, Broadcast) {
   const AnyTensor a = random({3, 1, 5}), b = random({7, 1}), c = random({}),
                   out = random({3, 7, 5});

@@ -24,6 +24,9 @@ DEVICE bool is_aligned(const void* pointer) { return reinterpret_cast<Long>(poin
 DEVICE T ferry_max(T a, T b) { return a > b || a != a ? a : b; }
 DEVICE T ferry_min(T a, T b) { return a < b || a != a ? a : b; }
 DEVICE T ferry_sigmoid(T x) { return 1 / (1 + exp(-x)); }
+// (1 + tanh(u)) / 2 is sigmoid(2u). The first form cancels below zero, and some drivers' tanh never
+// quite reaches -1.
 DEVICE T ferry_gelu(T x) {
-  return x * (T)0.5 * (1 + tanh((T)0.7978845608028654 * x * (1 + (T)0.044715 * x * x)));
+  const T share = ferry_sigmoid((T)1.5957691216057308 * x * (1 + (T)0.044715 * x * x));
+  return share == 0 ? 0 : x * share;
 }

@@ -56,6 +56,21 @@ void exponentiate(std::int64_t count, T* values) {
   for (std::int64_t i = 0; i < count; ++i) values[i] = static_cast<T>(__builtin_exp(values[i]));
 }
 
+/// (1 + tanh(u)) / 2 is sigmoid(2u), which does not cancel below zero.
+template <class T>
+void gelu(std::int64_t count, T* values) {
+  constexpr std::int64_t kPart = 256;
+  T room[kPart];
+  for (std::int64_t first = 0; first < count; first += kPart) {
+    const std::int64_t size = count - first < kPart ? count - first : kPart;
+    Values<T> x(values + first, size);
+    Values<T> power(room, size);
+    power = (x.square() * T(0.044715) + 1) * x * T(-1.5957691216057308);
+    exponentiate(size, room);
+    x = power.isInf().select(T(0), x / (power + 1));
+  }
+}
+
 template <class T>
 void step(char step, std::int64_t count, T* first, const T* second, const T* third) {
   Values<T> x(first, count);
@@ -86,7 +101,7 @@ void step(char step, std::int64_t count, T* first, const T* second, const T* thi
       x = -x, exponentiate(count, first), x = (x + 1).inverse();
       break;
     case 'g':
-      x = x * T(0.5) * (((x.square() * T(0.044715) + 1) * x * T(0.7978845608028654)).tanh() + 1);
+      gelu(count, first);
       break;
     case '+':
       x += y;
