@@ -105,12 +105,12 @@ Kernel kernel_for(const Device& device, const Formula& formula, const char* name
   std::string key;
   key.reserve(128);
   key.append("ferry::ops ").append(name).append(formula.code);
-  key += {' ', static_cast<char>(kind), static_cast<char>(formula.dtype.size),
+  key += {' ', static_cast<char>(kind), key_of(formula.dtype),
           static_cast<char>(has_small_indices(formula))};
   key.append(reinterpret_cast<const char*>(formula.uses.data()), formula.uses.size() * sizeof(int));
   for (const Formula::Input& input : formula.inputs) {
-    key += {static_cast<char>(input.tensor.dtype().kind),
-            static_cast<char>(input.is_dense ? -1 : input.terms.size())};
+    key +=
+        {key_of(input.tensor.dtype()), static_cast<char>(input.is_dense ? -1 : input.terms.size())};
   }
   return device.cached_kernel(key, [&] {
     return device

@@ -1,5 +1,7 @@
 #include "ferry/ops/gpu/source.h"
 
+#include "ferry/ops/detail/types.h"
+
 namespace ferry::ops::gpu {
 namespace {
 
@@ -15,15 +17,17 @@ constexpr char kFixed[] =
 }  // namespace
 
 std::string prelude(DType dtype) {
-  return (dtype == DType::kFloat32 ? "typedef float T;\n" : "typedef double T;\n") +
-         std::string(kCommon);
+  std::string text;
+  detail::Reals::dispatch(dtype, [&]<class T>(T) {
+    text = std::is_same_v<T, float> ? "typedef float T;\n" : "typedef double T;\n";
+  });
+  return text + kCommon;
 }
 
 Kernel fixed_kernel(const Stream& stream, DType dtype, const char* name) {
   const Device device = stream.device();
-  return device.cached_kernel(
-      (dtype == DType::kFloat32 ? "ferry::ops f " : "ferry::ops d ") + std::string(name),
-      [&] { return device.compile(prelude(dtype) + kFixed).kernel(name); });
+  return device.cached_kernel(std::string("ferry::ops ") + key_of(dtype) + name,
+                              [&] { return device.compile(prelude(dtype) + kFixed).kernel(name); });
 }
 
 }  // namespace ferry::ops::gpu

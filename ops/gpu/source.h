@@ -10,6 +10,11 @@ namespace ferry::ops::gpu {
 /// Defines T, and what common.cu has.
 std::string prelude(DType dtype);
 
+/// A character for each type of number, for the key of a cached kernel.
+constexpr char key_of(DType dtype) {
+  return static_cast<char>(static_cast<std::size_t>(dtype.kind) * 16 + dtype.size);
+}
+
 /// From rows.cu and products.cu.
 Kernel fixed_kernel(const Stream& stream, DType dtype, const char* name);
 

@@ -4,6 +4,7 @@
 #include <functional>
 
 #include "ferry/ferry.h"
+#include "ferry/ops/detail/types.h"
 #include "ferry/ops/host/kernels.h"
 #include "ferry/ops/primitives.h"
 
@@ -40,13 +41,12 @@ auto* as(const Access<Byte>& access) {
 
 /// For the backends whose streams run host code. `function(T(), stream, operation)` gets the type
 /// that `dtype(operation)` names.
-template <class Operation, class Type, class Function>
+template <class Operation, class Known = detail::Reals, class Type, class Function>
 void implement_on_host(Type dtype, Function function) {
   for (const char* backend : {"native", "sim"}) {
     implement<Operation>(backend, [=](const Stream& stream, const Operation& operation) {
       build();  // So that a bad FERRY_CPU is the caller's error, not the stream's.
-      dtype(operation) == DType::kFloat64 ? function(0.0, stream, operation)
-                                          : function(0.0F, stream, operation);
+      Known::dispatch(dtype(operation), [&](auto type) { function(type, stream, operation); });
       return true;
     });
   }

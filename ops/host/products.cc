@@ -148,14 +148,9 @@ void multiply(const Stream& stream, const Operation& op) {
 
 template <class Operation>
 void add_product() {
-  implement_on_host<Operation>([](const Operation& op) { return op.c.dtype(); },
-                               []<class T>(T, const Stream& stream, const Operation& op) {
-                                 if (op.c.dtype() == DType::kFloat16)
-                                   return multiply<Half>(stream, op);
-                                 if (op.c.dtype() == DType::kBFloat16)
-                                   return multiply<BFloat16>(stream, op);
-                                 multiply<T>(stream, op);
-                               });
+  implement_on_host<Operation, detail::Floats>(
+      [](const Operation& op) { return op.c.dtype(); },
+      []<class T>(T, const Stream& stream, const Operation& op) { multiply<T>(stream, op); });
 }
 
 [[gnu::constructor(102)]] void add_implementations() {

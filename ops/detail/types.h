@@ -1,0 +1,42 @@
+// The element types that operations know, and the one place that turns a `DType` into a C++ type.
+#pragma once
+
+#include <array>
+#include <string>
+#include <type_traits>
+
+#include "ferry/framework/error.h"
+#include "ferry/tensor/half.h"
+
+namespace ferry::ops::detail {
+
+/// A set of element types.
+template <class... T>
+struct Types {
+  static constexpr std::array<DType, sizeof...(T)> kAll{dtype_of<T>...};
+
+  static constexpr bool has(DType dtype) { return ((dtype == dtype_of<T>) || ...); }
+
+  /// Such as "float32 or float64".
+  static std::string names() {
+    std::string text;
+    for (std::size_t i = 0; i < kAll.size(); ++i)
+      text.append(i == 0 ? "" : i + 1 == kAll.size() ? " or " : ", ").append(to_string(kAll[i]));
+    return text;
+  }
+
+  /// Calls `action(T())` for the type that `dtype` names. Any other type is an error, so that none
+  /// is ever taken for another.
+  template <class Action>
+  static void dispatch(DType dtype, Action&& action) {
+    if (!((dtype == dtype_of<T> && (action(T()), true)) || ...)) {
+      throw Error(ErrorCode::kInvalidArgument,
+                  "an operation got " + to_string(dtype) + " where it needs " + names());
+    }
+  }
+};
+
+using Reals = Types<float, double>;
+using Floats = Types<Half, BFloat16, float, double>;
+
+}  // namespace ferry::ops::detail
