@@ -21,6 +21,19 @@ struct CallSite {
   int line;
 };
 
+/// For its lifetime, all of this thread's work is put down to `site`, so that a library can name
+/// its user's line and not its own. Of nested scopes, the outermost counts.
+class FERRY_API SiteScope {
+ public:
+  explicit SiteScope(CallSite site) noexcept;
+  ~SiteScope();
+  SiteScope(const SiteScope&) = delete;
+  SiteScope& operator=(const SiteScope&) = delete;
+
+ private:
+  bool is_outermost_;
+};
+
 }  // namespace detail
 
 }  // namespace ferry

@@ -66,23 +66,23 @@ void checked_gemv(const Stream& stream, const Handle& a, const Handle& x, const 
 
 }  // namespace
 
-void axpy(const Stream& stream, double alpha, const AnyTensor& x, const AnyTensor& y) {
+void axpy(const StreamAt& stream, double alpha, const AnyTensor& x, const AnyTensor& y) {
   Checks("axpy", {&x, &y}).same_shapes();
   // With alpha 0, y is still assigned, so that one which cannot be written is refused.
   assign(stream, y, alpha == 0 ? Expr(y) : Expr(x) * alpha + y);
 }
 
-void scal(const Stream& stream, double alpha, const AnyTensor& x) {
+void scal(const StreamAt& stream, double alpha, const AnyTensor& x) {
   Checks("scal", {&x}).same_shapes();
   assign(stream, x, Expr(x) * alpha);
 }
 
-void copy(const Stream& stream, const AnyTensor& x, const AnyTensor& y) {
+void copy(const StreamAt& stream, const AnyTensor& x, const AnyTensor& y) {
   Checks("copy", {&x, &y}).same_shapes();
   assign(stream, y, x);
 }
 
-void swap(const Stream& stream, const AnyTensor& x, const AnyTensor& y) {
+void swap(const StreamAt& stream, const AnyTensor& x, const AnyTensor& y) {
   Checks("swap", {&x, &y}).same_shapes();
   const AnyTensor old_x(x.dtype(), x.shape());
   assign(stream, old_x, x);
@@ -92,13 +92,13 @@ void swap(const Stream& stream, const AnyTensor& x, const AnyTensor& y) {
   assign(stream, y, old_x);
 }
 
-void dot(const Stream& stream, const AnyTensor& x, const AnyTensor& y, const AnyTensor& out) {
+void dot(const StreamAt& stream, const AnyTensor& x, const AnyTensor& y, const AnyTensor& out) {
   Checks("dot", {&x, &y, &out})
       .shapes(x.shape() == y.shape() && out.shape().rank() == 0, "two equal shapes and a scalar");
   sum(stream, Expr(x) * y, out);
 }
 
-void nrm2(const Stream& stream, const AnyTensor& x, const AnyTensor& out) {
+void nrm2(const StreamAt& stream, const AnyTensor& x, const AnyTensor& out) {
   Checks("nrm2", {&x, &out}).shapes(out.shape().rank() == 0, "a scalar for its result");
   if (x.size() == 0) return assign(stream, out, 0.0);
   const AnyTensor largest(x.dtype(), Shape{});
@@ -109,17 +109,17 @@ void nrm2(const Stream& stream, const AnyTensor& x, const AnyTensor& out) {
   assign(stream, out, sqrt(squares) * unit);
 }
 
-void asum(const Stream& stream, const AnyTensor& x, const AnyTensor& out) {
+void asum(const StreamAt& stream, const AnyTensor& x, const AnyTensor& out) {
   Checks("asum", {&x, &out}).shapes(out.shape().rank() == 0, "a scalar for its result");
   sum(stream, abs(x), out);
 }
 
-void gemv(const Stream& stream, const AnyTensor& a, const AnyTensor& x, const AnyTensor& y,
+void gemv(const StreamAt& stream, const AnyTensor& a, const AnyTensor& x, const AnyTensor& y,
           const GemmOptions& options) {
   checked_gemv(stream, a, x, y, options);
 }
 
-void gemm(const Stream& stream, const AnyTensor& a, const AnyTensor& b, const AnyTensor& c,
+void gemm(const StreamAt& stream, const AnyTensor& a, const AnyTensor& b, const AnyTensor& c,
           const GemmOptions& options) {
   checked_gemm(stream, a, b, c, options);
 }

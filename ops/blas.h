@@ -2,21 +2,22 @@
 #pragma once
 
 #include "ferry/framework/api.h"
+#include "ferry/ops/stream_at.h"
 #include "ferry/tensor/shared_tensor.h"
 
 namespace ferry::ops {
 
 /// y += alpha x. With alpha 0, x is not read, so its NaN does not spread.
-FERRY_API void axpy(const Stream& stream, double alpha, const AnyTensor& x, const AnyTensor& y);
-FERRY_API void scal(const Stream& stream, double alpha, const AnyTensor& x);
+FERRY_API void axpy(const StreamAt& stream, double alpha, const AnyTensor& x, const AnyTensor& y);
+FERRY_API void scal(const StreamAt& stream, double alpha, const AnyTensor& x);
 /// y = x
-FERRY_API void copy(const Stream& stream, const AnyTensor& x, const AnyTensor& y);
-FERRY_API void swap(const Stream& stream, const AnyTensor& x, const AnyTensor& y);
-FERRY_API void dot(const Stream& stream, const AnyTensor& x, const AnyTensor& y,
+FERRY_API void copy(const StreamAt& stream, const AnyTensor& x, const AnyTensor& y);
+FERRY_API void swap(const StreamAt& stream, const AnyTensor& x, const AnyTensor& y);
+FERRY_API void dot(const StreamAt& stream, const AnyTensor& x, const AnyTensor& y,
                    const AnyTensor& out);
 /// Overflows only if the result does.
-FERRY_API void nrm2(const Stream& stream, const AnyTensor& x, const AnyTensor& out);
-FERRY_API void asum(const Stream& stream, const AnyTensor& x, const AnyTensor& out);
+FERRY_API void nrm2(const StreamAt& stream, const AnyTensor& x, const AnyTensor& out);
+FERRY_API void asum(const StreamAt& stream, const AnyTensor& x, const AnyTensor& out);
 
 struct GemmOptions {
   bool transpose_a = false;
@@ -27,7 +28,7 @@ struct GemmOptions {
 };
 
 /// y = alpha op(a) x + beta y
-FERRY_API void gemv(const Stream& stream, const AnyTensor& a, const AnyTensor& x,
+FERRY_API void gemv(const StreamAt& stream, const AnyTensor& a, const AnyTensor& x,
                     const AnyTensor& y, const GemmOptions& options = {});
 /// c = alpha op(a) op(b) + beta c. Tensors of rank 3 are batches. Also for float16 and bfloat16,
 /// with sums in float32.
@@ -36,7 +37,7 @@ FERRY_API void gemv(const Stream& stream, const AnyTensor& a, const AnyTensor& x
 /// does not fit goes to the host as it is made. The 16-bit types keep all of k in each tile, and
 /// fall back to the host if there is no room for tiles of 16 x 16. A failure between two tiles
 /// leaves c partly updated.
-FERRY_API void gemm(const Stream& stream, const AnyTensor& a, const AnyTensor& b,
+FERRY_API void gemm(const StreamAt& stream, const AnyTensor& a, const AnyTensor& b,
                     const AnyTensor& c, const GemmOptions& options = {});
 
 namespace detail {
@@ -50,12 +51,12 @@ FERRY_API void gemm_of_views(const Stream& stream, const AnyView& a, const AnyVi
 /// columns are contiguous, and is packed if not. These are templates only so that a call with
 /// tensors alone, which convert to either type, is not ambiguous.
 template <class = void>
-void gemv(const Stream& stream, const AnyView& a, const AnyView& x, const AnyView& y,
+void gemv(const StreamAt& stream, const AnyView& a, const AnyView& x, const AnyView& y,
           const GemmOptions& options = {}) {
   detail::gemv_of_views(stream, a, x, y, options);
 }
 template <class = void>
-void gemm(const Stream& stream, const AnyView& a, const AnyView& b, const AnyView& c,
+void gemm(const StreamAt& stream, const AnyView& a, const AnyView& b, const AnyView& c,
           const GemmOptions& options = {}) {
   detail::gemm_of_views(stream, a, b, c, options);
 }

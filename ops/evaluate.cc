@@ -115,20 +115,20 @@ void reduce(const char* operation, Reduce::Kind kind, const Stream& stream, cons
 
 }  // namespace
 
-void assign(const Stream& stream, const AnyTensor& out, const Expr& formula) {
+void assign(const StreamAt& stream, const AnyTensor& out, const Expr& formula) {
   const Formula planned = plan("assign", formula, out.shape(), out.dtype(), out, true);
   if (out.size() != 0) run(stream, Map{planned, out});
 }
 
-void sum(const Stream& stream, const Expr& formula, const AnyTensor& out) {
+void sum(const StreamAt& stream, const Expr& formula, const AnyTensor& out) {
   reduce("sum", Reduce::Kind::kSum, stream, formula, out);
 }
 
-void max(const Stream& stream, const Expr& formula, const AnyTensor& out) {
+void max(const StreamAt& stream, const Expr& formula, const AnyTensor& out) {
   reduce("max", Reduce::Kind::kMax, stream, formula, out);
 }
 
-void argmax(const Stream& stream, const Expr& formula, const AnyTensor& out) {
+void argmax(const StreamAt& stream, const Expr& formula, const AnyTensor& out) {
   reduce("argmax", Reduce::Kind::kArgmax, stream, formula, out);
 }
 

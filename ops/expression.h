@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "ferry/framework/api.h"
+#include "ferry/ops/stream_at.h"
 #include "ferry/tensor/shared_tensor.h"
 
 namespace ferry::ops {
@@ -83,14 +84,19 @@ FERRY_API Expr select(Expr condition, const Expr& yes, const Expr& no);
 FERRY_API Expr column();
 
 /// The formula must broadcast to the shape of `out`.
-FERRY_API void assign(const Stream& stream, const AnyTensor& out, const Expr& formula);
+FERRY_API void assign(const StreamAt& stream, const AnyTensor& out, const Expr& formula);
 
 /// Over everything if `out` has rank 0. Otherwise along the last axis, which `out` lacks or has
 /// as 1.
-FERRY_API void sum(const Stream& stream, const Expr& formula, const AnyTensor& out);
+FERRY_API void sum(const StreamAt& stream, const Expr& formula, const AnyTensor& out);
 /// NaN counts as the largest. There is no maximum of nothing: that is `kInvalidShape`.
-FERRY_API void max(const Stream& stream, const Expr& formula, const AnyTensor& out);
+FERRY_API void max(const StreamAt& stream, const Expr& formula, const AnyTensor& out);
 /// The first of equals. `out` is int64.
-FERRY_API void argmax(const Stream& stream, const Expr& formula, const AnyTensor& out);
+FERRY_API void argmax(const StreamAt& stream, const Expr& formula, const AnyTensor& out);
 
 }  // namespace ferry::ops
+
+namespace ferry::detail {
+// Tensors and views derive from a class of this namespace, so `x + y` finds the operators here.
+using ops::operator+, ops::operator-, ops::operator*, ops::operator/;
+}  // namespace ferry::detail

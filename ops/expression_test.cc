@@ -16,8 +16,7 @@ TEST_P(Formulas, FuseAtAnySizeAndInPlace) {
     const Values expected =
         each([](double x, double y, double z) { return std::tanh(x * y + z) * 2; }, values_of(a),
              values_of(b), values_of(c));
-    using namespace ops;
-    assign(s, a, tanh(a * b + c) * 2);
+    ops::assign(s, a, tanh(a * b + c) * 2);
     EXPECT_TRUE(near(a, expected));
   }
 }

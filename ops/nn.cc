@@ -87,7 +87,7 @@ Expr activation_gradient(Activation activation, const Expr& x, Expr dy) {
   return dy;
 }
 
-void linear(const Stream& stream, const AnyTensor& x, const AnyTensor& weights,
+void linear(const StreamAt& stream, const AnyTensor& x, const AnyTensor& weights,
             const AnyTensor& bias, const AnyTensor& out, const LinearOptions& options) {
   Checks("linear", {&x, &weights, &bias, &out})
       .shapes(x.shape().rank() == 2 && weights.shape().rank() == 2 &&
@@ -109,27 +109,27 @@ void linear(const Stream& stream, const AnyTensor& x, const AnyTensor& weights,
   assign(stream, out, result);
 }
 
-void softmax(const Stream& stream, const AnyTensor& x, const AnyTensor& y) {
+void softmax(const StreamAt& stream, const AnyTensor& x, const AnyTensor& y) {
   normalise("softmax", stream, x, y, false);
 }
 
-void log_softmax(const Stream& stream, const AnyTensor& x, const AnyTensor& y) {
+void log_softmax(const StreamAt& stream, const AnyTensor& x, const AnyTensor& y) {
   normalise("log_softmax", stream, x, y, true);
 }
 
-void softmax_gradient(const Stream& stream, const AnyTensor& y, const AnyTensor& dy,
+void softmax_gradient(const StreamAt& stream, const AnyTensor& y, const AnyTensor& dy,
                       const AnyTensor& dx) {
   Checks("softmax_gradient", {&y, &dy, &dx}).same_shapes();
   assign(stream, dx, (Expr(dy) - row_sums(stream, Expr(dy) * y, y)) * y);
 }
 
-void log_softmax_gradient(const Stream& stream, const AnyTensor& y, const AnyTensor& dy,
+void log_softmax_gradient(const StreamAt& stream, const AnyTensor& y, const AnyTensor& dy,
                           const AnyTensor& dx) {
   Checks("log_softmax_gradient", {&y, &dy, &dx}).same_shapes();
   assign(stream, dx, dy - exp(y) * row_sums(stream, dy, y));
 }
 
-void layer_norm(const Stream& stream, const AnyTensor& x, const AnyTensor& gain,
+void layer_norm(const StreamAt& stream, const AnyTensor& x, const AnyTensor& gain,
                 const AnyTensor& bias, const AnyTensor& y, double epsilon) {
   Checks("layer_norm", {&x, &gain, &bias, &y})
       .shapes(x.shape() == y.shape() && gain.shape() == Shape{last_extent(x.shape())} &&
@@ -139,7 +139,7 @@ void layer_norm(const Stream& stream, const AnyTensor& x, const AnyTensor& gain,
     run(stream, LayerNorm{Apart(x, y, true), Apart(gain, y), Apart(bias, y), y, epsilon});
 }
 
-void layer_norm_gradient(const Stream& stream, const AnyTensor& x, const AnyTensor& gain,
+void layer_norm_gradient(const StreamAt& stream, const AnyTensor& x, const AnyTensor& gain,
                          const AnyTensor& dy, const AnyTensor& dx, const AnyTensor& dgain,
                          const AnyTensor& dbias, double epsilon) {
   Checks("layer_norm_gradient", {&x, &gain, &dy, &dx, &dgain, &dbias})
@@ -167,7 +167,7 @@ void layer_norm_gradient(const Stream& stream, const AnyTensor& x, const AnyTens
   assign(stream, dbias, bias_sums);
 }
 
-void cross_entropy(const Stream& stream, const AnyTensor& logits, const AnyTensor& labels,
+void cross_entropy(const StreamAt& stream, const AnyTensor& logits, const AnyTensor& labels,
                    const AnyTensor& loss) {
   const Checks checks("cross_entropy", {&logits, &loss});
   check_labels(checks, logits, labels);
@@ -184,8 +184,8 @@ void cross_entropy(const Stream& stream, const AnyTensor& logits, const AnyTenso
       loss);
 }
 
-void cross_entropy_gradient(const Stream& stream, const AnyTensor& logits, const AnyTensor& labels,
-                            const AnyTensor& dlogits) {
+void cross_entropy_gradient(const StreamAt& stream, const AnyTensor& logits,
+                            const AnyTensor& labels, const AnyTensor& dlogits) {
   const Checks checks("cross_entropy_gradient", {&logits, &dlogits});
   check_labels(checks, logits, labels);
   checks.same_shapes();
@@ -200,7 +200,7 @@ void cross_entropy_gradient(const Stream& stream, const AnyTensor& logits, const
                      (chances - equal(column(), label)) / static_cast<double>(labels.size())));
 }
 
-void embedding(const Stream& stream, const AnyTensor& table, const AnyTensor& ids,
+void embedding(const StreamAt& stream, const AnyTensor& table, const AnyTensor& ids,
                const AnyTensor& out) {
   const Checks checks("embedding", {&table, &out});
   checks.int32(ids);
@@ -212,7 +212,7 @@ void embedding(const Stream& stream, const AnyTensor& table, const AnyTensor& id
   if (out.size() != 0) run(stream, Embedding{Apart(table, out), ids, out});
 }
 
-void causal_attention(const Stream& stream, const AnyTensor& qkv, std::int64_t heads,
+void causal_attention(const StreamAt& stream, const AnyTensor& qkv, std::int64_t heads,
                       const AnyTensor& cache, std::int64_t position, const AnyTensor& out) {
   const Checks checks("causal_attention", {&qkv, &cache, &out});
   const std::int64_t width = last_extent(out.shape());

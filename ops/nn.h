@@ -21,38 +21,39 @@ struct LinearOptions {
 };
 
 /// out = activation(x weights + bias), for x of [rows, in] and weights of [in, out].
-FERRY_API void linear(const Stream& stream, const AnyTensor& x, const AnyTensor& weights,
+FERRY_API void linear(const StreamAt& stream, const AnyTensor& x, const AnyTensor& weights,
                       const AnyTensor& bias, const AnyTensor& out,
                       const LinearOptions& options = {});
 
-FERRY_API void softmax(const Stream& stream, const AnyTensor& x, const AnyTensor& y);
-FERRY_API void softmax_gradient(const Stream& stream, const AnyTensor& y, const AnyTensor& dy,
+FERRY_API void softmax(const StreamAt& stream, const AnyTensor& x, const AnyTensor& y);
+FERRY_API void softmax_gradient(const StreamAt& stream, const AnyTensor& y, const AnyTensor& dy,
                                 const AnyTensor& dx);
-FERRY_API void log_softmax(const Stream& stream, const AnyTensor& x, const AnyTensor& y);
-FERRY_API void log_softmax_gradient(const Stream& stream, const AnyTensor& y, const AnyTensor& dy,
+FERRY_API void log_softmax(const StreamAt& stream, const AnyTensor& x, const AnyTensor& y);
+FERRY_API void log_softmax_gradient(const StreamAt& stream, const AnyTensor& y, const AnyTensor& dy,
                                     const AnyTensor& dx);
 
-FERRY_API void layer_norm(const Stream& stream, const AnyTensor& x, const AnyTensor& gain,
+FERRY_API void layer_norm(const StreamAt& stream, const AnyTensor& x, const AnyTensor& gain,
                           const AnyTensor& bias, const AnyTensor& y, double epsilon = 1e-5);
-FERRY_API void layer_norm_gradient(const Stream& stream, const AnyTensor& x, const AnyTensor& gain,
-                                   const AnyTensor& dy, const AnyTensor& dx, const AnyTensor& dgain,
-                                   const AnyTensor& dbias, double epsilon = 1e-5);
+FERRY_API void layer_norm_gradient(const StreamAt& stream, const AnyTensor& x,
+                                   const AnyTensor& gain, const AnyTensor& dy, const AnyTensor& dx,
+                                   const AnyTensor& dgain, const AnyTensor& dbias,
+                                   double epsilon = 1e-5);
 
 /// The mean over the rows of `logits`, with an int32 label for each, into `loss` of rank 0.
 /// A device cannot throw, so a label that is out of range gives NaN.
-FERRY_API void cross_entropy(const Stream& stream, const AnyTensor& logits, const AnyTensor& labels,
-                             const AnyTensor& loss);
-FERRY_API void cross_entropy_gradient(const Stream& stream, const AnyTensor& logits,
+FERRY_API void cross_entropy(const StreamAt& stream, const AnyTensor& logits,
+                             const AnyTensor& labels, const AnyTensor& loss);
+FERRY_API void cross_entropy_gradient(const StreamAt& stream, const AnyTensor& logits,
                                       const AnyTensor& labels, const AnyTensor& dlogits);
 
 /// out[i] = table[ids[i]], for int32 ids. An id that is out of range gives NaN.
-FERRY_API void embedding(const Stream& stream, const AnyTensor& table, const AnyTensor& ids,
+FERRY_API void embedding(const StreamAt& stream, const AnyTensor& table, const AnyTensor& ids,
                          const AnyTensor& out);
 
 /// Each row of `qkv` is a token's queries, keys and values, head after head: [tokens, 3 * width].
 /// Their keys and values go into `cache`, [capacity, 2 * width], from row `position`, and each
 /// token attends to the rows up to its own. `out` is [tokens, width].
-FERRY_API void causal_attention(const Stream& stream, const AnyTensor& qkv, std::int64_t heads,
+FERRY_API void causal_attention(const StreamAt& stream, const AnyTensor& qkv, std::int64_t heads,
                                 const AnyTensor& cache, std::int64_t position,
                                 const AnyTensor& out);
 

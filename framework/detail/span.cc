@@ -16,6 +16,7 @@ namespace detail {
 namespace {
 
 thread_local const Cause* current_cause = nullptr;
+thread_local constinit CallSite scoped_site{nullptr, 0};
 
 struct Sinks {
   Sinks() {
@@ -62,6 +63,14 @@ std::shared_ptr<ITimedEvent> try_timing(Timeline* stream) noexcept {
 
 bool recording() { return sinks().trace || sinks().report; }
 
+SiteScope::SiteScope(CallSite site) noexcept : is_outermost_(!scoped_site.file) {
+  if (is_outermost_) scoped_site = site;
+}
+
+SiteScope::~SiteScope() {
+  if (is_outermost_) scoped_site.file = nullptr;
+}
+
 Cause::Cause(const std::string& tensor, std::size_t begin, std::size_t end,
              const CallSite* site) noexcept
     : outer_(current_cause),
@@ -85,8 +94,8 @@ Span::Span(Activity activity, DeviceState* device, Timeline* stream)
     activity_->tensor = cause->tensor_;
     activity_->begin = cause->begin_;
     activity_->end = cause->end_;
-    if (cause->site_)
-      activity_->line = cause->site_->file + (':' + std::to_string(cause->site_->line));
+    const CallSite* const site = scoped_site.file ? &scoped_site : cause->site_;
+    if (site) activity_->line = site->file + (':' + std::to_string(site->line));
   }
   if (device && device->profiler()) {
     device->profiler()->begin_range(std::string("ferry ") + activity_->kind_name() + ' ' +
