@@ -4,13 +4,18 @@
 
 #include "ferry/ops/detail/by_tiles.h"
 #include "ferry/ops/detail/checks.h"
+#include "ferry/ops/detail/job.h"
 #include "ferry/ops/detail/product.h"
+#include "ferry/ops/detail/reduce.h"
 #include "ferry/ops/primitives.h"
 
 namespace ferry::ops {
 
 using detail::Apart;
 using detail::Checks;
+using detail::evaluate;
+using detail::Graph;
+using detail::Op;
 using detail::Product;
 
 namespace {
@@ -21,7 +26,7 @@ void checked_gemm(const Stream& stream, const Handle& a, const Handle& b, const 
                   const GemmOptions& options) {
   constexpr char kRule[] =
       "op(a) of [m, k], op(b) of [k, n] and c of [m, n], or equal batches of them";
-  const Checks checks("gemm", {&a, &b, &c}, true);
+  const Checks checks("gemm", {&a, &b, &c}, Checks::Needs::kOneFloat);
   const std::size_t rank = c.shape().rank();
   checks.shapes((rank == 2 || rank == 3) && a.shape().rank() == rank && b.shape().rank() == rank,
                 kRule);
@@ -55,7 +60,7 @@ template <class Handle>
 void checked_gemv(const Stream& stream, const Handle& a, const Handle& x, const Handle& y,
                   const GemmOptions& options) {
   const bool transposed = options.transpose_a;
-  Checks("gemv", {&a, &x, &y})
+  Checks("gemv", {&a, &x, &y}, Checks::Needs::kOneFloat)
       .shapes(a.shape().rank() == 2 && x.shape() == Shape{a.shape()[!transposed]} &&
                   y.shape() == Shape{a.shape()[transposed]},
               "op(a) of [m, n], x of [n] and y of [m]");
@@ -66,52 +71,58 @@ void checked_gemv(const Stream& stream, const Handle& a, const Handle& x, const 
 
 }  // namespace
 
-void axpy(const StreamAt& stream, double alpha, const AnyTensor& x, const AnyTensor& y) {
+void axpy(const StreamAt& stream, double alpha, const AnyView& x, const AnyView& y) {
   Checks("axpy", {&x, &y}).same_shapes();
   // With alpha 0, y is still assigned, so that one which cannot be written is refused.
-  assign(stream, y, alpha == 0 ? Expr(y) : Expr(x) * alpha + y);
+  evaluate("axpy", stream, y, alpha == 0 ? Expr(y) : x * alpha + y);
 }
 
-void scal(const StreamAt& stream, double alpha, const AnyTensor& x) {
+void scal(const StreamAt& stream, double alpha, const AnyView& x) {
   Checks("scal", {&x}).same_shapes();
-  assign(stream, x, Expr(x) * alpha);
+  evaluate("scal", stream, x, x * alpha);
 }
 
-void copy(const StreamAt& stream, const AnyTensor& x, const AnyTensor& y) {
-  Checks("copy", {&x, &y}).same_shapes();
-  assign(stream, y, x);
+void copy(const StreamAt& stream, const AnyView& x, const AnyView& y) {
+  Checks("copy", {&x, &y}, Checks::Needs::kOneNumber).same_shapes();
+  evaluate("copy", stream, y, x);
 }
 
-void swap(const StreamAt& stream, const AnyTensor& x, const AnyTensor& y) {
-  Checks("swap", {&x, &y}).same_shapes();
-  const AnyTensor old_x(x.dtype(), x.shape());
-  assign(stream, old_x, x);
+void swap(const StreamAt& stream, const AnyView& x, const AnyView& y) {
+  Checks("swap", {&x, &y}, Checks::Needs::kOneNumber).same_shapes();
   if (x.is_read_only() || y.is_read_only())
     throw Error(ErrorCode::kInvalidArgument, "swap: a tensor is read-only");
-  assign(stream, x, y);
-  assign(stream, y, old_x);
+  if (!x.overlaps(y)) {
+    const Expr old_x = x, old_y = y;
+    return evaluate(stream,
+                    {"swap", x.shape(), std::array<detail::Result, 2>{{{x, old_y}, {y, old_x}}}});
+  }
+  const AnyTensor old_x(x.dtype(), x.shape());
+  evaluate("swap", stream, old_x, x);
+  evaluate("swap", stream, x, y);
+  evaluate("swap", stream, y, old_x);
 }
 
-void dot(const StreamAt& stream, const AnyTensor& x, const AnyTensor& y, const AnyTensor& out) {
+void dot(const StreamAt& stream, const AnyView& x, const AnyView& y, const AnyView& out) {
   Checks("dot", {&x, &y, &out})
       .shapes(x.shape() == y.shape() && out.shape().rank() == 0, "two equal shapes and a scalar");
-  sum(stream, Expr(x) * y, out);
+  detail::reduce("dot", stream, Op::kSum, x * y, x.shape(), out);
 }
 
-void nrm2(const StreamAt& stream, const AnyTensor& x, const AnyTensor& out) {
+void nrm2(const StreamAt& stream, const AnyView& x, const AnyView& out) {
   Checks("nrm2", {&x, &out}).shapes(out.shape().rank() == 0, "a scalar for its result");
-  if (x.size() == 0) return assign(stream, out, 0.0);
-  const AnyTensor largest(x.dtype(), Shape{});
-  const AnyTensor squares(x.dtype(), Shape{});
-  max(stream, abs(x), largest);
+  if (x.size() == 0) return evaluate("nrm2", stream, out, 0.0);
+  const Expr largest = Graph::fold(Op::kMax, abs(x));
   const Expr unit = select(less(0.0, largest) * less(largest, INFINITY), largest, 1.0);
-  sum(stream, (x / unit) * (x / unit), squares);
-  assign(stream, out, sqrt(squares) * unit);
+  const Expr scaled = x / unit;
+  const Expr norm = sqrt(Graph::fold(Op::kSum, scaled * scaled)) * unit;
+  const Shape ones(std::vector<std::int64_t>(x.shape().rank(), 1));
+  const AnyView result = out.reshaped(ones);
+  evaluate(stream, {"nrm2", x.shape(), std::array{detail::Result{result, norm, true}}, &ones});
 }
 
-void asum(const StreamAt& stream, const AnyTensor& x, const AnyTensor& out) {
+void asum(const StreamAt& stream, const AnyView& x, const AnyView& out) {
   Checks("asum", {&x, &out}).shapes(out.shape().rank() == 0, "a scalar for its result");
-  sum(stream, abs(x), out);
+  detail::reduce("asum", stream, Op::kSum, abs(x), x.shape(), out);
 }
 
 void gemv(const StreamAt& stream, const AnyTensor& a, const AnyTensor& x, const AnyTensor& y,

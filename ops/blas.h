@@ -1,4 +1,5 @@
-// BLAS, on row-major tensors. Level 1 takes any shape, and puts a scalar in a tensor of rank 0.
+// BLAS, on row-major tensors. Level 1 takes views of any shape, and puts a scalar in a tensor of
+// rank 0.
 #pragma once
 
 #include "ferry/framework/api.h"
@@ -8,16 +9,15 @@
 namespace ferry::ops {
 
 /// y += alpha x. With alpha 0, x is not read, so its NaN does not spread.
-FERRY_API void axpy(const StreamAt& stream, double alpha, const AnyTensor& x, const AnyTensor& y);
-FERRY_API void scal(const StreamAt& stream, double alpha, const AnyTensor& x);
-/// y = x
-FERRY_API void copy(const StreamAt& stream, const AnyTensor& x, const AnyTensor& y);
-FERRY_API void swap(const StreamAt& stream, const AnyTensor& x, const AnyTensor& y);
-FERRY_API void dot(const StreamAt& stream, const AnyTensor& x, const AnyTensor& y,
-                   const AnyTensor& out);
+FERRY_API void axpy(const StreamAt& stream, double alpha, const AnyView& x, const AnyView& y);
+FERRY_API void scal(const StreamAt& stream, double alpha, const AnyView& x);
+/// y = x, for any one type of number. `assign` also converts.
+FERRY_API void copy(const StreamAt& stream, const AnyView& x, const AnyView& y);
+FERRY_API void swap(const StreamAt& stream, const AnyView& x, const AnyView& y);
+FERRY_API void dot(const StreamAt& stream, const AnyView& x, const AnyView& y, const AnyView& out);
 /// Overflows only if the result does.
-FERRY_API void nrm2(const StreamAt& stream, const AnyTensor& x, const AnyTensor& out);
-FERRY_API void asum(const StreamAt& stream, const AnyTensor& x, const AnyTensor& out);
+FERRY_API void nrm2(const StreamAt& stream, const AnyView& x, const AnyView& out);
+FERRY_API void asum(const StreamAt& stream, const AnyView& x, const AnyView& out);
 
 struct GemmOptions {
   bool transpose_a = false;

@@ -98,7 +98,8 @@ TEST_P(Formulas, ReductionsHandleTiesNanAndNothing) {
   EXPECT_FERRY_ERROR(ops::max(s, random({2, 0}), out), kInvalidShape, "max: there are no values");
   EXPECT_FERRY_ERROR(ops::sum(s, random({3, 2}), out), kInvalidShape, "[3, 2]");
   EXPECT_FERRY_ERROR(ops::assign(s, out, random({3})), kInvalidShape, "do not broadcast");
-  EXPECT_FERRY_ERROR(ops::assign(s, out, SharedTensor<char>({2})), kInvalidArgument, "int8");
+  EXPECT_FERRY_ERROR(ops::assign(s, out, SharedTensor<std::array<char, 3>>({2})), kInvalidArgument,
+                     "float32 or float64, and got opaque24");
   EXPECT_TRUE(near(out, {0, 0}));
 }
 

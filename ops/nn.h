@@ -1,4 +1,7 @@
 // Neural-network operations. Rows are along the last axis, and `dy` is the gradient of the output.
+//
+// Their tensors are all float64, or any mix of float32, float16 and bfloat16, which computes in
+// float32.
 #pragma once
 
 #include <cstdint>
@@ -25,30 +28,33 @@ FERRY_API void linear(const StreamAt& stream, const AnyTensor& x, const AnyTenso
                       const AnyTensor& bias, const AnyTensor& out,
                       const LinearOptions& options = {});
 
-FERRY_API void softmax(const StreamAt& stream, const AnyTensor& x, const AnyTensor& y);
-FERRY_API void softmax_gradient(const StreamAt& stream, const AnyTensor& y, const AnyTensor& dy,
-                                const AnyTensor& dx);
-FERRY_API void log_softmax(const StreamAt& stream, const AnyTensor& x, const AnyTensor& y);
-FERRY_API void log_softmax_gradient(const StreamAt& stream, const AnyTensor& y, const AnyTensor& dy,
-                                    const AnyTensor& dx);
+FERRY_API void softmax(const StreamAt& stream, const AnyView& x, const AnyView& y);
+FERRY_API void softmax_gradient(const StreamAt& stream, const AnyView& y, const AnyView& dy,
+                                const AnyView& dx);
+FERRY_API void log_softmax(const StreamAt& stream, const AnyView& x, const AnyView& y);
+FERRY_API void log_softmax_gradient(const StreamAt& stream, const AnyView& y, const AnyView& dy,
+                                    const AnyView& dx);
 
-FERRY_API void layer_norm(const StreamAt& stream, const AnyTensor& x, const AnyTensor& gain,
-                          const AnyTensor& bias, const AnyTensor& y, double epsilon = 1e-5);
-FERRY_API void layer_norm_gradient(const StreamAt& stream, const AnyTensor& x,
-                                   const AnyTensor& gain, const AnyTensor& dy, const AnyTensor& dx,
-                                   const AnyTensor& dgain, const AnyTensor& dbias,
-                                   double epsilon = 1e-5);
+FERRY_API void layer_norm(const StreamAt& stream, const AnyView& x, const AnyView& gain,
+                          const AnyView& bias, const AnyView& y, double epsilon = 1e-5);
+FERRY_API void layer_norm_gradient(const StreamAt& stream, const AnyView& x, const AnyView& gain,
+                                   const AnyView& dy, const AnyView& dx, const AnyView& dgain,
+                                   const AnyView& dbias, double epsilon = 1e-5);
 
-/// The mean over the rows of `logits`, with an int32 label for each, into `loss` of rank 0.
-/// A device cannot throw, so a label that is out of range gives NaN.
-FERRY_API void cross_entropy(const StreamAt& stream, const AnyTensor& logits,
-                             const AnyTensor& labels, const AnyTensor& loss);
-FERRY_API void cross_entropy_gradient(const StreamAt& stream, const AnyTensor& logits,
-                                      const AnyTensor& labels, const AnyTensor& dlogits);
+/// y = x / sqrt(mean(x * x) + epsilon) * gain, for each row.
+FERRY_API void rms_norm(const StreamAt& stream, const AnyView& x, const AnyView& gain,
+                        const AnyView& y, double epsilon = 1e-5);
 
-/// out[i] = table[ids[i]], for int32 ids. An id that is out of range gives NaN.
-FERRY_API void embedding(const StreamAt& stream, const AnyTensor& table, const AnyTensor& ids,
-                         const AnyTensor& out);
+/// The mean over the rows of `logits`, with an int32 or int64 label for each, into `loss` of rank
+/// 0. A device cannot throw, so a label that is out of range gives NaN.
+FERRY_API void cross_entropy(const StreamAt& stream, const AnyView& logits, const AnyView& labels,
+                             const AnyView& loss);
+FERRY_API void cross_entropy_gradient(const StreamAt& stream, const AnyView& logits,
+                                      const AnyView& labels, const AnyView& dlogits);
+
+/// out[i] = table[ids[i]], for int32 or int64 ids. An id that is out of range gives NaN.
+FERRY_API void embedding(const StreamAt& stream, const AnyView& table, const AnyView& ids,
+                         const AnyView& out);
 
 /// Each row of `qkv` is a token's queries, keys and values, head after head: [tokens, 3 * width].
 /// Their keys and values go into `cache`, [capacity, 2 * width], from row `position`, and each

@@ -15,6 +15,7 @@ class Implementations {
     std::string backend;
     Erased function;
     std::uint64_t number;
+    bool is_own;
     const Entry* next;
   };
 
@@ -31,12 +32,49 @@ Implementations& implementations_of(const char* operation) {
   return entry->second;
 }
 
-void add(Implementations& list, std::string backend, Erased function) {
+namespace {
+
+void add_entry(Implementations& list, std::string backend, Erased function, bool is_own) {
   static std::atomic<std::uint64_t> added{0};
-  auto* const entry =
-      new Implementations::Entry{std::move(backend), std::move(function), ++added, list.first};
+  auto* const entry = new Implementations::Entry{std::move(backend), std::move(function), ++added,
+                                                 is_own, list.first};
   while (!list.first.compare_exchange_weak(entry->next, entry)) {
   }
+}
+
+bool try_entries(Implementations& list, const Stream& stream, const void* arguments,
+                 bool tries_own) {
+  const Device device = stream.device();
+  for (const Implementations::Entry* entry = list.first; entry; entry = entry->next) {
+    if ((tries_own || !entry->is_own) && entry->backend == device.hardware().backend &&
+        entry->function(stream, arguments))
+      return true;
+  }
+  return false;
+}
+
+}  // namespace
+
+void add(Implementations& list, std::string backend, Erased function) {
+  add_entry(list, std::move(backend), std::move(function), false);
+}
+
+void add_own(Implementations& list, std::string backend, Erased function) {
+  add_entry(list, std::move(backend), std::move(function), true);
+}
+
+bool has_added(const Implementations& list) noexcept {
+  // Ferry's own come before any program's constructors run, and so are last in the list.
+  const Implementations::Entry* const first = list.first;
+  return first && !first->is_own;
+}
+
+bool try_run_added(Implementations& list, const Stream& stream, const void* arguments) {
+  return try_entries(list, stream, arguments, false);
+}
+
+void note_fallback(const std::string& operation, const Device& device) {
+  trace_note(operation + " fell back from " + device.name() + " to the host");
 }
 
 std::uint64_t last_added(const Implementations& list, const std::string& backend) {
@@ -47,12 +85,7 @@ std::uint64_t last_added(const Implementations& list, const std::string& backend
 }
 
 bool try_run(Implementations& list, const Stream& stream, const void* arguments) {
-  const Device device = stream.device();
-  for (const Implementations::Entry* entry = list.first; entry; entry = entry->next) {
-    if (entry->backend == device.hardware().backend && entry->function(stream, arguments))
-      return true;
-  }
-  return false;
+  return try_entries(list, stream, arguments, true);
 }
 
 void run_on_host(Implementations& list, const Stream& stream, const void* arguments) {
@@ -62,7 +95,7 @@ void run_on_host(Implementations& list, const Stream& stream, const void* argume
                                              " has no implementation for these arguments on " +
                                              device.name() + " or the host");
   }
-  trace_note(list.name + " fell back from " + device.name() + " to the host");
+  note_fallback(list.name, device);
 }
 
 }  // namespace ferry::ops::detail

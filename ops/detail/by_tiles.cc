@@ -208,28 +208,12 @@ void multiply_within(const Stream& stream, const Product& product, std::uint64_t
   if (std::optional<Plan> plan = plan_for(stream, product, room))
     return Pipeline(stream, product, std::move(*plan)).run();
   const std::string name = stream.device().name();
-  if (product.c.dtype().size != 2) {
-    throw Error(ErrorCode::kOutOfMemory,
-                "gemm: " + name + " has no room for even the smallest tiles, with " +
-                    std::to_string(stream.device().stats().allocated_bytes) +
-                    " bytes held by tensors and a limit of " +
-                    std::to_string(room_on(stream.device())));
-  }
+  if (product.c.dtype().size != 2) refuse_for_room("gemm", stream.device(), "tiles");
   multiply(host(), product);
   trace_note("gemm fell back from " + name + " to the host, to keep its sums in float32");
 }
 
-/// Throws now what reading `x` would throw after part of c had changed, such as `kUninitialized`.
-void require_readable(const Device& device, const AnyView& x) {
-  if (!x.is_current(host()) && !x.is_current(device)) x.read(host().new_stream()).release();
-}
-
 }  // namespace
-
-std::uint64_t room_on(const Device& device) {
-  const std::uint64_t memory = device.hardware().memory_bytes;
-  return std::min(device.memory_budget(), memory == 0 ? UINT64_MAX : memory);
-}
 
 bool works_by_tiles(const Device& device) { return !device.is_host() && multiplies(device); }
 

@@ -5,11 +5,9 @@
 #include <cstdint>
 
 #include "ferry/ops/detail/product.h"
+#include "ferry/ops/detail/room.h"
 
 namespace ferry::ops::detail {
-
-/// The most that tensors can hold on `device`, if nobody else uses it.
-std::uint64_t room_on(const Device& device);
 
 /// Whether it is worth trying to bring all three to `device`. `Handle` is `AnyTensor` or `AnyView`.
 template <class Handle>
@@ -20,18 +18,6 @@ bool may_fit(const Device& device, const Handle& a, const Handle& b, const Handl
   const auto needed = [&](const Handle& x) { return x.is_current(device) ? 0 : x.size_bytes(); };
   return (a.overlaps(b) ? std::max(needed(a), needed(b)) : needed(a) + needed(b)) + needed(c) <=
          room;
-}
-
-/// Runs `action`, and returns false if the device had no room for it.
-template <class Action>
-bool finds_room(Action action) {
-  try {
-    action();
-    return true;
-  } catch (const Error& error) {
-    if (error.code() != ErrorCode::kOutOfMemory) throw;
-    return false;
-  }
 }
 
 /// Whether `multiply_by_tiles` can help: tiles come from the host, and so save no memory there.

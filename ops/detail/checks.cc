@@ -1,37 +1,66 @@
 #include "ferry/ops/detail/checks.h"
 
 #include <algorithm>
+#include <boost/container/small_vector.hpp>
+
+#include "ferry/ops/detail/types.h"
 
 namespace ferry::ops::detail {
 
-Checks::Checks(const char* operation, Tensors tensors, bool allow_16_bits)
+void refuse_type(const char* operation, const std::string& needed, DType found) {
+  throw Error(ErrorCode::kInvalidArgument,
+              std::string(operation) + " needs " + needed + ", and got " + to_string(found));
+}
+
+Shape one_for_each_row(const Shape& shape) {
+  boost::container::small_vector<std::int64_t, 8> extents(shape.extents().begin(),
+                                                          shape.extents().end());
+  if (!extents.empty()) extents.back() = 1;
+  return Shape(std::span<const std::int64_t>(extents.data(), extents.size()));
+}
+
+AnyView with_last_axis(const AnyView& x) {
+  boost::container::small_vector<std::int64_t, 8> extents(x.shape().extents().begin(),
+                                                          x.shape().extents().end());
+  extents.push_back(1);
+  return x.reshaped(Shape(std::span<const std::int64_t>(extents.data(), extents.size())));
+}
+
+Checks::Checks(const char* operation, Tensors tensors, Needs needs)
     : operation_(operation), count_(tensors.size()) {
   std::ranges::transform(tensors, shapes_.begin(), &Operand::shape);
   const DType first = tensors.begin()->dtype;
-  const bool allowed =
-      is_real(first) || (allow_16_bits && (first == DType::kFloat16 || first == DType::kBFloat16));
-  if (allowed &&
-      std::ranges::all_of(tensors, [&](const Operand& tensor) { return tensor.dtype == first; }))
-    return;
+  const auto suits = [&](const Operand& tensor) {
+    const DType dtype = tensor.dtype;
+    if (needs == Needs::kFloats)
+      return Floats::has(dtype) && (dtype == DType::kFloat64) == (first == DType::kFloat64);
+    return dtype == first && (needs == Needs::kOneReal    ? Reals::has(dtype)
+                              : needs == Needs::kOneFloat ? Floats::has(dtype)
+                                                          : Numbers::has(dtype));
+  };
+  if (std::ranges::all_of(tensors, suits)) return;
   std::string found;
   for (const Operand& tensor : tensors)
     found += (found.empty() ? "" : ", ") + to_string(tensor.dtype);
+  const std::string needed =
+      needs == Needs::kFloats ? "one floating-point type, or a mix of float16, bfloat16 and float32"
+      : needs == Needs::kOneNumber
+          ? "one type, of " + Numbers::names()
+          : "one floating-point type, of " +
+                (needs == Needs::kOneReal ? Reals::names() : Floats::names());
   throw Error(ErrorCode::kInvalidArgument,
-              std::string(operation) + " needs one floating-point type, and got " + found);
+              std::string(operation) + " needs " + needed + ", and got " + found);
 }
 
 void Checks::same_shapes() const {
   for (std::size_t i = 1; i < count_; ++i) shapes(*shapes_[i] == *shapes_[0], "equal shapes");
 }
 
-void Checks::int32(const AnyTensor& tensor) const {
-  if (tensor.dtype() == DType::kInt32) return;
-  throw Error(
-      ErrorCode::kInvalidArgument,
-      std::string(operation_) + " needs int32 indices, and got " + to_string(tensor.dtype()));
+void Checks::indices(const AnyView& x) const {
+  if (!Indices::has(x.dtype())) refuse_type(operation_, "int32 or int64 indices", x.dtype());
 }
 
-void Checks::refuse(const char* rule, const AnyTensor* also) const {
+void Checks::refuse(const char* rule, const AnyView* also) const {
   std::string found;
   for (std::size_t i = 0; i < count_; ++i) found += (i == 0 ? "" : ", ") + to_string(*shapes_[i]);
   if (also) found += " with " + to_string(also->shape());

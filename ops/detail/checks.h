@@ -21,34 +21,40 @@ class Checks {
   };
   using Tensors = std::initializer_list<Operand>;
 
-  /// The tensors must be all float32 or all float64, and last as long as this.
-  Checks(const char* operation, Tensors tensors, bool allow_16_bits = false);
+  enum class Needs : std::uint8_t {
+    kOneReal,   // All float32, or all float64.
+    kOneFloat,  // Those, or one of the 16-bit types.
+    kFloats,    // All float64, or any mix of the others.
+    kOneNumber,
+  };
+
+  /// The tensors must last as long as this.
+  Checks(const char* operation, Tensors tensors, Needs needs = Needs::kFloats);
 
   /// `rule` says what the shapes should have been.
-  void shapes(bool hold, const char* rule, const AnyTensor* also = nullptr) const {
+  void shapes(bool hold, const char* rule, const AnyView* also = nullptr) const {
     if (!hold) refuse(rule, also);
   }
   void same_shapes() const;
-  void int32(const AnyTensor& tensor) const;
+  void indices(const AnyView& x) const;
 
  private:
-  [[noreturn]] void refuse(const char* rule, const AnyTensor* also) const;
+  [[noreturn]] void refuse(const char* rule, const AnyView* also) const;
 
   const char* operation_;
   std::array<const Shape*, 6> shapes_{};
   std::size_t count_;
 };
 
-inline bool is_real(DType dtype) { return dtype == DType::kFloat32 || dtype == DType::kFloat64; }
-
 inline std::int64_t last_extent(const Shape& shape) {
   return shape.rank() == 0 ? 1 : shape.extents().back();
 }
 
-inline AnyTensor reshaped(AnyTensor tensor, Shape shape) {
-  tensor.reshape(std::move(shape));
-  return tensor;
-}
+/// The same shape with the extent 1 along its last axis, if it has one.
+Shape one_for_each_row(const Shape& shape);
+
+/// With one more axis at the end, of extent 1.
+AnyView with_last_axis(const AnyView& x);
 
 /// An input, or a copy of it if writing `out` would disturb it.
 class Apart {

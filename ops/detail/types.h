@@ -2,10 +2,12 @@
 #pragma once
 
 #include <array>
+#include <cstdint>
 #include <string>
 #include <type_traits>
 
 #include "ferry/framework/error.h"
+#include "ferry/ops/detail/steps.h"
 #include "ferry/tensor/half.h"
 
 namespace ferry::ops::detail {
@@ -38,5 +40,22 @@ struct Types {
 
 using Reals = Types<float, double>;
 using Floats = Types<Half, BFloat16, float, double>;
+using Indices = Types<std::int32_t, std::int64_t>;
+/// In the order of `Stored`.
+using Numbers = Types<bool, std::int8_t, std::int16_t, std::int32_t, std::int64_t, std::uint8_t,
+                      std::uint16_t, std::uint32_t, std::uint64_t, Half, BFloat16, float, double>;
+
+constexpr DType dtype_for(Stored stored) { return Numbers::kAll[static_cast<std::size_t>(stored)]; }
+
+/// Throws `kInvalidArgument`.
+[[noreturn]] void refuse_type(const char* operation, const std::string& needed, DType found);
+
+/// Throws `kInvalidArgument` unless `dtype` is among `Numbers`.
+inline Stored stored_of(const char* operation, DType dtype) {
+  for (std::size_t i = Numbers::kAll.size(); i-- > 0;) {
+    if (Numbers::kAll[i] == dtype) return static_cast<Stored>(i);
+  }
+  refuse_type(operation, Numbers::names(), dtype);
+}
 
 }  // namespace ferry::ops::detail

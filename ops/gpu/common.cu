@@ -1,15 +1,6 @@
 // What all of the kernels start with, after T is defined.
 
-#ifdef __OPENCL_VERSION__
-
-#define DEVICE
-#define GLOBAL __global
-typedef long Long;
-
-#else
-
 #define DEVICE __device__ __forceinline__
-#define GLOBAL
 typedef long long Long;
 
 template <class Element>
@@ -19,10 +10,7 @@ struct alignas(16) Pack {
 
 DEVICE bool is_aligned(const void* pointer) { return reinterpret_cast<Long>(pointer) % 16 == 0; }
 
-#endif
-
 DEVICE T ferry_max(T a, T b) { return a > b || a != a ? a : b; }
-DEVICE T ferry_min(T a, T b) { return a < b || a != a ? a : b; }
 DEVICE T ferry_sigmoid(T x) { return 1 / (1 + exp(-x)); }
 // (1 + tanh(u)) / 2 is sigmoid(2u). The first form cancels below zero, and some drivers' tanh never
 // quite reaches -1.

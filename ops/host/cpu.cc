@@ -10,9 +10,11 @@ namespace {
 const Build& choose_build() {
   std::vector<std::pair<std::string_view, const Build*>> usable{{"baseline", &baseline}};
 #ifdef __x86_64__
-  if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma"))
+  if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") &&
+      __builtin_cpu_supports("f16c"))
     usable.emplace_back("avx2", &avx2);
-  if (__builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512dq"))
+  if (__builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512dq") &&
+      __builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512vl"))
     usable.emplace_back("avx512", &avx512);
 #endif
   const char* chosen = std::getenv("FERRY_CPU");
@@ -32,6 +34,11 @@ const Build& build() {
   static constinit std::atomic<const Build*> chosen{nullptr};
   if (!chosen) chosen = &choose_build();
   return *chosen;
+}
+
+const Loops& loops() {
+  const Build& chosen = build();
+  return &chosen == &avx512 ? avx512_loops : &chosen == &avx2 ? avx2_loops : baseline_loops;
 }
 
 std::int64_t threads_for(double operations) {

@@ -6,12 +6,14 @@
 #include "ferry/ferry.h"
 #include "ferry/ops/detail/types.h"
 #include "ferry/ops/host/kernels.h"
+#include "ferry/ops/host/loops.h"
 #include "ferry/ops/primitives.h"
 
 namespace ferry::ops::cpu {
 
 /// The best that this CPU runs, or that FERRY_CPU names: "baseline", "avx2" or "avx512".
 const Build& build();
+const Loops& loops();
 
 template <class T>
 const Kernels<T>& kernels() {
@@ -28,11 +30,6 @@ std::int64_t threads_for(double operations);
 /// Calls `work(part, begin, end)` for `parts` equal shares of [0, count), side by side.
 void share(std::int64_t count, std::int64_t parts,
            const std::function<void(std::int64_t, std::int64_t, std::int64_t)>& work);
-
-/// A `write_only` guard that an exception ends would take the input with it.
-inline AnyRequest output(const AnyTensor& out, bool in_place) {
-  return in_place ? AnyRequest(read_write(out)) : write_only(out);
-}
 
 template <class T, class Byte>
 auto* as(const Access<Byte>& access) {

@@ -56,114 +56,16 @@ void exponentiate(std::int64_t count, T* values) {
   for (std::int64_t i = 0; i < count; ++i) values[i] = static_cast<T>(__builtin_exp(values[i]));
 }
 
-/// (1 + tanh(u)) / 2 is sigmoid(2u), which does not cancel below zero.
 template <class T>
-void gelu(std::int64_t count, T* values) {
-  constexpr std::int64_t kPart = 256;
-  T room[kPart];
-  for (std::int64_t first = 0; first < count; first += kPart) {
-    const std::int64_t size = count - first < kPart ? count - first : kPart;
-    Values<T> x(values + first, size);
-    Values<T> power(room, size);
-    power = (x.square() * T(0.044715) + 1) * x * T(-1.5957691216057308);
-    exponentiate(size, room);
-    x = power.isInf().select(T(0), x / (power + 1));
-  }
+void softmax(std::int64_t count, T* values) {
+  Values<T> x(values, count);
+  x -= x.template maxCoeff<Eigen::PropagateNaN>();
+  exponentiate(count, values);
+  x /= x.sum();
 }
 
 template <class T>
-void step(char step, std::int64_t count, T* first, const T* second, const T* third) {
-  Values<T> x(first, count);
-  const ConstValues<T> y(second, count);
-  const auto each = [&](auto function) {
-    for (std::int64_t i = 0; i < count; ++i) first[i] = function(first[i], second[i]);
-  };
-  switch (step) {
-    case '~':
-      x = -x;
-      break;
-    case 'a':
-      x = x.abs();
-      break;
-    case 'q':
-      each([](T value, T) { return static_cast<T>(__builtin_sqrt(value)); });
-      break;
-    case 'e':
-      exponentiate(count, first);
-      break;
-    case 'l':
-      each([](T value, T) { return static_cast<T>(__builtin_log(value)); });
-      break;
-    case 'h':
-      x = x.tanh();
-      break;
-    case 's':
-      x = -x, exponentiate(count, first), x = (x + 1).inverse();
-      break;
-    case 'g':
-      gelu(count, first);
-      break;
-    case '+':
-      x += y;
-      break;
-    case '-':
-      x -= y;
-      break;
-    case '*':
-      x *= y;
-      break;
-    case '/':
-      x /= y;
-      break;
-    case 'M':
-      each([](T a, T b) { return a > b || __builtin_isnan(a) ? a : b; });
-      break;
-    case 'm':
-      each([](T a, T b) { return a < b || __builtin_isnan(a) ? a : b; });
-      break;
-    case '<':
-      each([](T a, T b) { return static_cast<T>(a < b); });
-      break;
-    case '=':
-      each([](T a, T b) { return static_cast<T>(a == b); });
-      break;
-    default:
-      for (std::int64_t i = 0; i < count; ++i) first[i] = first[i] != 0 ? second[i] : third[i];
-  }
-}
-
-template <class T>
-double sum(std::int64_t count, const T* x) {
-  return ConstValues<T>(x, count).sum();
-}
-
-template <class T>
-void softmax(std::int64_t count, const T* values, T* result, bool logarithm) {
-  const ConstValues<T> x(values, count);
-  Values<T> out(result, count);
-  const T largest = x.template maxCoeff<Eigen::PropagateNaN>();
-  out = x - largest;
-  if (logarithm) {
-    out -= static_cast<T>(__builtin_log(out.exp().sum()));
-    return;
-  }
-  exponentiate(count, result);
-  out /= out.sum();
-}
-
-template <class T>
-void layer_norm(std::int64_t count, const T* values, const T* gain, const T* bias, T* result,
-                T epsilon) {
-  const ConstValues<T> x(values, count);
-  Values<T> out(result, count);
-  const T mean = x.mean();
-  out = x - mean;
-  const auto scale = static_cast<T>(1 / __builtin_sqrt(out.square().mean() + epsilon));
-  out = out * scale * ConstValues<T>(gain, count) + ConstValues<T>(bias, count);
-}
-
-template <class T>
-constexpr Kernels<T> kKernels{multiply<T>, step<T>, sum<T>, softmax<T>, layer_norm<T>};
+constexpr Kernels<T> kKernels{multiply<T>, softmax<T>};
 
 }  // namespace
 

@@ -22,12 +22,7 @@ struct Kernels {
   /// c += alpha op(a) op(b)
   void (*multiply)(std::int64_t m, std::int64_t n, std::int64_t k, T alpha, Matrix<const T> a,
                    Matrix<const T> b, Matrix<T> c);
-  /// One of `Expr`'s steps, in place on x.
-  void (*step)(char step, std::int64_t count, T* x, const T* y, const T* z);
-  double (*sum)(std::int64_t count, const T* x);
-  void (*softmax)(std::int64_t count, const T* x, T* out, bool logarithm);
-  void (*layer_norm)(std::int64_t count, const T* x, const T* gain, const T* bias, T* out,
-                     T epsilon);
+  void (*softmax)(std::int64_t count, T* x);
 };
 
 struct Build {

@@ -52,7 +52,7 @@ struct Product {
     });
     scale(0, 1, 0, n);
     for (std::int64_t part = 0; part < threads; ++part)
-      kernels<T>().step('+', n, c.data, &partials[part * n], nullptr);
+      std::transform(c.data, c.data + n, &partials[part * n], c.data, std::plus());
   }
 
   /// Blocks of c that are as square as can be, since each thread packs its own operands.

@@ -1,4 +1,4 @@
-// The neural-network operations on the host, which all work row by row.
+// Attention on the host.
 #include <algorithm>
 #include <cmath>
 
@@ -15,42 +15,6 @@ void each_row(const Stream& stream, std::int64_t rows, double cost, Work work) {
       for (std::int64_t row = begin; row < end; ++row) work(row);
     });
   });
-}
-
-template <class T>
-void compute(T /*type*/, const Stream& stream, const Softmax& op) {
-  const std::array<AnyRequest, 2> requests{read(op.x), output(op.out, op.x.aliases(op.out))};
-  const auto all = acquire_all(stream, requests);
-  each_row(stream, op.x.size() / op.columns, 8.0 * op.columns,
-           [x = as<T>(all[0]), y = as<T>(all[1]), n = op.columns, logarithm = op.logarithm](
-               std::int64_t row) { kernels<T>().softmax(n, x + row * n, y + row * n, logarithm); });
-}
-
-template <class T>
-void compute(T /*type*/, const Stream& stream, const LayerNorm& op) {
-  const std::array<AnyRequest, 4> requests{read(op.x), read(op.gain), read(op.bias),
-                                           output(op.out, op.x.aliases(op.out))};
-  const auto all = acquire_all(stream, requests);
-  const auto n = static_cast<std::int64_t>(op.gain.size());
-  each_row(stream, op.x.size() / n, 4.0 * n,
-           [x = as<T>(all[0]), gain = as<T>(all[1]), bias = as<T>(all[2]), y = as<T>(all[3]), n,
-            epsilon = op.epsilon](std::int64_t row) {
-             kernels<T>().layer_norm(n, x + row * n, gain, bias, y + row * n, epsilon);
-           });
-}
-
-template <class T>
-void compute(T /*type*/, const Stream& stream, const Embedding& op) {
-  const auto [rows, indices, out] =
-      acquire(stream, read(op.table), read(op.ids), write_only(op.out));
-  const std::int64_t n = op.table.shape()[1];
-  each_row(stream, op.ids.size(), n,
-           [table = as<T>(rows), ids = as<int>(indices), y = as<T>(out), n,
-            entries = op.table.shape()[0]](std::int64_t row) {
-             const std::int64_t id = ids[row];
-             id >= 0 && id < entries ? std::copy_n(table + id * n, n, y + row * n)
-                                     : std::fill_n(y + row * n, n, NAN);
-           });
 }
 
 template <class T>
@@ -81,7 +45,7 @@ void compute(T /*type*/, const Stream& stream, const Attention& op) {
                math.multiply(1, count, depth, 1 / std::sqrt(depth), {query, depth, false},
                              {keys, stride, true}, {scores, count, false});
              });
-             math.softmax(std::ssize(weights), weights.data(), weights.data(), false);
+             math.softmax(std::ssize(weights), weights.data());
              T* const result = y + token * width + head;
              std::fill_n(result, depth, T());
              both(width,
@@ -95,9 +59,6 @@ void compute(T /*type*/, const Stream& stream, const Attention& op) {
 [[gnu::constructor(102)]] void add_implementations() {
   const auto dtype = [](const auto& op) { return op.out.dtype(); };
   const auto function = [](const auto&... arguments) { compute(arguments...); };
-  implement_on_host<Softmax>(dtype, function);
-  implement_on_host<LayerNorm>(dtype, function);
-  implement_on_host<Embedding>(dtype, function);
   implement_on_host<Attention>(dtype, function);
 }
 

@@ -1,0 +1,32 @@
+// What operations ask before they decide to work on a part of their operands at a time.
+#pragma once
+
+#include <cstdint>
+
+#include "ferry/ferry.h"
+
+namespace ferry::ops::detail {
+
+/// The most that tensors can hold on `device`, if nobody else uses it.
+std::uint64_t room_on(const Device& device);
+
+/// Runs `action`, and returns false if the device had no room for it.
+template <class Action>
+bool finds_room(Action action) {
+  try {
+    action();
+    return true;
+  } catch (const Error& error) {
+    if (error.code() != ErrorCode::kOutOfMemory) throw;
+    return false;
+  }
+}
+
+/// Throws now what reading `x` would throw after part of an output had changed, such as
+/// `kUninitialized`.
+void require_readable(const Device& device, const AnyView& x);
+
+/// Throws `kOutOfMemory`. `parts` is what the operation calls them, such as "tiles".
+[[noreturn]] void refuse_for_room(const char* operation, const Device& device, const char* parts);
+
+}  // namespace ferry::ops::detail

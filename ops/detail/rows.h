@@ -1,0 +1,24 @@
+// Shorthands for the jobs whose rows lie along the last axis.
+#pragma once
+
+#include "ferry/ops/detail/checks.h"
+#include "ferry/ops/detail/job.h"
+
+namespace ferry::ops::detail {
+
+inline Expr row_sum(Expr x) { return Graph::fold(Op::kSum, std::move(x)); }
+
+/// A new tensor with a value for each row of `x`, in the type that `x` computes in.
+inline AnyView row_values(const AnyView& x) {
+  return AnyTensor(x.dtype() == DType::kFloat64 ? DType::kFloat64 : DType::kFloat32,
+                   one_for_each_row(x.shape()), "a value for each row");
+}
+
+/// Sets each element of `out` to a formula with folds.
+inline void evaluate_rows(const char* name, const Stream& stream, const AnyView& out,
+                          const Expr& formula) {
+  const Shape kept = one_for_each_row(out.shape());
+  evaluate(stream, {name, out.shape(), std::array{Result{out, formula}}, &kept});
+}
+
+}  // namespace ferry::ops::detail

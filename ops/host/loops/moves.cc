@@ -1,0 +1,105 @@
+// Between tensors of any element type and tiles.
+#include "ferry/ops/host/loops/elements.h"
+
+namespace ferry::ops::cpu {
+namespace {
+
+/// Calls `action(place in the tile, place in the tensor)` for each element. A loop of two or three
+/// turns would cost more than its work, so the longer one goes inside.
+template <class Action>
+void each_place(const Block block, Action action) {
+  if (block.inner < 8 && block.outer > block.inner) {
+    for (int64_t i = 0; i < block.inner; ++i) {
+#pragma GCC unroll 4
+      for (int64_t o = 0; o < block.outer; ++o)
+        action(o * block.inner + i, o * block.outer_stride + i * block.inner_stride);
+    }
+    return;
+  }
+  for (int64_t o = 0; o < block.outer; ++o) {
+#pragma GCC unroll 4
+    for (int64_t i = 0; i < block.inner; ++i)
+      action(o * block.inner + i, o * block.outer_stride + i * block.inner_stride);
+  }
+}
+
+template <class Element>
+void load(const void* from, const Block& block, void* tile) {
+  const auto* const bits = static_cast<const typename Element::Bits*>(from);
+  auto* const values = static_cast<typename Element::Value*>(tile);
+  const auto [outer, inner, outer_stride, inner_stride] = block;
+  if (inner >= 8 && inner_stride == 1) {
+    for (int64_t o = 0; o < outer; ++o)
+      widen_run<Element>(inner, bits + o * outer_stride, values + o * inner);
+  } else if (inner >= 8 && inner_stride == 0) {
+    for (int64_t o = 0; o < outer; ++o) {
+      const auto value = Element::widen(bits[o * outer_stride]);
+      for (int64_t i = 0; i < inner; ++i) values[o * inner + i] = value;
+    }
+  } else {
+    each_place(block, [=](int64_t at, int64_t place) { values[at] = Element::widen(bits[place]); });
+  }
+}
+
+template <class Element>
+void store(const void* tile, const Block& block, void* to) {
+  const auto* const values = static_cast<const typename Element::Value*>(tile);
+  auto* const bits = static_cast<typename Element::Bits*>(to);
+  if (block.inner >= 8 && block.inner_stride == 1) {
+    for (int64_t o = 0; o < block.outer; ++o)
+      narrow_run<Element>(block.inner, values + o * block.inner, bits + o * block.outer_stride);
+  } else {
+    each_place(block,
+               [=](int64_t at, int64_t place) { bits[place] = Element::narrow(values[at]); });
+  }
+}
+
+template <class Element>
+void gather(const void* from, const Block& block, const int64_t* indices, int64_t stride,
+            int64_t extent, void* tile) {
+  using Value = typename Element::Value;
+  constexpr Value kMissing = std::numeric_limits<Value>::quiet_NaN();  // 0 for an integer.
+  const auto* const bits = static_cast<const typename Element::Bits*>(from);
+  auto* const values = static_cast<Value*>(tile);
+  each_place(block, [=](int64_t at, int64_t place) {
+    const int64_t index = indices[at];
+    values[at] =
+        index >= 0 && index < extent ? Element::widen(bits[place + index * stride]) : kMissing;
+  });
+}
+
+template <class Element>
+constexpr Moves kMoves{load<Element>, store<Element>, gather<Element>};
+
+template <class Element, class Real>
+constexpr Step kTruncate = step_of<Real>([](Real x) -> typename Element::Value {
+  using Limits = std::numeric_limits<typename Element::Bits>;
+  constexpr auto kLowest = Limits::lowest(), kHighest = Limits::max();
+  // Unlike the highest value, the one after it is a power of two and so exact.
+  constexpr Real kBeyond = 2 * static_cast<Real>((kHighest >> 1) + 1);
+  if (__builtin_isnan(x)) return 0;
+  if (x >= kBeyond) return kHighest;
+  return x <= static_cast<Real>(kLowest) ? kLowest : static_cast<typename Element::Bits>(x);
+});
+
+template <class Element>
+constexpr Step kRound = step_of<typename Element::Value>(
+    [](typename Element::Value x) { return Element::widen(Element::narrow(x)); });
+
+}  // namespace
+
+const Moves& FERRY_BUILT(_moves)(Stored stored) {
+  return *with_element(stored, []<class Element>(Element) { return &kMoves<Element>; });
+}
+
+Step FERRY_BUILT(_narrowing)(Op op, Type operand, Stored stored) {
+  return with_element(stored, [&]<class Element>(Element) {
+    if constexpr (std::is_integral_v<typename Element::Value>) {
+      if (op == Op::kTruncate)
+        return operand == Type::kFloat ? kTruncate<Element, float> : kTruncate<Element, double>;
+    }
+    return kRound<Element>;
+  });
+}
+
+}  // namespace ferry::ops::cpu

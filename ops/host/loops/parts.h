@@ -1,0 +1,74 @@
+// What the files of one instruction set's loops share.
+#pragma once
+
+#include <bit>
+#include <limits>
+#include <type_traits>
+
+#include "ferry/ops/host/loops.h"
+
+#define FERRY_JOIN_NOW(a, b) a##b
+#define FERRY_JOIN(a, b) FERRY_JOIN_NOW(a, b)
+/// A name that differs for each instruction set.
+#define FERRY_BUILT(suffix) FERRY_JOIN(FERRY_BUILD, suffix)
+
+namespace ferry::ops::cpu {
+
+Step FERRY_BUILT(_step)(Op op, Type type, Type operand, Stored stored);
+/// Of those that `Eigen` or the C library computes. `type` is floating-point.
+Step FERRY_BUILT(_function)(Op op, Type type);
+const Moves& FERRY_BUILT(_moves)(Stored stored);
+/// `kRound` and `kTruncate`.
+Step FERRY_BUILT(_narrowing)(Op op, Type operand, Stored stored);
+const Fold& FERRY_BUILT(_fold)(Op op, Type operand);
+
+namespace {  // NOLINT(misc-anonymous-namespace-in-header): each build must have its own copy
+
+using std::int64_t;
+using std::uint64_t;
+using Truth = std::uint8_t;
+
+/// Returns `action(T())`, for the C++ type of a tile's values.
+template <class Action>
+decltype(auto) with_type(Type type, Action action) {
+  switch (type) {
+    case Type::kBool:
+      return action(Truth());
+    case Type::kInt:
+      return action(int64_t());
+    case Type::kUInt:
+      return action(uint64_t());
+    case Type::kFloat:
+      return action(float());
+    case Type::kDouble:
+      break;
+  }
+  return action(double());
+}
+
+/// The step that applies `Function`, a lambda with no captures, to operands of these types.
+template <class Function, class X, class... Rest>
+void each(int64_t count, void* out, const void* x, const void* y, const void* z) {
+  using Out = decltype(Function()(X(), Rest()...));
+  using Last = decltype((X(), ..., Rest()));
+#pragma omp simd
+  for (int64_t i = 0; i < count; ++i) {
+    const X first = static_cast<const X*>(x)[i];
+    if constexpr (sizeof...(Rest) == 0) {
+      static_cast<Out*>(out)[i] = Function()(first);
+    } else if constexpr (sizeof...(Rest) == 1) {
+      static_cast<Out*>(out)[i] = Function()(first, static_cast<const Last*>(y)[i]);
+    } else {
+      static_cast<Out*>(out)[i] =
+          Function()(first, static_cast<const Last*>(y)[i], static_cast<const Last*>(z)[i]);
+    }
+  }
+}
+
+template <class... Operands, class Function>
+constexpr Step step_of(Function /*function*/) {
+  return each<Function, Operands...>;
+}
+
+}  // namespace
+}  // namespace ferry::ops::cpu

@@ -1,0 +1,141 @@
+// Layer norm with its gradient, and RMS norm.
+#include <cmath>
+
+#include "ferry/ops/detail/outside.h"
+#include "ferry/ops/detail/rows.h"
+#include "ferry/ops/primitives.h"
+
+namespace ferry::ops {
+namespace {
+
+using detail::Apart;
+using detail::Checks;
+using detail::Graph;
+using detail::last_extent;
+using detail::Op;
+using detail::Result;
+using detail::row_sum;
+
+/// A power of two to multiply a row by, so that its squares do not overflow. It is 1 for all but
+/// huge values.
+Expr unit_for(const AnyView& x) {
+  const bool is_double = x.dtype() == DType::kFloat64;
+  return select(less(Graph::fold(Op::kMax, abs(x)), is_double ? 0x1p480 : 0x1p48), 1.0,
+                is_double ? 0x1p-544 : 0x1p-80);
+}
+
+/// 1 / sqrt(variance + epsilon), where the variance is of values that were multiplied by `unit`.
+Expr inverse_spread(const Expr& variance, const Expr& unit, double epsilon) {
+  // Beside huge values epsilon underflows, yet equal ones must still not divide by zero.
+  return 1.0 / sqrt(variance + select(equal(unit, 1.0), epsilon, epsilon == 0 ? 0 : 1e-37));
+}
+
+/// A mean in float32 is not exact, which would swamp a spread that is small beside it. So a rough
+/// mean is taken off first, and then the mean of what is left.
+struct Moments {
+  Moments(const AnyView& x, double epsilon)
+      : count(static_cast<double>(last_extent(x.shape()))), unit(unit_for(x)) {
+    const Expr mean = row_sum(x) / count;
+    rough = select(less(abs(mean), INFINITY), mean, 0.0) * unit;
+    nearly_centred = x * unit - rough;
+    rest = row_sum(nearly_centred) / count;
+    const Expr variance = row_sum(nearly_centred * nearly_centred) / count - rest * rest;
+    scale = inverse_spread(maximum(variance, 0.0), unit, epsilon);
+  }
+
+  Expr normal() const { return (nearly_centred - rest) * scale; }
+
+  Expr count, unit;
+  Expr rough = 0, nearly_centred = 0, rest = 0, scale = 0;
+};
+
+void compute_layer_norm(const Stream& stream, const AnyView& x, const AnyView& gain,
+                        const AnyView& bias, const AnyView& y, double epsilon) {
+  // A row of one value may have no axis, which the gain and bias then must not have either.
+  const Shape row = x.shape().rank() == 0 ? Shape() : gain.shape();
+  detail::evaluate_rows("layer_norm", stream, y,
+                        Moments(x, epsilon).normal() * gain.reshaped(row) + bias.reshaped(row));
+}
+
+[[gnu::constructor(102)]] void add_implementations() {
+  detail::implement_with_jobs<LayerNorm>([](const Stream& stream, const LayerNorm& op) {
+    compute_layer_norm(stream, op.x, op.gain, op.bias, op.out, op.epsilon);
+  });
+}
+
+}  // namespace
+
+void layer_norm(const StreamAt& stream, const AnyView& x, const AnyView& gain, const AnyView& bias,
+                const AnyView& y, double epsilon) {
+  Checks("layer_norm", {&x, &gain, &bias, &y})
+      .shapes(x.shape() == y.shape() && gain.shape() == Shape{last_extent(x.shape())} &&
+                  bias.shape() == gain.shape(),
+              "equal x and y, and a gain and bias of one row");
+  if (y.size() != 0 && detail::is_for_outside<LayerNorm>({&x, &gain, &bias, &y})) {
+    const auto dense = AnyTensor::from_dense;
+    const AnyTensor out = dense(y);
+    if (detail::offer_outside(stream, LayerNorm{Apart(dense(x), out, true), Apart(dense(gain), out),
+                                                Apart(dense(bias), out), out, epsilon}))
+      return;
+  }
+  compute_layer_norm(stream, x, gain, bias, y, epsilon);
+}
+
+void layer_norm_gradient(const StreamAt& stream, const AnyView& x, const AnyView& gain,
+                         const AnyView& dy, const AnyView& dx, const AnyView& dgain,
+                         const AnyView& dbias, double epsilon) {
+  constexpr char kName[] = "layer_norm_gradient";
+  Checks(kName, {&x, &gain, &dy, &dx, &dgain, &dbias})
+      .shapes(x.shape().rank() > 0 && x.shape() == dy.shape() && x.shape() == dx.shape() &&
+                  gain.shape() == Shape{last_extent(x.shape())} && dgain.shape() == gain.shape() &&
+                  dbias.shape() == gain.shape(),
+              "equal x, dy and dx, and a gain and its gradients of one row");
+  if (dgain.is_read_only() || dbias.is_read_only())
+    throw Error(ErrorCode::kInvalidArgument, "layer_norm_gradient: an output is read-only");
+  if (x.size() == 0) {
+    detail::evaluate(kName, stream, dgain, 0.0);
+    return detail::evaluate(kName, stream, dbias, 0.0);
+  }
+  // The sums down the columns come second, and need x and dy as they were.
+  const AnyView in = x.overlaps(dx) ? detail::copy_of(stream, x) : x;
+  const AnyView din = dy.overlaps(dx) ? detail::copy_of(stream, dy) : dy;
+
+  const Moments m(in, epsilon);
+  const Expr weighted = din * gain;
+  const Expr mean = row_sum(weighted) / m.count;
+  const Expr along_normal =
+      (row_sum(weighted * m.nearly_centred) / m.count - m.rest * mean) * m.scale;
+  const Expr gradient = (weighted - mean - m.normal() * along_normal) * (m.scale * m.unit);
+  const AnyView unit = detail::row_values(x), rough = detail::row_values(x),
+                rest = detail::row_values(x), scale = detail::row_values(x);
+  const std::array<Result, 5> by_rows{{{dx, gradient},
+                                       {unit, m.unit, true},
+                                       {rough, m.rough, true},
+                                       {rest, m.rest, true},
+                                       {scale, m.scale, true}}};
+  detail::evaluate(stream, {kName, x.shape(), by_rows, &unit.shape()});
+
+  std::vector<std::int64_t> extents(x.shape().rank(), 1);
+  extents.back() = last_extent(x.shape());
+  const Shape one_row(extents);
+  const AnyView gains = dgain.reshaped(one_row), biases = dbias.reshaped(one_row);
+  const Expr gain_sums = Graph::fold(Op::kSum, (in * unit - rough - rest) * scale * din);
+  const Expr bias_sums = Graph::fold(Op::kSum, din);
+  const std::array<Result, 2> by_columns{{{gains, gain_sums, true}, {biases, bias_sums, true}}};
+  detail::evaluate(stream, {kName, x.shape(), by_columns, &one_row});
+}
+
+void rms_norm(const StreamAt& stream, const AnyView& x, const AnyView& gain, const AnyView& y,
+              double epsilon) {
+  Checks("rms_norm", {&x, &gain, &y})
+      .shapes(x.shape().rank() > 0 && x.shape() == y.shape() &&
+                  gain.shape() == Shape{last_extent(x.shape())},
+              "equal x and y, and a gain of one row");
+  const Expr unit = unit_for(x);
+  const Expr scaled = x * unit;
+  const Expr mean_square = row_sum(scaled * scaled) / static_cast<double>(gain.size());
+  detail::evaluate_rows("rms_norm", stream, y,
+                        scaled * inverse_spread(mean_square, unit, epsilon) * gain);
+}
+
+}  // namespace ferry::ops
