@@ -18,10 +18,9 @@ using detail::row_sum;
 
 /// A power of two to multiply a row by, so that its squares do not overflow. It is 1 for all but
 /// huge values.
-Expr unit_for(const AnyView& x) {
+Expr unit_for(const AnyView& x, const Expr& largest) {
   const bool is_double = x.dtype() == DType::kFloat64;
-  return select(less(Graph::fold(Op::kMax, abs(x)), is_double ? 0x1p480 : 0x1p48), 1.0,
-                is_double ? 0x1p-544 : 0x1p-80);
+  return select(less(largest, is_double ? 0x1p480 : 0x1p48), 1.0, is_double ? 0x1p-544 : 0x1p-80);
 }
 
 /// 1 / sqrt(variance + epsilon), where the variance is of values that were multiplied by `unit`.
@@ -33,10 +32,13 @@ Expr inverse_spread(const Expr& variance, const Expr& unit, double epsilon) {
 /// A mean in float32 is not exact, which would swamp a spread that is small beside it. So a rough
 /// mean is taken off first, and then the mean of what is left.
 struct Moments {
-  Moments(const AnyView& x, double epsilon)
-      : count(static_cast<double>(last_extent(x.shape()))), unit(unit_for(x)) {
+  Moments(const AnyView& x, double epsilon) : count(static_cast<double>(last_extent(x.shape()))) {
+    const Expr largest = Graph::fold(Op::kMax, abs(x));
     const Expr mean = row_sum(x) / count;
-    rough = select(less(abs(mean), INFINITY), mean, 0.0) * unit;
+    unit = unit_for(x, largest);
+    // If the sum has overflowed, the largest value is near enough.
+    rough =
+        select(less(abs(mean), INFINITY), mean, select(less(mean, 0.0), -largest, largest)) * unit;
     nearly_centred = x * unit - rough;
     rest = row_sum(nearly_centred) / count;
     const Expr variance = row_sum(nearly_centred * nearly_centred) / count - rest * rest;
@@ -45,8 +47,8 @@ struct Moments {
 
   Expr normal() const { return (nearly_centred - rest) * scale; }
 
-  Expr count, unit;
-  Expr rough = 0, nearly_centred = 0, rest = 0, scale = 0;
+  Expr count;
+  Expr unit = 1, rough = 0, nearly_centred = 0, rest = 0, scale = 0;
 };
 
 void compute_layer_norm(const Stream& stream, const AnyView& x, const AnyView& gain,
@@ -131,7 +133,7 @@ void rms_norm(const StreamAt& stream, const AnyView& x, const AnyView& gain, con
       .shapes(x.shape().rank() > 0 && x.shape() == y.shape() &&
                   gain.shape() == Shape{last_extent(x.shape())},
               "equal x and y, and a gain of one row");
-  const Expr unit = unit_for(x);
+  const Expr unit = unit_for(x, Graph::fold(Op::kMax, abs(x)));
   const Expr scaled = x * unit;
   const Expr mean_square = row_sum(scaled * scaled) / static_cast<double>(gain.size());
   detail::evaluate_rows("rms_norm", stream, y,

@@ -99,7 +99,7 @@ void evaluate_singly(const Stream& stream, const Job& job) {
 
 /// The formula over a shape of [rows, elements of a row].
 Expr expression_of(const Formula& formula, const Shape& shape) {
-  const Expr index = Graph::position(kAllAxes);
+  const Expr index = Graph::cast(Graph::position(kAllAxes), Stored::kInt64);
   const auto coordinate = [&](std::int64_t divisor, std::int64_t extent) {
     const Expr steps = Graph::apply(Op::kQuotient, index, divisor);
     return steps - Graph::apply(Op::kQuotient, steps, extent) * extent;
