@@ -44,6 +44,7 @@ class Generator {
         rows_(variant.threads / variant.lanes) {}
 
   std::string write() && {
+    source_ = target_.prelude();
     write_random();
     write_signature();
     write_row();
@@ -329,7 +330,7 @@ class Generator {
     if (stores) write_stores(turn);
     for_each(program_, pass.folds, [&](int i) {
       if (is_compensated(i))
-        line("ADD_EXACTLY(", name_of(value(i).type), ", f", i, ", lost", i, ", part", i, ")");
+        line("ADD_CAREFULLY(", name_of(value(i).type), ", f", i, ", lost", i, ", part", i, ")");
     });
     line("}");
   }
@@ -416,8 +417,6 @@ class Generator {
   /// Leaves the row's result with each of its lanes.
   void finish_fold(int i) {
     const Type type = folded_type(i);
-    if (is_compensated(i))
-      line("if (isfinite(f", i, ") && isfinite(lost", i, ")) f", i, " += lost", i, ";");
     const int nearest = variant_.is_across ? rows_ : 1;
     const bool has_warps = target_.is_nvidia && !variant_.is_across && variant_.lanes > kWarp;
     for (int distance = nearest; distance < (has_warps ? kWarp : nearest * variant_.lanes);

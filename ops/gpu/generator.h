@@ -8,7 +8,7 @@ namespace ferry::ops::gpu {
 /// As the trace and profilers show it.
 const char* kernel_name(const Variant& variant);
 
-/// The source that follows prelude.cl. The kernel takes a pointer for each tensor, then one for the
+/// The kernel takes a pointer for each tensor, then one for the
 /// partial results if it is split or finishes, and then the list that `for_each_argument` gives.
 std::string source_for(const detail::Program& program, const Variant& variant,
                        const Target& target);

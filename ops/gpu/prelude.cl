@@ -147,12 +147,12 @@ DEVICE ulong exchange(LOCAL ulong* board, ulong value, uint thread) {
 #define BEATS(further, x, x_at, y, y_at) \
   ((x) == (y) || ((x) != (x) && (y) != (y)) ? (x_at) < (y_at) : (x)further(y) || (x) != (x))
 
-// Adds x to sum, and what that rounds away to lost.
-#define ADD_EXACTLY(T, sum, lost, x)               \
-  {                                                \
-    const T total = sum + x, share = total - sum;  \
-    lost += (sum - (total - share)) + (x - share); \
-    sum = total;                                   \
+// Kahan's sum: `lost` is what the last addition rounded away, and goes into the next.
+#define ADD_CAREFULLY(T, sum, lost, x)                 \
+  {                                                    \
+    const T term = x + lost, total = sum + term;       \
+    lost = isfinite(total) ? term - (total - sum) : 0; \
+    sum = total;                                       \
   }
 
 // Some OpenCL drivers' tanh and erf never quite reach 1, which `1 + tanh(x)` would show. For the

@@ -20,26 +20,28 @@ std::int64_t most_threads_on_opencl(const Device& device) {
 
 }  // namespace
 
-Target::Target(const Device& device) {
+Target Target::of(const Device& device) {
   const Hardware& hardware = device.hardware();
-  is_cuda = std::string_view(hardware.backend) == "cuda";
-  is_nvidia = is_cuda || hardware.name.starts_with("NVIDIA") || hardware.name.starts_with("Tesla");
+  const bool is_cuda = std::string_view(hardware.backend) == "cuda";
+  const bool is_nvidia =
+      is_cuda || hardware.name.starts_with("NVIDIA") || hardware.name.starts_with("Tesla");
   // Mesa's llvmpipe runs a block's threads as the lanes of a vector, as a GPU does.
-  is_serial = hardware.type == HardwareType::kCpu && !hardware.name.starts_with("llvmpipe");
-  units = std::max(hardware.compute_units, 1);
-  most_threads = is_cuda ? 1024 : is_nvidia ? 256 : most_threads_on_opencl(device);
+  const bool is_serial =
+      hardware.type == HardwareType::kCpu && !hardware.name.starts_with("llvmpipe");
+  return {is_cuda, is_nvidia, is_serial, std::max(hardware.compute_units, 1),
+          is_cuda     ? 1024
+          : is_nvidia ? 256
+                      : most_threads_on_opencl(device)};
 }
 
-Kernel compile(const Device& device, const std::string& source, const char* name) {
-  const Target target(device);
-  std::vector<std::string> options;
-  if (target.is_cuda) {
-    options.emplace_back("--fmad=false");
-  } else if (target.is_nvidia) {
-    options.emplace_back("-cl-fp32-correctly-rounded-divide-sqrt");
-  }
-  const std::string first = target.is_nvidia ? "#define NVIDIA\n" : "";
-  return device.compile(first + kPrelude + source, options).kernel(name);
+std::string Target::prelude() const {
+  return (is_nvidia ? "#define NVIDIA\n" : "") + std::string(kPrelude);
+}
+
+std::vector<std::string> Target::options() const {
+  if (is_cuda) return {"--fmad=false"};
+  if (is_nvidia) return {"-cl-fp32-correctly-rounded-divide-sqrt"};
+  return {};
 }
 
 }  // namespace ferry::ops::gpu

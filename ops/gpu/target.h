@@ -9,7 +9,13 @@ namespace ferry::ops::gpu {
 
 struct Target {
   /// The device is CUDA's or OpenCL's.
-  explicit Target(const Device& device);
+  static Target of(const Device& device);
+
+  /// prelude.cl, which every generated source follows.
+  std::string prelude() const;
+  /// No product is fused with a sum, so that a step gives the same bits in each copy that unrolling
+  /// makes of it.
+  std::vector<std::string> options() const;
 
   bool is_cuda;
   /// Threads run in warps of 32, which can exchange values without a barrier.
@@ -19,9 +25,5 @@ struct Target {
   std::int64_t units;
   std::int64_t most_threads;  // In a block. A power of two.
 };
-
-/// Compiles `source` after prelude.cl. No product is fused with a sum, so the same step gives the
-/// same bits in each copy that unrolling makes of it.
-Kernel compile(const Device& device, const std::string& source, const char* name);
 
 }  // namespace ferry::ops::gpu

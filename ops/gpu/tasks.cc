@@ -29,7 +29,7 @@ struct NotCompiled {};
 class Launcher {
  public:
   Launcher(const Stream& stream, const Device& device, const Task& task)
-      : where_(stream), device_(device), task_(task), target_(device) {}
+      : where_(stream), device_(device), task_(task), target_(Target::of(device)) {}
 
   /// What to launch is known only once the operands are open. But compiling is too slow to hold
   /// them meanwhile, and the partial results must be opened with them. So both start it again.
@@ -40,8 +40,8 @@ class Launcher {
             AnyTensor(DType::kUInt64, {std::exchange(missing_partials_, 0)}, "partial results");
       if (!missing_) continue;
       const auto make = [&] {
-        return compile(device_, source_for(*task_.program, *missing_, target_),
-                       kernel_name(*missing_));
+        return device_.compile(source_for(*task_.program, *missing_, target_), target_.options())
+            .kernel(kernel_name(*missing_));
       };
       const Key key = key_of(*missing_);
       const Kernel kernel = device_.cached_kernel({key.data(), key.size()}, make);
