@@ -317,8 +317,11 @@ class Generator {
 
   /// A long sum keeps what each addition rounds away, since not every device has doubles.
   bool is_compensated(int fold) const {
-    return value(fold).op == Op::kSum && is_floating(value(fold).type) && !variant_.is_resident &&
-           !variant_.is_finish;
+    return value(fold).op == Op::kSum && is_floating(value(fold).type) && !variant_.is_resident;
+  }
+
+  void add_carefully(int fold, const std::string& term) {
+    line("ADD_CAREFULLY(", name_of(value(fold).type), ", f", fold, ", lost", fold, ", ", term, ")");
   }
 
   void write_turn(const Schedule::Pass& pass, const Turn& turn, bool stores) {
@@ -329,8 +332,7 @@ class Generator {
     write_steps(pass, turn);
     if (stores) write_stores(turn);
     for_each(program_, pass.folds, [&](int i) {
-      if (is_compensated(i))
-        line("ADD_CAREFULLY(", name_of(value(i).type), ", f", i, ", lost", i, ", part", i, ")");
+      if (is_compensated(i)) add_carefully(i, text("part", i));
     });
     line("}");
   }
@@ -344,7 +346,9 @@ class Generator {
     if (variant_.is_finish) {
       line("for (Index from = lane; has_row && from < splits; from += ", variant_.lanes, ") {");
       for_each_partial(pass, "from", [&](int i, const std::string& bits, const std::string& at) {
-        write_merge(i, text("f", i), from_bits(folded_type(i), bits), "(Index)" + at);
+        const std::string other = from_bits(folded_type(i), bits);
+        is_compensated(i) ? add_carefully(i, other)
+                          : write_merge(i, text("f", i), other, "(Index)" + at);
       });
       line("}");
     } else {
