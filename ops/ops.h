@@ -11,4 +11,5 @@
 
 #include "ferry/ops/blas.h"
 #include "ferry/ops/expression.h"
+#include "ferry/ops/indexing.h"
 #include "ferry/ops/nn.h"

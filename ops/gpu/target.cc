@@ -44,4 +44,9 @@ std::vector<std::string> Target::options() const {
   return {};
 }
 
+bool has_doubles(const Device& device) {
+  return std::string_view(device.hardware().backend) == "cuda" ||
+         opencl::Context(device).has_doubles();
+}
+
 }  // namespace ferry::ops::gpu

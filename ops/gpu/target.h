@@ -26,4 +26,7 @@ struct Target {
   std::int64_t most_threads;  // In a block. A power of two.
 };
 
+/// The device is CUDA's or OpenCL's.
+bool has_doubles(const Device& device);
+
 }  // namespace ferry::ops::gpu

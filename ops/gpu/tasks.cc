@@ -180,9 +180,7 @@ bool serves(const Device& device) {
 }
 
 bool try_run(const Stream& stream, const Device& device, const Task& task) {
-  if (task.program->uses_doubles && std::string_view(device.hardware().backend) == "opencl" &&
-      !opencl::Context(device).has_doubles())
-    return false;
+  if (task.program->uses_doubles && !has_doubles(device)) return false;
   return or_decline([&](const Stream&, const Task&) {
     Launcher(stream, device, task).run();
     return true;

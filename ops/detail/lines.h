@@ -1,0 +1,37 @@
+// Dense tensors seen as lines along one axis, and the work on them that is not a job.
+#pragma once
+
+#include "ferry/ferry.h"
+
+namespace ferry::ops::detail {
+
+/// Counted from the first. Throws `kInvalidShape` if `shape` has no such axis.
+std::size_t axis_of(const char* operation, int axis, const Shape& shape);
+
+/// [the axes before, the axis, the axes after]
+Shape as_lines(const Shape& shape, std::size_t axis);
+
+/// `x` itself if it is dense and of this type, and otherwise a copy that is.
+AnyTensor dense_as(const char* operation, const Stream& stream, const AnyView& x, DType dtype);
+
+}  // namespace ferry::ops::detail
+
+// These take tensors of rank 3 that are not empty, and work along the middle axis.
+namespace ferry::ops {
+
+namespace cpu {
+/// `out` has the type of `x`, and is `x` itself or apart from it.
+void scan(const Stream& stream, const AnyTensor& x, const AnyTensor& out);
+/// `indices` has the shape of `values`, or 1 for its first and last axes.
+void scatter(const Stream& stream, const AnyTensor& values, const AnyTensor& indices,
+             const AnyTensor& out);
+}  // namespace cpu
+
+namespace gpu {
+/// Returns false, having changed nothing, if the device lacks a compiler or doubles.
+bool try_scan(const Stream& stream, const AnyTensor& x, const AnyTensor& out);
+void scatter(const Stream& stream, const AnyTensor& values, const AnyTensor& indices,
+             const AnyTensor& out);
+}  // namespace gpu
+
+}  // namespace ferry::ops
