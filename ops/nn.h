@@ -56,6 +56,17 @@ FERRY_API void cross_entropy_gradient(const StreamAt& stream, const AnyView& log
 FERRY_API void embedding(const StreamAt& stream, const AnyView& table, const AnyView& ids,
                          const AnyView& out);
 
+struct RotaryOptions {
+  double base = 10'000;
+  /// Whether a pair is two neighbours, as in GPT-J, and not elements i and i + n / 2, as in Llama.
+  bool interleaved = false;
+};
+
+/// Turns pair i of each row of n elements by the angle position * base^(-2i / n). The positions are
+/// int32 or int64, and broadcast to one for each row: [tokens, 1] for x of [tokens, heads, n].
+FERRY_API void rotary(const StreamAt& stream, const AnyView& x, const AnyView& positions,
+                      const AnyView& y, const RotaryOptions& options = {});
+
 /// Each row of `qkv` is a token's queries, keys and values, head after head: [tokens, 3 * width].
 /// Their keys and values go into `cache`, [capacity, 2 * width], from row `position`, and each
 /// token attends to the rows up to its own. `out` is [tokens, width].
