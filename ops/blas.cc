@@ -125,6 +125,29 @@ void asum(const StreamAt& stream, const AnyView& x, const AnyView& out) {
   detail::reduce("asum", stream, Op::kSum, abs(x), x.shape(), out);
 }
 
+void gbmv(const StreamAt& stream, const AnyView& band, std::int64_t below, const AnyView& x,
+          const AnyView& y, const GemmOptions& options) {
+  const bool transposed = options.transpose_a;
+  const Shape& stored = band.shape();
+  Checks("gbmv", {&band, &x, &y})
+      .shapes(stored.rank() == 2 && x.shape().rank() == 1 && y.shape().rank() == 1 &&
+                  (transposed ? x : y).shape()[0] == stored[0] && below >= 0 && below < stored[1],
+              "a band of [m, below + 1 + above], and x and y that suit op(a)");
+  const AnyView out = detail::with_last_axis(y);
+  const Expr kept = options.beta == 0 ? Expr(0.0) : out * options.beta;
+  if (options.alpha == 0) return evaluate("gbmv", stream, out, kept);
+  // Each element of y is a row of the job, with a term for each diagonal.
+  const Expr own = Graph::position(1), offset = column() - below;
+  const Expr other = transposed ? own - offset : own + offset;
+  const Expr term =
+      (transposed ? Graph::gather(band, 1, other) : Expr(band)) * Graph::gather(x, 0, other);
+  const Expr inside = select(less(other, 0), 0.0, select(less(other, x.size()), term, 0.0));
+  const Expr result = Graph::fold(Op::kSum, inside) * options.alpha + kept;
+  evaluate(
+      stream,
+      {"gbmv", {y.size(), stored[1]}, std::array{detail::Result{out, result, true}}, &out.shape()});
+}
+
 void gemv(const StreamAt& stream, const AnyTensor& a, const AnyTensor& x, const AnyTensor& y,
           const GemmOptions& options) {
   checked_gemv(stream, a, x, y, options);

@@ -2,6 +2,8 @@
 // rank 0.
 #pragma once
 
+#include <cstdint>
+
 #include "ferry/framework/api.h"
 #include "ferry/ops/stream_at.h"
 #include "ferry/tensor/shared_tensor.h"
@@ -30,6 +32,11 @@ struct GemmOptions {
 /// y = alpha op(a) x + beta y
 FERRY_API void gemv(const StreamAt& stream, const AnyTensor& a, const AnyTensor& x,
                     const AnyTensor& y, const GemmOptions& options = {});
+/// The same for a band matrix with `below` diagonals under the main one. `band` has a row for each
+/// of its rows, and holds element (i, j) at (i, j - i + below). The corners that lie outside the
+/// matrix may hold anything.
+FERRY_API void gbmv(const StreamAt& stream, const AnyView& band, std::int64_t below,
+                    const AnyView& x, const AnyView& y, const GemmOptions& options = {});
 /// c = alpha op(a) op(b) + beta c. Tensors of rank 3 are batches. Also for float16 and bfloat16,
 /// with sums in float32.
 ///
