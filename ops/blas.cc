@@ -7,6 +7,7 @@
 #include "ferry/ops/detail/job.h"
 #include "ferry/ops/detail/product.h"
 #include "ferry/ops/detail/reduce.h"
+#include "ferry/ops/detail/sums_of_products.h"
 #include "ferry/ops/primitives.h"
 
 namespace ferry::ops {
@@ -26,7 +27,7 @@ void checked_gemm(const Stream& stream, const Handle& a, const Handle& b, const 
                   const GemmOptions& options) {
   constexpr char kRule[] =
       "op(a) of [m, k], op(b) of [k, n] and c of [m, n], or equal batches of them";
-  const Checks checks("gemm", {&a, &b, &c}, Checks::Needs::kOneFloat);
+  const Checks checks("gemm", {&a, &b, &c}, Checks::Needs::kProduct);
   const std::size_t rank = c.shape().rank();
   checks.shapes((rank == 2 || rank == 3) && a.shape().rank() == rank && b.shape().rank() == rank,
                 kRule);
@@ -41,16 +42,18 @@ void checked_gemm(const Stream& stream, const Handle& a, const Handle& b, const 
                     (rank == 2 || (a.shape()[0] == c.shape()[0] && b.shape()[0] == c.shape()[0])),
                 kRule);
   if (c.size() == 0) return;
+  const Device device = stream.device();
   const auto at_once = [&] {
     if constexpr (std::is_same_v<Handle, AnyTensor>) {
       // Tensors need no look at their layout, which keeps a small product quick.
-      run(stream,
-          Gemm{Apart(a, c), Apart(b, c), c, options, rank == 3 ? c.shape()[0] : 1, m, n, k});
-    } else {
-      multiply(stream, Product::of(a, b, c, options).apart(stream));
+      const bool is_plain =
+          a.dtype() == c.dtype() && b.dtype() == c.dtype() && k <= detail::kLongestPlainSum;
+      if (is_plain && (std::min(m, n) > 1 || device.hardware().backend != "opencl"))
+        return run(stream, Gemm{Apart(a, c), Apart(b, c), c, options, rank == 3 ? c.shape()[0] : 1,
+                                m, n, k});
     }
+    multiply(stream, Product::of(a, b, c, options).apart(stream));
   };
-  const Device device = stream.device();
   if (!detail::works_by_tiles(device)) return at_once();
   if (!detail::may_fit(device, a, b, c) || !detail::finds_room(at_once))
     multiply_by_tiles(stream, Product::of(a, b, c, options));
@@ -60,7 +63,7 @@ template <class Handle>
 void checked_gemv(const Stream& stream, const Handle& a, const Handle& x, const Handle& y,
                   const GemmOptions& options) {
   const bool transposed = options.transpose_a;
-  Checks("gemv", {&a, &x, &y}, Checks::Needs::kOneFloat)
+  Checks("gemv", {&a, &x, &y}, Checks::Needs::kProduct)
       .shapes(a.shape().rank() == 2 && x.shape() == Shape{a.shape()[!transposed]} &&
                   y.shape() == Shape{a.shape()[transposed]},
               "op(a) of [m, n], x of [n] and y of [m]");

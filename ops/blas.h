@@ -37,8 +37,9 @@ FERRY_API void gemv(const StreamAt& stream, const AnyTensor& a, const AnyTensor&
 /// matrix may hold anything.
 FERRY_API void gbmv(const StreamAt& stream, const AnyView& band, std::int64_t below,
                     const AnyView& x, const AnyView& y, const GemmOptions& options = {});
-/// c = alpha op(a) op(b) + beta c. Tensors of rank 3 are batches. Also for float16 and bfloat16,
-/// with sums in float32.
+/// c = alpha op(a) op(b) + beta c. Tensors of rank 3 are batches. All three have one floating-point
+/// type, or else c is float32 and the inputs are any of float32, float16 and bfloat16. The 16-bit
+/// types are summed in float32.
 ///
 /// If the operands do not fit the device together, this and `gemv` work by tiles, and a result that
 /// does not fit goes to the host as it is made. The 16-bit types keep all of k in each tile, and

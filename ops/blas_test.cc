@@ -1,9 +1,15 @@
+#include "ferry/ops/gpu/clblast_abi.h"
 #include "ferry/ops/gpu/cublas_abi.h"
 #include "ops/test_support.h"
 #include "tests/support/abi.h"
 
 #if defined(FERRY_HAVE_CUDA_TOOLKIT) && __has_include(<cublas_v2.h>)
 #include <cublas_v2.h>
+#endif
+
+#if __has_include(<clblast_c.h>)
+#define CL_TARGET_OPENCL_VERSION 120
+#include <clblast_c.h>
 #endif
 
 namespace ferry::testing {
@@ -21,6 +27,19 @@ TEST(CublasGemmAbi, MatchesTheHeader) {
   EXPECT_EQ((Ints{false, true}), (Ints{CUBLAS_OP_N, CUBLAS_OP_T}));
 #else
   GTEST_SKIP() << "needs cuBLAS's header";
+#endif
+}
+
+TEST(ClblastAbi, MatchesTheHeader) {
+#ifdef CLBLAST_VERSION_MAJOR
+  using namespace ops::gpu;
+  EXPECT_TRUE((kSameAbi<decltype(CLBlastSgemmWithTempBuffer), ClblastGemm<float>>));
+  EXPECT_TRUE((kSameAbi<decltype(CLBlastDgemmWithTempBuffer), ClblastGemm<double>>));
+  EXPECT_TRUE((kSameAbi<decltype(CLBlastSGemmTempBufferSize), ClblastWorkspace>));
+  EXPECT_EQ((Ints{kRowMajor, kAsItIs, kTransposed}),
+            (Ints{CLBlastLayoutRowMajor, CLBlastTransposeNo, CLBlastTransposeYes}));
+#else
+  GTEST_SKIP() << "needs CLBlast's header";
 #endif
 }
 

@@ -2,6 +2,7 @@
 #include "ferry/ops/detail/tiling.h"
 #include "ferry/ops/primitives.h"
 #include "ops/test_support.h"
+#include "tests/support/fake_backend.h"
 
 namespace ferry::testing {
 namespace {
@@ -174,12 +175,12 @@ TEST_P(GemmOfViews, AnOutputMayOverlapTheInputs) {
   check_in_place(y.permute({1, 0}), y, y);
 }
 
-TEST_P(GemmOfViews, AnOverlapMovesNothingToADeviceThatLeavesTheWorkToTheHost) {
-  if (ops::detail::multiplies(s.device())) GTEST_SKIP() << "it multiplies by itself";
-  const AnyTensor x = random({8, 8});
-  const Meter meter(s.device());
-  check_in_place(x.permute({1, 0}), x, x);
-  EXPECT_EQ(meter.bytes_in(), 0);
+TEST(GemmOnAPlugIn, AnOverlapMovesNothingToADeviceThatLeavesTheWorkToTheHost) {
+  const Device device = fake_device();
+  const auto x = tensor_of<float>({1, 2, 3, 4}).reshaped({2, 2});
+  ops::gemm(device, x.permute({1, 0}), x, x);
+  EXPECT_EQ(contents(x), (std::vector<float>{10, 14, 14, 20}));
+  EXPECT_EQ(device.stats().bytes_in, 0);
 }
 
 TEST_P(GemmOfViews, WrongShapesAreNamed) {

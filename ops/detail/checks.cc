@@ -32,22 +32,21 @@ Checks::Checks(const char* operation, Tensors tensors, Needs needs)
   const DType first = tensors.begin()->dtype;
   const auto suits = [&](const Operand& tensor) {
     const DType dtype = tensor.dtype;
-    if (needs == Needs::kFloats)
-      return Floats::has(dtype) && (dtype == DType::kFloat64) == (first == DType::kFloat64);
-    return dtype == first && (needs == Needs::kOneReal    ? Reals::has(dtype)
-                              : needs == Needs::kOneFloat ? Floats::has(dtype)
-                                                          : Numbers::has(dtype));
+    if (needs == Needs::kOneNumber) return dtype == first && Numbers::has(dtype);
+    const bool may_mix = needs == Needs::kFloats || std::rbegin(tensors)->dtype == DType::kFloat32;
+    return Floats::has(dtype) &&
+           (may_mix ? (dtype == DType::kFloat64) == (first == DType::kFloat64) : dtype == first);
   };
   if (std::ranges::all_of(tensors, suits)) return;
   std::string found;
   for (const Operand& tensor : tensors)
     found += (found.empty() ? "" : ", ") + to_string(tensor.dtype);
   const std::string needed =
-      needs == Needs::kFloats ? "one floating-point type, or a mix of float16, bfloat16 and float32"
-      : needs == Needs::kOneNumber
-          ? "one type, of " + Numbers::names()
-          : "one floating-point type, of " +
-                (needs == Needs::kOneReal ? Reals::names() : Floats::names());
+      needs == Needs::kOneNumber ? "one type, of " + Numbers::names()
+      : needs == Needs::kFloats
+          ? "one floating-point type, or a mix of float16, bfloat16 and float32"
+          : "one floating-point type, or a float32 output with inputs of float16, bfloat16 or "
+            "float32";
   throw Error(ErrorCode::kInvalidArgument,
               std::string(operation) + " needs " + needed + ", and got " + found);
 }

@@ -22,9 +22,8 @@ class Checks {
   using Tensors = std::initializer_list<Operand>;
 
   enum class Needs : std::uint8_t {
-    kOneReal,   // All float32, or all float64.
-    kOneFloat,  // Those, or one of the 16-bit types.
-    kFloats,    // All float64, or any mix of the others.
+    kFloats,   // All float64, or any mix of the others.
+    kProduct,  // One floating-point type, or such a mix if the last is float32.
     kOneNumber,
   };
 

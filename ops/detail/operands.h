@@ -10,6 +10,12 @@
 
 namespace ferry::ops::detail {
 
+/// A product whose c is float32, and whose a and b are not both. Added implementations never get
+/// it.
+struct MixedGemm : StridedGemm {
+  static constexpr char kName[] = "mixed_gemm";
+};
+
 /// The elements from one stored row to the next, and from one matrix of a batch to the next.
 struct Steps {
   std::int64_t row, matrix;

@@ -3,6 +3,9 @@
 #include <functional>
 #include <utility>
 
+#include "ferry/ops/detail/operands.h"
+#include "ferry/ops/detail/sums_of_products.h"
+
 namespace ferry::ops::detail {
 namespace {
 
@@ -116,7 +119,16 @@ bool may_pack(const Device& device, const Product& product) {
 }
 
 void multiply(const Stream& stream, const Product& product) {
+  if (try_as_sums(stream, product)) return;
   const Stream worker = worker_for(stream);
+  if (product.a.dtype() != product.c.dtype() || product.b.dtype() != product.c.dtype()) {
+    with_packing(worker, Oriented(product), has_contiguous_rows, [&](const Oriented& op) {
+      const auto [batch, m, n, k] = op.sizes;
+      run(stream, MixedGemm{{op.a, op.b, op.c, op.options, batch, m, n, k}});
+      return true;
+    });
+    return;
+  }
   const auto dense = [&](const Oriented& op) {
     run_dense(stream, op);
     return true;

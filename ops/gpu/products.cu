@@ -1,4 +1,4 @@
-// The products that are too small or too thin for cuBLAS to be quick. Follows rows.cu.
+// The products that are too small or too thin for cuBLAS to be quick. Follows attention.cu.
 
 struct Product {
   /// c = activation(alpha sum + bias) + beta c, numbered as `Activation` is.

@@ -9,7 +9,7 @@ constexpr char kCommon[] =
 #include "ops/gpu/common.cu.inc"
     ;
 constexpr char kFixed[] =
-#include "ops/gpu/rows.cu.inc"
+#include "ops/gpu/attention.cu.inc"
 // This one needs the first.
 #include "ops/gpu/products.cu.inc"
     ;

@@ -15,7 +15,7 @@ constexpr char key_of(DType dtype) {
   return static_cast<char>(static_cast<std::size_t>(dtype.kind) * 16 + dtype.size);
 }
 
-/// From rows.cu and products.cu.
+/// From attention.cu and products.cu.
 Kernel fixed_kernel(const Stream& stream, DType dtype, const char* name);
 
 constexpr std::int64_t blocks_for(std::int64_t count, std::int64_t each) {

@@ -57,11 +57,17 @@ struct Fold {
   void (*finish)(std::int64_t count, Partials partials, void* tile);
 };
 
+/// out += alpha x op(b), for a row x of k floats and a b of 16 bits whose rows are `stride` apart.
+using RowProduct = void (*)(std::int64_t n, std::int64_t k, float alpha, const float* x,
+                            const std::uint16_t* b, std::int64_t stride, bool transposed,
+                            float* out);
+
 struct Loops {
   /// For a `Value`: `operand` is the type of its last operand.
   Step (*step)(Op op, Type type, Type operand, Stored stored);
   const Moves& (*moves)(Stored stored);
   const Fold& (*fold)(Op op, Type operand);
+  RowProduct (*row_product)(Stored stored);
 };
 
 // NOLINTBEGIN(bugprone-dynamic-static-initializers): they are constant

@@ -8,154 +8,190 @@
 namespace ferry::ops::cpu {
 namespace {
 
-/// A batch of matrices with contiguous rows.
-template <class T>
+using std::int64_t;
+
+/// A batch of matrices with contiguous rows, or of their transposes.
 struct Matrices {
-  T* row(std::int64_t matrix, std::int64_t i) const {
-    return data + matrix * steps.matrix + i * steps.row;
+  /// Element (i, j) of the first.
+  std::byte* at(int64_t i, int64_t j) const {
+    return data + (transposed ? j * steps.row + i : i * steps.row + j) * size_of(stored);
   }
-  Matrices only(std::int64_t matrix) const { return {row(matrix, 0), steps}; }
-  /// The first matrix or its transpose, from element (i, j) of that on.
-  Matrix<const T> from(std::int64_t i, std::int64_t j, bool transposed) const {
-    return {transposed ? row(0, j) + i : row(0, i) + j, steps.row, transposed};
+  Matrices only(int64_t matrix) const {
+    return {data + matrix * steps.matrix * size_of(stored), steps, stored, transposed};
+  }
+  bool is_narrow() const { return size_of(stored) == 2; }
+
+  /// A block of the first as `T`: where it lies, or if it has 16 bits, widened into `room`.
+  template <class T>
+  Matrix<const T> block(int64_t i, int64_t rows, int64_t j, int64_t columns,
+                        std::vector<T>& room) const {
+    if (!is_narrow()) return {reinterpret_cast<const T*>(at(i, j)), steps.row, transposed};
+    if (transposed) std::swap(rows, columns);
+    room.resize(std::max<std::size_t>(room.size(), rows * columns));
+    loops().moves(stored).load(at(i, j), {rows, columns, steps.row, 1}, room.data());
+    return {room.data(), columns, transposed};
   }
 
-  T* data;
+  std::byte* data;
   detail::Steps steps;
+  Stored stored;
+  bool transposed;
 };
 
+struct Range {
+  int64_t first, count;
+
+  /// Calls `action(part)` for parts of at most `most`.
+  template <class Action>
+  void in_parts(int64_t most, Action action) const {
+    for (int64_t done = 0; done < count; done += std::min(most, count - done))
+      action(Range{first + done, std::min(most, count - done)});
+  }
+};
+
+/// `T` is what it computes in.
 template <class T>
 struct Product {
-  /// c += the part of the product that has rows from i, columns from j and terms from p.
-  void add(std::int64_t i, std::int64_t rows, std::int64_t j, std::int64_t columns, std::int64_t p,
-           std::int64_t terms, T* into) const {
-    if (rows == 0 || columns == 0 || terms == 0 || options.alpha == 0) return;
-    kernels<T>().multiply(rows, columns, terms, options.alpha, a.from(i, p, options.transpose_a),
-                          b.from(p, j, options.transpose_b),
-                          {into + i * c.steps.row + j, c.steps.row, false});
+  /// `into` += the part of the product that has these rows, columns and terms.
+  void add(Range rows, Range columns, Range terms, Matrix<T> into) const {
+    if (options.alpha == 0) return;
+    if constexpr (std::is_same_v<T, float>) {
+      if (b.is_narrow() && rows.count <= 4) return add_few_rows(rows, columns, terms, into);
+    }
+    // Panels that are widened should stay in the second-level cache.
+    const int64_t panel = a.is_narrow() || b.is_narrow() ? 384 : INT64_MAX;
+    std::vector<T> left, right;
+    columns.in_parts(panel, [&](Range j) {
+      terms.in_parts(panel, [&](Range p) {
+        const Matrix<const T> weights = b.block(p.first, p.count, j.first, j.count, right);
+        rows.in_parts(a.is_narrow() ? 4 * panel : INT64_MAX, [&](Range i) {
+          T* const corner =
+              into.data + (i.first - rows.first) * into.stride + (j.first - columns.first);
+          kernels<T>().multiply(i.count, j.count, p.count, options.alpha,
+                                a.block(i.first, i.count, p.first, p.count, left), weights,
+                                {corner, into.stride, false});
+        });
+      });
+    });
   }
 
-  void scale(std::int64_t i, std::int64_t rows, std::int64_t j, std::int64_t columns) const {
+  /// Each weight is used so few times that to store it widened would cost more than the product.
+  void add_few_rows(Range rows, Range columns, Range terms, Matrix<float> into) const {
+    std::vector<float> x(rows.count * terms.count);
+    const int64_t down = a.transposed ? 1 : a.steps.row, across = a.transposed ? a.steps.row : 1;
+    loops().moves(a.stored).load(a.at(rows.first, terms.first),
+                                 {rows.count, terms.count, down, across}, x.data());
+    const RowProduct multiply = loops().row_product(b.stored);
+    // Later rows of a find these rows of b in the cache.
+    (b.transposed ? columns : terms).in_parts(16, [&](Range part) {
+      const Range j = b.transposed ? part : columns, p = b.transposed ? terms : part;
+      for (int64_t i = 0; i < rows.count; ++i) {
+        multiply(j.count, p.count, static_cast<float>(options.alpha),
+                 x.data() + i * terms.count + (p.first - terms.first),
+                 reinterpret_cast<const std::uint16_t*>(b.at(p.first, j.first)), b.steps.row,
+                 b.transposed, into.data + i * into.stride + (j.first - columns.first));
+      }
+    });
+  }
+
+  /// Calls `fill(block)` to add to a block of c, which is held as `T` meanwhile and has been
+  /// multiplied by beta.
+  template <class Fill>
+  void update(Range rows, Range columns, Fill fill) const {
+    if (rows.count == 0 || columns.count == 0) return;
+    std::byte* const corner = c.at(rows.first, columns.first);
+    const Block stored{rows.count, columns.count, c.steps.row, 1};
+    std::vector<T> wide(c.is_narrow() ? rows.count * columns.count : 0);
+    const Matrix<T> block = c.is_narrow()
+                                ? Matrix<T>{wide.data(), columns.count, false}
+                                : Matrix<T>{reinterpret_cast<T*>(corner), c.steps.row, false};
     const auto beta = static_cast<T>(options.beta);
-    for (; beta != 1 && rows-- > 0; ++i) {
-      T* const row = c.row(0, i) + j;
-      beta == 0 ? std::fill_n(row, columns, T())
-                : std::transform(row, row + columns, row, [&](T value) { return value * beta; });
+    if (c.is_narrow() && beta != 0) loops().moves(c.stored).load(corner, stored, wide.data());
+    for (int64_t i = 0; beta != 1 && i < rows.count; ++i) {
+      T* const row = block.data + i * block.stride;
+      beta == 0
+          ? std::fill_n(row, columns.count, T())
+          : std::transform(row, row + columns.count, row, [&](T value) { return value * beta; });
     }
+    fill(block);
+    if (c.is_narrow()) loops().moves(c.stored).store(wide.data(), stored, corner);
   }
 
   /// One row: each thread streams its own rows of b.
-  void run_by_terms(std::int64_t threads) const {
+  void run_by_terms(int64_t threads) const {
     std::vector<T> partials(threads * n);
-    share(k, threads, [&](std::int64_t part, std::int64_t begin, std::int64_t end) {
-      add(0, 1, 0, n, begin, end - begin, &partials[part * n]);
+    share(k, threads, [&](int64_t part, int64_t begin, int64_t end) {
+      add({0, 1}, {0, n}, {begin, end - begin}, {&partials[part * n], n, false});
     });
-    scale(0, 1, 0, n);
-    for (std::int64_t part = 0; part < threads; ++part)
-      std::transform(c.data, c.data + n, &partials[part * n], c.data, std::plus());
+    update({0, 1}, {0, n}, [&](Matrix<T> row) {
+      for (int64_t part = 0; part < threads; ++part)
+        std::transform(row.data, row.data + n, &partials[part * n], row.data, std::plus());
+    });
   }
 
   /// Blocks of c that are as square as can be, since each thread packs its own operands.
-  void run(std::int64_t threads) const {
-    if (m == 1 && !options.transpose_b && threads > 1) return run_by_terms(threads);
-    std::int64_t down = 1;
-    for (std::int64_t parts = 2; parts <= threads; ++parts) {
+  void run(int64_t threads) const {
+    if (m == 1 && !b.transposed && threads > 1 && k >= 8 * threads) return run_by_terms(threads);
+    int64_t down = 1;
+    for (int64_t parts = 2; parts <= threads; ++parts) {
       if (threads % parts == 0 && m / parts + n * parts / threads <= m / down + n * down / threads)
         down = parts;
     }
-    const std::int64_t across = threads / down;
-    share(threads, threads, [&](std::int64_t part, std::int64_t, std::int64_t) {
-      const std::int64_t i = m * (part / across) / down;
-      const std::int64_t j = n * (part % across) / across;
-      const std::int64_t rows = m * (part / across + 1) / down - i;
-      const std::int64_t columns = n * (part % across + 1) / across - j;
-      scale(i, rows, j, columns);
-      add(i, rows, j, columns, 0, k, c.data);
+    const int64_t across = threads / down;
+    share(threads, threads, [&](int64_t part, int64_t, int64_t) {
+      const int64_t i = m * (part / across) / down, j = n * (part % across) / across;
+      const Range rows{i, m * (part / across + 1) / down - i};
+      const Range columns{j, n * (part % across + 1) / across - j};
+      update(rows, columns, [&](Matrix<T> block) { add(rows, columns, {0, k}, block); });
     });
   }
 
-  void run_batch(std::int64_t batch) const {
-    const std::int64_t threads =
-        threads_for(static_cast<double>(batch) * m * n * k / std::min<std::int64_t>(m, 8));
+  void run_batch(int64_t batch) const {
+    const int64_t threads =
+        threads_for(static_cast<double>(batch) * m * n * k / std::min<int64_t>(m, 8));
     const bool whole_products = batch >= threads;
-    share(batch, whole_products ? threads : 1,
-          [&](std::int64_t, std::int64_t begin, std::int64_t end) {
-            for (std::int64_t i = begin; i < end; ++i)
-              Product{a.only(i), b.only(i), c.only(i), options, m, n, k}.run(
-                  whole_products ? 1 : threads);
-          });
-  }
-
-  Matrices<T> a, b, c;
-  GemmOptions options;
-  std::int64_t m, n, k;
-};
-
-/// A dense float32 copy of 16-bit matrices.
-template <class Stored>
-class Widened {
- public:
-  Widened(const Matrices<Stored>& stored, std::int64_t batch, std::int64_t rows,
-          std::int64_t columns, bool transposed)
-      : stored_(stored),
-        rows_(transposed ? columns : rows),
-        columns_(transposed ? rows : columns),
-        values_(batch * rows * columns) {
-    each_row([&](const Stored* narrow, float* wide) { std::copy_n(narrow, columns_, wide); });
-  }
-
-  Matrices<float> matrices() { return {values_.data(), {columns_, rows_ * columns_}}; }
-  void store() {
-    each_row([&](Stored* narrow, const float* wide) {
-      std::transform(wide, wide + columns_, narrow, [](float value) { return Stored(value); });
+    share(batch, whole_products ? threads : 1, [&](int64_t, int64_t begin, int64_t end) {
+      for (int64_t i = begin; i < end; ++i)
+        Product{a.only(i), b.only(i), c.only(i), options, m, n, k}.run(whole_products ? 1
+                                                                                      : threads);
     });
   }
 
- private:
-  template <class Action>
-  void each_row(Action action) {
-    for (std::int64_t i = 0; i * columns_ < std::ssize(values_); ++i)
-      action(stored_.row(i / rows_, i % rows_), &values_[i * columns_]);
-  }
-
-  Matrices<Stored> stored_;
-  std::int64_t rows_, columns_;
-  std::vector<float> values_;
+  Matrices a, b, c;
+  GemmOptions options;
+  int64_t m, n, k;
 };
 
-template <class Stored, class Operation>
+template <class T, class Operation>
 void multiply(const Stream& stream, const Operation& op) {
   const detail::Operands operands(stream, op);
-  const auto matrices = [&](std::size_t i) {
-    return Matrices<Stored>{as<Stored>(operands.accesses[i]), operands.steps[i]};
+  const auto matrices = [&](std::size_t i, DType dtype, bool transposed) {
+    return Matrices{operands.accesses[i].data(), operands.steps[i],
+                    detail::stored_of("gemm", dtype), transposed};
   };
-  const Product<Stored> stored{matrices(0), matrices(1), matrices(2), op.options, op.m, op.n, op.k};
-  stream.enqueue([stored, batch = op.batch] {
-    if constexpr (std::is_floating_point_v<Stored>) {
-      stored.run_batch(batch);
-    } else {
-      const GemmOptions& options = stored.options;
-      Widened a(stored.a, batch, stored.m, stored.k, options.transpose_a);
-      Widened b(stored.b, batch, stored.k, stored.n, options.transpose_b);
-      Widened c(stored.c, batch, stored.m, stored.n, false);
-      Product<float>{a.matrices(), b.matrices(), c.matrices(), options,
-                     stored.m,     stored.n,     stored.k}
-          .run_batch(batch);
-      c.store();
-    }
-  });
+  const Product<T> product{matrices(0, op.a.dtype(), op.options.transpose_a),
+                           matrices(1, op.b.dtype(), op.options.transpose_b),
+                           matrices(2, op.c.dtype(), false),
+                           op.options,
+                           op.m,
+                           op.n,
+                           op.k};
+  stream.enqueue([product, batch = op.batch] { product.run_batch(batch); });
 }
 
 template <class Operation>
 void add_product() {
   implement_on_host<Operation, detail::Floats>(
       [](const Operation& op) { return op.c.dtype(); },
-      []<class T>(T, const Stream& stream, const Operation& op) { multiply<T>(stream, op); });
+      []<class T>(T, const Stream& stream, const Operation& op) {
+        multiply<std::conditional_t<sizeof(T) == 2, float, T>>(stream, op);
+      });
 }
 
 [[gnu::constructor(102)]] void add_implementations() {
   add_product<Gemm>();
   add_product<StridedGemm>();
+  add_product<detail::MixedGemm>();
 }
 
 }  // namespace

@@ -4,17 +4,6 @@
 namespace ferry::ops::cpu {
 namespace {
 
-#if defined(__AVX512F__)
-constexpr int kVectorBytes = 64;
-#elif defined(__AVX2__)
-constexpr int kVectorBytes = 32;
-#else
-constexpr int kVectorBytes = 16;
-#endif
-
-template <class T, int kCount>
-using Vector [[gnu::vector_size(kCount * sizeof(T))]] = T;
-
 // A rule's `combine` takes numbers or vectors of them. `Partial` is the type that it keeps.
 
 template <class T>

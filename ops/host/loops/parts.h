@@ -21,12 +21,24 @@ const Moves& FERRY_BUILT(_moves)(Stored stored);
 /// `kRound` and `kTruncate`.
 Step FERRY_BUILT(_narrowing)(Op op, Type operand, Stored stored);
 const Fold& FERRY_BUILT(_fold)(Op op, Type operand);
+RowProduct FERRY_BUILT(_row_product)(Stored stored);
 
 namespace {  // NOLINT(misc-anonymous-namespace-in-header): each build must have its own copy
 
 using std::int64_t;
 using std::uint64_t;
 using Truth = std::uint8_t;
+
+#if defined(__AVX512F__)
+constexpr int kVectorBytes = 64;
+#elif defined(__AVX2__)
+constexpr int kVectorBytes = 32;
+#else
+constexpr int kVectorBytes = 16;
+#endif
+
+template <class T, int kCount>
+using Vector [[gnu::vector_size(kCount * sizeof(T))]] = T;
 
 /// Returns `action(T())`, for the C++ type of a tile's values.
 template <class Action>

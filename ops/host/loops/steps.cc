@@ -126,6 +126,7 @@ Step FERRY_BUILT(_step)(Op op, Type type, Type operand, Stored stored) {
   });
 }
 
-const Loops FERRY_BUILT(_loops){FERRY_BUILT(_step), FERRY_BUILT(_moves), FERRY_BUILT(_fold)};
+const Loops FERRY_BUILT(_loops){FERRY_BUILT(_step), FERRY_BUILT(_moves), FERRY_BUILT(_fold),
+                                FERRY_BUILT(_row_product)};
 
 }  // namespace ferry::ops::cpu

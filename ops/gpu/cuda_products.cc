@@ -3,8 +3,10 @@
 #include <optional>
 
 #include "ferry/ops/detail/operands.h"
+#include "ferry/ops/detail/types.h"
 #include "ferry/ops/gpu/cublas_abi.h"
 #include "ferry/ops/gpu/declining.h"
+#include "ferry/ops/gpu/products.h"
 #include "ferry/ops/gpu/source.h"
 #include "ferry/ops/primitives.h"
 
@@ -86,20 +88,29 @@ bool multiply_views_quickly(const Stream& stream, const StridedGemm& op) {
   return true;
 }
 
+int cuda_type_of(DType dtype) {
+  int type = 0;
+  detail::Floats::dispatch(dtype, [&]<class T>(T) {
+    type = std::is_same_v<T, float>    ? kFloat
+           : std::is_same_v<T, double> ? kDouble
+           : std::is_same_v<T, Half>   ? kHalf
+                                       : kBFloat;
+  });
+  return type;
+}
+
 template <class Operation>
 bool multiply_with_cublas(const Stream& stream, const Operation& op) {
   const DType dtype = op.c.dtype();
   const GemmOptions& options = op.options;
-  if (op.k == 0) return false;  // Nothing to multiply, and cuBLAS would leave c as it is.
+  // With nothing to multiply, cuBLAS would leave c as it is. It needs a and b of one type.
+  if (op.k == 0 || op.a.dtype() != op.b.dtype()) return false;
   static auto* const function = reinterpret_cast<CublasGemm*>(cuda::Cublas::symbol(kGemmName));
   const cuda::Cublas blas(stream);
-  const int type = dtype == DType::kFloat32   ? kFloat
-                   : dtype == DType::kFloat64 ? kDouble
-                   : dtype == DType::kFloat16 ? kHalf
-                                              : kBFloat;
-  const int compute = type == kDouble                        ? kComputeDouble
-                      : type == kFloat && options.allow_tf32 ? kComputeTf32
-                                                             : kComputeFloat;
+  const int type = cuda_type_of(dtype), inputs = cuda_type_of(op.a.dtype());
+  const int compute = type == kDouble                          ? kComputeDouble
+                      : inputs == kFloat && options.allow_tf32 ? kComputeTf32
+                                                               : kComputeFloat;
   const std::array narrow{static_cast<float>(options.alpha), static_cast<float>(options.beta)};
   const void* const alpha = type == kDouble ? static_cast<const void*>(&options.alpha) : &narrow[0];
   const void* const beta = type == kDouble ? static_cast<const void*>(&options.beta) : &narrow[1];
@@ -109,21 +120,28 @@ bool multiply_with_cublas(const Stream& stream, const Operation& op) {
   const auto& [a, b, c] = operands.steps;
   const cuda::RelaxedContextGuard current(cuda::Context(stream.device()));
   // cuBLAS is column-major, so it is asked for the transposed product.
-  cuda::Cublas::check(function(blas.native(), options.transpose_b, options.transpose_a, op.n, op.m,
-                               op.k, alpha, accesses[1].data(), type, b.row, b.matrix,
-                               accesses[0].data(), type, a.row, a.matrix, beta, accesses[2].data(),
-                               type, c.row, c.matrix, op.batch, compute, kDefaultAlgorithm),
-                      kGemmName);
+  cuda::Cublas::check(
+      function(blas.native(), options.transpose_b, options.transpose_a, op.n, op.m, op.k, alpha,
+               accesses[1].data(), inputs, b.row, b.matrix, accesses[0].data(), inputs, a.row,
+               a.matrix, beta, accesses[2].data(), type, c.row, c.matrix, op.batch, compute,
+               kDefaultAlgorithm),
+      kGemmName);
   return true;
 }
 
 [[gnu::constructor(102)]] void add_implementations() {
+  implement<Gemm>("cuda", or_decline([](const Stream& stream, const Gemm& op) {
+                    return multiply_with_own_kernel(
+                        stream, {op.a, op.b, op.c, op.options, op.batch, op.m, op.n, op.k});
+                  }));
   implement<Gemm>("cuda", or_decline(multiply_with_cublas<Gemm>));
   implement<Gemm>("cuda", or_decline([](const Stream& stream, const Gemm& op) {
                     return multiply_quickly(stream, op, {}, Activation::kNone);
                   }));
   implement<StridedGemm>("cuda", or_decline(multiply_with_cublas<StridedGemm>));
   implement<StridedGemm>("cuda", or_decline(multiply_views_quickly));
+  implement<detail::MixedGemm>("cuda", or_decline(multiply_with_own_kernel));
+  implement<detail::MixedGemm>("cuda", or_decline(multiply_with_cublas<StridedGemm>));
   implement<Linear>("cuda", or_decline([](const Stream& stream, const Linear& op) {
                       return multiply_quickly(stream, op.product, op.bias, op.activation);
                     }));

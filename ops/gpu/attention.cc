@@ -1,4 +1,4 @@
-// Attention on CUDA.
+// Causal attention for a few tokens on CUDA, in one kernel.
 #include "ferry/ops/gpu/declining.h"
 #include "ferry/ops/gpu/source.h"
 #include "ferry/ops/primitives.h"
@@ -8,7 +8,8 @@ namespace {
 
 bool attention(const Stream& stream, const Attention& op) {
   const std::int64_t width = op.out.shape()[1];
-  if (width / op.heads > 256 || op.heads > 65535) return false;
+  // Each token reads all the keys by itself, which matrix products beat once there are many.
+  if (width / op.heads > 256 || op.heads > 65535 || op.out.shape()[0] > 128) return false;
   launch(stream, fixed_kernel(stream, op.out.dtype(), "attention"),
          {{op.out.shape()[0], op.heads}, 512}, read(op.qkv), read(op.past), write_only(op.fresh),
          write_only(op.out), op.past.shape()[0], width, static_cast<int>(width / op.heads));

@@ -1,0 +1,82 @@
+// Our own kernel for matrix products, for the devices and the mixes of types that no library
+// serves.
+#include <algorithm>
+
+#include "ferry/ops/detail/operands.h"
+#include "ferry/ops/detail/types.h"
+#include "ferry/ops/gpu/fixed_launch.h"
+#include "ferry/ops/gpu/products.h"
+#include "ferry/ops/gpu/source.h"
+#include "ferry/ops/gpu/spelling.h"
+
+namespace ferry::ops::gpu {
+namespace {
+
+using detail::Stored;
+using std::int64_t;
+
+constexpr char kProduct[] =
+#include "ops/gpu/product.cl.inc"
+    ;
+
+std::string types_of(const char* name, Stored stored) {
+  return text("typedef ", name_of(stored), " ", name, ";\n#define WIDEN_", name, "(x) ",
+              widened(stored, "x"), "\n#define NARROW_", name, "(x) ", narrowed(stored, "x"), "\n");
+}
+
+}  // namespace
+
+bool multiply_with_own_kernel(const Stream& stream, const StridedGemm& op) {
+  const Device device = stream.device();
+  if (op.c.dtype() == DType::kFloat64 && !has_doubles(device)) return false;
+  const Target target = Target::of(device);
+  const auto stored = [](const AnyView& x) { return detail::stored_of("gemm", x.dtype()); };
+  const detail::Type type = type_of(stored(op.c));
+  const GemmOptions& options = op.options;
+  const int64_t side = target.is_serial             ? 2
+                       : target.most_threads >= 256 ? 16
+                       : target.most_threads >= 16  ? 4
+                                                    : 1;
+  const auto tiles_of = [&](int64_t each) {
+    return op.batch * blocks_for(op.m, side * each) * blocks_for(op.n, side * each);
+  };
+  // Larger tiles read less for each product, if there are enough of them to go round.
+  const int64_t each = target.is_nvidia && type == detail::Type::kFloat &&
+                               std::min(op.m, op.n) > 64 && tiles_of(8) >= target.units
+                           ? 8
+                           : 4;
+
+  const std::string settings =
+      text("#define SIDE ", side, "\n#define EACH ", each, "\n#define A_BY_ROWS ",
+           int{!options.transpose_a}, "\n#define B_BY_ROWS ", int{!options.transpose_b}, "\n");
+  const std::string key =
+      text("ferry::ops product ", settings,
+           std::string{key_of(op.a.dtype()), key_of(op.b.dtype()), key_of(op.c.dtype())});
+  const Kernel kernel = device.cached_kernel(key, [&] {
+    const std::string source =
+        text(target.prelude(), settings, "typedef ", name_of(type), " T;\n#define VALUE(x) ",
+             from_bits(type, "x"), "\n#define MULTIPLY_ADD ", target.is_cuda ? "fma" : "mad", "\n",
+             types_of("A", stored(op.a)), types_of("B", stored(op.b)), types_of("C", stored(op.c)),
+             kProduct);
+    return device.compile(source, target.options()).kernel("product");
+  });
+  const std::array uses{reads(op.a), reads(op.b), options.beta == 0 ? writes(op.c) : updates(op.c)};
+  const int64_t tiles = tiles_of(each);
+  launch_fixed(stream, target, kernel, {std::min<int64_t>(tiles, 1 << 22), side * side}, uses,
+               [&](const FixedOperands& open) {
+                 std::array<int64_t, 15> values{op.m, op.n, options.alpha == 0 ? 0 : op.k, tiles};
+                 const bool has_batch = op.c.shape().rank() == 3;
+                 for (std::size_t k = 0; k < 3; ++k) {
+                   values[4 + 3 * k] = open.origin(k);
+                   values[5 + 3 * k] = open.strides(k)[has_batch];
+                   values[6 + 3 * k] = has_batch ? open.strides(k)[0] : 0;
+                 }
+                 values[13] =
+                     static_cast<int64_t>(detail::Number::of(options.alpha).bytes_as(type));
+                 values[14] = static_cast<int64_t>(detail::Number::of(options.beta).bytes_as(type));
+                 return values;
+               });
+  return true;
+}
+
+}  // namespace ferry::ops::gpu

@@ -1,0 +1,100 @@
+// A row of floats times a matrix of 16-bit weights, which are widened in registers as they are
+// read.
+#include "ferry/ops/host/loops/elements.h"
+
+namespace ferry::ops::cpu {
+namespace {
+
+constexpr int kLanes = kVectorBytes / sizeof(float);
+using Floats = Vector<float, kLanes>;
+/// This many rows of the matrix are read side by side, which shares the loads of the vector.
+constexpr int kRows = 4;
+
+Floats load(const float* from) {
+  Floats values;
+  __builtin_memcpy(&values, from, sizeof values);
+  return values;
+}
+
+template <class Element>
+Floats load(const std::uint16_t* from) {
+  Vector<std::uint16_t, kLanes> bits;
+  __builtin_memcpy(&bits, from, sizeof bits);
+#if defined(__AVX512F__)
+  const auto whole = std::bit_cast<__m256i>(bits);
+  if constexpr (std::is_same_v<Element, Brain>)
+    return (Floats)_mm512_slli_epi32(_mm512_cvtepu16_epi32(whole), 16);
+  return (Floats)_mm512_cvtph_ps(whole);
+#elif defined(__F16C__)
+  const auto whole = std::bit_cast<__m128i>(bits);
+  if constexpr (std::is_same_v<Element, Brain>)
+    return (Floats)_mm256_slli_epi32(_mm256_cvtepu16_epi32(whole), 16);
+  return (Floats)_mm256_cvtph_ps(whole);
+#else
+  Floats values;
+  for (int i = 0; i < kLanes; ++i) values[i] = Element::widen(bits[i]);
+  return values;
+#endif
+}
+
+/// Each element of `out` gets the dot product of x with one row.
+template <class Element, int kCount>
+void dot_rows(int64_t k, float alpha, const float* x, const std::uint16_t* rows, int64_t stride,
+              float* out) {
+  Floats sums[kCount] = {};
+  int64_t p = 0;
+  for (; p + kLanes <= k; p += kLanes) {
+    for (int r = 0; r < kCount; ++r) sums[r] += load(x + p) * load<Element>(rows + r * stride + p);
+  }
+  for (int r = 0; r < kCount; ++r) {
+    float sum = 0;
+    for (int i = 0; i < kLanes; ++i) sum += sums[r][i];
+    for (int64_t rest = p; rest < k; ++rest)
+      sum += x[rest] * Element::widen(rows[r * stride + rest]);
+    out[r] += alpha * sum;
+  }
+}
+
+/// `out` gets each row, times its element of x.
+template <class Element, int kCount>
+void add_rows(int64_t n, float alpha, const float* x, const std::uint16_t* rows, int64_t stride,
+              float* out) {
+  float factors[kCount];
+  for (int r = 0; r < kCount; ++r) factors[r] = alpha * x[r];
+  int64_t j = 0;
+  for (; j + kLanes <= n; j += kLanes) {
+    Floats sum = {};
+    for (int r = 0; r < kCount; ++r) sum += factors[r] * load<Element>(rows + r * stride + j);
+    sum += load(out + j);
+    __builtin_memcpy(out + j, &sum, sizeof sum);
+  }
+  for (; j < n; ++j) {
+    float sum = 0;
+    for (int r = 0; r < kCount; ++r) sum += factors[r] * Element::widen(rows[r * stride + j]);
+    out[j] += sum;
+  }
+}
+
+template <class Element>
+void multiply(int64_t n, int64_t k, float alpha, const float* x, const std::uint16_t* b,
+              int64_t stride, bool transposed, float* out) {
+  for (int64_t row = 0, rows = transposed ? n : k; row < rows;) {
+    const bool has_enough = row + kRows <= rows;
+    if (transposed) {
+      (has_enough ? dot_rows<Element, kRows> : dot_rows<Element, 1>)(k, alpha, x, b + row * stride,
+                                                                     stride, out + row);
+    } else {
+      (has_enough ? add_rows<Element, kRows> : add_rows<Element, 1>)(n, alpha, x + row,
+                                                                     b + row * stride, stride, out);
+    }
+    row += has_enough ? kRows : 1;
+  }
+}
+
+}  // namespace
+
+RowProduct FERRY_BUILT(_row_product)(Stored stored) {
+  return stored == Stored::kBFloat16 ? multiply<Brain> : multiply<Binary16>;
+}
+
+}  // namespace ferry::ops::cpu
