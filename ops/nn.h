@@ -5,6 +5,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 
 #include "ferry/ops/blas.h"
 #include "ferry/ops/expression.h"
@@ -21,12 +22,14 @@ inline Expr relu(Expr x) { return activate(Activation::kRelu, std::move(x)); }
 struct LinearOptions {
   Activation activation = Activation::kNone;
   bool accumulate = false;  // Adds the result to `out`.
+  bool transposed = false;  // The weights are [out, in], as PyTorch keeps them.
 };
 
-/// out = activation(x weights + bias), for x of [rows, in] and weights of [in, out].
-FERRY_API void linear(const StreamAt& stream, const AnyTensor& x, const AnyTensor& weights,
-                      const AnyTensor& bias, const AnyTensor& out,
-                      const LinearOptions& options = {});
+/// out = activation(x weights + bias), for x of [..., in] and weights of [in, out]. For no bias,
+/// pass
+/// `{}`. Weights of 16 bits are read as they are, whatever the type of x.
+FERRY_API void linear(const StreamAt& stream, const AnyView& x, const AnyView& weights,
+                      const AnyView& bias, const AnyView& out, const LinearOptions& options = {});
 
 FERRY_API void softmax(const StreamAt& stream, const AnyView& x, const AnyView& y);
 FERRY_API void softmax_gradient(const StreamAt& stream, const AnyView& y, const AnyView& dy,
@@ -67,11 +70,25 @@ struct RotaryOptions {
 FERRY_API void rotary(const StreamAt& stream, const AnyView& x, const AnyView& positions,
                       const AnyView& y, const RotaryOptions& options = {});
 
+struct AttentionOptions {
+  /// The queries are the last of the sequence, and each sees the keys up to its own.
+  bool causal = false;
+  /// What the scores are multiplied by; 1 / sqrt(depth) if not given.
+  std::optional<double> scale = {};
+};
+
+/// out = softmax(scale q k') v for each head. q is [heads, queries, depth], k is [key heads, keys,
+/// depth], v is [key heads, keys, width] and out is [heads, queries, width]; all four may have a
+/// batch axis in front. Neighbouring heads share a key head if there are fewer of those. The memory
+/// that it takes grows no faster than the number of keys.
+FERRY_API void attention(const StreamAt& stream, const AnyView& q, const AnyView& k,
+                         const AnyView& v, const AnyView& out,
+                         const AttentionOptions& options = {});
+
 /// Each row of `qkv` is a token's queries, keys and values, head after head: [tokens, 3 * width].
 /// Their keys and values go into `cache`, [capacity, 2 * width], from row `position`, and each
 /// token attends to the rows up to its own. `out` is [tokens, width].
-FERRY_API void causal_attention(const StreamAt& stream, const AnyTensor& qkv, std::int64_t heads,
-                                const AnyTensor& cache, std::int64_t position,
-                                const AnyTensor& out);
+FERRY_API void causal_attention(const StreamAt& stream, const AnyView& qkv, std::int64_t heads,
+                                const AnyView& cache, std::int64_t position, const AnyView& out);
 
 }  // namespace ferry::ops

@@ -1,4 +1,4 @@
-// Attention on the host.
+// Causal attention for a few tokens on the host, with no temporaries.
 #include <algorithm>
 #include <cmath>
 
@@ -57,9 +57,15 @@ void compute(T /*type*/, const Stream& stream, const Attention& op) {
 }
 
 [[gnu::constructor(102)]] void add_implementations() {
-  const auto dtype = [](const auto& op) { return op.out.dtype(); };
-  const auto function = [](const auto&... arguments) { compute(arguments...); };
-  implement_on_host<Attention>(dtype, function);
+  for (const char* backend : {"native", "sim"}) {
+    implement<Attention>(backend, [](const Stream& stream, const Attention& op) {
+      // Each token reads all the keys by itself, which matrix products beat once there are many.
+      if (op.out.shape()[0] > 16) return false;
+      build();  // So that a bad FERRY_CPU is the caller's error, not the stream's.
+      detail::Reals::dispatch(op.out.dtype(), [&](auto type) { compute(type, stream, op); });
+      return true;
+    });
+  }
 }
 
 }  // namespace

@@ -1,0 +1,83 @@
+#include "ferry/ops/detail/checks.h"
+#include "ferry/ops/detail/job.h"
+#include "ferry/ops/detail/lines.h"
+#include "ferry/ops/detail/room.h"
+#include "ferry/ops/detail/sums_of_products.h"
+#include "ferry/ops/detail/types.h"
+#include "ferry/ops/primitives.h"
+
+namespace ferry::ops {
+namespace {
+
+using detail::Apart;
+using detail::last_extent;
+
+constexpr char kName[] = "linear";
+
+/// One kernel for all of it, if the backend has that.
+bool try_fused(const Stream& stream, const AnyView& x, const AnyView& weights, const AnyView& bias,
+               const AnyView& out, const Shape& rows_in, const Shape& rows_out,
+               const LinearOptions& options) {
+  for (const AnyView* view : {&x, &weights, &bias, &out}) {
+    if (!view->is_dense() || view->dtype() != out.dtype()) return false;
+  }
+  if (!detail::Reals::has(out.dtype()) || rows_in[1] > detail::kLongestPlainSum) return false;
+  const auto dense = AnyTensor::from_dense;
+  const AnyTensor a = dense(x).reshaped(rows_in), b = dense(weights), offsets = dense(bias),
+                  c = dense(out).reshaped(rows_out);
+  const GemmOptions plain{.transpose_b = options.transposed,
+                          .beta = options.accumulate ? 1.0 : 0.0};
+  bool has_run = false;
+  detail::finds_room([&] {
+    has_run = try_run(
+        stream, Linear{{Apart(a, c), Apart(b, c), c, plain, 1, rows_in[0], rows_out[1], rows_in[1]},
+                       Apart(offsets, c),
+                       options.activation});
+  });
+  return has_run;
+}
+
+}  // namespace
+
+void linear(const StreamAt& at, const AnyView& x, const AnyView& weights, const AnyView& bias,
+            const AnyView& out, const LinearOptions& options) {
+  const Stream& stream = at;
+  const bool has_bias = bias.size() != 0 || bias.dtype() != DType{};
+  const detail::Checks checks = has_bias ? detail::Checks(kName, {&x, &weights, &bias, &out})
+                                         : detail::Checks(kName, {&x, &weights, &out});
+  const std::int64_t inputs = last_extent(x.shape()), outputs = last_extent(out.shape());
+  checks.shapes(
+      x.shape().rank() > 0 &&
+          detail::one_for_each_row(x.shape()) == detail::one_for_each_row(out.shape()) &&
+          weights.shape() ==
+              (options.transposed ? Shape{outputs, inputs} : Shape{inputs, outputs}) &&
+          (!has_bias || bias.shape() == Shape{outputs}),
+      options.transposed
+          ? "x of [..., in], weights of [out, in], bias of [out] and an output of [..., out]"
+          : "x of [..., in], weights of [in, out], bias of [out] and an output of [..., out]");
+  if (out.size() == 0) return;
+  const std::size_t rows = out.size() / outputs;
+  const Shape rows_in{rows, inputs}, rows_out{rows, outputs};
+  if (has_bias && try_fused(stream, x, weights, bias, out, rows_in, rows_out, options)) return;
+
+  // The leading axes of a view may have gaps between them, and then cannot be joined.
+  const auto joins = [](const AnyView& view) {
+    return view.is_dense() || view.shape().rank() <= 2;
+  };
+  const AnyView a = joins(x) ? x.reshaped(rows_in)
+                             : detail::dense_as(kName, stream, x, x.dtype()).reshaped(rows_in);
+  const DType computed = out.dtype() == DType::kFloat64 ? DType::kFloat64 : DType::kFloat32;
+  const bool can_store =
+      out.dtype() == computed || (x.dtype() == out.dtype() && weights.dtype() == out.dtype());
+  if (!has_bias && options.activation == Activation::kNone && can_store && joins(out))
+    return gemm(stream, a, weights, out.reshaped(rows_out),
+                {.transpose_b = options.transposed, .beta = options.accumulate ? 1.0 : 0.0});
+
+  const AnyTensor product(computed, out.shape(), "linear's product");
+  gemm(stream, a, weights, product.reshaped(rows_out), {.transpose_b = options.transposed});
+  Expr result = activate(options.activation, has_bias ? product + bias : Expr(product));
+  if (options.accumulate) result = std::move(result) + out;
+  detail::evaluate(kName, stream, out, result);
+}
+
+}  // namespace ferry::ops
