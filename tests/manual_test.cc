@@ -44,6 +44,14 @@ TEST(Manual, Kernels) {
   }
 }
 
+#include "docs/operations.md.inc"
+
+TEST(Manual, Operations) {
+  const auto x = tensor_of<float>({1, 50, 3, 10}).reshaped({2, 2});
+  standardise(ferry::open("sim"), x, x);
+  EXPECT_EQ(contents(x), (Floats{-1, 1, 1, -1}));
+}
+
 TEST(Manual, Embedding) {
   const ferry::Device device = ferry::open("sim");
   const TemporaryFolder temporary;
