@@ -13,7 +13,7 @@
 #ifndef FERRY_HAS_PHILOX
 #define FERRY_HAS_PHILOX
 
-typedef struct {
+typedef struct {  // NOLINT(modernize-use-using): OpenCL C has no `using`
   uint a, b, c, d;
 } Words;
 

@@ -147,7 +147,8 @@ class Writer {
       if (instruction.keeps_tile) instruction.buffer = small(code_.buffers++);
       if (instruction.result >= 0 && instruction.buffer < 0) shares[instruction.result] = true;
     }
-    for (auto next = code_.instructions.rbegin(); next != code_.instructions.rend(); ++next) {
+    for (int i = size() - 1; i >= 0; --i) {
+      Instruction* const next = &code_.instructions[i];
       const bool is_shared = next->result >= 0 && shares[next->result];
       if (is_shared)
         next->buffer = held[next->result] >= 0 ? std::exchange(held[next->result], -1) : take();

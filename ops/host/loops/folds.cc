@@ -101,6 +101,7 @@ struct Folding {
         if (!Rule::beats(value, positions.first, static_cast<Partial*>(partials.values)[row],
                          partials.positions[row]))
           continue;
+        // NOLINTNEXTLINE(misc-redundant-expression): only NaN differs from itself
         while (x[column] != value && x[column] == x[column]) ++column;
       }
       take(partials, row, value, positions.first + column * positions.stride);

@@ -46,7 +46,7 @@ decltype(auto) with_type(Type type, Action action) {
   switch (type) {
     case Type::kBool:
       return action(Truth());
-    case Type::kInt:
+    case Type::kInt:  // NOLINT(bugprone-branch-clone): the types differ
       return action(int64_t());
     case Type::kUInt:
       return action(uint64_t());
