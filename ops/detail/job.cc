@@ -9,6 +9,8 @@
 #include "ferry/ops/detail/stages.h"
 #include "ferry/ops/detail/task.h"
 #include "ferry/ops/detail/types.h"
+#include "ferry/ops/gpu/target.h"
+#include "ferry/ops/gpu/tasks.h"
 
 namespace ferry::ops::detail {
 namespace {
@@ -50,6 +52,9 @@ bool is_disturbed(const Job& job, const Input& input) {
 bool suits_one_kernel(const Device& device, const Job& job, const Listing& listing) {
   constexpr std::size_t kShortRow = 1 << 15;
   const std::size_t rows = job.kept->size();
+  if (gpu::serves(device) &&
+      std::cmp_greater(job.shape.size() / rows, gpu::Target::of(device).longest_walk))
+    return false;
   const std::size_t workers = device.hardware().type == HardwareType::kGpu
                                   ? device.hardware().compute_units / 2
                                   : native::thread_count();

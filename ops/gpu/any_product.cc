@@ -24,12 +24,30 @@ std::string types_of(const char* name, Stored stored) {
               widened(stored, "x"), "\n#define NARROW_", name, "(x) ", narrowed(stored, "x"), "\n");
 }
 
+bool multiply_by_halves(const Stream& stream, const StridedGemm& op) {
+  GemmOptions options = op.options;
+  for (const Interval terms : {Interval(0, op.k / 2), Interval(op.k / 2, op.k)}) {
+    const auto part = [&](const AnyView& x, bool is_along_rows) {
+      std::vector<Interval> box;
+      for (const int64_t extent : x.shape().extents()) box.emplace_back(0, extent);
+      box[box.size() - 2 + is_along_rows] = terms;
+      return x.block(box);
+    };
+    multiply_with_own_kernel(
+        stream, {part(op.a, !options.transpose_a), part(op.b, options.transpose_b), op.c, options,
+                 op.batch, op.m, op.n, terms.end - terms.begin});
+    options.beta = 1;
+  }
+  return true;
+}
+
 }  // namespace
 
 bool multiply_with_own_kernel(const Stream& stream, const StridedGemm& op) {
   const Device device = stream.device();
   if (op.c.dtype() == DType::kFloat64 && !has_doubles(device)) return false;
   const Target target = Target::of(device);
+  if (op.k > target.longest_walk) return multiply_by_halves(stream, op);
   const auto stored = [](const AnyView& x) { return detail::stored_of("gemm", x.dtype()); };
   const detail::Type type = type_of(stored(op.c));
   const GemmOptions& options = op.options;

@@ -158,9 +158,11 @@ class Chooser {
     const int64_t bands = blocks_for(layout_.rows, variant_.threads / variant_.lanes);
     const int64_t turns = blocks_for(groups, int64_t{variant_.lanes} * variant_.unroll);
     variant_.is_resident = turns <= 1 && !variant_.has_tail && !target_.is_serial;
-    // A second kernel costs about as much as several turns. Some drivers cut a long loop short.
+    // A second kernel costs about as much as several turns.
     if (only_reduces() && turns > 8) {
-      const int64_t wanted = std::max(full() / variant_.threads / bands, turns >> 14);
+      const int64_t wanted =
+          std::max(full() / variant_.threads / bands,
+                   blocks_for(layout_.columns / variant_.lanes, target_.longest_walk));
       mapping_.splits = std::clamp<int64_t>(wanted, 1, std::min<int64_t>(turns / 2, 65535));
     }
     variant_.is_split = mapping_.splits > 1;

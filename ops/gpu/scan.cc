@@ -50,8 +50,9 @@ void scan(const Stream& stream, const AnyTensor& x, const AnyTensor& out) {
           ? std::bit_ceil<std::uint64_t>(std::clamp<int64_t>(length / 2, 1, 32))
           : 1);
   const int64_t turn = 8 * lanes;
-  const int64_t wanted = std::max(
-      target.units * (target.is_serial ? 16 : 1024) / lanes / (outer * inner), length >> 16);
+  const int64_t wanted =
+      std::max(target.units * (target.is_serial ? 16 : 1024) / lanes / (outer * inner),
+               blocks_for(length, target.longest_walk));
   const int64_t segment = wanted <= 1 || length <= 8 * turn
                               ? length
                               : std::max<int64_t>(2, blocks_for(length, wanted * turn)) * turn;

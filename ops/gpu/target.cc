@@ -26,12 +26,14 @@ Target Target::of(const Device& device) {
   const bool is_nvidia =
       is_cuda || hardware.name.starts_with("NVIDIA") || hardware.name.starts_with("Tesla");
   // Mesa's llvmpipe runs a block's threads as the lanes of a vector, as a GPU does.
-  const bool is_serial =
-      hardware.type == HardwareType::kCpu && !hardware.name.starts_with("llvmpipe");
-  return {is_cuda, is_nvidia, is_serial, std::max(hardware.compute_units, 1),
-          is_cuda     ? 1024
-          : is_nvidia ? 256
-                      : most_threads_on_opencl(device)};
+  const bool is_llvmpipe = hardware.name.starts_with("llvmpipe");
+  Target target{is_cuda, is_nvidia, hardware.type == HardwareType::kCpu && !is_llvmpipe,
+                std::max(hardware.compute_units, 1),
+                is_cuda     ? 1024
+                : is_nvidia ? 256
+                            : most_threads_on_opencl(device)};
+  if (is_llvmpipe) target.longest_walk = 2048;
+  return target;
 }
 
 std::string Target::prelude() const {

@@ -24,6 +24,9 @@ struct Target {
   bool is_serial;
   std::int64_t units;
   std::int64_t most_threads;  // In a block. A power of two.
+  /// The most elements of a row that one thread may take. Mesa's llvmpipe silently ends all of a
+  /// thread's loops once they have made 65,535 turns between them.
+  std::int64_t longest_walk = INT64_MAX / 2;
 };
 
 /// The device is CUDA's or OpenCL's.
