@@ -16,7 +16,8 @@ FERRY_GENERIC_KERNEL(scatter_add, (T, I),
                        const std::int64_t outer = step / length;
                        const std::int64_t index = indices(
                            indices.extent(0) == values.extent(0) ? i : step - outer * length);
-                       if (index >= 0 && index < extent)
+                       // Mesa 22 lets a negative index through two signed comparisons.
+                       if (std::uint64_t(index) < std::uint64_t(extent))
                          atomic_add(sums((outer * extent + index) * inner + i - step * inner),
                                     values(i));
                      });
