@@ -1,16 +1,20 @@
 // Sums and extremes of the rows of tiles.
+#include <utility>
+
 #include "ferry/ops/host/loops/parts.h"
 
 namespace ferry::ops::cpu {
 namespace {
 
-// A rule's `combine` takes numbers or vectors of them. `Partial` is the type that it keeps.
+// A rule's `combine` takes numbers or vectors of them. `Lane` is what a vector holds, and `Partial`
+// what is kept for a row.
 
 template <class T>
 struct Sum {
   using Value = T;
   // Floats add up in double precision. Unsigned sums wrap around, with the bits of signed ones.
   using Partial = std::conditional_t<std::is_integral_v<T>, uint64_t, double>;
+  using Lane = std::conditional_t<std::is_integral_v<T>, uint64_t, T>;
   static constexpr Partial kStart = 0;
   static auto combine(auto x, auto y) { return x + y; }
 };
@@ -20,6 +24,7 @@ template <class T, bool kIsMax>
 struct Extreme {
   using Value = T;
   using Partial = T;
+  using Lane = T;
   using Limits = std::numeric_limits<T>;
   static constexpr T kHighest = Limits::has_infinity ? Limits::infinity() : Limits::max();
   static constexpr T kLowest = Limits::has_infinity ? -kHighest : Limits::lowest();
@@ -37,36 +42,59 @@ struct Extreme {
   // NOLINTEND(misc-redundant-expression)
 };
 
+/// Combines the two halves of a vector until one lane is left.
+template <class Rule, class Lanes, std::size_t... kHalf>
+auto fold_lanes(Lanes x, std::index_sequence<kHalf...> /*half*/) {
+  constexpr std::size_t kCount = sizeof...(kHalf);
+  if constexpr (kCount == 1) {
+    return Rule::combine(x[0], x[1]);
+  } else {
+    return fold_lanes<Rule>(Rule::combine(__builtin_shufflevector(x, x, kHalf...),
+                                          __builtin_shufflevector(x, x, (kHalf + kCount)...)),
+                            std::make_index_sequence<kCount / 2>());
+  }
+}
+
 template <class Rule>
 [[gnu::always_inline]] inline typename Rule::Partial fold_run(int64_t count,
                                                               const typename Rule::Value* x) {
-  using Partial = typename Rule::Partial;
-  constexpr int kCount = kVectorBytes / sizeof(Partial);
-  using Wide = Vector<Partial, kCount>;
+  using Lane = typename Rule::Lane;
+  constexpr int kCount = kVectorBytes / sizeof(Lane);
+  using Lanes = Vector<Lane, kCount>;
+  typename Rule::Partial result = Rule::kStart;
+  if (count < kCount) {
+    for (int64_t i = 0; i < count; ++i)
+      result = Rule::combine(result, static_cast<decltype(result)>(x[i]));
+    return result;
+  }
   const auto load = [&](int64_t at) {
-    Vector<typename Rule::Value, kCount> values;
+    Lanes values;
     __builtin_memcpy(&values, x + at, sizeof values);
-    return __builtin_convertvector(values, Wide);
+    return values;
   };
-  // Several vectors, so that one step need not wait for the one before.
-  const Wide start = Wide() + Rule::kStart;
-  Wide lanes[4] = {start, start, start, start};
-  int64_t i = 0;
-  for (; i + 4 * kCount <= count; i += 4 * kCount) {
-    for (int k = 0; k < 4; ++k) lanes[k] = Rule::combine(lanes[k], load(i + k * kCount));
+  const Lanes start = Lanes() + static_cast<Lane>(Rule::kStart);
+  Lanes numbers;
+  for (int k = 0; k < kCount; ++k) numbers[k] = static_cast<Lane>(k);
+  for (int64_t i = 0; i < count;) {
+    // A lane takes few values before they go to the result, which has more digits.
+    const int64_t end = count - i > 64 * kCount ? i + 64 * kCount : count;
+    // Several vectors, so that one step need not wait for the one before.
+    Lanes lanes[4] = {start, start, start, start};
+    for (; i + 4 * kCount <= end; i += 4 * kCount) {
+      for (int k = 0; k < 4; ++k) lanes[k] = Rule::combine(lanes[k], load(i + k * kCount));
+    }
+    for (; i + kCount <= end; i += kCount) lanes[0] = Rule::combine(lanes[0], load(i));
+    // The last vector ends with the run, and its lanes that were taken already are left out.
+    if (i < end)
+      lanes[1] = Rule::combine(
+          lanes[1], numbers < static_cast<Lane>(kCount - (end - i)) ? start : load(end - kCount));
+    i = end;
+    const Lanes all =
+        Rule::combine(Rule::combine(lanes[0], lanes[1]), Rule::combine(lanes[2], lanes[3]));
+    result = Rule::combine(result, static_cast<decltype(result)>(fold_lanes<Rule>(
+                                       all, std::make_index_sequence<kCount / 2>())));
   }
-  Wide all = Rule::combine(Rule::combine(lanes[0], lanes[1]), Rule::combine(lanes[2], lanes[3]));
-  for (; i + kCount <= count; i += kCount) all = Rule::combine(all, load(i));
-  Partial halves[kCount];
-  __builtin_memcpy(halves, &all, sizeof all);
-#pragma GCC unroll 4
-  for (int half = kCount / 2; half > 0; half /= 2) {
-#pragma omp simd
-    for (int k = 0; k < half; ++k) halves[k] = Rule::combine(halves[k], halves[k + half]);
-  }
-  Partial rest = Rule::kStart;
-  for (; i < count; ++i) rest = Rule::combine(rest, static_cast<Partial>(x[i]));
-  return Rule::combine(halves[0], rest);
+  return result;
 }
 
 template <class Rule, bool kFindsPosition>
