@@ -299,8 +299,66 @@ class Worker {
   Tiling::Offsets band_offsets_, tile_offsets_;
 };
 
+/// The input that a program only copies or gathers from, in runs that are worth a call each.
+const detail::Value* copied_in_runs(const Work& work) {
+  const detail::Program& program = *work.program;
+  const Tiling& tiling = work.tiling;
+  const detail::Value& last = program.values.back();
+  const auto is_tensor = [&](int i) { return program.values[i].op == Op::kTensor; };
+  const bool only_moves = last.op == Op::kGather
+                              ? program.values.size() == 2 && is_tensor(0) &&
+                                    (tiling.varying >> program.values[0].slot & 1) == 0
+                              : program.values.size() == 1 && is_tensor(0);
+  const std::int64_t* const strides = tiling.folded[0].strides;
+  return only_moves && program.outputs.size() == 1 && last.stored == program.outputs[0].stored &&
+                 tiling.columns >= 8 && strides[last.slot] == 1 && strides[tiling.operands - 1] == 1
+             ? &last
+             : nullptr;
+}
+
+/// Without tiles, which would be a second copy, and for a narrow type two conversions.
+void copy_runs(const Work& work, const detail::Value& source, std::int64_t begin,
+               std::int64_t end) {
+  const Tiling& tiling = work.tiling;
+  const detail::Value& indices = work.program->values[0];
+  const Layout::Extra& table = work.extras[source.slot];
+  const auto out = static_cast<int>(tiling.operands) - 1;
+  const std::int64_t size = size_of(source.stored);
+  for (std::int64_t i = begin; i < end; ++i) {
+    Tiling::Offsets band, tile;
+    const std::int64_t rows = tiling.place_band(i / tiling.tiles_in_band, band);
+    const std::int64_t columns = tiling.place_tile(i % tiling.tiles_in_band, tile);
+    for (std::int64_t row = 0; row < rows; ++row) {
+      const auto at = [&](int k, std::int64_t bytes) {
+        return work.data[k] + (band[k] + tile[k] + row * tiling.kept[0].strides[k]) * bytes;
+      };
+      std::int64_t index = 0;
+      if (source.op == Op::kGather)
+        loops()
+            .moves(indices.stored)
+            .load(at(indices.slot, size_of(indices.stored)), {1, 1, 0, 1}, &index);
+      if (source.op != Op::kGather || (index >= 0 && index < table.extent)) {
+        std::memmove(at(out, size), at(source.slot, size) + index * table.stride * size,
+                     columns * size);
+        continue;
+      }
+      const Moves& moves = loops().moves(source.stored);
+      std::uint64_t missing = 0;
+      moves.gather(nullptr, {1, 1, 0, 0}, &index, 0, 0, &missing);
+      for (std::int64_t column = 0; column < columns; ++column)
+        moves.store(&missing, {1, 1, 0, 1}, at(out, size) + column * size);
+    }
+  }
+}
+
 void execute(const Work& work) {
   const Tiling& tiling = work.tiling;
+  if (const detail::Value* const source = copied_in_runs(work)) {
+    return share(tiling.bands * tiling.tiles_in_band, tiling.threads,
+                 [&](std::int64_t, std::int64_t begin, std::int64_t end) {
+                   copy_runs(work, *source, begin, end);
+                 });
+  }
   if (work.program->stages == 0) {
     return share(tiling.bands * tiling.tiles_in_band, tiling.threads,
                  [&](std::int64_t, std::int64_t begin, std::int64_t end) {
