@@ -47,14 +47,13 @@ bool multiply_with_own_kernel(const Stream& stream, const StridedGemm& op) {
   const Device device = stream.device();
   if (op.c.dtype() == DType::kFloat64 && !has_doubles(device)) return false;
   const Target target = Target::of(device);
-  if (op.k > target.longest_walk) return multiply_by_halves(stream, op);
+  if (op.k > target.longest_walk / 4) return multiply_by_halves(stream, op);
   const auto stored = [](const AnyView& x) { return detail::stored_of("gemm", x.dtype()); };
   const detail::Type type = type_of(stored(op.c));
   const GemmOptions& options = op.options;
-  const int64_t side = target.is_serial             ? 2
-                       : target.most_threads >= 256 ? 16
-                       : target.most_threads >= 16  ? 4
-                                                    : 1;
+  // A device with small blocks gains little by sharing, and llvmpipe takes minutes to compile the
+  // barriers.
+  const int64_t side = target.is_serial ? 2 : target.most_threads >= 256 ? 16 : 1;
   const auto tiles_of = [&](int64_t each) {
     return op.batch * blocks_for(op.m, side * each) * blocks_for(op.n, side * each);
   };

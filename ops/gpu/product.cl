@@ -6,7 +6,13 @@
 //   A_BY_ROWS, B_BY_ROWS             whether the operand's rows are contiguous, and not its columns
 
 #define TILE (SIDE * EACH)
+#if SIDE == 1
+#define DEPTH 2
+#undef BARRIER
+#define BARRIER
+#else
 #define DEPTH 16
+#endif
 #define LOADS (TILE * DEPTH / (SIDE * SIDE))
 
 typedef struct {
