@@ -41,12 +41,12 @@ struct Maker {
 
 /// The work is `call(stream, operands...)`.
 template <class Call, class... Operands>
-Work with(const Maker& m, Call call, Operands... operands) {
+Work with(const Maker& m, Call call, const Operands&... operands) {
   return [s = m.s, call, operands...] { call(s, operands...); };
 }
 
 template <class Formula>
-Work assigning(const Maker& m, const AnyTensor& out, Formula formula) {
+Work assigning(const Maker& m, const AnyTensor& out, const Formula& formula) {
   return [s = m.s, out, formula] { ops::assign(s, out, formula()); };
 }
 

@@ -44,9 +44,9 @@ using Vector [[gnu::vector_size(kCount * sizeof(T))]] = T;
 template <class Action>
 decltype(auto) with_type(Type type, Action action) {
   switch (type) {
-    case Type::kBool:
+    case Type::kBool:  // NOLINT(bugprone-branch-clone): the types differ
       return action(Truth());
-    case Type::kInt:  // NOLINT(bugprone-branch-clone): the types differ
+    case Type::kInt:
       return action(int64_t());
     case Type::kUInt:
       return action(uint64_t());
