@@ -212,8 +212,7 @@ class Chooser {
   /// Returns false if a row is too long for a block's registers.
   bool choose_resident(int64_t groups) {
     const auto arrays = std::ranges::count_if(
-        variant_.operands.begin(),
-        variant_.operands.begin() + std::ssize(task_.operands) - std::ssize(task_.program->outputs),
+        variant_.operands.begin(), variant_.operands.begin() + task_.first_output(),
         [&](const Variant::Operand& x) {
           return x.is_tensor && x.is_unit &&
                  (variant_.kept_rank == 0 || x.moves >> variant_.folded_rank != 0);
