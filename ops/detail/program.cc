@@ -317,6 +317,7 @@ void Program::summarise() {
   }
   for (const Output& output : outputs) put(-1, output.value, output.stored, output.is_per_row);
   put(-2);
+  only_reduces = stages == 1 && std::ranges::all_of(outputs, &Output::is_per_row);
 }
 
 Program typed(const Listing& listing) { return Typing(listing).take(); }

@@ -38,7 +38,8 @@ struct Program {
 
   int stages = 0;
   bool uses_doubles = false;
-  std::string key;  // Equal only for equal programs.
+  bool only_reduces = false;  // One pass over a row gives all outputs, one value each.
+  std::string key;            // Equal only for equal programs.
 };
 
 /// Applies the rules of docs/operations.md. Throws `kInvalidArgument` for types that do not mix.

@@ -170,11 +170,7 @@ class Chooser {
     mapping_.grid = {std::min(bands, kMostBlocks), mapping_.splits};
   }
 
-  bool only_reduces() const {
-    const detail::Program& program = *task_.program;
-    return program.stages == 1 &&
-           std::ranges::all_of(program.outputs, &detail::Program::Output::is_per_row);
-  }
+  bool only_reduces() const { return task_.program->only_reduces; }
 
   /// Enough groups that a thread has 32 to 64 bytes on their way.
   int64_t deep_unroll() const {

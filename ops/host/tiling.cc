@@ -92,10 +92,7 @@ Tiling::Tiling(const Layout& layout, const detail::Program& program)
   threads = static_cast<std::int64_t>(
       std::clamp<double>(work / kWorthAThread, 1, native::thread_count()));
 
-  const bool only_reduces =
-      program.stages == 1 &&
-      std::ranges::all_of(program.outputs, &detail::Program::Output::is_per_row);
-  const bool has_passes = folds && !only_reduces;
+  const bool has_passes = folds && !program.only_reduces;
   if (is_across && along.extent >= kShortRow) {
     rows = std::min(kept[0].extent, kTile);
     columns = std::min(along.extent, kTile / rows);
@@ -112,7 +109,7 @@ Tiling::Tiling(const Layout& layout, const detail::Program& program)
                     std::max<std::int64_t>(is_across ? 16 : 1, parts_of(kept[0].extent, threads)));
   bands = size_of(kept, parts_of(kept[0].extent, rows));
   tiles_in_band = size_of(folded, parts_of(along.extent, columns));
-  if (only_reduces && threads > 1 && bands < 4 * threads && bands % threads != 0)
+  if (program.only_reduces && threads > 1 && bands < 4 * threads && bands % threads != 0)
     splits = std::min(tiles_in_band, threads / std::gcd(bands, threads));
 
   for (const Axis& axis : folded) {
