@@ -31,7 +31,7 @@ void attend_block(const Stream& stream, const Sequence& x, std::optional<int64_t
                   double scale) {
   const int64_t heads = x.q.shape()[0], group = x.q.shape()[1], queries = x.q.shape()[2],
                 keys = x.k.shape()[1];
-  const DType computed = x.out.dtype() == DType::kFloat64 ? DType::kFloat64 : DType::kFloat32;
+  const DType computed = detail::computed_for(x.out.dtype());
   // A group's heads become the rows of one matrix, so its keys and values are read once.
   const auto as_matrices = [&](const AnyView& view) {
     return view.reshaped({heads, group * queries, view.shape()[3]});

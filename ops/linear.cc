@@ -66,7 +66,7 @@ void linear(const StreamAt& at, const AnyView& x, const AnyView& weights, const 
   };
   const AnyView a = joins(x) ? x.reshaped(rows_in)
                              : detail::dense_as(kName, stream, x, x.dtype()).reshaped(rows_in);
-  const DType computed = out.dtype() == DType::kFloat64 ? DType::kFloat64 : DType::kFloat32;
+  const DType computed = detail::computed_for(out.dtype());
   const bool can_store =
       out.dtype() == computed || (x.dtype() == out.dtype() && weights.dtype() == out.dtype());
   if (!has_bias && options.activation == Activation::kNone && can_store && joins(out))

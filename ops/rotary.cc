@@ -3,6 +3,7 @@
 
 #include "ferry/ops/detail/checks.h"
 #include "ferry/ops/detail/job.h"
+#include "ferry/ops/detail/types.h"
 #include "ferry/ops/gpu/target.h"
 #include "ferry/ops/gpu/tasks.h"
 #include "ferry/ops/nn.h"
@@ -62,7 +63,7 @@ void rotary(const StreamAt& at, const AnyView& x, const AnyView& positions, cons
   if (x.size() == 0) return;
 
   const std::int64_t pairs = detail::last_extent(x.shape()) / 2;
-  const DType dtype = x.dtype() == DType::kFloat64 ? DType::kFloat64 : DType::kFloat32;
+  const DType dtype = detail::computed_for(x.dtype());
   const Device device = stream.device();
   const Expr angle =
       angle_of(device, detail::with_last_axis(positions), pairs, options.base, dtype);

@@ -3,6 +3,7 @@
 
 #include "ferry/ops/detail/checks.h"
 #include "ferry/ops/detail/job.h"
+#include "ferry/ops/detail/types.h"
 
 namespace ferry::ops::detail {
 
@@ -10,8 +11,7 @@ inline Expr row_sum(Expr x) { return Graph::fold(Op::kSum, std::move(x)); }
 
 /// A new tensor with a value for each row of `x`, in the type that `x` computes in.
 inline AnyView row_values(const AnyView& x) {
-  return AnyTensor(x.dtype() == DType::kFloat64 ? DType::kFloat64 : DType::kFloat32,
-                   one_for_each_row(x.shape()), "a value for each row");
+  return AnyTensor(computed_for(x.dtype()), one_for_each_row(x.shape()), "a value for each row");
 }
 
 /// Sets each element of `out` to a formula with folds.

@@ -47,6 +47,11 @@ using Numbers = Types<bool, std::int8_t, std::int16_t, std::int32_t, std::int64_
 
 constexpr DType dtype_for(Stored stored) { return Numbers::kAll[static_cast<std::size_t>(stored)]; }
 
+/// What a floating-point type is computed in.
+constexpr DType computed_for(DType dtype) {
+  return dtype == DType::kFloat64 ? DType::kFloat64 : DType::kFloat32;
+}
+
 /// Throws `kInvalidArgument`.
 [[noreturn]] void refuse_type(const char* operation, const std::string& needed, DType found);
 
