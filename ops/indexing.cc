@@ -43,13 +43,6 @@ void require_integers(const char* operation, const AnyView& indices) {
     detail::refuse_type(operation, "integer indices, such as int32 or int64", indices.dtype());
 }
 
-std::vector<Interval> all_of(const Shape& shape) {
-  std::vector<Interval> box;
-  box.reserve(shape.rank());
-  for (const std::int64_t extent : shape.extents()) box.emplace_back(0, extent);
-  return box;
-}
-
 /// For an output that is written in several steps: `x` as it is now, and any error in reading it.
 AnyView safe_from(const char* operation, const Stream& stream, const AnyView& x,
                   const AnyView& out) {
@@ -175,7 +168,7 @@ void concatenate(const StreamAt& at, const std::vector<AnyView>& parts, int axis
   std::vector<AnyView> sources;
   sources.reserve(parts.size());
   for (const AnyView& part : parts) sources.push_back(safe_from(kName, stream, part, out));
-  std::vector<Interval> box = all_of(out.shape());
+  std::vector<Interval> box = detail::all_of(out.shape());
   box[along].end = 0;
   for (const AnyView& part : sources) {
     box[along] = {box[along].end, box[along].end + part.shape()[along]};
@@ -199,7 +192,7 @@ void pad(const StreamAt& stream, const AnyView& x, const std::vector<std::int64_
   // Filling the middle too is quicker than a kernel for each side, unless the middle is most of it.
   const bool fills_all = out.size() <= kFewElements || x.size() <= out.size() / 4 * 3;
   if (fills_all) evaluate(kName, stream, out, value);
-  std::vector<Interval> box = all_of(out.shape());
+  std::vector<Interval> box = detail::all_of(out.shape());
   for (std::size_t axis = 0; axis < rank; ++axis) {
     const Interval middle(before[axis], before[axis] + x.shape()[axis]);
     for (const Interval side :

@@ -22,11 +22,10 @@ AnyView half_of(const AnyView& x, int which, bool is_interleaved) {
   const Shape half(extents);
   const std::size_t axis = extents.size() - !is_interleaved;
   extents.insert(extents.begin() + static_cast<std::ptrdiff_t>(axis), 2);
-  std::vector<Interval> box;
-  box.reserve(extents.size());
-  for (const std::int64_t extent : extents) box.emplace_back(0, extent);
+  const Shape pairs(extents);
+  std::vector<Interval> box = detail::all_of(pairs);
   box[axis] = {which, which + 1};
-  return x.reshaped(Shape(extents)).block(box).reshaped(half);
+  return x.reshaped(pairs).block(box).reshaped(half);
 }
 
 /// In float32 an angle at position 100,000 would be wrong in its third digit. So whole turns are

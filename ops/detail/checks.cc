@@ -19,6 +19,13 @@ Shape one_for_each_row(const Shape& shape) {
   return Shape(std::span<const std::int64_t>(extents.data(), extents.size()));
 }
 
+std::vector<Interval> all_of(const Shape& shape) {
+  std::vector<Interval> box;
+  box.reserve(shape.rank());
+  for (const std::int64_t extent : shape.extents()) box.emplace_back(0, extent);
+  return box;
+}
+
 AnyView with_last_axis(const AnyView& x) {
   boost::container::small_vector<std::int64_t, 8> extents(x.shape().extents().begin(),
                                                           x.shape().extents().end());

@@ -52,6 +52,9 @@ inline std::int64_t last_extent(const Shape& shape) {
 /// The same shape with the extent 1 along its last axis, if it has one.
 Shape one_for_each_row(const Shape& shape);
 
+/// The box that covers it.
+std::vector<Interval> all_of(const Shape& shape);
+
 /// With one more axis at the end, of extent 1.
 AnyView with_last_axis(const AnyView& x);
 

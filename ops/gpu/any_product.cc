@@ -2,6 +2,7 @@
 // serves.
 #include <algorithm>
 
+#include "ferry/ops/detail/checks.h"
 #include "ferry/ops/detail/operands.h"
 #include "ferry/ops/detail/types.h"
 #include "ferry/ops/gpu/fixed_launch.h"
@@ -28,8 +29,7 @@ bool multiply_by_halves(const Stream& stream, const StridedGemm& op) {
   GemmOptions options = op.options;
   for (const Interval terms : {Interval(0, op.k / 2), Interval(op.k / 2, op.k)}) {
     const auto part = [&](const AnyView& x, bool is_along_rows) {
-      std::vector<Interval> box;
-      for (const int64_t extent : x.shape().extents()) box.emplace_back(0, extent);
+      std::vector<Interval> box = detail::all_of(x.shape());
       box[box.size() - 2 + is_along_rows] = terms;
       return x.block(box);
     };
