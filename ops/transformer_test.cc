@@ -99,6 +99,18 @@ TEST_P(Transformer, LongProductsKeepTheirDigits) {
   }
 }
 
+TEST_P(Transformer, ASixteenBitProductIsRoundedOnce) {
+  constexpr int64_t kTerms = 1200;
+  // The first half comes to 601, which bfloat16 does not have, and the second takes 600 away.
+  Values terms(2 * kTerms);
+  for (int64_t i = 0; i < 2 * kTerms; ++i)
+    terms[i] = i % kTerms == 0 ? 2 : i % kTerms < 600 ? 1 : -1;
+  const AnyTensor c(DType::kBFloat16, {2, 2});
+  ops::gemm(s, dense_of(c.dtype(), {2, kTerms}, terms),
+            dense_of(c.dtype(), {kTerms, 2}, Values(2 * kTerms, 1)), c);
+  EXPECT_TRUE(matches(c, Values(4, 1), 0));
+}
+
 TEST_P(Transformer, ALargeProductIgnoresWhatItsOutputHeld) {
   const Array a = array(DType::kFloat32, {257, 260}), b = array(DType::kFloat32, {260, 259});
   const AnyTensor expected(DType::kFloat32, {257, 259});

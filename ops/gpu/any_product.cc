@@ -27,6 +27,13 @@ std::string types_of(const char* name, Stored stored) {
 
 bool multiply_by_halves(const Stream& stream, const StridedGemm& op) {
   GemmOptions options = op.options;
+  if (op.c.dtype().size == 2) {  // It would be rounded between the halves.
+    const AnyView wide = AnyTensor(DType::kFloat32, op.c.shape(), "gemm's sums");
+    if (options.beta != 0) assign(stream, wide, op.c);
+    multiply_by_halves(stream, {op.a, op.b, wide, options, op.batch, op.m, op.n, op.k});
+    assign(stream, op.c, wide);
+    return true;
+  }
   for (const Interval terms : {Interval(0, op.k / 2), Interval(op.k / 2, op.k)}) {
     const auto part = [&](const AnyView& x, bool is_along_rows) {
       std::vector<Interval> box = detail::all_of(x.shape());
