@@ -121,6 +121,13 @@ TEST_P(Transformer, ALargeProductIgnoresWhatItsOutputHeld) {
   EXPECT_TRUE(matches(c, contents_of(expected), 40));
 }
 
+TEST_P(Transformer, ALargeProductOfNothingLeavesItsOutput) {
+  const AnyTensor unwritten(DType::kFloat32, {256, 256});
+  const Array c = array(DType::kFloat32, {256, 256});
+  EXPECT_FERRY_ERROR(ops::gemm(s, unwritten, unwritten, c.view), kUninitialized, "");
+  EXPECT_TRUE(matches(c.view, c.values, 0));
+}
+
 TEST_P(Transformer, Attention) {
   draw([&] {
     const int64_t batch = between(1, 2), key_heads = between(1, 3),

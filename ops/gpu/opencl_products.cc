@@ -59,7 +59,10 @@ bool multiply_with_clblast(const Stream& stream, const StridedGemm& op) {
   if (room.offset() != 0) return false;
 
   // It multiplies c by beta even if that is 0, and NaN would survive.
-  if (options.beta == 0) assign(stream, op.c, 0);
+  if (options.beta == 0) {
+    for (const AnyView* input : {&op.a, &op.b}) detail::require_readable(stream.device(), *input);
+    assign(stream, op.c, 0);
+  }
   const detail::Operands operands(
       stream, StridedGemm{op.a, op.b, op.c, {.beta = 1}, op.batch, op.m, op.n, op.k});
   const auto buffer = [&](int k) { return operands.accesses[k].memory<opencl::Memory>().native(); };
