@@ -19,7 +19,8 @@ OpenOperands::~OpenOperands() {
   for (std::size_t i = 0; has_work_ && !is_finished_ && i < operands_.size(); ++i) {
     if (operands_[i].mode == Mode::kWriteOnly) close_leases({&pointers_[i], 1}, Ending::kAbandon);
   }
-  close_leases({pointers_, operands_.size()}, has_work_ ? Ending::kPublish : Ending::kCancel);
+  close_leases({pointers_, operands_.size()},
+               has_work_ || is_finished_ ? Ending::kPublish : Ending::kCancel);
 }
 
 void OpenOperands::strides(std::size_t operand, std::span<std::int64_t> strides) const noexcept {
