@@ -4,6 +4,7 @@
 #include "tests/support/abi.h"
 
 #if defined(FERRY_HAVE_CUDA_TOOLKIT) && __has_include(<cublas_v2.h>)
+#include <cublasLt.h>
 #include <cublas_v2.h>
 #endif
 
@@ -13,6 +14,19 @@
 #endif
 
 namespace ferry::testing {
+
+#ifdef CUBLAS_VER_MAJOR
+#define FERRY_PLAIN(Theirs, Ours) \
+  template <>                     \
+  struct Plain<Theirs> : std::type_identity<Ours> {};
+FERRY_PLAIN(cublasLtContext, cublasContext)
+FERRY_PLAIN(cublasLtMatmulDescOpaque_t, void)
+FERRY_PLAIN(cublasLtMatrixLayoutOpaque_t, void)
+FERRY_PLAIN(cublasLtMatmulPreferenceOpaque_t, void)
+FERRY_PLAIN(cublasLtMatmulAlgo_t, ops::gpu::LtAlgorithm)
+FERRY_PLAIN(cublasLtMatmulHeuristicResult_t, ops::gpu::LtChoice)
+#endif
+
 namespace {
 
 TEST(CublasGemmAbi, MatchesTheHeader) {
@@ -27,6 +41,29 @@ TEST(CublasGemmAbi, MatchesTheHeader) {
   EXPECT_EQ((Ints{false, true}), (Ints{CUBLAS_OP_N, CUBLAS_OP_T}));
 #else
   GTEST_SKIP() << "needs cuBLAS's header";
+#endif
+}
+
+TEST(CublasLtAbi, MatchesTheHeader) {
+#ifdef CUBLAS_VER_MAJOR
+  using namespace ops::gpu;
+#define FERRY_COMPARE(name, ...) EXPECT_TRUE((kSameAbi<decltype(name), __VA_ARGS__>)) << #name;
+  FERRY_CUBLASLT_FUNCTIONS(FERRY_COMPARE)
+  EXPECT_EQ(sizeof(LtChoice), sizeof(cublasLtMatmulHeuristicResult_t));
+  FERRY_EXPECT_SAME_FIELD(LtChoice, algorithm, cublasLtMatmulHeuristicResult_t, algo);
+  EXPECT_EQ((Ints{kTransposeFirst, kEpilogue, kBiasPointer, kBias, kBiasAndRelu, kBiasAndGelu}),
+            (Ints{CUBLASLT_MATMUL_DESC_TRANSA, CUBLASLT_MATMUL_DESC_EPILOGUE,
+                  CUBLASLT_MATMUL_DESC_BIAS_POINTER, CUBLASLT_EPILOGUE_BIAS,
+                  CUBLASLT_EPILOGUE_RELU_BIAS, CUBLASLT_EPILOGUE_GELU_BIAS}));
+  EXPECT_EQ(
+      (Ints{kMostWorkspace, kReductions, kAlignmentOfFirst, kAlignmentOfSecond, kAlignmentOfAddend,
+            kAlignmentOfResult, kReduceInComputeType}),
+      (Ints{CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES, CUBLASLT_MATMUL_PREF_REDUCTION_SCHEME_MASK,
+            CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_A_BYTES, CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_B_BYTES,
+            CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_C_BYTES, CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_D_BYTES,
+            CUBLASLT_REDUCTION_SCHEME_COMPUTE_TYPE}));
+#else
+  GTEST_SKIP() << "needs cuBLASLt's header";
 #endif
 }
 

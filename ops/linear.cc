@@ -1,6 +1,7 @@
 #include "ferry/ops/detail/checks.h"
 #include "ferry/ops/detail/job.h"
 #include "ferry/ops/detail/lines.h"
+#include "ferry/ops/detail/operands.h"
 #include "ferry/ops/detail/room.h"
 #include "ferry/ops/detail/sums_of_products.h"
 #include "ferry/ops/detail/types.h"
@@ -21,7 +22,7 @@ bool try_fused(const Stream& stream, const AnyView& x, const AnyView& weights, c
   for (const AnyView* view : {&x, &weights, &bias, &out}) {
     if (!view->is_dense() || view->dtype() != out.dtype()) return false;
   }
-  if (!detail::Reals::has(out.dtype()) || rows_in[1] > detail::kLongestPlainSum) return false;
+  if (rows_in[1] > detail::kLongestPlainSum) return false;
   const auto dense = AnyTensor::from_dense;
   const AnyTensor a = dense(x).reshaped(rows_in), b = dense(weights), offsets = dense(bias),
                   c = dense(out).reshaped(rows_out);
@@ -29,10 +30,11 @@ bool try_fused(const Stream& stream, const AnyView& x, const AnyView& weights, c
                           .beta = options.accumulate ? 1.0 : 0.0};
   bool has_run = false;
   detail::finds_room([&] {
-    has_run = try_run(
-        stream, Linear{{Apart(a, c), Apart(b, c), c, plain, 1, rows_in[0], rows_out[1], rows_in[1]},
-                       Apart(offsets, c),
-                       options.activation});
+    const Apart left(a, c), right(b, c), added(offsets, c);
+    const Linear layer{
+        {left, right, c, plain, 1, rows_in[0], rows_out[1], rows_in[1]}, added, options.activation};
+    has_run = detail::Reals::has(c.dtype()) ? try_run(stream, layer)
+                                            : try_run(stream, detail::HalfLinear{layer});
   });
   return has_run;
 }

@@ -16,6 +16,11 @@ struct MixedGemm : StridedGemm {
   static constexpr char kName[] = "mixed_gemm";
 };
 
+/// A `Linear` in float16 or bfloat16. Added implementations never get it.
+struct HalfLinear : Linear {
+  static constexpr char kName[] = "half_linear";
+};
+
 /// The elements from one stored row to the next, and from one matrix of a batch to the next.
 struct Steps {
   std::int64_t row, matrix;

@@ -3,7 +3,6 @@
 #include <optional>
 
 #include "ferry/ops/detail/operands.h"
-#include "ferry/ops/detail/types.h"
 #include "ferry/ops/gpu/cublas_abi.h"
 #include "ferry/ops/gpu/declining.h"
 #include "ferry/ops/gpu/products.h"
@@ -88,17 +87,6 @@ bool multiply_views_quickly(const Stream& stream, const StridedGemm& op) {
   return true;
 }
 
-int cuda_type_of(DType dtype) {
-  int type = 0;
-  detail::Floats::dispatch(dtype, [&]<class T>(T) {
-    type = std::is_same_v<T, float>    ? kFloat
-           : std::is_same_v<T, double> ? kDouble
-           : std::is_same_v<T, Half>   ? kHalf
-                                       : kBFloat;
-  });
-  return type;
-}
-
 template <class Operation>
 bool multiply_with_cublas(const Stream& stream, const Operation& op) {
   const DType dtype = op.c.dtype();
@@ -142,6 +130,8 @@ bool multiply_with_cublas(const Stream& stream, const Operation& op) {
   implement<StridedGemm>("cuda", or_decline(multiply_views_quickly));
   implement<detail::MixedGemm>("cuda", or_decline(multiply_with_own_kernel));
   implement<detail::MixedGemm>("cuda", or_decline(multiply_with_cublas<StridedGemm>));
+  implement<detail::HalfLinear>("cuda", or_decline(multiply_with_epilogue));
+  implement<Linear>("cuda", or_decline(multiply_with_epilogue));
   implement<Linear>("cuda", or_decline([](const Stream& stream, const Linear& op) {
                       return multiply_quickly(stream, op.product, op.bias, op.activation);
                     }));
