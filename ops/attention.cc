@@ -7,6 +7,7 @@
 #include "ferry/ops/detail/room.h"
 #include "ferry/ops/detail/rows.h"
 #include "ferry/ops/detail/types.h"
+#include "ferry/ops/gpu/fused_attention.h"
 #include "ferry/ops/indexing.h"
 #include "ferry/ops/primitives.h"
 
@@ -129,8 +130,8 @@ void attention(const StreamAt& at, const AnyView& q, const AnyView& k, const Any
   const std::size_t rank = q.shape().rank();
   constexpr char kRule[] =
       "q of [heads, queries, depth], k of [key heads, keys, depth], v of [key heads, keys, width] "
-      "and an output of "
-      "[heads, queries, width], or equal batches of them, with key heads that divide the heads";
+      "and an output of [heads, queries, width], or equal batches of them, with key heads that "
+      "divide the heads";
   checks.shapes((rank == 3 || rank == 4) && k.shape().rank() == rank && v.shape().rank() == rank &&
                     out.shape().rank() == rank,
                 kRule);
@@ -156,11 +157,17 @@ void attention(const StreamAt& at, const AnyView& q, const AnyView& k, const Any
     return x.overlaps(out) ? detail::copy_of(stream, x) : x;
   };
   const Sequence given{input(q), input(k), input(v), out};
+  const double scale = options.scale.value_or(1 / std::sqrt(std::max<int64_t>(depth, 1)));
+  const auto batched = [&](const AnyView& x) {
+    return rank == 4 ? x : x.reshaped(Shape(sizes(x)));
+  };
+  if (gpu::try_attend(stream, {batched(given.q), batched(given.k), batched(given.v), batched(out),
+                               options.causal, scale}))
+    return;
   // Dense sequences are simply more heads.
   const bool are_dense =
       given.q.is_dense() && given.k.is_dense() && given.v.is_dense() && out.is_dense();
   const int64_t each = are_dense ? batch : 1, group = heads / key_heads;
-  const double scale = options.scale.value_or(1 / std::sqrt(std::max<int64_t>(depth, 1)));
   for (int64_t i = 0; i < batch; i += each) {
     const auto part = [&](const AnyView& x, const Shape& shape) {
       return (rank == 4 ? x.slice(i, i + each) : x).reshaped(shape);
