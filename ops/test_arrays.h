@@ -125,6 +125,7 @@ class Drawn : public ::testing::TestWithParam<std::string> {
     return one_of(
         {DType::kFloat32, DType::kFloat32, DType::kBFloat16, DType::kFloat16, DType::kFloat64});
   }
+  DType any_narrow() { return one_of({DType::kFloat32, DType::kFloat16, DType::kBFloat16}); }
 
   /// Each is as likely to be short as long, and some are multiples of what vectors hold.
   Extents extents(std::int64_t rank, double most = 0) {
