@@ -42,6 +42,16 @@ class BareCuda {
     ok(api_.cuLaunchKernel(kernel, grid, 1, 1, block, 1, 1, 0, stream, values, nullptr));
   }
 
+  /// Times the host alone: it calls `step` too few times to fill the driver's queue.
+  template <class Step>
+  Sampler enqueuing(Step step) const {
+    return [this, step] {
+      const double seconds = time_each(256, step);
+      ok(api_.cuCtxSynchronize());
+      return seconds;
+    };
+  }
+
  private:
   ferry::cuda::Context context_;
   ferry::cuda::ContextGuard current_;

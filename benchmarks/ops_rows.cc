@@ -96,6 +96,28 @@ void openblas_row(Table& table) {
                 }));
 }
 
+void half_weights_rows(Table& table) {
+  constexpr std::int64_t kIn = 4096, kOut = 14336;
+  const ferry::Stream s = ferry::host();
+  for (const ferry::DType dtype : {ferry::DType::kFloat16, ferry::DType::kBFloat16}) {
+    for (const bool transposed : {true, false}) {
+      const std::string name =
+          "ops/cpu_row/" + to_string(dtype) + (transposed ? "_out_in" : "_in_out");
+      if (!table.wants(name)) continue;
+      const Tensor x = varied(s, {1, kIn}), y({1, kOut}),
+                   wide = varied(s, transposed ? ferry::Shape{kOut, kIn} : ferry::Shape{kIn, kOut});
+      const ferry::AnyTensor narrow(dtype, wide.shape());
+      ops::assign(s, narrow, wide);
+      const auto with = [&](const ferry::AnyView& weights) {
+        return on_stream(s, 4,
+                         [=] { ops::linear(s, x, weights, {}, y, {.transposed = transposed}); });
+      };
+      table.measure({name, "the same row times float32 weights", Target::at_most(0.7), 15},
+                    with(narrow), with(wide));
+    }
+  }
+}
+
 void pytorch_rows(Table& table, const ferry::Device& device) {
   bool wanted = false;
   for (const char* name :
@@ -138,6 +160,7 @@ void pytorch_rows(Table& table, const ferry::Device& device) {
 void ops_rows(Table& table, const ferry::Device& device) {
   cublas_row(table, device);
   openblas_row(table);
+  half_weights_rows(table);
   pytorch_rows(table, device);
 }
 

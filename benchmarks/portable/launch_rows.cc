@@ -6,8 +6,6 @@
 namespace compare {
 namespace {
 
-// Few enough that the driver's queue never fills, so this times the host and not the card.
-constexpr int kLaunches = 256;
 constexpr int kTile = 16;
 constexpr int kMatrix = 64;
 
@@ -23,15 +21,8 @@ extern "C" __global__ void add(const float* x, int x_pitch, float* y, int y_pitc
 template <class Ours, class Theirs>
 void measure(Table& table, const std::string& name, const BareCuda& bare, Ours ours,
              Theirs theirs) {
-  const auto sampler = [&](auto step) {
-    return [&, step] {
-      const double seconds = time_each(kLaunches, step);
-      ok(bare->cuCtxSynchronize());
-      return seconds;
-    };
-  };
-  table.measure({name, "cuLaunchKernel", Target::at_most(1.15), 401}, sampler(ours),
-                sampler(theirs));
+  table.measure({name, "cuLaunchKernel", Target::at_most(1.15), 401}, bare.enqueuing(ours),
+                bare.enqueuing(theirs));
 }
 
 void vector_row(Table& table, const ferry::Device& device) {
