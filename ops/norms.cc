@@ -3,6 +3,7 @@
 
 #include "ferry/ops/detail/outside.h"
 #include "ferry/ops/detail/rows.h"
+#include "ferry/ops/host/rows.h"
 #include "ferry/ops/primitives.h"
 
 namespace ferry::ops {
@@ -15,6 +16,8 @@ using detail::last_extent;
 using detail::Op;
 using detail::Result;
 using detail::row_sum;
+
+constexpr char kGradient[] = "layer_norm_gradient";
 
 /// A power of two to multiply a row by, so that its squares do not overflow. It is 1 for all but
 /// huge values.
@@ -53,10 +56,24 @@ struct Moments {
 
 void compute_layer_norm(const Stream& stream, const AnyView& x, const AnyView& gain,
                         const AnyView& bias, const AnyView& y, double epsilon) {
+  if (cpu::try_rows(stream, cpu::RowOperation::kLayerNorm, {&x, &gain, &bias}, y, epsilon)) return;
   // A row of one value may have no axis, which the gain and bias then must not have either.
   const Shape row = x.shape().rank() == 0 ? Shape() : gain.shape();
   detail::evaluate_rows("layer_norm", stream, y,
                         Moments(x, epsilon).normal() * gain.reshaped(row) + bias.reshaped(row));
+}
+
+/// Sums two formulas of this shape over all axes but the last.
+void sum_columns(const Stream& stream, const Shape& shape, const Expr& for_gain,
+                 const Expr& for_bias, const AnyView& dgain, const AnyView& dbias) {
+  std::vector<std::int64_t> extents(shape.rank(), 1);
+  extents.back() = last_extent(shape);
+  const Shape one_row(extents);
+  const AnyView gains = dgain.reshaped(one_row), biases = dbias.reshaped(one_row);
+  const Expr gain_sums = Graph::fold(Op::kSum, for_gain),
+             bias_sums = Graph::fold(Op::kSum, for_bias);
+  const std::array<Result, 2> results{{{gains, gain_sums, true}, {biases, bias_sums, true}}};
+  detail::evaluate(stream, {kGradient, shape, results, &one_row});
 }
 
 [[gnu::constructor(102)]] void add_implementations() {
@@ -86,8 +103,7 @@ void layer_norm(const StreamAt& stream, const AnyView& x, const AnyView& gain, c
 void layer_norm_gradient(const StreamAt& stream, const AnyView& x, const AnyView& gain,
                          const AnyView& dy, const AnyView& dx, const AnyView& dgain,
                          const AnyView& dbias, double epsilon) {
-  constexpr char kName[] = "layer_norm_gradient";
-  Checks(kName, {&x, &gain, &dy, &dx, &dgain, &dbias})
+  Checks(kGradient, {&x, &gain, &dy, &dx, &dgain, &dbias})
       .shapes(x.shape().rank() > 0 && x.shape() == dy.shape() && x.shape() == dx.shape() &&
                   gain.shape() == Shape{last_extent(x.shape())} && dgain.shape() == gain.shape() &&
                   dbias.shape() == gain.shape(),
@@ -95,8 +111,15 @@ void layer_norm_gradient(const StreamAt& stream, const AnyView& x, const AnyView
   if (dgain.is_read_only() || dbias.is_read_only())
     throw Error(ErrorCode::kInvalidArgument, "layer_norm_gradient: an output is read-only");
   if (x.size() == 0) {
-    detail::evaluate(kName, stream, dgain, 0.0);
-    return detail::evaluate(kName, stream, dbias, 0.0);
+    detail::evaluate(kGradient, stream, dgain, 0.0);
+    return detail::evaluate(kGradient, stream, dbias, 0.0);
+  }
+  if (AnyView parts; cpu::try_rows(stream, cpu::RowOperation::kLayerNormGradient, {&x, &gain, &dy},
+                                   dx, epsilon, &parts)) {
+    const auto half = [&](std::int64_t i) {
+      return parts.block({{0, parts.shape()[0]}, {i, i + 1}});
+    };
+    return sum_columns(stream, half(0).shape(), half(0), half(1), dgain, dbias);
   }
   // The sums down the columns come second, and need x and dy as they were.
   const AnyView in = x.overlaps(dx) ? detail::copy_of(stream, x) : x;
@@ -115,16 +138,8 @@ void layer_norm_gradient(const StreamAt& stream, const AnyView& x, const AnyView
                                        {rough, m.rough, true},
                                        {rest, m.rest, true},
                                        {scale, m.scale, true}}};
-  detail::evaluate(stream, {kName, x.shape(), by_rows, &unit.shape()});
-
-  std::vector<std::int64_t> extents(x.shape().rank(), 1);
-  extents.back() = last_extent(x.shape());
-  const Shape one_row(extents);
-  const AnyView gains = dgain.reshaped(one_row), biases = dbias.reshaped(one_row);
-  const Expr gain_sums = Graph::fold(Op::kSum, (in * unit - rough - rest) * scale * din);
-  const Expr bias_sums = Graph::fold(Op::kSum, din);
-  const std::array<Result, 2> by_columns{{{gains, gain_sums, true}, {biases, bias_sums, true}}};
-  detail::evaluate(stream, {kName, x.shape(), by_columns, &one_row});
+  detail::evaluate(stream, {kGradient, x.shape(), by_rows, &unit.shape()});
+  sum_columns(stream, x.shape(), (in * unit - rough - rest) * scale * din, din, dgain, dbias);
 }
 
 void rms_norm(const StreamAt& stream, const AnyView& x, const AnyView& gain, const AnyView& y,

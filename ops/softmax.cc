@@ -5,6 +5,7 @@
 #include "ferry/ops/detail/outside.h"
 #include "ferry/ops/detail/reduce.h"
 #include "ferry/ops/detail/rows.h"
+#include "ferry/ops/host/rows.h"
 #include "ferry/ops/primitives.h"
 
 namespace ferry::ops {
@@ -30,6 +31,7 @@ struct Exponentials {
 
 void compute_softmax(const char* name, const Stream& stream, const AnyView& x, const AnyView& y,
                      bool logarithm) {
+  if (!logarithm && cpu::try_rows(stream, cpu::RowOperation::kSoftmax, {&x}, y)) return;
   const Exponentials e(x);
   evaluate_rows(name, stream, y, logarithm ? e.shifted - log(e.total) : e.each * (1.0 / e.total));
 }
@@ -119,6 +121,7 @@ void log_softmax(const StreamAt& stream, const AnyView& x, const AnyView& y) {
 void softmax_gradient(const StreamAt& stream, const AnyView& y, const AnyView& dy,
                       const AnyView& dx) {
   Checks("softmax_gradient", {&y, &dy, &dx}).same_shapes();
+  if (cpu::try_rows(stream, cpu::RowOperation::kSoftmaxGradient, {&y, &dy}, dx)) return;
   evaluate_rows("softmax_gradient", stream, dx, (dy - row_sum(dy * y)) * y);
 }
 

@@ -62,12 +62,39 @@ using RowProduct = void (*)(std::int64_t n, std::int64_t k, float alpha, const f
                             const std::uint16_t* b, std::int64_t stride, bool transposed,
                             float* out);
 
+enum class RowOperation : std::uint8_t {
+  kSoftmax,
+  kSoftmaxGradient,
+  kLayerNorm,
+  kLayerNormGradient
+};
+
+/// What the widest vector holds.
+inline constexpr std::int64_t kShortestFusedRow = 16;
+
+/// Dense operands that compute in float32, as rows.h describes.
+struct RowWork {
+  struct Operand {
+    void* data;
+    Stored stored;
+  };
+
+  Operand inputs[3], out;
+  std::int64_t columns;
+  double epsilon;
+};
+
+/// For rows [`begin`, `end`). A softmax into 16 bits needs `room` for a row, and layer norm's
+/// gradient leaves its two rows of sums there.
+using RowLoop = void (*)(const RowWork& work, std::int64_t begin, std::int64_t end, float* room);
+
 struct Loops {
   /// For a `Value`: `operand` is the type of its last operand.
   Step (*step)(Op op, Type type, Type operand, Stored stored);
   const Moves& (*moves)(Stored stored);
   const Fold& (*fold)(Op op, Type operand);
   RowProduct (*row_product)(Stored stored);
+  RowLoop (*rows)(RowOperation operation);
 };
 
 // NOLINTBEGIN(bugprone-dynamic-static-initializers): they are constant

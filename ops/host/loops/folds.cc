@@ -1,6 +1,4 @@
 // Sums and extremes of the rows of tiles.
-#include <utility>
-
 #include "ferry/ops/host/loops/parts.h"
 
 namespace ferry::ops::cpu {
@@ -42,19 +40,6 @@ struct Extreme {
   // NOLINTEND(misc-redundant-expression)
 };
 
-/// Combines the two halves of a vector until one lane is left.
-template <class Rule, class Lanes, std::size_t... kHalf>
-auto fold_lanes(Lanes x, std::index_sequence<kHalf...> /*half*/) {
-  constexpr std::size_t kCount = sizeof...(kHalf);
-  if constexpr (kCount == 1) {
-    return Rule::combine(x[0], x[1]);
-  } else {
-    return fold_lanes<Rule>(Rule::combine(__builtin_shufflevector(x, x, kHalf...),
-                                          __builtin_shufflevector(x, x, (kHalf + kCount)...)),
-                            std::make_index_sequence<kCount / 2>());
-  }
-}
-
 template <class Rule>
 [[gnu::always_inline]] inline typename Rule::Partial fold_run(int64_t count,
                                                               const typename Rule::Value* x) {
@@ -91,8 +76,8 @@ template <class Rule>
     i = end;
     const Lanes all =
         Rule::combine(Rule::combine(lanes[0], lanes[1]), Rule::combine(lanes[2], lanes[3]));
-    result = Rule::combine(result, static_cast<decltype(result)>(fold_lanes<Rule>(
-                                       all, std::make_index_sequence<kCount / 2>())));
+    result = Rule::combine(result, static_cast<decltype(result)>(fold_lanes(
+                                       all, [](auto x, auto y) { return Rule::combine(x, y); })));
   }
   return result;
 }

@@ -4,6 +4,7 @@
 #include <bit>
 #include <limits>
 #include <type_traits>
+#include <utility>
 
 #include "ferry/ops/host/loops.h"
 
@@ -22,6 +23,7 @@ const Moves& FERRY_BUILT(_moves)(Stored stored);
 Step FERRY_BUILT(_narrowing)(Op op, Type operand, Stored stored);
 const Fold& FERRY_BUILT(_fold)(Op op, Type operand);
 RowProduct FERRY_BUILT(_row_product)(Stored stored);
+RowLoop FERRY_BUILT(_rows)(RowOperation operation);
 
 namespace {  // NOLINT(misc-anonymous-namespace-in-header): each build must have its own copy
 
@@ -39,6 +41,21 @@ constexpr int kVectorBytes = 16;
 
 template <class T, int kCount>
 using Vector [[gnu::vector_size(kCount * sizeof(T))]] = T;
+
+/// Joins the two halves of a vector until one lane is left.
+template <class Lanes, class Join>
+[[gnu::always_inline]] inline auto fold_lanes(Lanes x, Join join) {
+  constexpr std::size_t kHalf = sizeof x / sizeof x[0] / 2;
+  if constexpr (kHalf == 1) {
+    return join(x[0], x[1]);
+  } else {
+    return [&]<std::size_t... kLane>(std::index_sequence<kLane...>) {
+      return fold_lanes(join(__builtin_shufflevector(x, x, kLane...),
+                             __builtin_shufflevector(x, x, (kLane + kHalf)...)),
+                        join);
+    }(std::make_index_sequence<kHalf>());
+  }
+}
 
 /// Returns `action(T())`, for the C++ type of a tile's values.
 template <class Action>

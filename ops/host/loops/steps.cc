@@ -127,6 +127,6 @@ Step FERRY_BUILT(_step)(Op op, Type type, Type operand, Stored stored) {
 }
 
 const Loops FERRY_BUILT(_loops){FERRY_BUILT(_step), FERRY_BUILT(_moves), FERRY_BUILT(_fold),
-                                FERRY_BUILT(_row_product)};
+                                FERRY_BUILT(_row_product), FERRY_BUILT(_rows)};
 
 }  // namespace ferry::ops::cpu
