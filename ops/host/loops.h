@@ -4,6 +4,7 @@
 // in a tile it is, and whatever its neighbours are.
 #pragma once
 
+#include <cstddef>
 #include <cstdint>
 
 #include "ferry/ops/detail/steps.h"
@@ -32,6 +33,12 @@ struct Moves {
   void (*gather)(const void* from, const Block& block, const std::int64_t* indices,
                  std::int64_t stride, std::int64_t extent, void* tile);
 };
+
+/// Copies `count` runs of `bytes`, each apart from its source or the very same. Run i is taken
+/// `offsets[i]` bytes further on, if there are offsets.
+using CopyRuns = void (*)(std::int64_t count, std::int64_t bytes, const std::byte* from,
+                          std::int64_t from_pitch, const std::int64_t* offsets, std::byte* to,
+                          std::int64_t to_pitch);
 
 /// What a fold has found so far for each of some rows. A value takes eight bytes.
 struct Partials {
@@ -95,6 +102,7 @@ struct Loops {
   const Fold& (*fold)(Op op, Type operand);
   RowProduct (*row_product)(Stored stored);
   RowLoop (*rows)(RowOperation operation);
+  CopyRuns copy_runs;
 };
 
 // NOLINTBEGIN(bugprone-dynamic-static-initializers): they are constant

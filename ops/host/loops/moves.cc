@@ -86,7 +86,35 @@ template <class Element>
 constexpr Step kRound = step_of<typename Element::Value>(
     [](typename Element::Value x) { return Element::widen(Element::narrow(x)); });
 
+/// In units of kUnit bytes or fewer, of which the last may overlap the one before. A call to
+/// `memcpy` would outweigh a short run, and on some CPUs is ten times slower if the two addresses
+/// differ by a few bytes more than whole pages.
+template <int kUnit>
+void copy_runs(int64_t count, int64_t bytes, const std::byte* from, int64_t from_pitch,
+               const int64_t* offsets, std::byte* to, int64_t to_pitch) {
+  if constexpr (kUnit > 1) {
+    if (bytes < kUnit)
+      return copy_runs<kUnit / 2>(count, bytes, from, from_pitch, offsets, to, to_pitch);
+  }
+  for (int64_t i = 0; i < count; ++i, from += from_pitch, to += to_pitch) {
+    const std::byte* const source = offsets ? from + offsets[i] : from;
+    const auto move = [&](int64_t at) {
+      Vector<std::uint8_t, kUnit> unit;
+      __builtin_memcpy(&unit, source + at, kUnit);
+      __builtin_memcpy(to + at, &unit, kUnit);
+    };
+    for (int64_t at = 0; at + kUnit < bytes; at += kUnit) move(at);
+    move(bytes - kUnit);
+  }
+}
+
 }  // namespace
+
+void FERRY_BUILT(_copy_runs)(int64_t count, int64_t bytes, const std::byte* from,
+                             int64_t from_pitch, const int64_t* offsets, std::byte* to,
+                             int64_t to_pitch) {
+  copy_runs<kVectorBytes>(count, bytes, from, from_pitch, offsets, to, to_pitch);
+}
 
 const Moves& FERRY_BUILT(_moves)(Stored stored) {
   return *with_element(stored, []<class Element>(Element) { return &kMoves<Element>; });

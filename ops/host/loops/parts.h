@@ -24,6 +24,7 @@ Step FERRY_BUILT(_narrowing)(Op op, Type operand, Stored stored);
 const Fold& FERRY_BUILT(_fold)(Op op, Type operand);
 RowProduct FERRY_BUILT(_row_product)(Stored stored);
 RowLoop FERRY_BUILT(_rows)(RowOperation operation);
+std::remove_pointer_t<CopyRuns> FERRY_BUILT(_copy_runs);
 
 namespace {  // NOLINT(misc-anonymous-namespace-in-header): each build must have its own copy
 
