@@ -85,7 +85,8 @@ Tiling::Tiling(const Layout& layout, const detail::Program& program)
     if (is_transposed) std::rotate(kept.begin(), closer, closer + 1);
   }
   if (!is_transposed) lead_with_longest(kept, kTile / 4 / along.extent);
-  is_across = folds && kept[0].extent > 1 && (is_transposed || along.extent < kShortRow);
+  is_across = folds && kept[0].extent > 1 &&
+              (is_transposed || along.extent < (program.only_reduces ? kShortRow / 2 : kShortRow));
 
   const double work = static_cast<double>(layout.rows * layout.columns) * cost_of(program);
   constexpr double kWorthAThread = 40'000;
