@@ -188,9 +188,11 @@ void pad(const StreamAt& stream, const AnyView& x, const std::vector<std::int64_
   if (detail::shape_of(kName, value).rank() != 0)
     throw Error(ErrorCode::kInvalidShape, "pad needs one value, of rank 0");
   const AnyView source = safe_from(kName, stream, x, out);
+  const Device device = static_cast<const Stream&>(stream).device();
 
   // Filling the middle too is quicker than a kernel for each side, unless the middle is most of it.
-  const bool fills_all = out.size() <= kFewElements || x.size() <= out.size() / 4 * 3;
+  const bool fills_all =
+      (gpu::serves(device) && out.size() <= kFewElements) || x.size() <= out.size() / 4 * 3;
   if (fills_all) evaluate(kName, stream, out, value);
   std::vector<Interval> box = detail::all_of(out.shape());
   for (std::size_t axis = 0; axis < rank; ++axis) {
