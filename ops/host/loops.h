@@ -64,10 +64,10 @@ struct Fold {
   void (*finish)(std::int64_t count, Partials partials, void* tile);
 };
 
-/// out += alpha x op(b), for a row x of k floats and a b of 16 bits whose rows are `stride` apart.
+/// out += alpha x op(b), for a row x of k floats and a b of 16 or 32 bits whose rows are `stride`
+/// apart.
 using RowProduct = void (*)(std::int64_t n, std::int64_t k, float alpha, const float* x,
-                            const std::uint16_t* b, std::int64_t stride, bool transposed,
-                            float* out);
+                            const void* b, std::int64_t stride, bool transposed, float* out);
 
 enum class RowOperation : std::uint8_t {
   kSoftmax,

@@ -56,7 +56,14 @@ struct Product {
   void add(Range rows, Range columns, Range terms, Matrix<T> into) const {
     if (options.alpha == 0) return;
     if constexpr (std::is_same_v<T, float>) {
-      if (b.is_narrow() && rows.count <= 4) return add_few_rows(rows, columns, terms, into);
+      const bool has_long_dots = b.transposed && !a.transposed && terms.count >= 64;
+      if ((b.is_narrow() && rows.count <= 4) ||
+          (has_long_dots && rows.count > 1 && std::min(rows.count, columns.count) <= 4)) {
+        return rows.in_parts(4, [&](Range i) {
+          add_few_rows(i, columns, terms,
+                       {into.data + (i.first - rows.first) * into.stride, into.stride, false});
+        });
+      }
     }
     // Panels that are widened should stay in the second-level cache.
     const int64_t panel = a.is_narrow() || b.is_narrow() ? 384 : INT64_MAX;
@@ -75,20 +82,23 @@ struct Product {
     });
   }
 
-  /// Each weight is used so few times that to store it widened would cost more than the product.
+  /// One factor is used so few times that to pack or widen it would cost more than the product.
   void add_few_rows(Range rows, Range columns, Range terms, Matrix<float> into) const {
-    std::vector<float> x(rows.count * terms.count);
+    const bool is_ready = !a.is_narrow() && !a.transposed;
+    std::vector<float> copy(is_ready ? 0 : rows.count * terms.count);
     const int64_t down = a.transposed ? 1 : a.steps.row, across = a.transposed ? a.steps.row : 1;
-    loops().moves(a.stored).load(a.at(rows.first, terms.first),
-                                 {rows.count, terms.count, down, across}, x.data());
+    const std::byte* const corner = a.at(rows.first, terms.first);
+    if (!is_ready)
+      loops().moves(a.stored).load(corner, {rows.count, terms.count, down, across}, copy.data());
+    const float* const x = is_ready ? reinterpret_cast<const float*>(corner) : copy.data();
+    const int64_t pitch = is_ready ? down : terms.count;
     const RowProduct multiply = loops().row_product(b.stored);
     // Later rows of a find these rows of b in the cache.
     (b.transposed ? columns : terms).in_parts(16, [&](Range part) {
       const Range j = b.transposed ? part : columns, p = b.transposed ? terms : part;
       for (int64_t i = 0; i < rows.count; ++i) {
         multiply(j.count, p.count, static_cast<float>(options.alpha),
-                 x.data() + i * terms.count + (p.first - terms.first),
-                 reinterpret_cast<const std::uint16_t*>(b.at(p.first, j.first)), b.steps.row,
+                 x + i * pitch + (p.first - terms.first), b.at(p.first, j.first), b.steps.row,
                  b.transposed, into.data + i * into.stride + (j.first - columns.first));
       }
     });

@@ -1,5 +1,4 @@
-// A row of floats times a matrix of 16-bit weights, which are widened in registers as they are
-// read.
+// A row of floats times a matrix, whose elements are widened in registers if they have 16 bits.
 #include "ferry/ops/host/loops/elements.h"
 
 namespace ferry::ops::cpu {
@@ -37,18 +36,22 @@ Floats load(const std::uint16_t* from) {
 #endif
 }
 
+template <class Element>
+Floats load(const float* from) {
+  return load(from);
+}
+
 /// Each element of `out` gets the dot product of x with one row.
 template <class Element, int kCount>
-void dot_rows(int64_t k, float alpha, const float* x, const std::uint16_t* rows, int64_t stride,
-              float* out) {
+void dot_rows(int64_t k, float alpha, const float* x, const typename Element::Bits* rows,
+              int64_t stride, float* out) {
   Floats sums[kCount] = {};
   int64_t p = 0;
   for (; p + kLanes <= k; p += kLanes) {
     for (int r = 0; r < kCount; ++r) sums[r] += load(x + p) * load<Element>(rows + r * stride + p);
   }
   for (int r = 0; r < kCount; ++r) {
-    float sum = 0;
-    for (int i = 0; i < kLanes; ++i) sum += sums[r][i];
+    float sum = fold_lanes(sums[r], [](auto left, auto right) { return left + right; });
     for (int64_t rest = p; rest < k; ++rest)
       sum += x[rest] * Element::widen(rows[r * stride + rest]);
     out[r] += alpha * sum;
@@ -57,8 +60,8 @@ void dot_rows(int64_t k, float alpha, const float* x, const std::uint16_t* rows,
 
 /// `out` gets each row, times its element of x.
 template <class Element, int kCount>
-void add_rows(int64_t n, float alpha, const float* x, const std::uint16_t* rows, int64_t stride,
-              float* out) {
+void add_rows(int64_t n, float alpha, const float* x, const typename Element::Bits* rows,
+              int64_t stride, float* out) {
   float factors[kCount];
   for (int r = 0; r < kCount; ++r) factors[r] = alpha * x[r];
   int64_t j = 0;
@@ -76,25 +79,27 @@ void add_rows(int64_t n, float alpha, const float* x, const std::uint16_t* rows,
 }
 
 template <class Element>
-void multiply(int64_t n, int64_t k, float alpha, const float* x, const std::uint16_t* b,
-              int64_t stride, bool transposed, float* out) {
+void multiply(int64_t n, int64_t k, float alpha, const float* x, const void* matrix, int64_t stride,
+              bool transposed, float* out) {
+  const auto* const b = static_cast<const typename Element::Bits*>(matrix);
   for (int64_t row = 0, rows = transposed ? n : k; row < rows;) {
-    const bool has_enough = row + kRows <= rows;
-    if (transposed) {
-      (has_enough ? dot_rows<Element, kRows> : dot_rows<Element, 1>)(k, alpha, x, b + row * stride,
-                                                                     stride, out + row);
-    } else {
-      (has_enough ? add_rows<Element, kRows> : add_rows<Element, 1>)(n, alpha, x + row,
-                                                                     b + row * stride, stride, out);
-    }
-    row += has_enough ? kRows : 1;
+    const auto take = [&]<int kCount>() {
+      transposed ? dot_rows<Element, kCount>(k, alpha, x, b + row * stride, stride, out + row)
+                 : add_rows<Element, kCount>(n, alpha, x + row, b + row * stride, stride, out);
+      row += kCount;
+    };
+    rows - row >= kRows ? take.template operator()<kRows>()
+    : rows - row >= 2   ? take.template operator()<2>()
+                        : take.template operator()<1>();
   }
 }
 
 }  // namespace
 
 RowProduct FERRY_BUILT(_row_product)(Stored stored) {
-  return stored == Stored::kBFloat16 ? multiply<Brain> : multiply<Binary16>;
+  return stored == Stored::kFloat32    ? multiply<Plain<float, float>>
+         : stored == Stored::kBFloat16 ? multiply<Brain>
+                                       : multiply<Binary16>;
 }
 
 }  // namespace ferry::ops::cpu
