@@ -95,23 +95,26 @@ void scatter_add(const StreamAt& at, const AnyView& values, int axis, const AnyV
            {values, indices, out});
   if (values.size() == 0 || out.size() == 0) return;
 
+  const Shape lines = detail::as_lines(values.shape(), along);
+  const bool is_on_host = cpu::serves(stream.device());
+  const bool stays_narrow = is_on_host && values.dtype() == out.dtype() &&
+                            indices.size() != values.size() && cpu::scatters_narrow(lines);
   // The 16-bit types add up in float32, and narrow integers wrap around only at the end.
   const DType dtype = detail::is_floating(type_of(stored))
-                          ? detail::dtype_for(stored_of(type_of(stored)))
+                          ? stays_narrow ? out.dtype() : detail::computed_for(out.dtype())
                       : out.dtype().size <= 4 ? DType::kInt32
                                               : DType::kInt64;
-  const auto input = [&](const AnyView& x, DType as, const Shape& lines) {
+  const auto input = [&](const AnyView& x, DType as, const Shape& shape) {
     return detail::dense_as(kName, stream, x.overlaps(out) ? detail::copy_of(stream, x) : x, as)
-        .reshaped(lines);
+        .reshaped(shape);
   };
-  const Shape lines = detail::as_lines(values.shape(), along);
   const AnyTensor terms = input(values, dtype, lines);
   const AnyTensor places =
       input(indices, indices.dtype() == DType::kInt32 ? DType::kInt32 : DType::kInt64,
             indices.size() == values.size() ? lines : Shape{1, lines[1], 1});
   const AnyTensor sums = detail::dense_as(kName, stream, out, dtype);
-  (cpu::serves(stream.device()) ? cpu::scatter : gpu::scatter)(
-      stream, terms, places, sums.reshaped(detail::as_lines(out.shape(), along)));
+  (is_on_host ? cpu::scatter : gpu::scatter)(stream, terms, places,
+                                             sums.reshaped(detail::as_lines(out.shape(), along)));
   if (!sums.aliases(out)) evaluate(kName, stream, out, sums);
 }
 

@@ -22,6 +22,8 @@ namespace ferry::ops {
 namespace cpu {
 /// `out` has the type of `x`, and is `x` itself or apart from it.
 void scan(const Stream& stream, const AnyTensor& x, const AnyTensor& out);
+/// Whether `scatter` can take 16-bit floats of this shape, given one line of indices.
+bool scatters_narrow(const Shape& lines);
 /// `indices` has the shape of `values`, or 1 for its first and last axes.
 void scatter(const Stream& stream, const AnyTensor& values, const AnyTensor& indices,
              const AnyTensor& out);

@@ -2,6 +2,8 @@
 #include "ferry/ops/detail/lines.h"
 
 #include <algorithm>
+#include <numeric>
+#include <vector>
 
 #include "ferry/ops/host/cpu.h"
 #include "ferry/tensor/open_operands.h"
@@ -51,16 +53,23 @@ void scan_lines(const Lines& lines, Stored stored, const std::byte* x, std::byte
       const Block block = width == lines.inner ? Block{1, steps * width, 0, 1}
                                                : Block{steps, width, lines.inner, 1};
       const int64_t offset = (step * lines.inner + first) * size_of(stored);
-      moves.load(x + offset, block, tile);
       if (width == 1) {
+        const bool is_direct = lines.inner == 1 && size_of(stored) == sizeof(T);
+        if (!is_direct) moves.load(x + offset, block, tile);
+        const T* const from = is_direct ? reinterpret_cast<const T*>(x + offset) : tile;
+        T* const to = is_direct ? reinterpret_cast<T*>(out + offset) : tile;
         Sum sum = left == 0 ? 0 : sums[0];
-        for (int64_t i = 0; i < steps; ++i, --left) {
+        for (int64_t i = 0; i < steps;) {
           if (left == 0) sum = 0, left = lines.length;
-          tile[i] = static_cast<T>(sum += tile[i]);
+          const int64_t stop = std::min(steps, i + left);
+          for (left -= stop - i; i < stop; ++i) to[i] = static_cast<T>(sum += from[i]);
         }
         sums[0] = sum;
+        if (!is_direct) moves.store(tile, block, out + offset);
+        continue;
       }
-      for (T* at = tile; width > 1 && at < tile + steps * width; at += width, --left) {
+      moves.load(x + offset, block, tile);
+      for (T* at = tile; at < tile + steps * width; at += width, --left) {
         if (left == 0) std::fill_n(sums, width, 0), left = lines.length;
 #pragma omp simd
         for (int64_t i = 0; i < width; ++i) at[i] = static_cast<T>(sums[i] += at[i]);
@@ -92,7 +101,57 @@ void scatter_lines(const Lines& lines, int64_t extent, bool has_one_line, const 
   });
 }
 
+/// The places along a line, grouped by their index. Those of index i are `places[starts[i]]` up to
+/// `places[starts[i + 1]]`, in their order.
+struct Groups {
+  Groups(std::span<const int64_t> indices, int64_t extent)
+      : starts(extent + 2), places(indices.size()) {
+    const auto is_good = [&](int64_t index) { return index >= 0 && index < extent; };
+    for (const int64_t index : indices) {
+      if (is_good(index)) ++starts[index + 2];
+    }
+    std::partial_sum(starts.begin(), starts.end(), starts.begin());
+    for (int64_t i = 0; i < std::ssize(indices); ++i) {
+      if (is_good(indices[i])) places[starts[indices[i] + 1]++] = i;
+    }
+  }
+
+  std::vector<int64_t> starts, places;
+};
+
+/// Each run of the output is widened once, gets all of its terms, and is rounded once.
+void scatter_runs(const Lines& lines, const Groups& groups, Stored stored, const std::byte* values,
+                  std::byte* out) {
+  const Moves& moves = loops().moves(stored);
+  const Step add = loops().step(Op::kAdd, Type::kFloat, Type::kFloat, stored);
+  const int64_t extent = std::ssize(groups.starts) - 2, strips = (lines.inner + kTile - 1) / kTile;
+  const int64_t threads =
+      threads_for(4.0 * static_cast<double>(lines.outer * lines.length * lines.inner));
+  share(lines.outer * strips * extent, threads, [&](int64_t, int64_t begin, int64_t end) {
+    float sums[kTile], terms[kTile];
+    for (int64_t line = begin / extent; line * extent < end; ++line) {
+      const int64_t o = line / strips, first = line % strips * kTile;
+      const Block run{1, std::min(kTile, lines.inner - first), 0, 1};
+      const auto offset = [&](int64_t row) {
+        return (row * lines.inner + first) * size_of(stored);
+      };
+      for (int64_t i = std::max<int64_t>(begin - line * extent, 0);
+           i < std::min(extent, end - line * extent); ++i) {
+        if (groups.starts[i] == groups.starts[i + 1]) continue;
+        moves.load(out + offset(o * extent + i), run, sums);
+        for (int64_t j = groups.starts[i]; j < groups.starts[i + 1]; ++j) {
+          moves.load(values + offset(o * lines.length + groups.places[j]), run, terms);
+          add(run.inner, sums, sums, terms, nullptr);
+        }
+        moves.store(sums, run, out + offset(o * extent + i));
+      }
+    }
+  });
+}
+
 }  // namespace
+
+bool scatters_narrow(const Shape& lines) { return lines[2] >= 16; }
 
 void scan(const Stream& stream, const AnyTensor& x, const AnyTensor& out) {
   const Stored stored = detail::stored_of("cumulative_sum", x.dtype());
@@ -116,6 +175,18 @@ void scatter(const Stream& stream, const AnyTensor& values, const AnyTensor& ind
   const Operand operands[] = {
       {&values, Mode::kRead}, {&indices, Mode::kRead}, {&out, Mode::kReadWrite}};
   OpenOperands open(where, operands);
+  if (out.dtype().size == 2) {
+    open.enqueue([lines = Lines(values.shape()), extent = out.shape()[1],
+                  stored = detail::stored_of("scatter_add", out.dtype()),
+                  widen = loops().moves(detail::stored_of("scatter_add", indices.dtype())).load,
+                  terms = open[0].data, places = open[1].data, sums = open[2].data] {
+      std::vector<int64_t> wide(lines.length);
+      widen(places, {1, lines.length, 0, 1}, wide.data());
+      scatter_runs(lines, Groups(wide, extent), stored, static_cast<const std::byte*>(terms),
+                   static_cast<std::byte*>(sums));
+    });
+    return open.finish();
+  }
   detail::Types<float, double, std::int32_t, int64_t>::dispatch(
       out.dtype(), [&]<class Given>(Given) {
         // Unsigned sums wrap around, with the bits of signed ones.
