@@ -21,16 +21,7 @@ std::int64_t edge(std::int64_t total, std::int64_t parts, std::int64_t index) {
 struct alignas(64) Run {
   std::atomic<std::int64_t> next;
   std::int64_t end;
-  std::atomic<bool> has_worker;
 };
-
-/// A thread takes the run that it had last time if it can. In a loop of kernels over the same data,
-/// that part is then still in its cache, and on its memory controller.
-int take_run(std::vector<Run>& runs) {
-  thread_local std::size_t last = 0;
-  for (last %= runs.size(); runs[last].has_worker.exchange(true);) last = (last + 1) % runs.size();
-  return static_cast<int>(last);
-}
 
 }  // namespace
 
@@ -63,11 +54,11 @@ void share(std::int64_t chunks, int workers, const std::function<void(int, std::
   }
   std::vector<Run> runs(workers);
   for (int i = 0; i < workers; ++i) {
-    runs[i].next = edge(chunks, workers, i);
+    runs[i].next.store(edge(chunks, workers, i), std::memory_order_relaxed);
     runs[i].end = edge(chunks, workers, i + 1);
   }
-  native::for_each_part(workers, [&](std::int64_t /*part*/) {
-    const int worker = take_run(runs);
+  native::for_each_part(workers, [&](std::int64_t part) {
+    const auto worker = static_cast<int>(part);
     try {
       for (int i = 0; i < workers; ++i) {
         Run& run = runs[(worker + i) % workers];
