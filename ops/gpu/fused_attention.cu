@@ -158,21 +158,24 @@ extern "C" __global__ void __launch_bounds__(THREADS, BLOCKS_ON_A_UNIT)
   start_scores(queries, keys_at(begin), scores);
   await_product<0>(scores);
   softmax.weigh(scores, begin, a.scale);
-  as_weights(scores, weights);
-  int key = begin + KEYS;
-  // The values lag one tile behind the keys, so that their product can run during the softmax.
-  for (; key < end; key += KEYS) {
+  const auto prepare_sums = [&] {
+    await_product<0>(sums);
+    UNROLL for (int i = 0; i < DEPTH / 2; ++i) sums[i] *= softmax.fade[i / 2 % 2];
+    as_weights(scores, weights);
     await_tiles();
+  };
+  int key = begin + KEYS;
+  // The values lag one tile behind the keys, so that their product can run during the softmax. The
+  // wait for it opens the next turn, since within a turn the compiler moves it before the softmax.
+  for (; key < end; key += KEYS) {
+    prepare_sums();
     fetch_ahead(key);
     start_scores(queries, keys_at(key), scores);
     start_sums(weights, values_at(key - KEYS), sums);
     await_product<1>(scores);
     softmax.weigh(scores, key, a.scale);
-    await_product<0>(sums);
-    UNROLL for (int i = 0; i < DEPTH / 2; ++i) sums[i] *= softmax.fade[i / 2 % 2];
-    as_weights(scores, weights);
   }
-  await_tiles();
+  prepare_sums();
   start_sums(weights, values_at(key - KEYS), sums);
   await_product<0>(sums);
 

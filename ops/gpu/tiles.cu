@@ -76,9 +76,9 @@ DEVICE void as_weights(const Scores& scores, Weights& weights) {
 
 /// c += a b or c = a b, for 64 columns. With kByRows, each row of b is a row of the tile.
 template <int kByRows>
-DEVICE void start_product(float* c, const uint* a, uint b, bool adds) {
+DEVICE void start_product(float* c, const uint* a, uint tile, uint place, bool adds) {
   // The address, 1,024 bytes from each eight rows to the next, and the order of `place_of`.
-  const ulong described = b % 0x40000 / 16 | 64UL << 16 | 64UL << 32 | 1UL << 62;
+  const ulong described = (tile % 0x40000 / 16 + (64 << 16) + place / 16) | 64UL << 32 | 1UL << 62;
 #define FOUR(i) "+f"(c[i]), "+f"(c[i + 1]), "+f"(c[i + 2]), "+f"(c[i + 3])
   asm volatile(
       "{ .reg .pred adds; setp.ne.b32 adds, %37, 0;\n"
@@ -108,7 +108,7 @@ DEVICE void start_scores(const Queries& queries, uint keys, Scores& scores) {
   asm volatile("wgmma.fence.sync.aligned;" ::: "memory");
   UNROLL for (int step = 0; step < kChunks / 2; ++step) {
     UNROLL for (int key = 0; key < KEYS; key += 64) {
-      start_product<0>(scores + key / 2, queries[step], keys + place_of(key, 2 * step), step > 0);
+      start_product<0>(scores + key / 2, queries[step], keys, place_of(key, 2 * step), step > 0);
     }
   }
   asm volatile("wgmma.commit_group.sync.aligned;" ::: "memory");
@@ -120,7 +120,7 @@ DEVICE void start_sums(const Weights& weights, uint values, Sums& sums) {
   asm volatile("wgmma.fence.sync.aligned;" ::: "memory");
   UNROLL for (int step = 0; step < KEYS / 16; ++step) {
     UNROLL for (int chunk = 0; chunk < kChunks; chunk += 8) {
-      start_product<1>(sums + 4 * chunk, weights[step], values + place_of(16 * step, chunk), true);
+      start_product<1>(sums + 4 * chunk, weights[step], values, place_of(16 * step, chunk), true);
     }
   }
   asm volatile("wgmma.commit_group.sync.aligned;" ::: "memory");
