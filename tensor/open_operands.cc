@@ -12,7 +12,9 @@ OpenOperands::OpenOperands(const Where& where, std::span<const Operand> operands
   if (operands.size() > kMost)
     throw Error(ErrorCode::kInvalidArgument, "too many operands for one kernel");
   for (std::size_t i = 0; i < operands.size(); ++i) pointers_[i] = std::construct_at(&leases_[i]);
-  open_leases(Place(where), operands, {pointers_, operands.size()});
+  const Place place(where);
+  place.timeline.check();
+  open_leases(place, operands, {pointers_, operands.size()});
 }
 
 OpenOperands::~OpenOperands() {

@@ -132,5 +132,23 @@ TEST_P(CudaCapture, SurvivesTheUsersAllocationOnlyUnderTheRelaxedGuard) {
             0);
 }
 
+using CudaCaptureOfItsOwnStream = OnGpu;
+
+TEST_F(CudaCaptureOfItsOwnStream, RefusesAnOperationThatIsReadyToLaunch) {
+  const cuda::ContextGuard current{cuda::Context(gpu)};
+  CUstream_st* raw = nullptr;
+  ASSERT_EQ(call_driver("cuStreamCreate", &raw, 1), 0);
+  const Stream own = cuda::wrap_stream(gpu, raw, cuda::Ownership::kOwned);
+  const auto x = tensor_of<float>({1, 2});
+  ops::assign(own, x, x + x);
+  own.synchronize();
+  ASSERT_EQ(call_driver("cuStreamBeginCapture_v2", raw, 0), 0);
+  EXPECT_FERRY_ERROR(ops::assign(own, x, x + x), kUnsupported, "captur");
+  void* graph = nullptr;
+  EXPECT_EQ(call_driver("cuStreamEndCapture", raw, &graph), 0);
+  call_driver("cuGraphDestroy", graph);
+  EXPECT_EQ(contents(x), (std::vector<float>{2, 4}));
+}
+
 }  // namespace
 }  // namespace ferry::testing
