@@ -41,9 +41,14 @@ bool broadcasts(const Input& input, const Shape& shape) {
 /// Whether writing the outputs could change elements of `input` that have yet to be read.
 bool is_disturbed(const Job& job, const Input& input) {
   return std::ranges::any_of(job.results, [&](const Result& result) {
+    // A plain reduction stores a row's result after all reading for that row.
+    const auto is_stored_last = [&] {
+      return job.results.size() == 1 && only_reduces(job) &&
+             input.view->shape() == result.out.shape();
+    };
     return input.view->overlaps(result.out) &&
-           (result.is_per_row || input.axis != kNoAxis || !input.view->aliases(result.out) ||
-            input.view->size() != result.out.size());
+           ((result.is_per_row && !is_stored_last()) || input.axis != kNoAxis ||
+            !input.view->aliases(result.out) || input.view->size() != result.out.size());
   });
 }
 
