@@ -94,6 +94,17 @@ TEST_P(Layers, LongProductsKeepTheirDigits) {
   }
 }
 
+TEST_P(Layers, ABatchOfLongProductsChangesAllOfItsOutputOrNone) {
+  const SharedTensor<float> a({2, 5, 40'000}), b({2, 40'000, 5}), c({2, 5, 5});
+  ops::assign(s, a.slice(0, 1), 1);
+  ops::assign(s, b, 0.5);
+  ops::assign(s, c, 3);
+  EXPECT_FERRY_ERROR(ops::gemm(s, a, b, c, {.beta = 2}), kUninitialized, "");
+  ops::assign(s, a, 1);
+  ops::gemm(s, a, b, c, {.beta = 2});
+  EXPECT_TRUE(matches(c, Values(c.size(), 20'006), 0));
+}
+
 TEST_P(Layers, ASixteenBitProductIsRoundedOnce) {
   constexpr int64_t kTerms = 1200;
   // The first half comes to 601, which bfloat16 does not have, and the second takes 600 away.

@@ -46,6 +46,10 @@ void by_parts_of_k(const Stream& stream, const AnyView& a, const AnyView& b, con
 
 }  // namespace
 
+void add_sums(const Stream& stream, const AnyView& sums, double beta, const AnyView& c) {
+  evaluate(kName, stream, c, beta == 0 ? Expr(sums) : sums + c * beta);
+}
+
 bool try_as_sums(const Stream& stream, const Product& product) {
   const auto [batch, m, n, k] = product.sizes();
   const Device device = stream.device();
@@ -61,12 +65,18 @@ bool try_as_sums(const Stream& stream, const Product& product) {
   }
   // For a very large c, the partial sums would outweigh the inputs.
   if (!is_long || m * n > 1 << 22) return false;
+  // A product that fails is tried again by tiles, so c must change in one step.
+  const AnyView sums =
+      batch == 1 ? product.c : AnyTensor(DType::kFloat32, product.c.shape(), "gemm's sums");
+  GemmOptions options = product.options;
+  if (batch > 1) options.beta = 0;
   for (std::int64_t i = 0; i < batch; ++i) {
     const auto only = [&](const AnyView& x) {
       return x.shape().rank() == 2 ? x : x.slice(i, i + 1).reshaped({x.shape()[1], x.shape()[2]});
     };
-    by_parts_of_k(stream, only(product.a), only(product.b), only(product.c), product.options);
+    by_parts_of_k(stream, only(product.a), only(product.b), only(sums), options);
   }
+  if (batch > 1) add_sums(stream, sums, product.options.beta, product.c);
   return true;
 }
 

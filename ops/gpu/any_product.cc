@@ -4,6 +4,7 @@
 
 #include "ferry/ops/detail/checks.h"
 #include "ferry/ops/detail/operands.h"
+#include "ferry/ops/detail/sums_of_products.h"
 #include "ferry/ops/detail/types.h"
 #include "ferry/ops/gpu/fixed_launch.h"
 #include "ferry/ops/gpu/products.h"
@@ -27,13 +28,9 @@ std::string types_of(const char* name, Stored stored) {
 
 bool multiply_by_halves(const Stream& stream, const StridedGemm& op) {
   GemmOptions options = op.options;
-  if (op.c.dtype().size == 2) {  // It would be rounded between the halves.
-    const AnyView wide = AnyTensor(DType::kFloat32, op.c.shape(), "gemm's sums");
-    if (options.beta != 0) assign(stream, wide, op.c);
-    multiply_by_halves(stream, {op.a, op.b, wide, options, op.batch, op.m, op.n, op.k});
-    assign(stream, op.c, wide);
-    return true;
-  }
+  options.beta = 0;
+  // In c itself, the first half would be rounded, and would stay if the second failed.
+  const AnyView sums = AnyTensor(detail::computed_for(op.c.dtype()), op.c.shape(), "gemm's sums");
   for (const Interval terms : {Interval(0, op.k / 2), Interval(op.k / 2, op.k)}) {
     const auto part = [&](const AnyView& x, bool is_along_rows) {
       std::vector<Interval> box = detail::all_of(x.shape());
@@ -41,10 +38,11 @@ bool multiply_by_halves(const Stream& stream, const StridedGemm& op) {
       return x.block(box);
     };
     multiply_with_own_kernel(
-        stream, {part(op.a, !options.transpose_a), part(op.b, options.transpose_b), op.c, options,
+        stream, {part(op.a, !options.transpose_a), part(op.b, options.transpose_b), sums, options,
                  op.batch, op.m, op.n, terms.end - terms.begin});
     options.beta = 1;
   }
+  detail::add_sums(stream, sums, op.options.beta, op.c);
   return true;
 }
 
