@@ -51,6 +51,19 @@ AnyView safe_from(const char* operation, const Stream& stream, const AnyView& x,
   return x.overlaps(out) ? detail::copy_of(stream, x) : x;
 }
 
+/// `work(stream)` returns false if that device cannot do it. The host also takes over from a device
+/// that has no room for whole lines.
+template <class Work>
+void here_or_on_host(const char* operation, const Stream& stream, Work work) {
+  const Device device = stream.device();
+  if (device.is_host()) return void(work(stream));
+  bool is_done = false;
+  detail::finds_room([&] { is_done = work(stream); });
+  if (is_done) return;
+  work(host().default_stream());
+  detail::note_fallback(operation, device);
+}
+
 /// One kernel that gathers from each of the parts.
 Expr joined(const std::vector<AnyView>& parts, std::size_t axis, DType dtype) {
   const int back = static_cast<int>(parts[0].shape().rank() - 1 - axis);
@@ -96,9 +109,9 @@ void scatter_add(const StreamAt& at, const AnyView& values, int axis, const AnyV
   if (values.size() == 0 || out.size() == 0) return;
 
   const Shape lines = detail::as_lines(values.shape(), along);
-  const bool is_on_host = cpu::serves(stream.device());
-  const bool stays_narrow = is_on_host && values.dtype() == out.dtype() &&
-                            indices.size() != values.size() && cpu::scatters_narrow(lines);
+  const bool stays_narrow = cpu::serves(stream.device()) && out.is_dense() &&
+                            values.dtype() == out.dtype() && indices.size() != values.size() &&
+                            cpu::scatters_narrow(lines);
   // The 16-bit types add up in float32, and narrow integers wrap around only at the end.
   const DType dtype = detail::is_floating(type_of(stored))
                           ? stays_narrow ? out.dtype() : detail::computed_for(out.dtype())
@@ -112,10 +125,19 @@ void scatter_add(const StreamAt& at, const AnyView& values, int axis, const AnyV
   const AnyTensor places =
       input(indices, indices.dtype() == DType::kInt32 ? DType::kInt32 : DType::kInt64,
             indices.size() == values.size() ? lines : Shape{1, lines[1], 1});
-  const AnyTensor sums = detail::dense_as(kName, stream, out, dtype);
-  (is_on_host ? cpu::scatter : gpu::scatter)(stream, terms, places,
-                                             sums.reshaped(detail::as_lines(out.shape(), along)));
-  if (!sums.aliases(out)) evaluate(kName, stream, out, sums);
+  const bool is_direct = out.is_dense() && out.dtype() == dtype;
+  const AnyTensor sums =
+      is_direct ? AnyTensor::from_dense(out) : AnyTensor(dtype, out.shape(), "scattered sums");
+  if (!is_direct) evaluate(kName, stream, sums, 0);
+  const AnyTensor into = sums.reshaped(detail::as_lines(out.shape(), along));
+  here_or_on_host(kName, stream, [&](const Stream& on) {
+    (cpu::serves(on.device()) ? cpu::scatter : gpu::scatter)(on, terms, places, into);
+    return true;
+  });
+  // A formula refuses uint64 beside a signed integer.
+  if (!is_direct)
+    evaluate(kName, stream, out,
+             out + (out.dtype() == DType::kUInt64 ? cast(sums, out.dtype()) : sums));
 }
 
 void cumulative_sum(const StreamAt& at, const AnyView& x, int axis, const AnyView& out) {
@@ -135,13 +157,11 @@ void cumulative_sum(const StreamAt& at, const AnyView& x, int axis, const AnyVie
   if (!is_ready) evaluate(kName, stream, sums, x);
   const AnyTensor from = (is_ready ? AnyTensor::from_dense(x) : sums).reshaped(lines),
                   to = sums.reshaped(lines);
-  const Device device = stream.device();
-  if (cpu::serves(device)) {
-    cpu::scan(stream, from, to);
-  } else if (!gpu::serves(device) || !gpu::try_scan(stream, from, to)) {
-    cpu::scan(host(), from, to);
-    detail::note_fallback(kName, device);
-  }
+  here_or_on_host(kName, stream, [&](const Stream& on) {
+    if (!cpu::serves(on.device())) return gpu::serves(on.device()) && gpu::try_scan(on, from, to);
+    cpu::scan(on, from, to);
+    return true;
+  });
   if (!out.is_dense()) evaluate(kName, stream, out, sums);
 }
 

@@ -87,6 +87,15 @@ TEST_P(Pieces, ATableThatIsTooLargeGoesByColumns) {
   });
 }
 
+TEST_P(Pieces, LinesThatDoNotFitGoToTheHost) {
+  const Array x = array(DType::kInt32, {60'000}),
+              places = array(DType::kInt32, {60'000}, 0, 59'999);
+  expect_as_on_host(DType::kFloat32, {60'000}, 0, [&](const Stream& on, const AnyView& y) {
+    ops::cumulative_sum(on, x.view, 0, y);
+    ops::scatter_add(on, x.view, 0, places.view, y);
+  });
+}
+
 TEST_P(Pieces, AnErrorComesBeforeAnyChange) {
   const Array y = array(DType::kFloat32, {60'000});
   const AnyTensor half_written(DType::kFloat32, {60'000});
