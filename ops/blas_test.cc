@@ -51,10 +51,10 @@ TEST(CublasLtAbi, MatchesTheHeader) {
   FERRY_CUBLASLT_FUNCTIONS(FERRY_COMPARE)
   EXPECT_EQ(sizeof(LtChoice), sizeof(cublasLtMatmulHeuristicResult_t));
   FERRY_EXPECT_SAME_FIELD(LtChoice, algorithm, cublasLtMatmulHeuristicResult_t, algo);
-  EXPECT_EQ((Ints{kTransposeFirst, kEpilogue, kBiasPointer, kBias, kBiasAndRelu, kBiasAndGelu}),
+  EXPECT_EQ((Ints{kTransposeFirst, kEpilogue, kBiasPointer, kBias, kBiasAndGelu}),
             (Ints{CUBLASLT_MATMUL_DESC_TRANSA, CUBLASLT_MATMUL_DESC_EPILOGUE,
                   CUBLASLT_MATMUL_DESC_BIAS_POINTER, CUBLASLT_EPILOGUE_BIAS,
-                  CUBLASLT_EPILOGUE_RELU_BIAS, CUBLASLT_EPILOGUE_GELU_BIAS}));
+                  CUBLASLT_EPILOGUE_GELU_BIAS}));
   EXPECT_EQ(
       (Ints{kMostWorkspace, kReductions, kAlignmentOfFirst, kAlignmentOfSecond, kAlignmentOfAddend,
             kAlignmentOfResult, kReduceInComputeType}),

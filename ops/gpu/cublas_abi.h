@@ -62,7 +62,7 @@ using LtSet = int(void*, int, const void*, std::size_t);
 
 // A product's attributes, and its epilogues.
 inline constexpr int kTransposeFirst = 3, kEpilogue = 7, kBiasPointer = 8;
-inline constexpr int kBias = 4, kBiasAndRelu = 6, kBiasAndGelu = 36;
+inline constexpr int kBias = 4, kBiasAndGelu = 36;
 // The wishes.
 inline constexpr int kMostWorkspace = 1, kReductions = 3, kAlignmentOfFirst = 5,
                      kAlignmentOfSecond = 6, kAlignmentOfAddend = 7, kAlignmentOfResult = 8;

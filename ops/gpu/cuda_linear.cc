@@ -58,11 +58,11 @@ std::size_t workspace_bytes(const Device& device, const Gemm& op) {
 bool multiply_with_epilogue(const Stream& stream, const Linear& layer) {
   const Gemm& op = layer.product;
   const Activation activation = layer.activation;
-  // cuBLASLt adds c before the activation, and its GELU has only the digits for 16 bits.
+  // cuBLASLt adds c before the activation, its GELU has only the digits for 16 bits, and its ReLU
+  // turns NaN into 0.
   const bool has_epilogue =
       activation == Activation::kNone ||
-      (op.options.beta == 0 && (activation == Activation::kRelu ||
-                                (activation == Activation::kGelu && op.c.dtype().size == 2)));
+      (op.options.beta == 0 && activation == Activation::kGelu && op.c.dtype().size == 2);
   if (!has_epilogue || op.k == 0 || op.c.dtype() == DType::kFloat64 ||
       std::max(op.m, op.n) > INT32_MAX || !detail::may_fit(stream.device(), op.a, op.b, op.c))
     return false;
@@ -89,9 +89,7 @@ bool multiply_with_epilogue(const Stream& stream, const Linear& layer) {
   set(lt.cublasLtMatmulDescSetAttribute, product, kTransposeFirst, int{turned});
   set(lt.cublasLtMatmulDescSetAttribute, product, kBiasPointer, bias);
   set(lt.cublasLtMatmulDescSetAttribute, product, kEpilogue,
-      activation == Activation::kNone   ? kBias
-      : activation == Activation::kRelu ? kBiasAndRelu
-                                        : kBiasAndGelu);
+      activation == Activation::kNone ? kBias : kBiasAndGelu);
   const auto matrix = [&](std::int64_t rows, std::int64_t columns) {
     return make(lt.cublasLtMatrixLayoutCreate, lt.cublasLtMatrixLayoutDestroy,
                 cuda_type_of(op.c.dtype()), rows, columns, rows);
