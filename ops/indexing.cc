@@ -78,6 +78,19 @@ Expr joined(const std::vector<AnyView>& parts, std::size_t axis, DType dtype) {
   return *all;
 }
 
+/// One kernel that gathers from `x`, which it can do if only one axis is padded.
+std::optional<Expr> padded(const AnyView& x, const std::vector<std::int64_t>& before,
+                           const AnyView& out, const Expr& value) {
+  for (std::size_t axis = 0; axis < before.size(); ++axis) {
+    if (!agree_beside(axis, x.shape(), out.shape())) continue;
+    const int back = static_cast<int>(before.size() - 1 - axis);
+    const Expr place = Graph::position(back) - before[axis], outside = cast(value, out.dtype());
+    const Expr inside = cast(Graph::gather(x, back, place), out.dtype());
+    return select(less(place, 0), outside, select(less(place, x.shape()[axis]), inside, outside));
+  }
+  return std::nullopt;
+}
+
 }  // namespace
 
 Expr gather(const AnyView& x, int axis, const AnyView& indices) {
@@ -210,12 +223,18 @@ void pad(const StreamAt& stream, const AnyView& x, const std::vector<std::int64_
     refuse(kName, "a count for each axis, and an output with room for x after those", {x, out});
   if (detail::shape_of(kName, value).rank() != 0)
     throw Error(ErrorCode::kInvalidShape, "pad needs one value, of rank 0");
+  const bool is_on_gpu = gpu::serves(static_cast<const Stream&>(stream).device());
+  // On a GPU, a kernel for each side would be slow to start, or write a little of every cache line.
+  if (is_on_gpu && x.size() > 0 &&
+      (out.size() <= kFewElements || detail::last_extent(x.shape()) * x.dtype().size < 256)) {
+    if (const std::optional<Expr> formula = padded(x, before, out, value))
+      return evaluate(kName, stream, out, *formula);
+  }
   const AnyView source = safe_from(kName, stream, x, out);
-  const Device device = static_cast<const Stream&>(stream).device();
 
   // Filling the middle too is quicker than a kernel for each side, unless the middle is most of it.
   const bool fills_all =
-      (gpu::serves(device) && out.size() <= kFewElements) || x.size() <= out.size() / 4 * 3;
+      (is_on_gpu && out.size() <= kFewElements) || x.size() <= out.size() / 4 * 3;
   if (fills_all) evaluate(kName, stream, out, value);
   std::vector<Interval> box = detail::all_of(out.shape());
   for (std::size_t axis = 0; axis < rank; ++axis) {
