@@ -15,7 +15,8 @@ namespace {
 using ferry::detail::Mode;
 using std::int64_t;
 
-constexpr int64_t kWorthAThread = 8192;  // Elements.
+constexpr int64_t kWorthAThread = 2048;  // Elements.
+constexpr int64_t kLongRow = 1 << 15;
 /// The most rows whose gradients are added up in float32.
 constexpr int64_t kRowsInAPart = 256;
 
@@ -40,7 +41,7 @@ bool try_rows(const Stream& stream, RowOperation operation,
   std::size_t bytes = out.size_bytes();
   for (const AnyView* x : inputs) bytes += x->size_bytes();
   // A job can share one row among threads, and can work in pieces.
-  if (4 * rows < wanted || bytes > detail::room_on(device)) return false;
+  if ((4 * rows < wanted && columns > kLongRow) || bytes > detail::room_on(device)) return false;
 
   const int64_t threads = std::min(wanted, rows);
   const int64_t parts =

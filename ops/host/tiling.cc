@@ -89,7 +89,7 @@ Tiling::Tiling(const Layout& layout, const detail::Program& program)
               (is_transposed || along.extent < (program.only_reduces ? kShortRow / 2 : kShortRow));
 
   const double work = static_cast<double>(layout.rows * layout.columns) * cost_of(program);
-  constexpr double kWorthAThread = 40'000;
+  constexpr double kWorthAThread = 20'000;
   threads = static_cast<std::int64_t>(
       std::clamp<double>(work / kWorthAThread, 1, native::thread_count()));
 
