@@ -27,9 +27,9 @@ Expr unit_for(const AnyView& x, const Expr& largest) {
 }
 
 /// 1 / sqrt(variance + epsilon), where the variance is of values that were multiplied by `unit`.
+/// Epsilon is nothing beside the variance of huge values, unless they are all equal.
 Expr inverse_spread(const Expr& variance, const Expr& unit, double epsilon) {
-  // Beside huge values epsilon underflows, yet equal ones must still not divide by zero.
-  return 1.0 / sqrt(variance + select(equal(unit, 1.0), epsilon, epsilon == 0 ? 0 : 1e-37));
+  return 1.0 / sqrt(variance + select(equal(unit, 1.0) + equal(variance, 0.0), epsilon, 0.0));
 }
 
 /// A mean in float32 is not exact, which would swamp a spread that is small beside it. So a rough
@@ -44,14 +44,16 @@ struct Moments {
         select(less(abs(mean), INFINITY), mean, select(less(mean, 0.0), -largest, largest)) * unit;
     nearly_centred = x * unit - rough;
     rest = row_sum(nearly_centred) / count;
-    const Expr variance = row_sum(nearly_centred * nearly_centred) / count - rest * rest;
-    scale = inverse_spread(maximum(variance, 0.0), unit, epsilon);
+    variance = maximum(row_sum(nearly_centred * nearly_centred) / count - rest * rest, 0.0);
+    scale = inverse_spread(variance, unit, epsilon);
   }
 
   Expr normal() const { return (nearly_centred - rest) * scale; }
+  /// For the values as they were, with no unit.
+  Expr true_scale() const { return scale * select(equal(variance, 0.0), 1.0, unit); }
 
   Expr count;
-  Expr unit = 1, rough = 0, nearly_centred = 0, rest = 0, scale = 0;
+  Expr unit = 1, rough = 0, nearly_centred = 0, rest = 0, variance = 0, scale = 0;
 };
 
 void compute_layer_norm(const Stream& stream, const AnyView& x, const AnyView& gain,
@@ -130,7 +132,7 @@ void layer_norm_gradient(const StreamAt& stream, const AnyView& x, const AnyView
   const Expr mean = row_sum(weighted) / m.count;
   const Expr along_normal =
       (row_sum(weighted * m.nearly_centred) / m.count - m.rest * mean) * m.scale;
-  const Expr gradient = (weighted - mean - m.normal() * along_normal) * (m.scale * m.unit);
+  const Expr gradient = (weighted - mean - m.normal() * along_normal) * m.true_scale();
   const AnyView unit = detail::row_values(x), rough = detail::row_values(x),
                 rest = detail::row_values(x), scale = detail::row_values(x);
   const std::array<Result, 5> by_rows{{{dx, gradient},

@@ -158,6 +158,21 @@ TEST_P(Types, StatisticsOfEqualOrHugeValues) {
   }
 }
 
+TEST_P(Types, LayerNormsGradientOfEqualValuesIgnoresTheirSize) {
+  for (const int64_t n : {2, 70, 3001}) {
+    const SharedTensor<float> x({1, n}), dy({1, n}), dx({1, n}), gain({n}), dgain({n}), dbias({n});
+    ops::assign(s, gain, 1);
+    ops::assign(s, dy, ops::column());
+    for (const double value : {1.0, 1e15, 3e38}) {
+      ops::assign(s, x, value);
+      ops::layer_norm_gradient(s, x, gain, dy, dx, dgain, dbias, 0.25);
+      EXPECT_TRUE(
+          matches(dx, tabulate({n}, [&](const Extents& i) { return 2 * i[0] - (n - 1); }), n))
+          << value;
+    }
+  }
+}
+
 TEST_P(Types, LongSumsKeepTheirDigits) {
   constexpr int64_t kCount = 3'000'000;
   const SharedTensor<float> x({kCount, 2}), sums({1, 2}), total({});

@@ -166,9 +166,15 @@ struct Moments {
       unit = 0x1p-80F;
       rough = (__builtin_isfinite(rough) ? rough : rough < 0 ? -largest : largest) * unit;
       variance = centre(in, row, n, share);
-      epsilon = epsilon == 0 ? 0 : 1e-37;
     }
+    // Nearly equal values, whose variance is lost in that of the mean's error.
+    if (variance < 0x1p-10 * rest * rest) [[unlikely]] {
+      rough += rest;
+      variance = centre(in, row, n, share);
+    }
+    if (unit != 1 && variance > 0) epsilon = 0;
     scale = 1 / __builtin_sqrtf(static_cast<float>((variance < 0 ? 0 : variance) + epsilon));
+    true_scale = variance > 0 ? scale * unit : scale;
   }
 
   /// Sets `rest`, and returns the variance.
@@ -187,7 +193,7 @@ struct Moments {
   Floats nearly_centred(const float* x) const { return load(x) * unit - rough; }
   Floats normal(const float* x) const { return (nearly_centred(x) - rest) * scale; }
 
-  float unit = 1, rough, rest, scale;
+  float unit = 1, rough, rest, scale, true_scale;
 };
 
 void layer_norm(const RowWork& work, int64_t begin, int64_t end, float* /*room*/) {
@@ -230,7 +236,7 @@ void layer_norm_gradient(const RowWork& work, int64_t begin, int64_t end, float*
                          *const dy = given.read(row + first, count);
       fill(count, out.room(row + first), [=](int64_t i) {
         return (load(dy + i) * load(gain + i) - mean - m.normal(x + i) * along_normal) *
-               (m.scale * m.unit);
+               m.true_scale;
       });
       out.write(row + first, count);
     });
