@@ -203,9 +203,12 @@ void causal_attention(const StreamAt& at, const AnyView& qkv, std::int64_t heads
   if (detail::Reals::has(out.dtype()) && is_plain(in) && is_plain(cache) && is_plain(out)) {
     // Ferry's own single kernels for a few tokens are among those that this reaches.
     const auto dense = AnyTensor::from_dense;
-    if (detail::offer_outside(stream,
-                              Attention{dense(in), dense(past), dense(fresh), dense(out), heads}))
-      return;
+    bool has_run = false;
+    detail::finds_room([&] {
+      has_run = detail::offer_outside(
+          stream, Attention{dense(in), dense(past), dense(fresh), dense(out), heads});
+    });
+    if (has_run) return;
   }
   detail::require_readable(stream.device(), past);
   evaluate(Attention::kName, stream, fresh, keys_and_values(in));

@@ -87,6 +87,14 @@ TEST_P(Pieces, ATableThatIsTooLargeGoesByColumns) {
   });
 }
 
+TEST_P(Pieces, ACacheThatIsTooLargeGoesByHeads) {
+  const Array qkv = array(DType::kFloat32, {2, 3 * 64}),
+              cache = array(DType::kFloat32, {300, 2 * 64});
+  expect_as_on_host(DType::kFloat32, {2, 64}, 8, [&](const Stream& on, const AnyView& y) {
+    ops::causal_attention(on, qkv.view, 16, cache.view, 298, y);
+  });
+}
+
 TEST_P(Pieces, LinesThatDoNotFitGoToTheHost) {
   const Array x = array(DType::kInt32, {60'000}),
               places = array(DType::kInt32, {60'000}, 0, 59'999);
