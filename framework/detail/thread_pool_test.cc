@@ -217,5 +217,27 @@ TEST_F(ThreadPool, TheLoopsOfAllStreamsShareTheirHelpers) {
   EXPECT_EQ(too_many, 0);
 }
 
+TEST(ForEachPart, RunsEachPartOnceHoweverManyLoopsAreOpen) {
+  // More threads than there are places for open loops, each inside a loop at the same time.
+  constexpr int kThreads = 70;
+  std::latch all_inside(kThreads);
+  std::vector<std::jthread> threads;
+  threads.reserve(kThreads);
+  for (int t = 0; t < kThreads; ++t) {
+    threads.emplace_back([&, t] {
+      std::vector<int> counts(t % 9 + 2);
+      const std::thread::id owner = std::this_thread::get_id();
+      bool has_arrived = false;
+      native::for_each_part(std::ssize(counts), [&](std::int64_t part) {
+        ++counts[part];
+        if (std::this_thread::get_id() == owner && !std::exchange(has_arrived, true))
+          all_inside.arrive_and_wait();
+      });
+      if (!has_arrived) all_inside.count_down();
+      EXPECT_EQ(counts, std::vector(counts.size(), 1));
+    });
+  }
+}
+
 }  // namespace
 }  // namespace ferry::testing
