@@ -1,13 +1,14 @@
-// Attention from products and a softmax. Queries go a block at a time, so the scores that exist at
-// once are bounded however long the sequences are.
+// Attention, and where a backend has no kernel for it, its making from products and a softmax.
+// Queries go a block at a time, so the scores that exist at once are bounded however long the
+// sequences are.
 #include <algorithm>
 #include <cmath>
 
+#include "ferry/ops/detail/attention_work.h"
 #include "ferry/ops/detail/outside.h"
 #include "ferry/ops/detail/room.h"
 #include "ferry/ops/detail/rows.h"
 #include "ferry/ops/detail/types.h"
-#include "ferry/ops/gpu/fused_attention.h"
 #include "ferry/ops/indexing.h"
 #include "ferry/ops/primitives.h"
 
@@ -152,6 +153,7 @@ void attention(const StreamAt& at, const AnyView& q, const AnyView& k, const Any
   const Device device = static_cast<const Stream&>(at).device();
   const Stream stream =
       detail::runs_tasks(device) ? static_cast<const Stream&>(at) : host().default_stream();
+  if (!detail::runs_tasks(device)) detail::note_fallback(kName, device);
   const auto input = [&](const AnyView& x) {
     detail::require_readable(stream.device(), x);
     return x.overlaps(out) ? detail::copy_of(stream, x) : x;
@@ -161,9 +163,9 @@ void attention(const StreamAt& at, const AnyView& q, const AnyView& k, const Any
   const auto batched = [&](const AnyView& x) {
     return rank == 4 ? x : x.reshaped(Shape(sizes(x)));
   };
-  if (gpu::try_attend(stream, {batched(given.q), batched(given.k), batched(given.v), batched(out),
-                               options.causal, scale}))
-    return;
+  const detail::AttentionWork work{batched(given.q), batched(given.k), batched(given.v),
+                                   batched(out),     options.causal,   scale};
+  if (cpu::try_attend(stream, work) || gpu::try_attend(stream, work)) return;
   // Dense sequences are simply more heads.
   const bool are_dense =
       given.q.is_dense() && given.k.is_dense() && given.v.is_dense() && out.is_dense();
@@ -179,7 +181,6 @@ void attention(const StreamAt& at, const AnyView& q, const AnyView& k, const Any
             part(out, {each * key_heads, group, queries, width})},
            options.causal, scale);
   }
-  if (!detail::runs_tasks(device)) detail::note_fallback(kName, device);
 }
 
 void causal_attention(const StreamAt& at, const AnyView& qkv, std::int64_t heads,

@@ -45,8 +45,9 @@ TEST_P(Attention, OfAnyTypes) {
   draw([&] {
     const int64_t batch = between(1, 2), key_heads = between(1, 3),
                   heads = key_heads * between(1, 3);
-    const int64_t queries = one_of<int64_t>({1, 2, 19}), keys = queries + between(0, 150),
-                  depth = between(1, 40), width = between(1, 40);
+    const int64_t queries = one_of<int64_t>({1, 2, 19, 50}),
+                  keys = queries + between(0, one_of({150, 900})), depth = between(1, 40),
+                  width = between(1, 40);
     const DType dtype = any_float(), of_cache = dtype == DType::kFloat32 ? any_narrow() : dtype;
     const Array q = array(dtype, {batch, heads, queries, depth}),
                 k = array(of_cache, {batch, key_heads, keys, depth}),
@@ -97,7 +98,7 @@ TEST_P(Attention, IgnoresKeysWhoseScoreIsMinusInfinity) {
   for (const DType dtype : {DType::kFloat32, DType::kBFloat16}) {
     const Extents shape{1, 1, 3, 8};
     Values keys = array(dtype, {700, 8}).values;
-    for (int64_t j = 0; j < 300; ++j) keys[8 * j] = -INFINITY;
+    for (int64_t j = 0; j < 400; ++j) keys[8 * j] = -INFINITY;
     const Array q = array(dtype, shape, 1, 2), k = array(dtype, {1, 1, 700, 8}, keys),
                 v = array(dtype, {1, 1, 700, 8});
     const AnyView out = output(dtype, shape);

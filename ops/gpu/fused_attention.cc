@@ -37,30 +37,17 @@ struct Arguments {
   float scale;
 };
 
-struct Sizes {
-  explicit Sizes(const AttentionWork& work)
-      : key_heads(work.k.shape()[1]),
-        problems(work.k.shape()[0] * key_heads),
-        group(work.q.shape()[1] / key_heads),
-        rows(work.q.shape()[2] * group),
-        keys(work.k.shape()[2]),
-        depth(work.k.shape()[3]),
-        width(work.v.shape()[3]) {}
-
-  int64_t key_heads, problems, group, rows, keys, depth, width;
-};
-
 float scale_for_powers_of_two(const AttentionWork& work) {
   return static_cast<float>(work.scale * std::numbers::log2e);
 }
 
 Arguments arguments_for(const AttentionWork& work, const AttentionPlan& plan) {
-  const Sizes n(work);
+  const detail::AttentionSizes n(work);
   const int64_t bytes = n.keys * (n.depth + n.width) * static_cast<int64_t>(plan.dtype.size);
   const auto narrow = [](auto... counts) { return Arguments{{}, static_cast<int>(counts)...}; };
   Arguments a = narrow(n.problems, n.key_heads, n.group, n.rows, n.keys, n.depth, n.width,
-                       work.causal ? n.keys - work.q.shape()[2] + 1 : n.keys, plan.bands,
-                       plan.splits, std::clamp<int64_t>(kCacheBytes / bytes, 1, n.problems), true);
+                       n.seen_by_first, plan.bands, plan.splits,
+                       std::clamp<int64_t>(kCacheBytes / bytes, 1, n.problems), true);
   a.scale = scale_for_powers_of_two(work);
   return a;
 }
@@ -78,7 +65,7 @@ void locate(Arguments& a, std::size_t which, const FixedOperands& open, std::siz
 
 std::optional<AttentionPlan> AttentionPlan::of(const AttentionWork& work,
                                                const cuda::DeviceInfo& card) {
-  const Sizes n(work);
+  const detail::AttentionSizes n(work);
   const DType dtype = work.out.dtype();
   const float scale = scale_for_powers_of_two(work);
   // The kernel finds the largest score before it scales them.
@@ -165,9 +152,7 @@ bool try_attend(const Stream& stream, const AttentionWork& work) {
   const Device device = stream.device();
   if (device.hardware().backend != "cuda") return false;
   const std::optional plan = AttentionPlan::of(work, cuda::Context(device).info());
-  const std::size_t bytes =
-      work.q.size_bytes() + work.k.size_bytes() + work.v.size_bytes() + work.out.size_bytes();
-  if (!plan || bytes > detail::room_on(device)) return false;
+  if (!plan || work.size_bytes() > detail::room_on(device)) return false;
   return or_decline([&](const Stream&, const AttentionWork&) {
     return detail::finds_room([&] { attend(stream, work, *plan); });
   })(stream, work);

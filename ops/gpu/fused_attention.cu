@@ -1,7 +1,7 @@
 // Attention in one pass over the keys, with the scores in registers. It follows tiles.cu.
 //
-// A problem is one key head of one sequence. Its rows are the queries of all heads that share it,
-// query by query. A block takes a band of rows, and all keys or one of `splits` parts of them.
+// attention_work.h explains the sizes. A block takes a band of one problem's rows, and all keys or
+// one of `splits` parts of them.
 
 struct Strides {
   long sequence, head, token, column;
@@ -10,7 +10,7 @@ struct Strides {
 struct Arguments {
   Strides q, k, v, out;
   int problems, key_heads, group, rows, keys, depth, width;
-  int seen_by_first;  // The keys that the first query sees. Each later one sees another, if any.
+  int seen_by_first;
   int bands, splits;
   int together;  // Problems whose keys and values fit the cache at once.
   int is_packed;

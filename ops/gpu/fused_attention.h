@@ -6,17 +6,11 @@
 #include <vector>
 
 #include "ferry/backends/cuda/device_info.h"
-#include "ferry/ferry.h"
+#include "ferry/ops/detail/attention_work.h"
 
 namespace ferry::ops::gpu {
 
-/// Checked arguments of `attention`, each with a batch axis. The output is not empty, and overlaps
-/// no input.
-struct AttentionWork {
-  AnyView q, k, v, out;
-  bool causal;
-  double scale;
-};
+using detail::AttentionWork;
 
 /// Which form of fused_attention.cu suits some work, and how the work is shared out.
 struct AttentionPlan {
@@ -37,8 +31,5 @@ struct AttentionPlan {
 
 /// Blocks and throws as `launch` does, and has then not changed the output.
 void attend(const Stream& stream, const AttentionWork& work, const AttentionPlan& plan);
-
-/// Returns false, having changed nothing, if the device, the work or the room does not allow it.
-bool try_attend(const Stream& stream, const AttentionWork& work);
 
 }  // namespace ferry::ops::gpu

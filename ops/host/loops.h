@@ -95,6 +95,10 @@ struct RowWork {
 /// gradient leaves its two rows of sums there.
 using RowLoop = void (*)(const RowWork& work, std::int64_t begin, std::int64_t end, float* room);
 
+/// A tile's step of a softmax: raises `largest` to the largest of `scores`, turns each into
+/// exp(score - largest) and returns their sum. `count` is at least `kShortestFusedRow`.
+using Weigh = float (*)(std::int64_t count, float* scores, float* largest);
+
 struct Loops {
   /// For a `Value`: `operand` is the type of its last operand.
   Step (*step)(Op op, Type type, Type operand, Stored stored);
@@ -103,6 +107,7 @@ struct Loops {
   RowProduct (*row_product)(Stored stored);
   RowLoop (*rows)(RowOperation operation);
   CopyRuns copy_runs;
+  Weigh weigh;
 };
 
 // NOLINTBEGIN(bugprone-dynamic-static-initializers): they are constant

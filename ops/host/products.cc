@@ -1,4 +1,5 @@
-// Matrix products on the host.
+#include "ferry/ops/host/products.h"
+
 #include <algorithm>
 #include <cmath>
 
@@ -57,7 +58,8 @@ struct Product {
     if (options.alpha == 0) return;
     if constexpr (std::is_same_v<T, float>) {
       const bool has_long_dots = b.transposed && !a.transposed && terms.count >= 64;
-      if ((b.is_narrow() && rows.count <= 4) ||
+      if ((rows.count <= 4 &&
+           (b.is_narrow() || (rows.count > 1 && !b.transposed && columns.count >= 64))) ||
           (has_long_dots && rows.count > 1 && std::min(rows.count, columns.count) <= 4)) {
         return rows.in_parts(4, [&](Range i) {
           add_few_rows(i, columns, terms,
@@ -190,7 +192,7 @@ void multiply(const Stream& stream, const Operation& op) {
 }
 
 template <class Operation>
-void add_product() {
+void implement_product() {
   implement_on_host<Operation, detail::Floats>(
       [](const Operation& op) { return op.c.dtype(); },
       []<class T>(T, const Stream& stream, const Operation& op) {
@@ -199,10 +201,19 @@ void add_product() {
 }
 
 [[gnu::constructor(102)]] void add_implementations() {
-  add_product<Gemm>();
-  add_product<StridedGemm>();
-  add_product<detail::MixedGemm>();
+  implement_product<Gemm>();
+  implement_product<StridedGemm>();
+  implement_product<detail::MixedGemm>();
 }
 
 }  // namespace
+
+void add_product(int64_t m, int64_t n, int64_t k, double alpha, Factor a, Factor b,
+                 Matrix<float> c) {
+  const auto one = [](const Factor& x) {
+    return Matrices{static_cast<std::byte*>(x.data), {x.stride, 0}, x.stored, x.transposed};
+  };
+  Product<float>{one(a), one(b), {}, {.alpha = alpha}, m, n, k}.add({0, m}, {0, n}, {0, k}, c);
+}
+
 }  // namespace ferry::ops::cpu

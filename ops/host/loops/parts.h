@@ -25,6 +25,7 @@ const Fold& FERRY_BUILT(_fold)(Op op, Type operand);
 RowProduct FERRY_BUILT(_row_product)(Stored stored);
 RowLoop FERRY_BUILT(_rows)(RowOperation operation);
 std::remove_pointer_t<CopyRuns> FERRY_BUILT(_copy_runs);
+std::remove_pointer_t<Weigh> FERRY_BUILT(_weigh);
 
 namespace {  // NOLINT(misc-anonymous-namespace-in-header): each build must have its own copy
 

@@ -95,8 +95,14 @@ template <class Term>
   return fold(count, known, term, [](auto x, auto y) { return x > y ? x : y; });
 }
 
+/// Sets `powers` to exp(x - base), and returns their sum.
+double exponentiate(int64_t count, const float* x, float base, float* powers) {
+  fill(count, powers, [=](int64_t i) { return load(x + i) - base; });
+  FERRY_BUILT(_function)(Op::kExp, Type::kFloat)(count, powers, powers, nullptr, nullptr);
+  return sum_of(count, [=](int64_t i) { return load(powers + i); });
+}
+
 void softmax(const RowWork& work, int64_t begin, int64_t end, float* room) {
-  const Step exponentiate = FERRY_BUILT(_function)(Op::kExp, Type::kFloat);
   const int64_t n = work.columns;
   Runs in(work.inputs[0]), out(work.out);
   for (int64_t row = begin * n; row < end * n; row += n) {
@@ -108,11 +114,7 @@ void softmax(const RowWork& work, int64_t begin, int64_t end, float* room) {
     float* const powers = out.is_wide() ? out.room(row) : room;
     double total = 0;
     each_run(n, [&](int64_t first, int64_t count) {
-      const float* const x = in.read(row + first, count);
-      float* const e = powers + first;
-      fill(count, e, [=](int64_t i) { return load(x + i) - largest; });
-      exponentiate(count, e, e, nullptr, nullptr);
-      total += sum_of(count, [=](int64_t i) { return load(e + i); });
+      total += exponentiate(count, in.read(row + first, count), largest, powers + first);
     });
     const auto share = static_cast<float>(1 / total);
     each_run(n, [&](int64_t first, int64_t count) {
@@ -244,6 +246,13 @@ void layer_norm_gradient(const RowWork& work, int64_t begin, int64_t end, float*
 }
 
 }  // namespace
+
+float FERRY_BUILT(_weigh)(int64_t count, float* scores, float* largest) {
+  *largest = largest_of(*largest, count, [=](int64_t i) { return load(scores + i); });
+  // With no finite score so far the weights are 0, since a later tile may have one.
+  return static_cast<float>(
+      exponentiate(count, scores, *largest == -kInfinity ? 0 : *largest, scores));
+}
 
 RowLoop FERRY_BUILT(_rows)(RowOperation operation) {
   constexpr RowLoop kLoops[] = {softmax, softmax_gradient, layer_norm, layer_norm_gradient};

@@ -126,8 +126,8 @@ Step FERRY_BUILT(_step)(Op op, Type type, Type operand, Stored stored) {
   });
 }
 
-const Loops FERRY_BUILT(_loops){FERRY_BUILT(_step), FERRY_BUILT(_moves),
-                                FERRY_BUILT(_fold), FERRY_BUILT(_row_product),
-                                FERRY_BUILT(_rows), FERRY_BUILT(_copy_runs)};
+const Loops FERRY_BUILT(_loops){
+    FERRY_BUILT(_step), FERRY_BUILT(_moves),     FERRY_BUILT(_fold), FERRY_BUILT(_row_product),
+    FERRY_BUILT(_rows), FERRY_BUILT(_copy_runs), FERRY_BUILT(_weigh)};
 
 }  // namespace ferry::ops::cpu

@@ -1,0 +1,49 @@
+// What the backends' own kernels for `attention` are given.
+#pragma once
+
+#include "ferry/ferry.h"
+
+namespace ferry::ops::detail {
+
+/// Checked arguments of `attention`, each with a batch axis. The output is not empty, and overlaps
+/// no input.
+struct AttentionWork {
+  std::size_t size_bytes() const {
+    return q.size_bytes() + k.size_bytes() + v.size_bytes() + out.size_bytes();
+  }
+
+  AnyView q, k, v, out;
+  bool causal;
+  double scale;
+};
+
+/// A problem is one key head of one sequence. Its rows are the queries of the `group` heads that
+/// share it, query by query, so that its keys and values are read once for all of them.
+struct AttentionSizes {
+  explicit AttentionSizes(const AttentionWork& work)
+      : key_heads(work.k.shape()[1]),
+        problems(work.k.shape()[0] * key_heads),
+        group(work.q.shape()[1] / key_heads),
+        rows(work.q.shape()[2] * group),
+        keys(work.k.shape()[2]),
+        depth(work.k.shape()[3]),
+        width(work.v.shape()[3]),
+        seen_by_first(work.causal ? keys - work.q.shape()[2] + 1 : keys) {}
+
+  std::int64_t key_heads, problems, group, rows, keys, depth, width;
+  /// The keys that the first query sees. Each later one sees another, if any are left.
+  std::int64_t seen_by_first;
+};
+
+}  // namespace ferry::ops::detail
+
+// These return false, having changed nothing, if the device, the work or the room does not allow
+// it.
+namespace ferry::ops {
+namespace cpu {
+bool try_attend(const Stream& stream, const detail::AttentionWork& work);
+}
+namespace gpu {
+bool try_attend(const Stream& stream, const detail::AttentionWork& work);
+}
+}  // namespace ferry::ops

@@ -1,0 +1,143 @@
+// Attention on the host. A thread takes a band of rows through the keys a tile at a time, so that
+// its scores stay in the cache.
+#include <algorithm>
+#include <cmath>
+#include <vector>
+
+#include "ferry/ops/detail/attention_work.h"
+#include "ferry/ops/detail/room.h"
+#include "ferry/ops/host/cpu.h"
+#include "ferry/ops/host/products.h"
+#include "ferry/ops/host/tasks.h"
+#include "ferry/tensor/open_operands.h"
+
+namespace ferry::ops::cpu {
+namespace {
+
+using ferry::detail::Mode;
+using std::int64_t;
+
+constexpr int64_t kLongestBand = 128, kKeysInATile = 384;
+
+/// An open operand of [sequences, heads, tokens, columns].
+struct Heads {
+  std::byte* row(int64_t sequence, int64_t head, int64_t token) const {
+    return data +
+           (sequence * strides[0] + head * strides[1] + token * strides[2]) * size_of(stored);
+  }
+
+  std::byte* data;
+  Stored stored;
+  std::array<int64_t, 4> strides;
+};
+
+struct Bands {
+  /// Rows [`first`, `first + count`) of one problem.
+  void attend(int64_t problem, int64_t first, int64_t count) const {
+    const int64_t sequence = problem / n.key_heads, key_head = problem % n.key_heads;
+    const auto row_of = [&](const Heads& x, int64_t i) {
+      return x.row(sequence, key_head * n.group + (first + i) % n.group, (first + i) / n.group);
+    };
+    const auto seen_by = [&](int64_t i) {
+      return std::min(n.keys, n.seen_by_first + (first + i) / n.group);
+    };
+    std::vector<float> queries(count * n.depth), scores, sums(count * n.width),
+        largest(count, -INFINITY), totals(count);
+    for (int64_t i = 0; i < count; ++i)
+      loops().moves(q.stored).load(row_of(q, i), {1, n.depth, 0, q.strides[3]},
+                                   &queries[i * n.depth]);
+
+    for (int64_t key = 0; key < seen_by(count - 1); key += kKeysInATile) {
+      const int64_t keys = std::min(kKeysInATile, seen_by(count - 1) - key);
+      const int64_t pitch = (keys + kShortestFusedRow - 1) / kShortestFusedRow * kShortestFusedRow;
+      const auto tile_of = [&](const Heads& x, bool transposed) {
+        return Factor{x.row(sequence, key_head, key), x.strides[2], x.stored, transposed};
+      };
+      scores.assign(count * pitch, 0);
+      add_product(count, keys, n.depth, scale, {queries.data(), n.depth, Stored::kFloat32, false},
+                  tile_of(k, true), {scores.data(), pitch, false});
+      for (int64_t i = 0; i < count; ++i) {
+        float* const row = &scores[i * pitch];
+        std::fill(row + std::clamp<int64_t>(seen_by(i) - key, 0, keys), row + pitch, -INFINITY);
+        const float before = largest[i], total = loops().weigh(pitch, row, &largest[i]);
+        if (largest[i] != before && key > 0) {
+          const float fade = std::exp(before - largest[i]);
+          totals[i] *= fade;
+          for (float& sum : std::span(&sums[i * n.width], n.width)) sum *= fade;
+        }
+        totals[i] += total;
+      }
+      add_product(count, n.width, keys, 1, {scores.data(), pitch, Stored::kFloat32, false},
+                  tile_of(v, false), {sums.data(), n.width, false});
+    }
+    for (int64_t i = 0; i < count; ++i) {
+      const float share = 1 / totals[i];
+      for (float& sum : std::span(&sums[i * n.width], n.width)) sum *= share;
+      loops()
+          .moves(out.stored)
+          .store(&sums[i * n.width], {1, n.width, 0, out.strides[3]}, row_of(out, i));
+    }
+  }
+
+  void run() const {
+    const int64_t threads =
+        threads_for(static_cast<double>(n.problems * n.keys * (n.depth + n.width)) *
+                    static_cast<double>(n.rows / 4 + 1));
+    const int64_t for_threads = std::min((threads - 1) / n.problems + 1, n.rows);
+    const int64_t bands = std::max((n.rows - 1) / kLongestBand + 1, for_threads);
+    // Under a causal mask the last bands have the most work, so they start first.
+    const auto attend_part = [&](int64_t part) {
+      const int64_t band = bands - 1 - part % bands, first = n.rows * band / bands;
+      attend(part / bands, first, n.rows * (band + 1) / bands - first);
+    };
+    if (threads > 1) return native::for_each_part(n.problems * bands, attend_part);
+    for (int64_t part = 0; part < n.problems * bands; ++part) attend_part(part);
+  }
+
+  detail::AttentionSizes n;
+  double scale;
+  Heads q, k, v, out;
+};
+
+}  // namespace
+
+bool try_attend(const Stream& stream, const detail::AttentionWork& work) {
+  const Device device = stream.device();
+  const detail::AttentionSizes sizes(work);
+  if (!serves(device) || work.out.dtype() == DType::kFloat64 || sizes.depth == 0 ||
+      work.size_bytes() > detail::room_on(device))
+    return false;
+  loops();  // So that a bad FERRY_CPU is the caller's error, not the stream's.
+  bool has_run = false;
+  detail::finds_room([&] {
+    const Where where(stream);
+    const ferry::detail::Operand operands[] = {{&work.q, Mode::kRead},
+                                               {&work.k, Mode::kRead},
+                                               {&work.v, Mode::kRead},
+                                               {&work.out, Mode::kWriteOnly}};
+    ferry::detail::OpenOperands open(where, operands);
+    const auto heads = [&](std::size_t i, const AnyView& x) {
+      Heads opened{static_cast<std::byte*>(open[i].data),
+                   detail::stored_of("attention", x.dtype())};
+      open.strides(i, opened.strides);
+      return opened;
+    };
+    const Bands bands{sizes,
+                      work.scale,
+                      heads(0, work.q),
+                      heads(1, work.k),
+                      heads(2, work.v),
+                      heads(3, work.out)};
+    // The products need whole rows, one after another.
+    const auto has_rows = [](const Heads& x, int64_t columns) {
+      return x.strides[3] == 1 && x.strides[2] >= columns;
+    };
+    if (!has_rows(bands.k, sizes.depth) || !has_rows(bands.v, sizes.width)) return;
+    open.enqueue([bands] { bands.run(); });
+    open.finish();
+    has_run = true;
+  });
+  return has_run;
+}
+
+}  // namespace ferry::ops::cpu
