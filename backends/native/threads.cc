@@ -104,8 +104,9 @@ class Team {
     recruit(loop, wanted);
     loop.run_parts(0);
     open_ &= ~bit;
-    helpers_wanted_ -= loop.threads() - 1;
     for (Seat& seat : seats_) seat.wait_until_not_in(place);
+    // Not sooner, or another loop would count on helpers that are still busy here.
+    helpers_wanted_ -= loop.threads() - 1;
     reserved_ &= ~bit;
   }
 
