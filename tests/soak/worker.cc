@@ -5,12 +5,15 @@
 #include <stdexcept>
 #include <thread>
 
+#include "ferry/kernels/kernels.h"
 #include "ferry/ops/ops.h"
 
 namespace ferry::soak {
 namespace {
 
 using namespace std::chrono_literals;
+
+FERRY_KERNEL(fill, (Out(float, 1, x), Value(float, value)), (i), { x(i) = value; });
 
 void expect_all(const Floats& tensor, std::optional<float> value) {
   const auto in = tensor.read(host());
@@ -96,7 +99,8 @@ void Worker::use_shared(const Floats& tensor) {
   const Stream on = stream();
   switch (below(6)) {
     case 0:
-      return ops::assign(on, tensor, static_cast<float>(below(1000)));
+      // One access. A formula that finds no room goes on in pieces, and others may read between.
+      return parallel_for(on, tensor.shape(), fill, tensor, static_cast<float>(below(1000)));
     case 1:
       return tensor.copy_from(on, shared_.tensors[below(shared_.tensors.size())]);
     case 2:
