@@ -204,12 +204,11 @@ void causal_attention(const StreamAt& at, const AnyView& qkv, std::int64_t heads
   if (detail::Reals::has(out.dtype()) && is_plain(in) && is_plain(cache) && is_plain(out)) {
     // Ferry's own single kernels for a few tokens are among those that this reaches.
     const auto dense = AnyTensor::from_dense;
-    bool has_run = false;
-    detail::finds_room([&] {
-      has_run = detail::offer_outside(
+    const auto offer = [&] {
+      return detail::offer_outside(
           stream, Attention{dense(in), dense(past), dense(fresh), dense(out), heads});
-    });
-    if (has_run) return;
+    };
+    if (detail::runs_with_room(offer)) return;
   }
   detail::require_readable(stream.device(), past);
   evaluate(Attention::kName, stream, fresh, keys_and_values(in));

@@ -57,9 +57,7 @@ template <class Work>
 void here_or_on_host(const char* operation, const Stream& stream, Work work) {
   const Device device = stream.device();
   if (device.is_host()) return void(work(stream));
-  bool is_done = false;
-  detail::finds_room([&] { is_done = work(stream); });
-  if (is_done) return;
+  if (detail::runs_with_room([&] { return work(stream); })) return;
   work(host().default_stream());
   detail::note_fallback(operation, device);
 }

@@ -28,15 +28,13 @@ bool try_fused(const Stream& stream, const AnyView& x, const AnyView& weights, c
                   c = dense(out).reshaped(rows_out);
   const GemmOptions plain{.transpose_b = options.transposed,
                           .beta = options.accumulate ? 1.0 : 0.0};
-  bool has_run = false;
-  detail::finds_room([&] {
+  return detail::runs_with_room([&] {
     const Apart left(a, c), right(b, c), added(offsets, c);
     const Linear layer{
         {left, right, c, plain, 1, rows_in[0], rows_out[1], rows_in[1]}, added, options.activation};
-    has_run = detail::Reals::has(c.dtype()) ? try_run(stream, layer)
-                                            : try_run(stream, detail::HalfLinear{layer});
+    return detail::Reals::has(c.dtype()) ? try_run(stream, layer)
+                                         : try_run(stream, detail::HalfLinear{layer});
   });
-  return has_run;
 }
 
 }  // namespace

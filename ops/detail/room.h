@@ -22,6 +22,13 @@ bool finds_room(Action action) {
   }
 }
 
+/// For an `attempt` that returns whether it did the work. To find no room is to decline.
+template <class Attempt>
+bool runs_with_room(Attempt attempt) {
+  bool has_run = false;
+  return finds_room([&] { has_run = attempt(); }) && has_run;
+}
+
 /// Throws now what reading `x` would throw after part of an output had changed, such as
 /// `kUninitialized`.
 void require_readable(const Device& device, const AnyView& x);

@@ -108,8 +108,7 @@ bool try_attend(const Stream& stream, const detail::AttentionWork& work) {
       work.size_bytes() > detail::room_on(device))
     return false;
   loops();  // So that a bad FERRY_CPU is the caller's error, not the stream's.
-  bool has_run = false;
-  detail::finds_room([&] {
+  return detail::runs_with_room([&] {
     const Where where(stream);
     const ferry::detail::Operand operands[] = {{&work.q, Mode::kRead},
                                                {&work.k, Mode::kRead},
@@ -132,12 +131,11 @@ bool try_attend(const Stream& stream, const detail::AttentionWork& work) {
     const auto has_rows = [](const Heads& x, int64_t columns) {
       return x.strides[3] == 1 && x.strides[2] >= columns;
     };
-    if (!has_rows(bands.k, sizes.depth) || !has_rows(bands.v, sizes.width)) return;
+    if (!has_rows(bands.k, sizes.depth) || !has_rows(bands.v, sizes.width)) return false;
     open.enqueue([bands] { bands.run(); });
     open.finish();
-    has_run = true;
+    return true;
   });
-  return has_run;
 }
 
 }  // namespace ferry::ops::cpu
