@@ -154,31 +154,29 @@ void attention(const StreamAt& at, const AnyView& q, const AnyView& k, const Any
   const Stream stream =
       detail::runs_tasks(device) ? static_cast<const Stream&>(at) : host().default_stream();
   if (!detail::runs_tasks(device)) detail::note_fallback(kName, device);
-  const auto input = [&](const AnyView& x) {
-    detail::require_readable(stream.device(), x);
-    return x.overlaps(out) ? detail::copy_of(stream, x) : x;
-  };
-  const Sequence given{input(q), input(k), input(v), out};
   const double scale = options.scale.value_or(1 / std::sqrt(std::max<int64_t>(depth, 1)));
   const auto batched = [&](const AnyView& x) {
     return rank == 4 ? x : x.reshaped(Shape(sizes(x)));
   };
-  const detail::AttentionWork work{batched(given.q), batched(given.k), batched(given.v),
-                                   batched(out),     options.causal,   scale};
+  const auto input = [&](const AnyView& x) {
+    return batched(detail::safe_from(kName, stream, x, out));
+  };
+  const detail::AttentionWork work{input(q),     input(k),       input(v),
+                                   batched(out), options.causal, scale};
   if (cpu::try_attend(stream, work) || gpu::try_attend(stream, work)) return;
   // Dense sequences are simply more heads.
   const bool are_dense =
-      given.q.is_dense() && given.k.is_dense() && given.v.is_dense() && out.is_dense();
+      work.q.is_dense() && work.k.is_dense() && work.v.is_dense() && out.is_dense();
   const int64_t each = are_dense ? batch : 1, group = heads / key_heads;
   for (int64_t i = 0; i < batch; i += each) {
     const auto part = [&](const AnyView& x, const Shape& shape) {
-      return (rank == 4 ? x.slice(i, i + each) : x).reshaped(shape);
+      return x.slice(i, i + each).reshaped(shape);
     };
     attend(stream,
-           {part(given.q, {each * key_heads, group, queries, depth}),
-            part(given.k, {each * key_heads, keys, depth}),
-            part(given.v, {each * key_heads, keys, width}),
-            part(out, {each * key_heads, group, queries, width})},
+           {part(work.q, {each * key_heads, group, queries, depth}),
+            part(work.k, {each * key_heads, keys, depth}),
+            part(work.v, {each * key_heads, keys, width}),
+            part(work.out, {each * key_heads, group, queries, width})},
            options.causal, scale);
   }
 }

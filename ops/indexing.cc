@@ -17,6 +17,7 @@ namespace {
 using detail::axis_of;
 using detail::evaluate;
 using detail::Graph;
+using detail::safe_from;
 
 /// Up to here, a GPU takes longer to start a kernel than to run it.
 constexpr std::size_t kFewElements = 1 << 20;
@@ -41,14 +42,6 @@ void require_integers(const char* operation, const AnyView& indices) {
   const DType::Kind kind = indices.dtype().kind;
   if (kind != DType::Kind::kInt && kind != DType::Kind::kUInt)
     detail::refuse_type(operation, "integer indices, such as int32 or int64", indices.dtype());
-}
-
-/// For an output that is written in several steps: `x` as it is now, and any error in reading it.
-AnyView safe_from(const char* operation, const Stream& stream, const AnyView& x,
-                  const AnyView& out) {
-  detail::stored_of(operation, x.dtype());
-  detail::require_readable(stream.device(), x);
-  return x.overlaps(out) ? detail::copy_of(stream, x) : x;
 }
 
 /// `work(stream)` returns false if that device cannot do it. The host also takes over from a device

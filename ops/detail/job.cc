@@ -111,6 +111,13 @@ AnyView copy_of(const Stream& stream, const AnyView& x) {
   return copy;
 }
 
+AnyView safe_from(const char* operation, const Stream& stream, const AnyView& x,
+                  const AnyView& out) {
+  stored_of(operation, x.dtype());
+  require_readable(stream.device(), x);
+  return x.overlaps(out) ? copy_of(stream, x) : x;
+}
+
 Shape shape_of(const char* name, const Expr& formula) {
   const Node& root = Graph::root(formula);
   if (root.op == Op::kTensor) return root.view().shape();
