@@ -45,39 +45,19 @@ template <class Rule>
                                                               const typename Rule::Value* x) {
   using Lane = typename Rule::Lane;
   constexpr int kCount = kVectorBytes / sizeof(Lane);
-  using Lanes = Vector<Lane, kCount>;
   typename Rule::Partial result = Rule::kStart;
   if (count < kCount) {
     for (int64_t i = 0; i < count; ++i)
       result = Rule::combine(result, static_cast<decltype(result)>(x[i]));
     return result;
   }
-  const auto load = [&](int64_t at) {
-    Lanes values;
-    __builtin_memcpy(&values, x + at, sizeof values);
-    return values;
-  };
-  const Lanes start = Lanes() + static_cast<Lane>(Rule::kStart);
-  Lanes numbers;
-  for (int k = 0; k < kCount; ++k) numbers[k] = static_cast<Lane>(k);
-  for (int64_t i = 0; i < count;) {
+  for (int64_t i = 0, end = 0; i < count; i = end) {
     // A lane takes few values before they go to the result, which has more digits.
-    const int64_t end = count - i > 64 * kCount ? i + 64 * kCount : count;
-    // Several vectors, so that one step need not wait for the one before.
-    Lanes lanes[4] = {start, start, start, start};
-    for (; i + 4 * kCount <= end; i += 4 * kCount) {
-      for (int k = 0; k < 4; ++k) lanes[k] = Rule::combine(lanes[k], load(i + k * kCount));
-    }
-    for (; i + kCount <= end; i += kCount) lanes[0] = Rule::combine(lanes[0], load(i));
-    // The last vector ends with the run, and its lanes that were taken already are left out.
-    if (i < end)
-      lanes[1] = Rule::combine(
-          lanes[1], numbers < static_cast<Lane>(kCount - (end - i)) ? start : load(end - kCount));
-    i = end;
-    const Lanes all =
-        Rule::combine(Rule::combine(lanes[0], lanes[1]), Rule::combine(lanes[2], lanes[3]));
-    result = Rule::combine(result, static_cast<decltype(result)>(fold_lanes(
-                                       all, [](auto x, auto y) { return Rule::combine(x, y); })));
+    end = count - i > 64 * kCount ? i + 64 * kCount : count;
+    const Lane part = fold_vectors(
+        i, end, static_cast<Lane>(Rule::kStart), [x](int64_t at) { return load_as<Lane>(x + at); },
+        [](auto left, auto right) { return Rule::combine(left, right); });
+    result = Rule::combine(result, static_cast<decltype(result)>(part));
   }
   return result;
 }

@@ -44,6 +44,20 @@ constexpr int kVectorBytes = 16;
 template <class T, int kCount>
 using Vector [[gnu::vector_size(kCount * sizeof(T))]] = T;
 
+constexpr int kLanes = kVectorBytes / sizeof(float);
+using Floats = Vector<float, kLanes>;
+
+/// A whole vector, from any address.
+template <class Lane, class Given>
+[[gnu::always_inline]] inline auto load_as(const Given* from) {
+  Vector<Lane, kVectorBytes / sizeof(Lane)> values;
+  __builtin_memcpy(&values, from, sizeof values);
+  return values;
+}
+
+inline Floats load(const float* from) { return load_as<float>(from); }
+inline void store(float* to, Floats values) { __builtin_memcpy(to, &values, sizeof values); }
+
 /// Joins the two halves of a vector until one lane is left.
 template <class Lanes, class Join>
 [[gnu::always_inline]] inline auto fold_lanes(Lanes x, Join join) {
@@ -57,6 +71,29 @@ template <class Lanes, class Join>
                         join);
     }(std::make_index_sequence<kHalf>());
   }
+}
+
+/// Joins elements [`i`, `end`), of which `term(i)` gives a vector. `end` is at least one vector.
+/// `start` changes nothing that it is joined with.
+template <class Lane, class Term, class Join>
+[[gnu::always_inline]] inline Lane fold_vectors(int64_t i, int64_t end, Lane start, Term term,
+                                                Join join) {
+  constexpr int kCount = kVectorBytes / sizeof(Lane);
+  using Lanes = Vector<Lane, kCount>;
+  const Lanes none = Lanes() + start;
+  Lanes numbers;
+  for (int k = 0; k < kCount; ++k) numbers[k] = static_cast<Lane>(k);
+  // Several vectors, so that one step need not wait for the one before.
+  Lanes lanes[4] = {none, none, none, none};
+  for (; i + 4 * kCount <= end; i += 4 * kCount) {
+    for (int k = 0; k < 4; ++k) lanes[k] = join(lanes[k], term(i + k * kCount));
+  }
+  for (; i + kCount <= end; i += kCount) lanes[0] = join(lanes[0], term(i));
+  // The last vector ends with the run, and its lanes that were taken already are left out.
+  if (i < end)
+    lanes[1] =
+        join(lanes[1], numbers < static_cast<Lane>(kCount - (end - i)) ? none : term(end - kCount));
+  return fold_lanes(join(join(lanes[0], lanes[1]), join(lanes[2], lanes[3])), join);
 }
 
 /// Returns `action(T())`, for the C++ type of a tile's values.

@@ -4,16 +4,8 @@
 namespace ferry::ops::cpu {
 namespace {
 
-constexpr int kLanes = kVectorBytes / sizeof(float);
-using Floats = Vector<float, kLanes>;
 /// This many rows of the matrix are read side by side, which shares the loads of the vector.
 constexpr int kRows = 4;
-
-Floats load(const float* from) {
-  Floats values;
-  __builtin_memcpy(&values, from, sizeof values);
-  return values;
-}
 
 template <class Element>
 Floats load(const std::uint16_t* from) {
@@ -68,8 +60,7 @@ void add_rows(int64_t n, float alpha, const float* x, const typename Element::Bi
   for (; j + kLanes <= n; j += kLanes) {
     Floats sum = {};
     for (int r = 0; r < kCount; ++r) sum += factors[r] * load<Element>(rows + r * stride + j);
-    sum += load(out + j);
-    __builtin_memcpy(out + j, &sum, sizeof sum);
+    store(out + j, sum + load(out + j));
   }
   for (; j < n; ++j) {
     float sum = 0;

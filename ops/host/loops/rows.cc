@@ -5,19 +5,9 @@
 namespace ferry::ops::cpu {
 namespace {
 
-constexpr int kLanes = kVectorBytes / sizeof(float);
-using Floats = Vector<float, kLanes>;
 /// A long row is taken in runs of this many, except that the last may be a little longer.
 constexpr int64_t kRun = 2048;
 constexpr float kInfinity = std::numeric_limits<float>::infinity();
-
-Floats load(const float* from) {
-  Floats values;
-  __builtin_memcpy(&values, from, sizeof values);
-  return values;
-}
-
-void store(float* to, Floats values) { __builtin_memcpy(to, &values, sizeof values); }
 
 /// Runs of an operand as floats: where they lie, or if it has 16 bits, in a tile.
 class Runs {
@@ -67,32 +57,15 @@ template <class Value>
   store(out + count - kLanes, last);
 }
 
-/// Joins the vectors `term(i)` of a run. `start` changes nothing that it is joined with.
-template <class Term, class Join>
-[[gnu::always_inline]] inline float fold(int64_t count, float start, Term term, Join join) {
-  const Floats none = Floats() + start;
-  Floats numbers;
-  for (int k = 0; k < kLanes; ++k) numbers[k] = static_cast<float>(k);
-  Floats lanes[4] = {none, none, none, none};
-  int64_t i = 0;
-  for (; i + 4 * kLanes <= count; i += 4 * kLanes) {
-    for (int k = 0; k < 4; ++k) lanes[k] = join(lanes[k], term(i + k * kLanes));
-  }
-  for (; i + kLanes <= count; i += kLanes) lanes[0] = join(lanes[0], term(i));
-  const auto taken = static_cast<float>(kLanes - (count - i));
-  lanes[1] = join(lanes[1], numbers < taken ? none : term(count - kLanes));
-  return fold_lanes(join(join(lanes[0], lanes[1]), join(lanes[2], lanes[3])), join);
-}
-
 template <class Term>
 [[gnu::always_inline]] inline double sum_of(int64_t count, Term term) {
-  return fold(count, 0, term, [](auto x, auto y) { return x + y; });
+  return fold_vectors(0, count, 0.0F, term, [](auto x, auto y) { return x + y; });
 }
 
 /// It may miss a NaN, which the row's sums then bring out.
 template <class Term>
 [[gnu::always_inline]] inline float largest_of(float known, int64_t count, Term term) {
-  return fold(count, known, term, [](auto x, auto y) { return x > y ? x : y; });
+  return fold_vectors(0, count, known, term, [](auto x, auto y) { return x > y ? x : y; });
 }
 
 /// Sets `powers` to exp(x - base), and returns their sum.
@@ -131,14 +104,14 @@ void softmax_gradient(const RowWork& work, int64_t begin, int64_t end, float* /*
   for (int64_t row = begin * n; row < end * n; row += n) {
     double total = 0;
     each_run(n, [&](int64_t first, int64_t count) {
-      const float *const y = shares.read(row + first, count), *const dy =
-                                                                  given.read(row + first, count);
+      const float* const y = shares.read(row + first, count);
+      const float* const dy = given.read(row + first, count);
       total += sum_of(count, [=](int64_t i) { return load(dy + i) * load(y + i); });
     });
     const auto mean = static_cast<float>(total);
     each_run(n, [&](int64_t first, int64_t count) {
-      const float *const y = shares.read(row + first, count), *const dy =
-                                                                  given.read(row + first, count);
+      const float* const y = shares.read(row + first, count);
+      const float* const dy = given.read(row + first, count);
       fill(count, out.room(row + first),
            [=](int64_t i) { return (load(dy + i) - mean) * load(y + i); });
       out.write(row + first, count);
