@@ -10,11 +10,15 @@ namespace {
 
 constexpr char kName[] = "gemm";
 
+/// With beta 0, c is not read.
+Expr plus_kept(Expr sums, double beta, const AnyView& c) {
+  return beta == 0 ? std::move(sums) : std::move(sums) + c * beta;
+}
+
 /// Sets c from sums along the axis for which `kept` has 1. `kept` is c in the rank of `shape`.
 void finish(const Stream& stream, const GemmOptions& options, const Shape& shape, const Expr& terms,
             const AnyView& kept) {
-  Expr result = Graph::fold(Op::kSum, terms) * options.alpha;
-  if (options.beta != 0) result = std::move(result) + kept * options.beta;
+  const Expr result = plus_kept(Graph::fold(Op::kSum, terms) * options.alpha, options.beta, kept);
   evaluate(stream, {kName, shape, std::array{Result{kept, result, true}}, &kept.shape()});
 }
 
@@ -47,7 +51,7 @@ void by_parts_of_k(const Stream& stream, const AnyView& a, const AnyView& b, con
 }  // namespace
 
 void add_sums(const Stream& stream, const AnyView& sums, double beta, const AnyView& c) {
-  evaluate(kName, stream, c, beta == 0 ? Expr(sums) : sums + c * beta);
+  evaluate(kName, stream, c, plus_kept(sums, beta, c));
 }
 
 bool try_as_sums(const Stream& stream, const Product& product) {
