@@ -26,8 +26,7 @@ struct LinearOptions {
 };
 
 /// out = activation(x weights + bias), for x of [..., in] and weights of [in, out]. For no bias,
-/// pass
-/// `{}`. Weights of 16 bits are read as they are, whatever the type of x.
+/// pass `{}`. Weights of 16 bits are read as they are, whatever the type of x.
 FERRY_API void linear(const StreamAt& stream, const AnyView& x, const AnyView& weights,
                       const AnyView& bias, const AnyView& out, const LinearOptions& options = {});
 
