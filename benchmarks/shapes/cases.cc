@@ -2,8 +2,11 @@
 
 #include <algorithm>
 #include <cmath>
+#include <iterator>
 #include <map>
 #include <random>
+#include <sstream>
+#include <stdexcept>
 
 #include "ferry/ops/ops.h"
 
@@ -217,6 +220,23 @@ std::vector<Case> draw_cases(std::uint64_t seed, int each, double most) {
     for (int i = 0; i < each; ++i)
       cases.push_back(
           {operation, i % 2 == 0 ? DType::kFloat32 : DType::kBFloat16, draws.sizes_for(operation)});
+  }
+  return cases;
+}
+
+std::vector<Case> named_cases(const std::string& names) {
+  std::vector<Case> cases;
+  std::istringstream list(names);
+  for (std::string name; std::getline(list, name, ',');) {
+    std::istringstream words(name);
+    std::string operation, type;
+    words >> operation >> type;
+    const Case& named =
+        cases.emplace_back(Case{operation, type == "float32" ? DType::kFloat32 : DType::kBFloat16,
+                                std::vector(std::istream_iterator<int64_t>(words), {})});
+    const std::size_t sizes = operation == "attention" ? 5 : operation == "linear" ? 3 : 2;
+    if (!operations().contains(operation) || named.name() != name || named.sizes.size() != sizes)
+      throw std::invalid_argument("'" + name + "' is not a case as the sweep prints them");
   }
   return cases;
 }

@@ -25,6 +25,9 @@ struct Case {
 /// `each` cases of each operation, with 10^4 to `most` elements.
 std::vector<Case> draw_cases(std::uint64_t seed, int each, double most);
 
+/// Reads names that have commas between them. Throws `std::invalid_argument` for a wrong one.
+std::vector<Case> named_cases(const std::string& names);
+
 /// Makes the operands on the stream's device, and returns what enqueues the work once.
 std::function<void()> prepare(const ferry::Stream& stream, const Case& drawn);
 

@@ -14,10 +14,12 @@ namespace {
 
 constexpr char kUsage[] =
     R"(usage: sweep [--device auto] [--seed 1] [--each 6] [--filter TEXT] [--against DEVICE]
+             [--cases NAME,NAME]
 
 Draws shapes for each operation whose name contains TEXT, and prints Ferry's time over that of eager
 PyTorch, which python3 must have. With --against, the baseline is Ferry on that device, and products
-and attention are left out. A GPU gets up to 10^8 elements, and any other device 10^7.
+and attention are left out. A GPU gets up to 10^8 elements, and any other device 10^7. --cases
+names the cases instead, such as "softmax float32 3001 10".
 )";
 
 /// The median of five samples of about 4 ms each.
@@ -64,8 +66,11 @@ std::vector<double> pytorchs_seconds(const ferry::Device& device,
 int run(const cli::Flags& flags) {
   const ferry::Device device = flags.device();
   const bool is_gpu = device.hardware().type == ferry::HardwareType::kGpu;
-  std::vector<sweep::Case> cases = sweep::draw_cases(
-      flags.positive("seed", 1), static_cast<int>(flags.positive("each", 6)), is_gpu ? 1e8 : 1e7);
+  std::vector<sweep::Case> cases =
+      flags.has("cases")
+          ? sweep::named_cases(flags.text("cases"))
+          : sweep::draw_cases(flags.positive("seed", 1),
+                              static_cast<int>(flags.positive("each", 6)), is_gpu ? 1e8 : 1e7);
   std::erase_if(cases, [&](const sweep::Case& drawn) {
     return drawn.operation.find(flags.text("filter")) == std::string::npos ||
            (flags.has("against") && drawn.multiplies());
@@ -95,5 +100,6 @@ int run(const cli::Flags& flags) {
 }  // namespace
 
 int main(int argc, char** argv) {
-  return cli::run(argc, argv, {kUsage, {"device", "seed", "each", "filter", "against"}, {}}, run);
+  return cli::run(argc, argv,
+                  {kUsage, {"device", "seed", "each", "filter", "against", "cases"}, {}}, run);
 }
