@@ -109,6 +109,7 @@ class Generator {
                                       text("Index extent", axis),
                                       text("ulong magic", axis),
                                       text("long origin", k),
+                                      text("long origin", k),
                                       text("long pitch", k),
                                       text("ulong limit", k),
                                       text("Index s", k, "_", axis)};
@@ -123,10 +124,11 @@ class Generator {
     for (int k = 0; k < std::ssize(variant_.operands); ++k) {
       if (variant_.operands[k].is_tensor) source_ += text("GLOBAL uchar* m", k, ", ");
     }
-    line(variant_.is_split || variant_.is_finish ? "GLOBAL ulong* partials, " : "",
-         "Arguments a) {");
+    line(variant_.has_partials() ? "GLOBAL ulong* partials, " : "", "Arguments a) {");
     if (!variant_.is_map && variant_.lanes > 1) line("SHARED ulong board[", variant_.threads, "];");
     source_ += arguments;
+    if (variant_.has_partials() && !target_.is_cuda)
+      line("partials += origin", variant_.operands.size(), " / 8;");
   }
 
   /// Declares the indices along axes [`first`, `end`) of the element with this number among them.

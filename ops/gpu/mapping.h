@@ -21,6 +21,7 @@ struct Variant {
   };
 
   void append_key(detail::Small<char, 256>& key) const;
+  bool has_partials() const { return is_split || is_finish; }
 
   std::uint8_t folded_rank = 0, kept_rank = 0;
   std::uint8_t vector = 1, unroll = 1;
@@ -57,7 +58,8 @@ enum class Argument : std::uint8_t {
   kSplits,
   kExtent,  // Of an axis.
   kMagic,   // For dividing by it.
-  kOrigin,  // A position's first value, or the byte at which a tensor starts in OpenCL's buffer.
+  kFirst,   // A position's first value.
+  kOrigin,  // The byte at which a tensor starts in OpenCL's buffer. The partial results come last.
   kGatherStride,
   kGatherExtent,
   kStride,  // Of an operand along an axis.
@@ -78,7 +80,8 @@ void for_each_argument(const detail::Program& program, const Variant& variant, b
   }
   for (int k = 0; k < std::ssize(variant.operands); ++k) {
     const Variant::Operand& operand = variant.operands[k];
-    if (!is_cuda || !operand.is_tensor) action(Argument::kOrigin, k, 0);
+    if (!operand.is_tensor) action(Argument::kFirst, k, 0);
+    if (operand.is_tensor && !is_cuda) action(Argument::kOrigin, k, 0);
     if (operand.is_gathered) {
       action(Argument::kGatherStride, k, 0);
       action(Argument::kGatherExtent, k, 0);
@@ -87,6 +90,8 @@ void for_each_argument(const detail::Program& program, const Variant& variant, b
       if ((operand.moves >> axis & 1) != 0) action(Argument::kStride, k, axis);
     }
   }
+  if (variant.has_partials() && !is_cuda)
+    action(Argument::kOrigin, static_cast<int>(variant.operands.size()), 0);
   for (int i = 0; i < std::ssize(program.values); ++i) {
     if (program.values[i].op == detail::Op::kNumber) action(Argument::kNumber, i, 0);
   }

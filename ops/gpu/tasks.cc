@@ -127,8 +127,10 @@ class Launcher {
         return along().extent;
       case Argument::kMagic:
         return magic_for(along().extent);
+      case Argument::kFirst:
+        return layout.extras[k].first;
       case Argument::kOrigin:
-        return task_.operands[k].view ? open.lease(k).offset : layout.extras[k].first;
+        return open.lease(k).offset;
       case Argument::kGatherStride:
         return layout.extras[k].stride;
       case Argument::kGatherExtent:
@@ -152,12 +154,11 @@ class Launcher {
                       });
     Small<KernelArgument, detail::kMostOperands + 2> arguments;
     for (std::size_t k = 0; k <= layout.operands; ++k) {
-      if (k < layout.operands ? !task_.operands[k].view : !variant.is_split && !variant.is_finish)
-        continue;
+      if (k < layout.operands ? !task_.operands[k].view : !variant.has_partials()) continue;
       const ferry::detail::Lease& lease = open.lease(k);
       // The kernel adds an operand's offset itself, which spares OpenCL a second build.
-      arguments.push_back({static_cast<const void*>(&lease.data), sizeof(void*), true, lease.memory,
-                           k < layout.operands ? 0 : lease.offset});
+      arguments.push_back(
+          {static_cast<const void*>(&lease.data), sizeof(void*), true, lease.memory, 0});
     }
     arguments.push_back({values.data(), values.size() * sizeof(std::uint64_t)});
     open->launch(kernel, {mapping.grid, variant.threads}, {arguments.data(), arguments.size()});
