@@ -146,10 +146,13 @@ void reduce(const Stream& stream, const Reduce& op) {
 OwnScope::OwnScope() noexcept { ++own_scopes; }
 OwnScope::~OwnScope() { --own_scopes; }
 
+bool may_offer_jobs() {
+  return (has_added(implementations<Map>()) || has_added(implementations<Reduce>())) &&
+         own_scopes == 0;
+}
+
 bool offer_outside(const Stream& stream, const Job& job) {
-  if ((!has_added(implementations<Map>()) && !has_added(implementations<Reduce>())) ||
-      own_scopes != 0) [[likely]]
-    return false;
+  if (!may_offer_jobs()) return false;
   const Node& first = Graph::root(job.results[0].formula);
   if (job.results.size() == 1 && !job.kept) return offer_map(stream, job.results[0]);
   if (job.results.size() == 1 && only_reduces(job) && is_fold(first.op))

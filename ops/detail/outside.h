@@ -31,6 +31,9 @@ bool is_for_outside(std::initializer_list<const AnyView*> views) {
              views, [&](const AnyView* x) { return x->is_dense() && x->dtype() == dtype; });
 }
 
+/// Whether `offer_outside` could take any job from this thread.
+bool may_offer_jobs();
+
 /// Offers a checked job as `Map` or `Reduce`, if `Formula` can express it. For a backend that runs
 /// no tasks, a job with more to it is taken apart into several that can be offered.
 bool offer_outside(const Stream& stream, const Job& job);

@@ -1,6 +1,7 @@
 #include "ferry/ops/detail/task.h"
 
 #include "ferry/ops/detail/types.h"
+#include "ferry/ops/gpu/repeats.h"
 #include "ferry/ops/gpu/tasks.h"
 #include "ferry/ops/host/tasks.h"
 #include "ferry/ops/registry.h"
@@ -12,6 +13,7 @@ void run_task(const Stream& stream, const Task& task) {
   const Device device = stream.device();
   if (cpu::serves(device)) return cpu::run(stream, task);
   if (gpu::serves(device) && gpu::try_run(stream, device, task)) return;
+  gpu::note_other_work();
   cpu::run(host(), task);
   note_fallback(task.name, device);
 }
@@ -37,6 +39,7 @@ void run_plan(const char* name, const Stream& stream, const std::shared_ptr<cons
       task.operands.push_back({is_temporary ? &temporaries[index] : outputs[index], kNoAxis});
     }
     for (const std::int32_t index : part.numbers) task.numbers.push_back(numbers[index]);
+    task.number_sources = part.numbers;
     run_task(stream, task);
     for (const auto [index, is_temporary] : part.inputs) {
       if (is_temporary && plan->temporaries[index].last_part == p) temporaries[index] = {};

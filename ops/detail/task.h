@@ -23,6 +23,7 @@ struct Task {
   /// The program's inputs, and then its outputs.
   Small<Input, kMostOperands> operands;
   Small<Number, 24> numbers;
+  std::span<const std::int32_t> number_sources;  // Where the job has each of them.
 
   std::size_t first_output() const { return operands.size() - program->outputs.size(); }
 };

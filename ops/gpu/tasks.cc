@@ -7,6 +7,7 @@
 #include "ferry/framework/extensions.h"
 #include "ferry/ops/gpu/declining.h"
 #include "ferry/ops/gpu/generator.h"
+#include "ferry/ops/gpu/repeats.h"
 
 namespace ferry::ops::gpu {
 namespace {
@@ -161,6 +162,8 @@ class Launcher {
           {static_cast<const void*>(&lease.data), sizeof(void*), true, lease.memory, 0});
     }
     arguments.push_back({values.data(), values.size() * sizeof(std::uint64_t)});
+    note_launch(task_, open, variant.has_partials() ? &*partials_ : nullptr, variant, kernel,
+                mapping.grid, {values.data(), values.size()});
     open->launch(kernel, {mapping.grid, variant.threads}, {arguments.data(), arguments.size()});
   }
 
