@@ -59,10 +59,11 @@ struct Moments {
 void compute_layer_norm(const Stream& stream, const AnyView& x, const AnyView& gain,
                         const AnyView& bias, const AnyView& y, double epsilon) {
   if (cpu::try_rows(stream, cpu::RowOperation::kLayerNorm, {&x, &gain, &bias}, y, epsilon)) return;
-  // A row of one value may have no axis, which the gain and bias then must not have either.
-  const Shape row = x.shape().rank() == 0 ? Shape() : gain.shape();
-  detail::evaluate_rows("layer_norm", stream, y,
-                        Moments(x, epsilon).normal() * gain.reshaped(row) + bias.reshaped(row));
+  detail::evaluate_rows("layer_norm", stream, {&x, &gain, &bias, &y}, epsilon, [&] {
+    // A row of one value may have no axis, which the gain and bias then must not have either.
+    const Shape row = x.shape().rank() == 0 ? Shape() : gain.shape();
+    return Moments(x, epsilon).normal() * gain.reshaped(row) + bias.reshaped(row);
+  });
 }
 
 /// Sums two formulas of this shape over all axes but the last.
@@ -76,6 +77,30 @@ void sum_columns(const Stream& stream, const Shape& shape, const Expr& for_gain,
              bias_sums = Graph::fold(Op::kSum, for_bias);
   const std::array<Result, 2> results{{{gains, gain_sums, true}, {biases, bias_sums, true}}};
   detail::evaluate(stream, {kGradient, shape, results, &one_row});
+}
+
+void gradient_as_jobs(const Stream& stream, const AnyView& x, const AnyView& gain,
+                      const AnyView& dy, const AnyView& dx, const AnyView& dgain,
+                      const AnyView& dbias, double epsilon) {
+  // The sums down the columns come second, and need x and dy as they were.
+  const AnyView in = x.overlaps(dx) ? detail::copy_of(stream, x) : x;
+  const AnyView din = dy.overlaps(dx) ? detail::copy_of(stream, dy) : dy;
+
+  const Moments m(in, epsilon);
+  const Expr weighted = din * gain;
+  const Expr mean = row_sum(weighted) / m.count;
+  const Expr along_normal =
+      (row_sum(weighted * m.nearly_centred) / m.count - m.rest * mean) * m.scale;
+  const Expr gradient = (weighted - mean - m.normal() * along_normal) * m.true_scale();
+  const AnyView unit = detail::row_values(x), rough = detail::row_values(x),
+                rest = detail::row_values(x), scale = detail::row_values(x);
+  const std::array<Result, 5> by_rows{{{dx, gradient},
+                                       {unit, m.unit, true},
+                                       {rough, m.rough, true},
+                                       {rest, m.rest, true},
+                                       {scale, m.scale, true}}};
+  detail::evaluate(stream, {kGradient, x.shape(), by_rows, &unit.shape()});
+  sum_columns(stream, x.shape(), (in * unit - rough - rest) * scale * din, din, dgain, dbias);
 }
 
 [[gnu::constructor(102)]] void add_implementations() {
@@ -123,25 +148,8 @@ void layer_norm_gradient(const StreamAt& stream, const AnyView& x, const AnyView
     };
     return sum_columns(stream, half(0).shape(), half(0), half(1), dgain, dbias);
   }
-  // The sums down the columns come second, and need x and dy as they were.
-  const AnyView in = x.overlaps(dx) ? detail::copy_of(stream, x) : x;
-  const AnyView din = dy.overlaps(dx) ? detail::copy_of(stream, dy) : dy;
-
-  const Moments m(in, epsilon);
-  const Expr weighted = din * gain;
-  const Expr mean = row_sum(weighted) / m.count;
-  const Expr along_normal =
-      (row_sum(weighted * m.nearly_centred) / m.count - m.rest * mean) * m.scale;
-  const Expr gradient = (weighted - mean - m.normal() * along_normal) * m.true_scale();
-  const AnyView unit = detail::row_values(x), rough = detail::row_values(x),
-                rest = detail::row_values(x), scale = detail::row_values(x);
-  const std::array<Result, 5> by_rows{{{dx, gradient},
-                                       {unit, m.unit, true},
-                                       {rough, m.rough, true},
-                                       {rest, m.rest, true},
-                                       {scale, m.scale, true}}};
-  detail::evaluate(stream, {kGradient, x.shape(), by_rows, &unit.shape()});
-  sum_columns(stream, x.shape(), (in * unit - rough - rest) * scale * din, din, dgain, dbias);
+  gpu::repeat_or_run(kGradient, stream, {&x, &gain, &dy, &dx, &dgain, &dbias}, 3, epsilon,
+                     [&] { gradient_as_jobs(stream, x, gain, dy, dx, dgain, dbias, epsilon); });
 }
 
 void rms_norm(const StreamAt& stream, const AnyView& x, const AnyView& gain, const AnyView& y,
@@ -150,11 +158,12 @@ void rms_norm(const StreamAt& stream, const AnyView& x, const AnyView& gain, con
       .shapes(x.shape().rank() > 0 && x.shape() == y.shape() &&
                   gain.shape() == Shape{last_extent(x.shape())},
               "equal x and y, and a gain of one row");
-  const Expr unit = unit_for(x, Graph::fold(Op::kMax, abs(x)));
-  const Expr scaled = x * unit;
-  const Expr mean_square = row_sum(scaled * scaled) / static_cast<double>(gain.size());
-  detail::evaluate_rows("rms_norm", stream, y,
-                        scaled * inverse_spread(mean_square, unit, epsilon) * gain);
+  detail::evaluate_rows("rms_norm", stream, {&x, &gain, &y}, epsilon, [&] {
+    const Expr unit = unit_for(x, Graph::fold(Op::kMax, abs(x)));
+    const Expr scaled = x * unit;
+    const Expr mean_square = row_sum(scaled * scaled) / static_cast<double>(gain.size());
+    return scaled * inverse_spread(mean_square, unit, epsilon) * gain;
+  });
 }
 
 }  // namespace ferry::ops

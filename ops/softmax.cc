@@ -32,8 +32,10 @@ struct Exponentials {
 void compute_softmax(const char* name, const Stream& stream, const AnyView& x, const AnyView& y,
                      bool logarithm) {
   if (!logarithm && cpu::try_rows(stream, cpu::RowOperation::kSoftmax, {&x}, y)) return;
-  const Exponentials e(x);
-  evaluate_rows(name, stream, y, logarithm ? e.shifted - log(e.total) : e.each * (1.0 / e.total));
+  evaluate_rows(name, stream, {&x, &y}, logarithm, [&] {
+    const Exponentials e(x);
+    return logarithm ? e.shifted - log(e.total) : e.each * (1.0 / e.total);
+  });
 }
 
 void normalise(const char* name, const Stream& stream, const AnyView& x, const AnyView& y,
@@ -54,29 +56,33 @@ Expr if_in_range(const AnyView& label, std::int64_t classes, const Expr& value) 
 
 void compute_loss(const Stream& stream, const AnyView& logits, const AnyView& labels,
                   const AnyView& loss) {
-  constexpr char kName[] = "cross_entropy";
-  const AnyView label = detail::with_last_axis(labels);
-  const Exponentials e(logits);
-  // A backend that has only `Map` and `Reduce` cannot gather.
-  const Expr chosen = detail::runs_tasks(stream.device())
-                          ? Graph::gather(logits, 0, label)
-                          : if_in_range(label, logits.shape()[1],
-                                        row_sum(select(equal(column(), label), logits, 0.0)));
-  const Expr each = log(e.total) - (chosen - e.largest);
-  const AnyView losses = detail::row_values(logits);
-  detail::evaluate(stream, {kName, logits.shape(), std::array{detail::Result{losses, each, true}},
-                            &losses.shape()});
-  const auto rows = static_cast<double>(labels.size());
-  detail::reduce(kName, stream, Op::kSum, losses / rows, losses.shape(), loss);
+  static constexpr char kName[] = "cross_entropy";
+  gpu::repeat_or_run(kName, stream, {&logits, &labels, &loss}, 1, 0, [&] {
+    const AnyView label = detail::with_last_axis(labels);
+    const Exponentials e(logits);
+    // A backend that has only `Map` and `Reduce` cannot gather.
+    const Expr chosen = detail::runs_tasks(stream.device())
+                            ? Graph::gather(logits, 0, label)
+                            : if_in_range(label, logits.shape()[1],
+                                          row_sum(select(equal(column(), label), logits, 0.0)));
+    const Expr each = log(e.total) - (chosen - e.largest);
+    const AnyView losses = detail::row_values(logits);
+    detail::evaluate(stream, {kName, logits.shape(), std::array{detail::Result{losses, each, true}},
+                              &losses.shape()});
+    const auto rows = static_cast<double>(labels.size());
+    detail::reduce(kName, stream, Op::kSum, losses / rows, losses.shape(), loss);
+  });
 }
 
 void compute_gradient(const Stream& stream, const AnyView& logits, const AnyView& labels,
                       const AnyView& dlogits) {
-  const AnyView label = detail::with_last_axis(labels);
-  const Exponentials e(logits);
-  const Expr share = if_in_range(label, logits.shape()[1], 1 / static_cast<double>(labels.size()));
-  evaluate_rows("cross_entropy_gradient", stream, dlogits,
-                (e.each * (1.0 / e.total) - equal(column(), label)) * share);
+  evaluate_rows("cross_entropy_gradient", stream, {&logits, &labels, &dlogits}, 0, [&] {
+    const AnyView label = detail::with_last_axis(labels);
+    const Exponentials e(logits);
+    const Expr share =
+        if_in_range(label, logits.shape()[1], 1 / static_cast<double>(labels.size()));
+    return (e.each * (1.0 / e.total) - equal(column(), label)) * share;
+  });
 }
 
 bool offer_cross_entropy(const Stream& stream, const AnyView& logits, const AnyView& labels,
@@ -122,13 +128,15 @@ void softmax_gradient(const StreamAt& stream, const AnyView& y, const AnyView& d
                       const AnyView& dx) {
   Checks("softmax_gradient", {&y, &dy, &dx}).same_shapes();
   if (cpu::try_rows(stream, cpu::RowOperation::kSoftmaxGradient, {&y, &dy}, dx)) return;
-  evaluate_rows("softmax_gradient", stream, dx, (dy - row_sum(dy * y)) * y);
+  evaluate_rows("softmax_gradient", stream, {&y, &dy, &dx}, 0,
+                [&] { return (dy - row_sum(dy * y)) * y; });
 }
 
 void log_softmax_gradient(const StreamAt& stream, const AnyView& y, const AnyView& dy,
                           const AnyView& dx) {
   Checks("log_softmax_gradient", {&y, &dy, &dx}).same_shapes();
-  evaluate_rows("log_softmax_gradient", stream, dx, dy - exp(y) * row_sum(dy));
+  evaluate_rows("log_softmax_gradient", stream, {&y, &dy, &dx}, 0,
+                [&] { return dy - exp(y) * row_sum(dy); });
 }
 
 void cross_entropy(const StreamAt& stream, const AnyView& logits, const AnyView& labels,
