@@ -22,6 +22,9 @@ constexpr char kRandom[] =
 #include "ops/detail/random.cl.inc"
     ;
 constexpr int kWarp = 32;
+/// NVIDIA's threads have few registers for conditions. Loads that depend on more of them than this
+/// wait for each other.
+constexpr int kMostConditions = 4;
 
 std::uint32_t varying_in(const Variant& variant) {
   std::uint32_t varying = 0;
@@ -66,6 +69,7 @@ class Generator {
   struct Turn {
     int vector, unroll;
     bool packs;
+    int sure = 0;  // The groups that are known to lie within the row.
   };
 
   template <class... Parts>
@@ -170,12 +174,13 @@ class Generator {
                : "{ const Index band = BLOCK_X;");
       line("Index row = band * ", rows_, " + THREAD ",
            variant_.is_across ? text("% ", rows_) : text("/ ", variant_.lanes), ";");
-      // A thread with no row has no elements, but must reach every barrier.
+      // A thread with no row must still reach every barrier. It may read row 0, and stores nothing.
       line("const bool has_row = row < rows;\nrow = has_row ? row : 0;");
     }
     const int rank = variant_.folded_rank + variant_.kept_rank;
     write_indices("row", variant_.folded_rank, rank);
-    line("const Index groups = has_row ? columns / ", variant_.vector, " : 0;");
+    line("const Index groups = ", variant_.is_resident ? "" : "!has_row ? 0 : ", "columns / ",
+         variant_.vector, ";");
     for (int k = 0; k < std::ssize(variant_.operands); ++k) {
       const std::string offset = offset_along(k, variant_.folded_rank, rank);
       if (!variant_.operands[k].is_tensor) {
@@ -231,9 +236,12 @@ class Generator {
   int words_in(int operand) const { return variant_.vector * size_of(stored_in(operand)) / 4; }
 
   /// Opens the loops over a thread's elements. `start` comes at the start of each group.
-  void open_elements(const Turn& turn, const std::string& start = "") {
+  /// With `repeats_last`, a group beyond the end is the last one again, and is not skipped.
+  void open_elements(const Turn& turn, const std::string& start = "", bool repeats_last = false) {
     line("UNROLL for (int u = 0; u < ", turn.unroll, "; ++u) {");
-    line("const Index group = first + u * ", variant_.lanes, ";\nif (group < end) {", start);
+    const std::string group = text("first + u * ", variant_.lanes);
+    line("const Index group = ", repeats_last ? text("min(", group, ", end - 1)") : group, ";");
+    line("if (u < ", repeats_last ? turn.unroll : turn.sure, " || group < end) {", start);
     line("UNROLL for (int j = 0; j < ", turn.vector, "; ++j) {");
     line("const int k = u * ", turn.vector, " + j;\nconst Index element = group * ", turn.vector,
          " + j;");
@@ -258,7 +266,7 @@ class Generator {
         loads += text("r", i, "[k] = t", k, "[", offset_of(k), "];\n");
       }
     });
-    open_elements(turn);
+    open_elements(turn, "", turn.unroll - turn.sure > kMostConditions);
     source_ += loads;
     close_elements();
   }
@@ -312,9 +320,11 @@ class Generator {
       stores += text(packing(output.stored, text("w", k), bits), "\nif (j == ", turn.vector - 1,
                      ") store_", words_in(k), "(t", k, " + (", offset_of(k), " - j), w", k, ");\n");
     }
+    line("if (has_row) {");
     open_elements(turn, words);
     source_ += stores;
     close_elements();
+    line("}");
   }
 
   /// A long sum keeps what each addition rounds away, since not every device has doubles.
@@ -339,6 +349,28 @@ class Generator {
     line("}");
   }
 
+  void write_turns(const Schedule::Pass& pass, bool stores) {
+    const int each = variant_.lanes * variant_.unroll;
+    const auto turn = [&](const std::string& head, int sure) {
+      line(head, " {");
+      write_turn(pass, {variant_.vector, variant_.unroll, true, sure}, stores);
+    };
+    const auto loop = [&](int ahead) {
+      return text("for (; first + ", ahead, " < end; first += splits * ", each, ")");
+    };
+    line("{ const Index end = groups;\nIndex first = ",
+         variant_.is_resident ? "" : text("split * ", each, " + "), "lane;");
+    if (variant_.is_resident) {
+      turn("", variant_.unroll - 1);
+    } else if (variant_.unroll <= kMostConditions + 1) {
+      turn(loop(0), 1);
+    } else {
+      turn(loop(each - variant_.lanes), variant_.unroll);
+      turn("if (first < end)", 1);
+    }
+    line("}");
+  }
+
   void write_pass(const Schedule::Pass& pass, bool stores) {
     for_each(program_, pass.folds, [&](int i) {
       const char* const type = name_of(folded_type(i));
@@ -354,12 +386,7 @@ class Generator {
       });
       line("}");
     } else {
-      const int each = variant_.lanes * variant_.unroll;
-      line(variant_.is_resident
-               ? "{ const Index first = lane, end = groups;"
-               : text("for (Index first = split * ", each,
-                      " + lane, end = groups; first < end; first += splits * ", each, ") {"));
-      write_turn(pass, {variant_.vector, variant_.unroll, true}, stores);
+      write_turns(pass, stores);
     }
     if (variant_.has_tail) {
       line("for (Index first = groups * ", variant_.vector,

@@ -158,6 +158,8 @@ class Chooser {
     const int64_t bands = blocks_for(layout_.rows, variant_.threads / variant_.lanes);
     const int64_t turns = blocks_for(groups, int64_t{variant_.lanes} * variant_.unroll);
     variant_.is_resident = turns <= 1 && !variant_.has_tail && !target_.is_serial;
+    if (variant_.is_resident)
+      set_block(variant_.threads, variant_.lanes, blocks_for(groups, variant_.lanes));
     // A second kernel costs about as much as several turns.
     if (only_reduces() && turns > 8) {
       const int64_t wanted =

@@ -31,10 +31,12 @@ struct Variant {
   bool is_across = false;  // Neighbouring threads have neighbouring rows, not columns.
   /// No group crosses the end of the first folded axis, so its elements share their other indices.
   bool has_whole_groups = true;
-  bool has_tail = false;     // Some elements are left after the last group.
-  bool is_resident = false;  // One turn takes all of a row, which then stays in registers.
-  bool is_split = false;     // Several blocks share a row, and leave partial results.
-  bool is_finish = false;    // The second kernel, which folds those.
+  bool has_tail = false;  // Some elements are left after the last group.
+  /// One turn takes all of a row, which then stays in registers. It has no more groups than that
+  /// needs.
+  bool is_resident = false;
+  bool is_split = false;   // Several blocks share a row, and leave partial results.
+  bool is_finish = false;  // The second kernel, which folds those.
   detail::Small<Operand, detail::kMostOperands> operands;
 };
 
