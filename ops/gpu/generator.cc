@@ -394,7 +394,7 @@ class Generator {
            variant_.lanes, ") {");
       write_turn(pass, {1, 1, false}, stores);
     }
-    for_each(program_, pass.folds, [&](int i) { finish_fold(i); });
+    finish_folds(pass);
     if (!variant_.is_split) return;
     line("if (has_row && lane == 0) {");
     for_each_partial(pass, "split", [&](int i, const std::string& bits, const std::string& at) {
@@ -427,6 +427,8 @@ class Generator {
            into, ", p", fold, ")) ", into, " = other, p", fold, " = at; }");
       return;
     }
+    if (op != Op::kSum && type == Type::kFloat)
+      return line(into, op == Op::kMax ? " = larger(" : " = smaller(", into, ", other); }");
     const Value step{op == Op::kSum   ? Op::kAdd
                      : op == Op::kMax ? Op::kMaximum
                                       : Op::kMinimum,
@@ -447,29 +449,45 @@ class Generator {
                 of_peer(text("p", fold), variant_.is_wide));
   }
 
-  /// Leaves the row's result with each of its lanes.
-  void finish_fold(int i) {
-    const Type type = folded_type(i);
+  /// Leaves the row's results with each of its lanes.
+  void finish_folds(const Schedule::Pass& pass) {
     const int nearest = variant_.is_across ? rows_ : 1;
     const bool has_warps = target_.is_nvidia && !variant_.is_across && variant_.lanes > kWarp;
-    for (int distance = nearest; distance < (has_warps ? kWarp : nearest * variant_.lanes);
-         distance *= 2)
-      merge_with_peer(i, distance);
-    if (has_warps) {
-      // Each thread fetches one warp's result, so that a warp has them all and can merge again.
-      const int warps = variant_.lanes / kWarp;
-      const std::string source = text("THREAD - lane + lane % ", warps, " * ", kWarp);
-      line(
-          "f", i, " = ",
-          from_bits(type, text("exchange(board, ", bits_of(type, text("f", i)), ", ", source, ")")),
-          ";");
-      if (finds_position(value(i).op)) line("p", i, " = exchange(board, p", i, ", ", source, ");");
-      for (int distance = 1; distance < warps; distance *= 2) merge_with_peer(i, distance);
+    const auto merge_all = [&](int from, int below) {
+      for (int distance = from; distance < below; distance *= 2)
+        for_each(program_, pass.folds, [&](int i) { merge_with_peer(i, distance); });
+    };
+    merge_all(nearest, has_warps ? kWarp : nearest * variant_.lanes);
+    if (has_warps && pass.folds.any()) {
+      share_among_warps(pass);
+      merge_all(1, variant_.lanes / kWarp);
     }
-    line("const ", name_of(value(i).type), " v", i, " = ",
-         finds_position(value(i).op) ? text("t", value(value(i).operands[1]).slot, " + p", i)
-                                     : text("f", i),
-         ";");
+    for_each(program_, pass.folds, [&](int i) {
+      line("const ", name_of(value(i).type), " v", i, " = ",
+           finds_position(value(i).op) ? text("t", value(value(i).operands[1]).slot, " + p", i)
+                                       : text("f", i),
+           ";");
+    });
+  }
+
+  /// Each thread fetches one warp's results, so that a warp has them all and can merge again. Each
+  /// result has its own part of the board, so one barrier serves for all.
+  void share_among_warps(const Schedule::Pass& pass) {
+    std::string stores, loads;
+    const auto share = [&](const std::string& variable, Type type) {
+      const std::string part = text("board[", shared_++ * (variant_.threads / kWarp), " + ");
+      stores += text(part, "THREAD / ", kWarp, "] = ", bits_of(type, variable), ";\n");
+      const std::string source =
+          text(part, "(THREAD - lane) / ", kWarp, " + lane % ", variant_.lanes / kWarp, "]");
+      loads += text(variable, " = ", from_bits(type, source), ";\n");
+    };
+    for_each(program_, pass.folds, [&](int i) {
+      share(text("f", i), folded_type(i));
+      if (finds_position(value(i).op)) share(text("p", i), Type::kUInt);
+    });
+    // Such a block goes on to further rows.
+    if (variant_.is_wide) line("BARRIER;");
+    line("if (THREAD % ", kWarp, " == 0) {\n", stores, "}\nBARRIER;\n", loads);
   }
 
   void store_rows() {
@@ -487,6 +505,7 @@ class Generator {
   const Schedule schedule_;
   const int first_output_;
   const int rows_;  // In a block.
+  int shared_ = 0;  // Results that warps have shared so far.
   std::string source_;
 };
 

@@ -147,6 +147,20 @@ DEVICE ulong exchange(LOCAL ulong* board, ulong value, uint thread) {
 #define BEATS(further, x, x_at, y, y_at) \
   ((x) == (y) || ((x) != (x) && (y) != (y)) ? (x_at) < (y_at) : (x)further(y) || (x) != (x))
 
+// The same for a fold, which may give either of two zeros.
+#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 800
+#define EXTREME(name, instruction, OTHERWISE)                   \
+  DEVICE float name(float x, float y) {                         \
+    asm(instruction ".NaN.f32 %0, %0, %1;" : "+f"(x) : "f"(y)); \
+    return x;                                                   \
+  }
+#else
+#define EXTREME(name, instruction, OTHERWISE) \
+  DEVICE float name(float x, float y) { return OTHERWISE(x, y); }
+#endif
+EXTREME(larger, "max", MAXIMUM)
+EXTREME(smaller, "min", MINIMUM)
+
 // Kahan's sum: `lost` is what the last addition rounded away, and goes into the next.
 #define ADD_CAREFULLY(T, sum, lost, x)                 \
   {                                                    \
