@@ -124,7 +124,10 @@ class Generator {
     });
     line("typedef ", variant_.is_wide ? "ulong" : "uint", " Index;");
     line("typedef struct { ulong at[", count, "]; } Arguments;");
-    source_ += text("ENTRY(", variant_.threads, ") ", kernel_name(variant_), "(");
+    // While one row is between two passes, others must keep the memory busy.
+    const bool is_crowded = program_.stages > 0 && !program_.only_reduces && !program_.uses_doubles;
+    source_ += text(is_crowded ? "CROWDED_ENTRY(" : "ENTRY(", variant_.threads, ") ",
+                    kernel_name(variant_), "(");
     for (int k = 0; k < std::ssize(variant_.operands); ++k) {
       if (variant_.operands[k].is_tensor) source_ += text("GLOBAL uchar* m", k, ", ");
     }
@@ -251,12 +254,19 @@ class Generator {
   }
   void close_elements() { line("}}}"); }
 
-  /// Every load is asked for before any is used, so that they are all on their way together.
+  /// Whether an operand is the same for all rows, such as a gain. It then comes from the cache, and
+  /// to load it early would only take up registers.
+  bool is_near(int operand) const {
+    return !variant_.is_map && !program_.only_reduces && variant_.kept_rank > 0 &&
+           variant_.operands[operand].moves >> variant_.folded_rank == 0;
+  }
+
+  /// Other loads are asked for before any is used, so that they are all on their way together.
   void write_loads(const Schedule::Pass& pass, const Turn& turn) {
     std::string loads;
     for_each(program_, pass.elements, [&](int i) {
       const int k = value(i).slot;
-      if (value(i).op != Op::kTensor) return;
+      if (value(i).op != Op::kTensor || is_near(k)) return;
       if (is_packed(turn, k)) {
         line("uint r", i, "[", turn.unroll, "][", words_in(k), "];");
         loads += text("if (j == 0) load_", words_in(k), "(t", k, " + ", offset_of(k), ", r", i,
@@ -276,15 +286,22 @@ class Generator {
       return value(i).op == Op::kGather && is_packed(turn, value(i).slot) &&
              is_steady(value(i).operands[0]);
     };
+    const auto loads_packs = [&](int i) {
+      return value(i).op == Op::kTensor && is_near(value(i).slot) && is_packed(turn, value(i).slot);
+    };
     std::string words;
     for_each(program_, pass.elements, [&](int i) {
-      if (gathers_packs(i)) words += text(" uint r", i, "[4] = {0};");
+      if (gathers_packs(i) || loads_packs(i)) words += text(" uint r", i, "[4] = {0};");
     });
     open_elements(turn, words);
     for_each(program_, pass.elements, [&](int i) {
       const Value& x = value(i);
       std::string loaded;
-      if (x.op == Op::kTensor) {
+      if (loads_packs(i)) {
+        line("if (j == 0) load_", words_in(x.slot), "(t", x.slot, " + ", offset_of(x.slot), ", r",
+             i, ");");
+        loaded = unpacked(x.stored, text("r", i));
+      } else if (x.op == Op::kTensor && !is_near(x.slot)) {
         loaded =
             is_packed(turn, x.slot) ? unpacked(x.stored, text("r", i, "[u]")) : text("r", i, "[k]");
       } else if (gathers_packs(i)) {

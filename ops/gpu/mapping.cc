@@ -202,6 +202,7 @@ class Chooser {
     const bool has_many = only_reduces() && layout_.rows * 32 >= 4 * full();
     const int64_t most = has_many ? std::max<int64_t>(32, power_above(lanes / 8))
                          : layout_.rows * kThreads >= full() && only_reduces() ? kThreads
+                         : layout_.rows > target_.units && !only_reduces()     ? 512
                                                                                : 1024;
     lanes = std::min({lanes, most, has_many ? kThreads : 1024, target_.most_threads});
     set_block(std::max(lanes, std::min(kThreads, target_.most_threads)), lanes, unroll);

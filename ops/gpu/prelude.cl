@@ -9,6 +9,7 @@
 #endif
 #define DEVICE static inline __attribute__((always_inline))
 #define ENTRY(threads) __kernel __attribute__((reqd_work_group_size(threads, 1, 1))) void
+#define CROWDED_ENTRY ENTRY
 #define GLOBAL __global
 #define LOCAL __local
 #define SHARED __local
@@ -28,6 +29,8 @@ typedef unsigned long ulong;
 #define HAS_DOUBLES
 #define DEVICE __device__ __forceinline__
 #define ENTRY(threads) extern "C" __global__ void __launch_bounds__(threads)
+// With few enough registers that 1,024 threads fit on a multiprocessor.
+#define CROWDED_ENTRY(threads) extern "C" __global__ void __launch_bounds__(threads, 1024 / threads)
 #define GLOBAL
 #define LOCAL
 #define SHARED __shared__
