@@ -1,6 +1,7 @@
 #include "ferry/ops/detail/stages.h"
 
 #include <algorithm>
+#include <functional>
 #include <map>
 #include <set>
 
@@ -9,11 +10,25 @@ namespace {
 
 // These recurse only through steps that follow a fold. Ferry wrote those, and they are few.
 
-void find_first_folds(const Node::Pointer& node, std::set<const Node*>& seen,
-                      std::vector<Expr>& found) {
-  if (node->stage == 0 || !seen.insert(node.get()).second) return;
-  if (is_fold(node->op) && node->stage == 1) return found.push_back(Graph::formula(node));
-  for (int i = 0; i < arity(node->op); ++i) find_first_folds(node->operands[i], seen, found);
+/// The outermost steps of the first stage that are wanted.
+std::vector<Expr> first_steps(const Job& job, const std::function<bool(const Node&)>& is_wanted) {
+  std::set<const Node*> seen;
+  std::vector<Expr> found;
+  const auto visit = [&](const auto& self, const Node::Pointer& node) -> void {
+    if (node->stage == 0 || !seen.insert(node.get()).second) return;
+    if (node->stage == 1 && is_wanted(*node)) return found.push_back(Graph::formula(node));
+    for (int i = 0; i < arity(node->op); ++i) self(self, node->operands[i]);
+  };
+  for (const Result& result : job.results) visit(visit, Graph::pointer(result.formula));
+  return found;
+}
+
+bool is_per_row(const Node& node, const Shape& kept) {
+  if (is_fold(node.op)) return true;
+  if (node.op == Op::kTensor) return node.view().shape() == kept;
+  if (node.op == Op::kPosition || node.op == Op::kGather) return false;
+  return std::all_of(node.operands.begin(), node.operands.begin() + arity(node.op),
+                     [&](const Node::Pointer& operand) { return is_per_row(*operand, kept); });
 }
 
 Node::Pointer rewrite(const Node::Pointer& node, std::map<const Node*, Node::Pointer>& done) {
@@ -33,11 +48,7 @@ bool only_reduces(const Job& job) {
 }
 
 std::vector<Expr> first_folds(const Job& job) {
-  std::set<const Node*> seen;
-  std::vector<Expr> found;
-  for (const Result& result : job.results)
-    find_first_folds(Graph::pointer(result.formula), seen, found);
-  return found;
+  return first_steps(job, [](const Node& node) { return is_fold(node.op); });
 }
 
 void evaluate_replacing(const Stream& stream, const Job& job, const Shape& shape,
@@ -64,7 +75,10 @@ void evaluate_replacing(const Stream& stream, const Job& job, const Shape& shape
 }
 
 void evaluate_by_stages(const Stream& stream, const Job& job, bool singly) {
-  const std::vector<Expr> folds = first_folds(job);
+  // What follows from a row's folds alone goes with them, or each element would compute it again.
+  const std::vector<Expr> folds =
+      singly ? first_folds(job)
+             : first_steps(job, [&](const Node& node) { return is_per_row(node, *job.kept); });
   std::vector<AnyView> temporaries;
   std::vector<Result> results;
   temporaries.reserve(folds.size());
