@@ -200,11 +200,10 @@ class Chooser {
     int64_t lanes = power_above(blocks_for(groups, unroll));
     // Rows that can fill the device by themselves need less time to join their lanes' results.
     const bool has_many = only_reduces() && layout_.rows * 32 >= 4 * full();
-    const int64_t most = has_many ? std::max<int64_t>(32, power_above(lanes / 8))
-                         : layout_.rows * kThreads >= full() && only_reduces() ? kThreads
-                         : layout_.rows > target_.units && !only_reduces()     ? 512
-                                                                               : 1024;
-    lanes = std::min({lanes, most, has_many ? kThreads : 1024, target_.most_threads});
+    const int64_t most = has_many ? std::clamp<int64_t>(power_above(lanes / 8), 32, kThreads)
+                                  : std::clamp<int64_t>(power_above(full() / 2 / layout_.rows),
+                                                        only_reduces() ? kThreads : 512, 1024);
+    lanes = std::min({lanes, most, target_.most_threads});
     set_block(std::max(lanes, std::min(kThreads, target_.most_threads)), lanes, unroll);
   }
 
