@@ -169,8 +169,10 @@ extern "C" __global__ void __launch_bounds__(THREADS, BLOCKS_ON_A_UNIT)
   // wait for it opens the next turn, since within a turn the compiler moves it before the softmax.
   for (; key < end; key += KEYS) {
     prepare_sums();
-    fetch_ahead(key);
+    // A block that is alone on its multiprocessor should keep the matrix units busy meanwhile.
+    if (BLOCKS_ON_A_UNIT > 1) fetch_ahead(key);
     start_scores(queries, keys_at(key), scores);
+    if (BLOCKS_ON_A_UNIT == 1) fetch_ahead(key);
     start_sums(weights, values_at(key - KEYS), sums);
     await_product<1>(scores);
     softmax.weigh(scores, key, a.scale);
