@@ -114,11 +114,13 @@ extern "C" __global__ void __launch_bounds__(THREADS, BLOCKS_ON_A_UNIT)
            const __grid_constant__ Arguments a) {
   extern __shared__ __align__(1024) char tiles[];
   constexpr int kBand = THREADS / 2;
-  // Under a causal mask the last bands have the most work, so they start first.
-  const int split = BLOCK_X % a.splits, number = BLOCK_X / a.splits;
-  const int earlier = number / (a.together * a.bands) * a.together;
-  const int among = min(a.together, a.problems - earlier), within = number - earlier * a.bands;
-  const int problem = earlier + within % among, band = a.bands - 1 - within / among;
+  // Blocks are numbered from the one that starts last. Under a causal mask the last bands have the
+  // most work, so they start first. So does a short group of problems: at the end, its longest
+  // bands would run alone.
+  const int split = BLOCK_X % a.splits, number = (BLOCKS_X - 1 - BLOCK_X) / a.splits;
+  const int later = number / (a.together * a.bands) * a.together;
+  const int among = min(a.together, a.problems - later), within = number - later * a.bands;
+  const int problem = later + within % among, band = within / among;
   const int first_row = band * kBand + THREAD / 32 * 16 + THREAD % 32 / 4;
 
   const auto seen_by = [&](int row) {
