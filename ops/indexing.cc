@@ -113,27 +113,33 @@ void scatter_add(const StreamAt& at, const AnyView& values, int axis, const AnyV
   if (values.size() == 0 || out.size() == 0) return;
 
   const Shape lines = detail::as_lines(values.shape(), along);
-  const bool stays_narrow = cpu::serves(stream.device()) && out.is_dense() &&
-                            values.dtype() == out.dtype() && indices.size() != values.size() &&
-                            cpu::scatters_narrow(lines);
-  // The 16-bit types add up in float32, and narrow integers wrap around only at the end.
-  const DType dtype = detail::is_floating(type_of(stored))
-                          ? stays_narrow ? out.dtype() : detail::computed_for(out.dtype())
-                      : out.dtype().size <= 4 ? DType::kInt32
-                                              : DType::kInt64;
+  const Shape out_lines = detail::as_lines(out.shape(), along);
   const auto input = [&](const AnyView& x, DType as, const Shape& shape) {
     return detail::dense_as(kName, stream, x.overlaps(out) ? detail::copy_of(stream, x) : x, as)
         .reshaped(shape);
   };
-  const AnyTensor terms = input(values, dtype, lines);
   const AnyTensor places =
       input(indices, indices.dtype() == DType::kInt32 ? DType::kInt32 : DType::kInt64,
             indices.size() == values.size() ? lines : Shape{1, lines[1], 1});
+  const bool is_floating = detail::is_floating(type_of(stored));
+  const bool is_narrow =
+      is_floating && out.dtype().size == 2 && out.is_dense() && values.dtype() == out.dtype();
+  if (is_narrow && stream.device().hardware().backend == "cuda" &&
+      gpu::try_scatter_narrow(stream, input(values, out.dtype(), lines), places,
+                              AnyTensor::from_dense(out).reshaped(out_lines)))
+    return;
+  const bool stays_narrow = is_narrow && cpu::serves(stream.device()) &&
+                            indices.size() != values.size() && cpu::scatters_narrow(lines);
+  // The 16-bit types add up in float32, and narrow integers wrap around only at the end.
+  const DType dtype = is_floating ? stays_narrow ? out.dtype() : detail::computed_for(out.dtype())
+                      : out.dtype().size <= 4 ? DType::kInt32
+                                              : DType::kInt64;
+  const AnyTensor terms = input(values, dtype, lines);
   const bool is_direct = out.is_dense() && out.dtype() == dtype;
   const AnyTensor sums =
       is_direct ? AnyTensor::from_dense(out) : AnyTensor(dtype, out.shape(), "scattered sums");
   if (!is_direct) evaluate(kName, stream, sums, 0);
-  const AnyTensor into = sums.reshaped(detail::as_lines(out.shape(), along));
+  const AnyTensor into = sums.reshaped(out_lines);
   here_or_on_host(kName, stream, [&](const Stream& on) {
     (cpu::serves(on.device()) ? cpu::scatter : gpu::scatter)(on, terms, places, into);
     return true;

@@ -34,6 +34,10 @@ namespace gpu {
 bool try_scan(const Stream& stream, const AnyTensor& x, const AnyTensor& out);
 void scatter(const Stream& stream, const AnyTensor& values, const AnyTensor& indices,
              const AnyTensor& out);
+/// On CUDA, for values and an output of one 16-bit floating-point type. Returns false, having
+/// changed nothing, if it lacks a compiler or room.
+bool try_scatter_narrow(const Stream& stream, const AnyTensor& values, const AnyTensor& indices,
+                        const AnyTensor& out);
 }  // namespace gpu
 
 }  // namespace ferry::ops

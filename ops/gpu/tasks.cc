@@ -1,6 +1,5 @@
 #include "ferry/ops/gpu/tasks.h"
 
-#include <bit>
 #include <optional>
 
 #include "ferry/framework/backend.h"
@@ -8,6 +7,7 @@
 #include "ferry/ops/gpu/declining.h"
 #include "ferry/ops/gpu/generator.h"
 #include "ferry/ops/gpu/repeats.h"
+#include "ferry/ops/gpu/source.h"
 
 namespace ferry::ops::gpu {
 namespace {
@@ -16,13 +16,6 @@ using detail::Layout;
 using detail::OpenTask;
 using detail::Small;
 using detail::Task;
-
-/// For `quotient` in prelude.cl, by Granlund and Montgomery's method.
-std::uint64_t magic_for(std::int64_t extent) {
-  const auto divisor = static_cast<std::uint64_t>(extent);
-  const std::uint64_t shift = std::bit_width(divisor - 1);
-  return shift << 32 | ((((std::uint64_t{1} << shift) - divisor) << 32) / divisor + 1);
-}
 
 /// Thrown out of a lookup in the device's cache, which would otherwise compile at once.
 struct NotCompiled {};

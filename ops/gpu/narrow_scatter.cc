@@ -1,0 +1,68 @@
+// Scatters of 16-bit floats on CUDA. As jobs around the portable kernel they would take four
+// launches.
+#include <algorithm>
+
+#include "ferry/ops/detail/lines.h"
+#include "ferry/ops/detail/room.h"
+#include "ferry/ops/detail/types.h"
+#include "ferry/ops/gpu/declining.h"
+#include "ferry/ops/gpu/fixed_launch.h"
+#include "ferry/ops/gpu/source.h"
+#include "ferry/ops/gpu/spelling.h"
+
+namespace ferry::ops::gpu {
+namespace {
+
+constexpr char kScatter[] =
+#include "ops/gpu/narrow_scatter.cu.inc"
+    ;
+
+// These are as narrow_scatter.cu has them.
+constexpr std::int64_t kThreads = 512, kUnroll = 4, kBeforeSums = 64;
+struct Arguments {
+  std::uint64_t by_inner, by_length;
+  std::uint32_t values, length, inner, extent, outputs, has_own_index;
+};
+
+Kernel kernel_for(const Device& device, const Target& target, DType values, DType indices) {
+  const std::string key = std::string("ferry::ops scatter ") + key_of(values) + key_of(indices);
+  return device.cached_kernel(key, [&] {
+    const detail::Stored stored = detail::stored_of("scatter_add", values);
+    return device
+        .compile(text(target.prelude(), "typedef ", indices.size == 4 ? "int" : "long",
+                      " Place;\n#define WIDEN(x) ", widened(stored, "x"), "\n#define NARROW(x) ",
+                      narrowed(stored, "x"), "\n", kScatter))
+        .kernel("scatter");
+  });
+}
+
+void scatter_narrow(const Stream& stream, const AnyTensor& values, const AnyTensor& indices,
+                    const AnyTensor& out) {
+  const Device device = stream.device();
+  const Target target = Target::of(device);
+  const AnyTensor scratch(DType::kFloat32, {kBeforeSums + out.size()}, "scattered sums");
+  const auto narrow = [](auto... counts) {
+    return Arguments{0, 0, static_cast<std::uint32_t>(counts)...};
+  };
+  Arguments a = narrow(values.size(), values.shape()[1], values.shape()[2], out.shape()[1],
+                       out.size(), indices.size() == values.size());
+  a.by_inner = magic_for(a.inner);
+  a.by_length = magic_for(a.length);
+  const std::int64_t blocks = std::min(blocks_for(a.values, kThreads * kUnroll), 4 * target.units);
+  launch_fixed(stream, target, kernel_for(device, target, values.dtype(), indices.dtype()),
+               {3 * blocks, kThreads},
+               std::array{reads(values), reads(indices), updates(out), writes(scratch)},
+               [&](const FixedOperands&) { return a; });
+}
+
+}  // namespace
+
+bool try_scatter_narrow(const Stream& stream, const AnyTensor& values, const AnyTensor& indices,
+                        const AnyTensor& out) {
+  if (std::max(values.size(), out.size()) > INT32_MAX) return false;
+  return or_decline([&](const Stream&, const AnyTensor&) {
+    return detail::finds_room([&] { scatter_narrow(stream, values, indices, out); });
+  })(stream, out);
+}
+
+}  // namespace ferry::ops::gpu
