@@ -66,6 +66,10 @@ bool multiply_with_epilogue(const Stream& stream, const Linear& layer) {
   if (!has_epilogue || op.k == 0 || op.c.dtype() == DType::kFloat64 ||
       std::max(op.m, op.n) > INT32_MAX || !detail::may_fit(stream.device(), op.a, op.b, op.c))
     return false;
+  // Unless rows are whole runs of 16 bytes, it rounds the product to 16 bits before it adds the
+  // bias.
+  const bool is_narrow = op.c.dtype().size == 2;
+  if (is_narrow && (op.k | op.n) % 8 != 0) return false;
   // A `Gemm` that a program has added is meant to do the products of layers too.
   if (last_added(detail::implementations<Gemm>(), "cuda") >
       last_added(detail::implementations<detail::HalfLinear>(), "cuda"))
@@ -81,6 +85,9 @@ bool multiply_with_epilogue(const Stream& stream, const Linear& layer) {
   ferry::detail::OpenOperands open(where, uses);
   const void *const x = open[0].data, *const weights = open[1].data, *const bias = open[2].data;
   void* const out = open[4].data;
+  if (is_narrow && std::min({alignment_of(x), alignment_of(weights), alignment_of(bias),
+                             alignment_of(out)}) < 16)
+    return false;
 
   // cuBLASLt is column-major, so it is asked for the transposed product.
   const bool turned = op.options.transpose_b;
