@@ -3,10 +3,12 @@
 #include <optional>
 
 #include "ferry/ops/detail/operands.h"
+#include "ferry/ops/detail/room.h"
 #include "ferry/ops/gpu/cublas_abi.h"
 #include "ferry/ops/gpu/declining.h"
 #include "ferry/ops/gpu/products.h"
 #include "ferry/ops/gpu/source.h"
+#include "ferry/ops/indexing.h"
 #include "ferry/ops/primitives.h"
 
 namespace ferry::ops::gpu {
@@ -117,19 +119,57 @@ bool multiply_with_cublas(const Stream& stream, const Operation& op) {
   return true;
 }
 
+/// cuBLAS multiplies 16-bit floats five times as fast if each row is whole runs of 16 bytes, which
+/// repays the copies of a large product.
+template <class Operation>
+bool multiply_padded(const Stream& stream, const Operation& op) {
+  const auto& [a, b, c, options, batch, m, n, k] = op;
+  const auto whole = [](std::int64_t extent) { return blocks_for(extent, 8) * 8; };
+  const std::int64_t rows = options.transpose_a ? whole(m) : m, columns = whole(n),
+                     terms = whole(k);
+  const double work = static_cast<double>(m) * n * k;
+  const std::size_t bytes = a.size_bytes() + b.size_bytes() + c.size_bytes();
+  if (a.dtype().size != 2 || a.dtype() != b.dtype() || c.shape().rank() != 2 ||
+      (rows == m && columns == n && terms == k) || work < 1e9 + 40.0 * static_cast<double>(bytes) ||
+      bytes > detail::room_on(stream.device()) / 3)
+    return false;
+  const auto padded = [&](const AnyView& x, std::int64_t down, std::int64_t across, bool is_turned,
+                          bool is_read) -> AnyView {
+    const Shape shape = is_turned ? Shape{across, down} : Shape{down, across};
+    if (shape == x.shape()) return x;
+    const AnyTensor copy(x.dtype(), shape, "gemm's padded operand");
+    if (is_read) pad(stream, x, {0, 0}, copy);
+    return copy;
+  };
+  AnyView result;
+  if (!detail::runs_with_room([&] {
+        const AnyView left = padded(a, rows, terms, options.transpose_a, true),
+                      right = padded(b, terms, columns, options.transpose_b, true);
+        result = padded(c, rows, columns, false, options.beta != 0);
+        return multiply_with_cublas(
+            stream, StridedGemm{left, right, result, options, 1, rows, columns, terms});
+      }))
+    return false;
+  if (!result.aliases(c)) assign(stream, c, result.block({{0, m}, {0, n}}));
+  return true;
+}
+
 [[gnu::constructor(102)]] void add_implementations() {
   implement<Gemm>("cuda", or_decline([](const Stream& stream, const Gemm& op) {
                     return multiply_with_own_kernel(
                         stream, {op.a, op.b, op.c, op.options, op.batch, op.m, op.n, op.k});
                   }));
   implement<Gemm>("cuda", or_decline(multiply_with_cublas<Gemm>));
+  implement<Gemm>("cuda", or_decline(multiply_padded<Gemm>));
   implement<Gemm>("cuda", or_decline([](const Stream& stream, const Gemm& op) {
                     return multiply_quickly(stream, op, {}, Activation::kNone);
                   }));
   implement<StridedGemm>("cuda", or_decline(multiply_with_cublas<StridedGemm>));
+  implement<StridedGemm>("cuda", or_decline(multiply_padded<StridedGemm>));
   implement<StridedGemm>("cuda", or_decline(multiply_views_quickly));
   implement<detail::MixedGemm>("cuda", or_decline(multiply_with_own_kernel));
   implement<detail::MixedGemm>("cuda", or_decline(multiply_with_cublas<StridedGemm>));
+  implement<detail::MixedGemm>("cuda", or_decline(multiply_padded<StridedGemm>));
   implement<detail::HalfLinear>("cuda", or_decline(multiply_with_epilogue));
   implement<Linear>("cuda", or_decline(multiply_with_epilogue));
   implement<Linear>("cuda", or_decline([](const Stream& stream, const Linear& op) {
