@@ -1,6 +1,8 @@
 // Attention against double precision.
 #include "ferry/backends/cuda/detail/nvrtc.h"
 #include "ferry/ops/gpu/fused_attention.h"
+#include "ferry/ops/host/cpu.h"
+#include "ferry/ops/host/tasks.h"
 #include "ferry/ops/primitives.h"
 #include "ops/test_arrays.h"
 
@@ -34,9 +36,11 @@ class Attention : public Drawn {
     return out;
   }
 
-  /// A card rounds the weights of the values to 16 bits, if the values have 16.
+  /// Matrix units round the weights of the values to 16 bits, if the values have 16.
   double error_for(DType dtype) const {
-    return dtype.size == 2 && device.hardware().backend == "cuda" ? 4000 : 8;
+    const bool is_on_amx =
+        dtype == DType::kBFloat16 && ops::cpu::serves(device) && ops::cpu::has_amx();
+    return is_on_amx || (dtype.size == 2 && device.hardware().backend == "cuda") ? 4000 : 8;
   }
 };
 FERRY_DRAWN_ON_EVERY_DEVICE(Attention);

@@ -1,4 +1,5 @@
 // Products of mixed types and linear layers, against double precision.
+#include "ferry/ops/host/cpu.h"
 #include "ops/test_arrays.h"
 
 namespace ferry::testing {
@@ -65,6 +66,28 @@ TEST_P(Layers, OfOneTypeWithAnyActivation) {
         is_gpu() && dtype.size == 2 && options.activation == ops::Activation::kGelu;
     EXPECT_TRUE(matches(out, contents_of(expected), is_rough ? 500 : 10));
   });
+}
+
+TEST_P(Layers, LargeSixteenBitProductsOfOddSizes) {
+  if (!is_gpu() && !ops::cpu::has_amx()) GTEST_SKIP() << "needs matrix units";
+  if (!is_gpu() && !device.is_host()) GTEST_SKIP() << "the host has tried its matrix units";
+  for (int form = 0; form < 4; ++form) {
+    const ops::GemmOptions options{.transpose_a = form % 2 == 1,
+                                   .transpose_b = form >= 2,
+                                   .alpha = 0.5,
+                                   .beta = form == 1 ? 2.0 : 0.0};
+    const int64_t m = 1301, n = form == 2 ? 1200 : 1203, k = 1105;
+    const Array a = array(DType::kBFloat16, options.transpose_a ? Extents{k, m} : Extents{m, k}),
+                b = array(DType::kBFloat16, options.transpose_b ? Extents{n, k} : Extents{k, n}),
+                c = array(form == 3 ? DType::kFloat32 : DType::kBFloat16, {m, n});
+    const auto wide = [](const Array& x) {
+      return dense_of(DType::kFloat64, x.view.shape(), x.values);
+    };
+    const AnyTensor expected = wide(c);
+    ops::gemm(host(), wide(a), wide(b), expected, options);
+    ops::gemm(s, a.view, b.view, c.view, options);
+    EXPECT_TRUE(matches(c.view, contents_of(expected), 200)) << form;
+  }
 }
 
 TEST_P(Layers, HalfWeightsAreNotWidenedIntoATensor) {

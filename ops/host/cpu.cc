@@ -1,5 +1,11 @@
 #include "ferry/ops/host/cpu.h"
 
+#ifdef __x86_64__
+#include <cpuid.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+#endif
+
 #include <algorithm>
 #include <atomic>
 #include <cstdlib>
@@ -27,7 +33,29 @@ const Build& choose_build() {
                                            std::string(usable.back().first));
 }
 
+bool enable_amx() {
+#ifdef __x86_64__
+  constexpr unsigned kBFloat16AndTiles = 1 << 22 | 1 << 24;
+  constexpr int kRequestPermission = 0x1023, kTileData = 18;
+  const char* chosen = std::getenv("FERRY_CPU");
+  unsigned unused = 0, features = 0;
+  // Linux lends its registers only to a process that asks.
+  return (!chosen || *chosen == '\0') && &build() == &avx512 &&
+         __get_cpuid_count(7, 0, &unused, &unused, &unused, &features) != 0 &&
+         (features & kBFloat16AndTiles) == kBFloat16AndTiles &&
+         syscall(SYS_arch_prctl, kRequestPermission, kTileData) == 0;
+#else
+  return false;
+#endif
+}
+
 }  // namespace
+
+bool has_amx() {
+  static constinit std::atomic<int> known{-1};  // Not a plain static, for the reason below.
+  if (known < 0) known = enable_amx();
+  return known != 0;
+}
 
 const Build& build() {
   // A plain static would hang a child that is forked while another thread is initialising it.

@@ -14,6 +14,8 @@ namespace ferry::ops::cpu {
 /// The best that this CPU runs, or that FERRY_CPU names: "baseline", "avx2" or "avx512".
 const Build& build();
 const Loops& loops();
+/// Whether matrix_unit.h can be used. It cannot if FERRY_CPU is set.
+bool has_amx();
 
 template <class T>
 const Kernels<T>& kernels() {

@@ -55,7 +55,7 @@ struct Bands {
       };
       scores.assign(count * pitch, 0);
       add_product(count, keys, n.depth, scale, {queries.data(), n.depth, Stored::kFloat32, false},
-                  tile_of(k, true), {scores.data(), pitch, false});
+                  tile_of(k, true), {scores.data(), pitch, false}, q.stored == Stored::kBFloat16);
       for (int64_t i = 0; i < count; ++i) {
         float* const row = &scores[i * pitch];
         std::fill(row + std::clamp<int64_t>(seen_by(i) - key, 0, keys), row + pitch, -INFINITY);
@@ -68,7 +68,8 @@ struct Bands {
         totals[i] += total;
       }
       add_product(count, n.width, keys, 1, {scores.data(), pitch, Stored::kFloat32, false},
-                  tile_of(v, false), {sums.data(), n.width, false});
+                  tile_of(v, false), {sums.data(), n.width, false},
+                  out.stored == Stored::kBFloat16);
     }
     for (int64_t i = 0; i < count; ++i) {
       const float share = 1 / totals[i];

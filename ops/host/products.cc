@@ -2,14 +2,19 @@
 
 #include <algorithm>
 #include <cmath>
+#include <memory>
 
 #include "ferry/ops/detail/operands.h"
 #include "ferry/ops/host/cpu.h"
+#include "ferry/ops/host/matrix_unit.h"
 
 namespace ferry::ops::cpu {
 namespace {
 
 using std::int64_t;
+
+/// The side of a part of b that stays in the second-level cache once it is widened or packed.
+constexpr int64_t kPanel = 384;
 
 /// A batch of matrices with contiguous rows, or of their transposes.
 struct Matrices {
@@ -20,6 +25,7 @@ struct Matrices {
   Matrices only(int64_t matrix) const {
     return {data + matrix * steps.matrix * size_of(stored), steps, stored, transposed};
   }
+  Factor from(int64_t i, int64_t j) const { return {at(i, j), steps.row, stored, transposed}; }
   bool is_narrow() const { return size_of(stored) == 2; }
 
   /// A block of the first as `T`: where it lies, or if it has 16 bits, widened into `room`.
@@ -57,6 +63,7 @@ struct Product {
   void add(Range rows, Range columns, Range terms, Matrix<T> into) const {
     if (options.alpha == 0) return;
     if constexpr (std::is_same_v<T, float>) {
+      if (suits_amx(rows, columns, terms)) return add_on_amx(rows, columns, terms, into);
       const bool has_long_dots = b.transposed && !a.transposed && terms.count >= 64;
       if ((rows.count <= 4 &&
            (b.is_narrow() || (rows.count > 1 && !b.transposed && columns.count >= 64))) ||
@@ -67,8 +74,7 @@ struct Product {
         });
       }
     }
-    // Panels that are widened should stay in the second-level cache.
-    const int64_t panel = a.is_narrow() || b.is_narrow() ? 384 : INT64_MAX;
+    const int64_t panel = a.is_narrow() || b.is_narrow() ? kPanel : INT64_MAX;
     std::vector<T> left, right;
     columns.in_parts(panel, [&](Range j) {
       terms.in_parts(panel, [&](Range p) {
@@ -82,6 +88,29 @@ struct Product {
         });
       });
     });
+  }
+
+  bool suits_amx(Range rows, Range columns, Range terms) const {
+    return b.stored == Stored::kBFloat16 && (a.stored == b.stored || may_round_a) &&
+           (rows.count > 4 || (rows.count > 1 && terms.count <= 128)) && columns.count > 4 &&
+           has_amx();
+  }
+
+  void add_on_amx([[maybe_unused]] Range rows, [[maybe_unused]] Range columns,
+                  [[maybe_unused]] Range terms, [[maybe_unused]] Matrix<float> into) const {
+#ifdef __x86_64__
+    // 32 rows of a should stay in the first-level cache.
+    constexpr int64_t kTerms = 512;
+    const auto room = std::make_unique_for_overwrite<AmxTile[]>(
+        amx_tiles(std::min(columns.count, kPanel), std::min(terms.count, kTerms)));
+    columns.in_parts(kPanel, [&](Range j) {
+      terms.in_parts(kTerms, [&](Range p) {
+        amx_product(rows.count, j.count, p.count, static_cast<float>(options.alpha),
+                    a.from(rows.first, p.first), b.from(p.first, j.first),
+                    {into.data + (j.first - columns.first), into.stride, false}, room.get());
+      });
+    });
+#endif
   }
 
   /// One factor is used so few times that to pack or widen it would cost more than the product.
@@ -154,7 +183,14 @@ struct Product {
       const int64_t i = m * (part / across) / down, j = n * (part % across) / across;
       const Range rows{i, m * (part / across + 1) / down - i};
       const Range columns{j, n * (part % across + 1) / across - j};
-      update(rows, columns, [&](Matrix<T> block) { add(rows, columns, {0, k}, block); });
+      // A block that is held as float32 meanwhile should stay in the cache too.
+      const bool is_cut = c.is_narrow() && rows.count > 4;
+      columns.in_parts(is_cut ? kPanel : INT64_MAX, [&](Range some_columns) {
+        rows.in_parts(is_cut ? 2 * kPanel : INT64_MAX, [&](Range some_rows) {
+          update(some_rows, some_columns,
+                 [&](Matrix<T> block) { add(some_rows, some_columns, {0, k}, block); });
+        });
+      });
     });
   }
 
@@ -172,6 +208,7 @@ struct Product {
   Matrices a, b, c;
   GemmOptions options;
   int64_t m, n, k;
+  bool may_round_a = false;
 };
 
 template <class T, class Operation>
@@ -208,12 +245,13 @@ void implement_product() {
 
 }  // namespace
 
-void add_product(int64_t m, int64_t n, int64_t k, double alpha, Factor a, Factor b,
-                 Matrix<float> c) {
+void add_product(int64_t m, int64_t n, int64_t k, double alpha, Factor a, Factor b, Matrix<float> c,
+                 bool may_round_a) {
   const auto one = [](const Factor& x) {
     return Matrices{static_cast<std::byte*>(x.data), {x.stride, 0}, x.stored, x.transposed};
   };
-  Product<float>{one(a), one(b), {}, {.alpha = alpha}, m, n, k}.add({0, m}, {0, n}, {0, k}, c);
+  Product<float>{one(a), one(b), {}, {.alpha = alpha}, m, n, k, may_round_a}.add({0, m}, {0, n},
+                                                                                 {0, k}, c);
 }
 
 }  // namespace ferry::ops::cpu

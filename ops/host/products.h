@@ -14,8 +14,9 @@ struct Factor {
   bool transposed;
 };
 
-/// c += alpha op(a) op(b), on this thread.
+/// c += alpha op(a) op(b), on this thread. With `may_round_a`, a is float32 and not transposed, and
+/// bfloat16 would do for it.
 void add_product(std::int64_t m, std::int64_t n, std::int64_t k, double alpha, Factor a, Factor b,
-                 Matrix<float> c);
+                 Matrix<float> c, bool may_round_a);
 
 }  // namespace ferry::ops::cpu

@@ -3,4 +3,4 @@
 set -uo pipefail
 symbols=$(nm -C --defined-only "$@") || exit
 grep -q 'ferry::ops::cpu::avx512' <<<"$symbols" || exit
-! grep -E ' [TWi] ' <<<"$symbols" | grep -vE 'Eigen_avx|cpu::avx(2|512)_'
+! grep -E ' [TWi] ' <<<"$symbols" | grep -vE 'Eigen_avx|cpu::(avx2|avx512|amx)_'
