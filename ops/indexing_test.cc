@@ -63,6 +63,23 @@ TEST_P(Indexing, GatherAndScatterAdd) {
   });
 }
 
+TEST_P(Indexing, SixteenBitScattersSumInFloat32) {
+  // Into fewer rows than there are values, and into more.
+  for (const int64_t rows : {3, 9000}) {
+    const int64_t count = 3000, width = is_gpu() ? 401 : 5;
+    const Array out = array(DType::kBFloat16, {rows, width}),
+                values = array(DType::kBFloat16, {count, width}, 0, 1),
+                indices = array(DType::kInt32, {count}, -1, 3);
+    Values sums = out.values;
+    for (int64_t i = 0; i < count * width; ++i) {
+      const auto row = static_cast<int64_t>(indices.values[i / width]);
+      if (row >= 0 && row < rows) sums[row * width + i % width] += values.values[i];
+    }
+    ops::scatter_add(s, values.view, 0, indices.view, out.view);
+    EXPECT_TRUE(matches(out.view, sums, 1000));
+  }
+}
+
 TEST_P(Indexing, CumulativeSums) {
   draw([&] {
     const Extents shape = extents(between(1, 3));
