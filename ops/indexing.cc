@@ -221,17 +221,17 @@ void pad(const StreamAt& stream, const AnyView& x, const std::vector<std::int64_
   if (detail::shape_of(kName, value).rank() != 0)
     throw Error(ErrorCode::kInvalidShape, "pad needs one value, of rank 0");
   const bool is_on_gpu = gpu::serves(static_cast<const Stream&>(stream).device());
-  // On a GPU, a kernel for each side would be slow to start, or write a little of every cache line.
-  if (is_on_gpu && x.size() > 0 &&
-      (out.size() <= kFewElements || detail::last_extent(x.shape()) * x.dtype().size < 256)) {
+  // A kernel for each side would be slow to start, or write a little of every cache line.
+  const bool suits_sides = (!is_on_gpu || out.size() > kFewElements) &&
+                           detail::last_extent(x.shape()) * x.dtype().size >= 256;
+  if (is_on_gpu && x.size() > 0 && !suits_sides) {
     if (const std::optional<Expr> formula = padded(x, before, out, value))
       return evaluate(kName, stream, out, *formula);
   }
   const AnyView source = safe_from(kName, stream, x, out);
 
   // Filling the middle too is quicker than a kernel for each side, unless the middle is most of it.
-  const bool fills_all =
-      (is_on_gpu && out.size() <= kFewElements) || x.size() <= out.size() / 4 * 3;
+  const bool fills_all = !suits_sides || x.size() <= out.size() / 4 * 3;
   if (fills_all) evaluate(kName, stream, out, value);
   std::vector<Interval> box = detail::all_of(out.shape());
   for (std::size_t axis = 0; axis < rank; ++axis) {
