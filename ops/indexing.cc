@@ -192,10 +192,12 @@ void concatenate(const StreamAt& at, const std::vector<AnyView>& parts, int axis
                                               ", and the output is " + to_string(out.shape()));
   }
   if (out.size() == 0) return;
+  detail::stored_of(kName, out.dtype());
+  const std::size_t rows = detail::as_lines(out.shape(), along)[0], run = out.size_bytes() / rows;
+  const bool is_on_gpu = gpu::serves(stream.device());
+  if (is_on_gpu && gpu::try_concatenate(stream, parts, rows, out)) return;
   // Separate kernels would also each write a little of every cache line if the parts are narrow.
-  const std::size_t run = out.size_bytes() / detail::as_lines(out.shape(), along)[0];
-  if (gpu::serves(stream.device()) && parts.size() <= 8 &&
-      (out.size() <= kFewElements || run < 64 * parts.size()))
+  if (is_on_gpu && parts.size() <= 8 && (out.size() <= kFewElements || run < 64 * parts.size()))
     return evaluate(kName, stream, out, joined(parts, along, out.dtype()));
 
   std::vector<AnyView> sources;

@@ -16,7 +16,7 @@ AnyTensor dense_as(const char* operation, const Stream& stream, const AnyView& x
 
 }  // namespace ferry::ops::detail
 
-// These take tensors of rank 3 that are not empty, and work along the middle axis.
+// The scans and scatters take tensors of rank 3 that are not empty, and work along the middle axis.
 namespace ferry::ops {
 
 namespace cpu {
@@ -38,6 +38,10 @@ void scatter(const Stream& stream, const AnyTensor& values, const AnyTensor& ind
 /// changed nothing, if it lacks a compiler or room.
 bool try_scatter_narrow(const Stream& stream, const AnyTensor& values, const AnyTensor& indices,
                         const AnyTensor& out);
+/// Each of the `rows` of `out` gets a row of each part. Returns false, having changed nothing,
+/// unless the parts are few, dense and apart from `out`, and have its type.
+bool try_concatenate(const Stream& stream, std::span<const AnyView> parts, std::size_t rows,
+                     const AnyView& out);
 }  // namespace gpu
 
 }  // namespace ferry::ops

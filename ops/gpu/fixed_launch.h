@@ -46,7 +46,7 @@ class FixedOperands {
 
   template <class Struct>
   void launch(const Kernel& kernel, const LaunchConfig& config, const Struct& values) {
-    std::array<KernelArgument, 8> arguments;
+    std::array<KernelArgument, ferry::detail::OpenOperands::kMost + 1> arguments;
     for (std::size_t k = 0; k < uses_.size(); ++k)
       arguments.at(k) = {static_cast<const void*>(&open_[k].data), sizeof(void*), true,
                          open_[k].memory, 0};

@@ -1,0 +1,98 @@
+// Concatenation as one kernel that moves bytes, where jobs would take a launch for each part.
+#include <algorithm>
+#include <numeric>
+
+#include "ferry/ops/detail/lines.h"
+#include "ferry/ops/detail/listing.h"
+#include "ferry/ops/detail/room.h"
+#include "ferry/ops/gpu/declining.h"
+#include "ferry/ops/gpu/fixed_launch.h"
+#include "ferry/ops/gpu/source.h"
+#include "ferry/ops/gpu/spelling.h"
+
+namespace ferry::ops::gpu {
+namespace {
+
+constexpr char kConcatenate[] =
+#include "ops/gpu/concatenate.cl.inc"
+    ;
+
+constexpr std::size_t kMostParts = 16;
+
+/// As concatenate.cl has it.
+struct Arguments {
+  std::uint64_t by_row, units;
+  std::array<std::int64_t, kMostParts + 1> origins;
+  std::array<std::uint32_t, kMostParts> ends;
+};
+
+std::int64_t units_for_a_thread(std::size_t unit) {
+  return std::min<std::int64_t>(8, 32 / static_cast<std::int64_t>(unit));
+}
+std::int64_t threads_on(const Target& target) {
+  return std::min<std::int64_t>(256, target.most_threads);
+}
+
+Kernel kernel_for(const Device& device, const Target& target, std::size_t parts, std::size_t unit) {
+  return device.cached_kernel(
+      std::string("ferry::ops join ") + static_cast<char>(parts) + static_cast<char>(unit), [&] {
+        constexpr const char* kUnits[] = {"uchar", "ushort", "uint", "uint2", "uint4"};
+        std::string source =
+            text(target.prelude(), "typedef ", kUnits[std::countr_zero(unit)],
+                 " Unit;\n#define PARTS ", parts, "\n#define UNITS ", units_for_a_thread(unit),
+                 "\n#define THREADS ", threads_on(target), "\n#define EACH_PART(X)");
+        for (std::size_t k = 0; k < parts; ++k) source += text(" X(", k, ")");
+        return device.compile(text(source, "\n", kConcatenate)).kernel("concatenate");
+      });
+}
+
+void concatenate(const Stream& stream, std::span<const Use> uses, std::size_t rows) {
+  const Device device = stream.device();
+  const Target target = Target::of(device);
+  const std::size_t parts = uses.size() - 1;
+  std::size_t unit = 16;
+  for (const Use& use : uses) unit = std::gcd(unit, use.handle->size_bytes() / rows);
+  // The addresses are known only once the operands are open, and compiling is too slow to hold
+  // them.
+  for (const Where where(stream);;) {
+    const Kernel kernel = kernel_for(device, target, parts, unit);
+    FixedOperands open(where, target, uses);
+    const std::size_t hoped = unit;
+    for (std::size_t k = 0; k <= parts; ++k) {
+      while (!open.is_aligned(k, unit)) unit /= 2;
+    }
+    if (unit != hoped) continue;
+    Arguments a{.units = uses.back().handle->size_bytes() / unit, .origins = {open.origin(parts)}};
+    for (std::size_t k = 0, end = 0; k < parts; ++k) {
+      a.origins[k + 1] = open.origin(k);
+      a.ends[k] = end += uses[k].handle->size_bytes() / rows / unit;
+    }
+    a.by_row = magic_for(a.ends[parts - 1]);
+    const std::int64_t threads = threads_on(target);
+    return open.launch(
+        kernel,
+        {blocks_for(static_cast<std::int64_t>(a.units), threads * units_for_a_thread(unit)),
+         threads},
+        a);
+  }
+}
+
+}  // namespace
+
+bool try_concatenate(const Stream& stream, std::span<const AnyView> parts, std::size_t rows,
+                     const AnyView& out) {
+  detail::Small<Use, kMostParts + 1> uses;
+  for (const AnyView& part : parts) {
+    if (part.dtype() != out.dtype() || !part.is_dense() || part.overlaps(out)) return false;
+    if (part.size() != 0) uses.push_back(reads(part));
+  }
+  if (uses.size() > kMostParts || !out.is_dense() ||
+      out.size_bytes() > std::min<std::uint64_t>(INT32_MAX, detail::room_on(stream.device()) / 2))
+    return false;
+  uses.push_back(writes(out));
+  return or_decline([&](const Stream&, const AnyView&) {
+    return detail::finds_room([&] { concatenate(stream, {uses.data(), uses.size()}, rows); });
+  })(stream, out);
+}
+
+}  // namespace ferry::ops::gpu
