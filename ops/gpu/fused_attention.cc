@@ -88,10 +88,10 @@ std::optional<AttentionPlan> AttentionPlan::of(const AttentionWork& work,
     if (depth == 128 && plan.uses_groups) plan.keys = 128;
   }
   plan.bands = blocks_for(n.rows, plan.threads / 2);
-  // Joining splits costs a second kernel, which takes as long as several tiles.
+  // Joining splits costs a second kernel, which takes as long as several tiles of 16 bits.
   const int64_t tiles = blocks_for(n.keys, plan.keys);
   const int64_t spare = card.multiprocessors * plan.blocks_on_a_unit / (n.problems * plan.bands);
-  plan.splits = tiles <= 8 ? 1 : std::clamp<int64_t>(spare, 1, tiles / 2);
+  plan.splits = tiles <= (is_float ? 3 : 8) ? 1 : std::clamp<int64_t>(spare, 1, tiles / 2);
   return plan;
 }
 
