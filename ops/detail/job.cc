@@ -62,7 +62,7 @@ bool suits_one_kernel(const Device& device, const Job& job, const Listing& listi
       std::cmp_greater(job.shape.size() / rows, gpu::Target::of(device).longest_walk))
     return false;
   const std::size_t workers = device.hardware().type == HardwareType::kGpu
-                                  ? device.hardware().compute_units / 2
+                                  ? device.hardware().compute_units / 4
                                   : native::thread_count();
   return (rows >= workers || job.shape.size() / rows <= kShortRow) &&
          row_may_fit(device, job, listing);
