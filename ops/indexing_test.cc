@@ -64,9 +64,10 @@ TEST_P(Indexing, GatherAndScatterAdd) {
 }
 
 TEST_P(Indexing, SixteenBitScattersSumInFloat32) {
-  // Into fewer rows than there are values, and into more.
-  for (const int64_t rows : {3, 9000}) {
-    const int64_t count = 3000, width = is_gpu() ? 401 : 5;
+  // Into fewer rows than there are values and into more, in each of CUDA's three ways.
+  for (const auto& [rows, count] :
+       {std::pair<int64_t, int64_t>{3, 3000}, {4000, 3000}, {3, 30}, {3, 70}, {90, 70}}) {
+    const int64_t width = !is_gpu() ? 5 : count > 100 ? 401 : 2101;
     const Array out = array(DType::kBFloat16, {rows, width}),
                 values = array(DType::kBFloat16, {count, width}, 0, 1),
                 indices = array(DType::kInt32, {count}, -1, 3);

@@ -18,21 +18,22 @@ constexpr char kScatter[] =
     ;
 
 // These are as narrow_scatter.cu has them.
-constexpr std::int64_t kThreads = 512, kUnroll = 4, kBeforeSums = 64;
+constexpr std::int64_t kThreads = 256, kInABlock = 8 * kThreads, kBeforeSums = 64;
 struct Arguments {
   std::uint64_t by_inner, by_length;
-  std::uint32_t values, length, inner, extent, outputs, has_own_index;
+  std::uint32_t values, length, inner, extent, outputs, has_own_index, phase;
 };
 
-Kernel kernel_for(const Device& device, const Target& target, DType values, DType indices) {
-  const std::string key = std::string("ferry::ops scatter ") + key_of(values) + key_of(indices);
+Kernel kernel_for(const Device& device, const Target& target, DType values, DType indices,
+                  const char* name) {
+  const std::string key = std::string("ferry::ops ") + name + key_of(values) + key_of(indices);
   return device.cached_kernel(key, [&] {
     const detail::Stored stored = detail::stored_of("scatter_add", values);
     return device
         .compile(text(target.prelude(), "typedef ", indices.size == 4 ? "int" : "long",
                       " Place;\n#define WIDEN(x) ", widened(stored, "x"), "\n#define NARROW(x) ",
                       narrowed(stored, "x"), "\n", kScatter))
-        .kernel("scatter");
+        .kernel(name);
   });
 }
 
@@ -40,7 +41,6 @@ void scatter_narrow(const Stream& stream, const AnyTensor& values, const AnyTens
                     const AnyTensor& out) {
   const Device device = stream.device();
   const Target target = Target::of(device);
-  const AnyTensor scratch(DType::kFloat32, {kBeforeSums + out.size()}, "scattered sums");
   const auto narrow = [](auto... counts) {
     return Arguments{0, 0, static_cast<std::uint32_t>(counts)...};
   };
@@ -48,11 +48,26 @@ void scatter_narrow(const Stream& stream, const AnyTensor& values, const AnyTens
                        out.size(), indices.size() == values.size());
   a.by_inner = magic_for(a.inner);
   a.by_length = magic_for(a.length);
-  const std::int64_t blocks = std::min(blocks_for(a.values, kThreads * kUnroll), 4 * target.units);
-  launch_fixed(stream, target, kernel_for(device, target, values.dtype(), indices.dtype()),
-               {3 * blocks, kThreads},
-               std::array{reads(values), reads(indices), updates(out), writes(scratch)},
-               [&](const FixedOperands&) { return a; });
+  const auto kernel = [&](const char* name) {
+    return kernel_for(device, target, values.dtype(), indices.dtype(), name);
+  };
+  if (!a.has_own_index && a.length <= 32 && a.inner >= kThreads) {
+    return launch_fixed(stream, target, kernel("few_places"),
+                        {{values.shape()[0] * blocks_for(a.inner, kInABlock), a.length}, kThreads},
+                        std::array{reads(values), reads(indices), updates(out)},
+                        [&](const FixedOperands&) { return a; });
+  }
+
+  const std::int64_t blocks = blocks_for(a.values, kInABlock);
+  // With more blocks, their tickets would take longer than two more launches.
+  const bool is_small = blocks <= 96;
+  const Kernel chosen = kernel(is_small ? "all_phases" : "one_phase");
+  const AnyTensor scratch(DType::kFloat32, {kBeforeSums + out.size()}, "scattered sums");
+  const Where where(stream);
+  const std::array uses{reads(values), reads(indices), updates(out), writes(scratch)};
+  FixedOperands open(where, target, uses);
+  for (; a.phase < (is_small ? 1 : 3); ++a.phase)
+    open.launch(chosen, {is_small ? 3 * blocks : blocks, kThreads}, a);
 }
 
 }  // namespace

@@ -1,19 +1,17 @@
-// `scatter_add` of 16-bit floats in one kernel, with its sums in float32. It follows prelude.cl,
-// and the host defines Place, WIDEN and NARROW.
+// `scatter_add` of 16-bit floats, with its sums in float32. It follows prelude.cl, and the host
+// defines Place, WIDEN and NARROW.
 //
 // There are three phases: widen the output into sums, add the values to them, and round them back.
-// A block draws a ticket that tells it its phase, and waits for the phases before. Those who hold
-// the earlier tickets are already running, so this cannot hang however few blocks the card runs at
-// once.
 
 struct Arguments {
   ulong by_inner, by_length;  // For `quotient`.
   uint values, length, inner, extent;
   uint outputs;
   uint has_own_index;  // Each value has one, and not just each place along the axis.
+  uint phase;
 };
 
-constexpr uint kThreads = 512, kUnroll = 4, kNowhere = ~0U;
+constexpr uint kThreads = 256, kUnroll = 8, kNowhere = ~0U;
 
 // The counters lie in memory that nobody has cleared. One that lacks this mark has not been used
 // yet.
@@ -38,29 +36,12 @@ DEVICE uint target_of(const Place* places, const Arguments& a, uint i) {
   return place < a.extent ? (outer * a.extent + place) * a.inner + i - step * a.inner : kNowhere;
 }
 
-/// `scratch` is two counters, 128 bytes apart, and from byte 256 a sum for each output.
-ENTRY(kThreads)
-scatter(const ushort* values, const Place* places, ushort* out, float* scratch, Arguments a) {
-  auto* const tickets = (unsigned long long*)scratch;
-  auto* const finished = tickets + 16;
-  float* const sums = scratch + 64;
-  const uint blocks = BLOCKS_X / 3;
-  __shared__ uint ticket;
-  if (THREAD == 32) prepare(finished);
-  if (THREAD == 0) prepare(tickets), ticket = count(tickets);
-  BARRIER;
-  const uint phase = ticket / blocks;
-  if (THREAD == 0) {
-    while ((*(volatile ulong*)finished & kCountBits) < phase * blocks) {
-    }
-    __threadfence();
-  }
-  BARRIER;
-
+DEVICE void run_phase(uint phase, uint block, uint blocks, const ushort* values,
+                      const Place* places, ushort* out, float* sums, const Arguments& a) {
   // If the values are fewer than the outputs, only the outputs that they reach are touched.
   const bool by_values = phase == 1 || a.values < a.outputs;
   const uint end = by_values ? a.values : a.outputs;
-  for (uint first = ticket % blocks * kThreads * kUnroll + THREAD; first < end;
+  for (uint first = block * kThreads * kUnroll + THREAD; first < end;
        first += blocks * kThreads * kUnroll) {
     uint targets[kUnroll];
     float terms[kUnroll];
@@ -78,6 +59,59 @@ scatter(const ushort* values, const Place* places, ushort* out, float* scratch, 
       if (phase == 2) out[targets[u]] = NARROW(terms[u]);
     }
   }
+}
+
+/// `scratch` is two counters, 128 bytes apart, and from byte 256 a sum for each output.
+ENTRY(kThreads)
+one_phase(const ushort* values, const Place* places, ushort* out, float* scratch, Arguments a) {
+  UNROLL for (uint phase = 0; phase < 3; ++phase) {
+    if (phase == a.phase) run_phase(phase, BLOCK_X, BLOCKS_X, values, places, out, scratch + 64, a);
+  }
+}
+
+/// A block draws a ticket that tells it its phase, and waits for the phases before. Those who hold
+/// the earlier tickets are already running, so this cannot hang however few blocks the card runs at
+/// once.
+ENTRY(kThreads)
+all_phases(const ushort* values, const Place* places, ushort* out, float* scratch, Arguments a) {
+  auto* const tickets = (unsigned long long*)scratch;
+  auto* const finished = tickets + 16;
+  const uint blocks = BLOCKS_X / 3;
+  __shared__ uint ticket;
+  if (THREAD == 32) prepare(finished);
+  if (THREAD == 0) prepare(tickets), ticket = count(tickets);
+  BARRIER;
+  const uint phase = ticket / blocks;
+  if (THREAD == 0) {
+    while ((*(volatile ulong*)finished & kCountBits) < phase * blocks) {
+    }
+    __threadfence();
+  }
+  BARRIER;
+  run_phase(phase, ticket % blocks, blocks, values, places, out, scratch + 64, a);
   BARRIER;
   if (THREAD == 0) __threadfence(), count(finished);
+}
+
+/// For one line of up to 32 indices, which needs no sums in memory. A block takes a stretch of the
+/// first of the values' rows that go to one place, and adds the others to it.
+ENTRY(kThreads) few_places(const ushort* values, const Place* places, ushort* out, Arguments a) {
+  const uint stretches = (a.inner - 1) / (kThreads * kUnroll) + 1, own = BLOCK_Y,
+             lane = THREAD % 32;
+  const uint outer = BLOCK_X / stretches, first = BLOCK_X % stretches * kThreads * kUnroll + THREAD;
+  const ulong place = places[own];
+  uint rows =
+      __ballot_sync(~0U, lane < a.length && (ulong)places[min(lane, a.length - 1)] == place);
+  if (place >= a.extent || __ffs(rows) - 1 != own) return;
+  out += (outer * a.extent + place) * a.inner;
+  const auto column = [&](uint u) { return min(first + u * kThreads, a.inner - 1); };
+  float sums[kUnroll];
+  UNROLL for (uint u = 0; u < kUnroll; ++u) sums[u] = WIDEN(out[column(u)]);
+  for (; rows != 0; rows &= rows - 1) {
+    const ushort* const row = values + (outer * a.length + __ffs(rows) - 1) * a.inner;
+    UNROLL for (uint u = 0; u < kUnroll; ++u) sums[u] += WIDEN(row[column(u)]);
+  }
+  UNROLL for (uint u = 0; u < kUnroll; ++u) {
+    if (first + u * kThreads < a.inner) out[column(u)] = NARROW(sums[u]);
+  }
 }
