@@ -79,9 +79,39 @@ void scan_lines(const Lines& lines, Stored stored, const std::byte* x, std::byte
   });
 }
 
+/// For one line of indices and short runs, which threads cannot cut among them without sharing
+/// cache lines. Each takes a part of the output instead, and picks out the values that go there.
+template <class T, class Index>
+void scatter_by_owners(const Lines& lines, int64_t extent, int64_t threads, const T* values,
+                       const Index* indices, T* out) {
+  share(extent, threads, [&](int64_t, int64_t low, int64_t high) {
+    int64_t own[kTile];
+    for (int64_t first = 0; first < lines.length; first += kTile) {
+      int64_t count = 0;
+      // With no branch, since it could not be predicted.
+      for (int64_t step = first; step < std::min(first + kTile, lines.length); ++step) {
+        own[count] = step;
+        count += (indices[step] >= low) & (indices[step] < high);
+      }
+      for (int64_t o = 0; o < lines.outer; ++o) {
+        for (const int64_t step : std::span(own, count)) {
+          T* const sums = out + (o * extent + indices[step]) * lines.inner;
+          const T* const terms = values + (o * lines.length + step) * lines.inner;
+#pragma omp simd
+          for (int64_t i = 0; i < lines.inner; ++i) sums[i] += terms[i];
+        }
+      }
+    }
+  });
+}
+
 template <class T, class Index>
 void scatter_lines(const Lines& lines, int64_t extent, bool has_one_line, const T* values,
                    const Index* indices, T* out) {
+  const int64_t threads =
+      threads_for(2.0 * static_cast<double>(lines.outer * lines.length * (lines.inner + 16)));
+  if (has_one_line && lines.outer < threads && extent >= threads && lines.inner < kTile * threads)
+    return scatter_by_owners(lines, extent, threads, values, indices, out);
   lines.share_out([&](int64_t begin, int64_t end, int64_t first, int64_t width) {
     for (int64_t o = begin; o < end; ++o) {
       T* const sums = out + o * extent * lines.inner + first;
@@ -101,34 +131,37 @@ void scatter_lines(const Lines& lines, int64_t extent, bool has_one_line, const 
   });
 }
 
-/// The places along a line, grouped by their index. Those of index i are `places[starts[i]]` up to
-/// `places[starts[i + 1]]`, in their order.
+/// The places along a line that have an index in [`low`, `high`), grouped by it. Those of index
+/// `low + i` are `places[starts[i]]` up to `places[starts[i + 1]]`, in their order.
 struct Groups {
-  Groups(std::span<const int64_t> indices, int64_t extent)
-      : starts(extent + 2), places(indices.size()) {
-    const auto is_good = [&](int64_t index) { return index >= 0 && index < extent; };
-    for (const int64_t index : indices) {
-      if (is_good(index)) ++starts[index + 2];
-    }
-    std::partial_sum(starts.begin(), starts.end(), starts.begin());
+  Groups(std::span<const int64_t> indices, int64_t low, int64_t high) : starts(high - low + 2) {
+    std::vector<int64_t> own;
     for (int64_t i = 0; i < std::ssize(indices); ++i) {
-      if (is_good(indices[i])) places[starts[indices[i] + 1]++] = i;
+      if (static_cast<std::uint64_t>(indices[i]) - low < static_cast<std::uint64_t>(high - low))
+        own.push_back(i);
     }
+    for (const int64_t i : own) ++starts[indices[i] - low + 2];
+    std::partial_sum(starts.begin(), starts.end(), starts.begin());
+    places.resize(own.size());
+    for (const int64_t i : own) places[starts[indices[i] - low + 1]++] = i;
   }
 
   std::vector<int64_t> starts, places;
 };
 
 /// Each run of the output is widened once, gets all of its terms, and is rounded once.
-void scatter_runs(const Lines& lines, const Groups& groups, Stored stored, const std::byte* values,
-                  std::byte* out) {
+void scatter_runs(const Lines& lines, int64_t extent, std::span<const int64_t> indices,
+                  Stored stored, const std::byte* values, std::byte* out) {
   const Moves& moves = loops().moves(stored);
   const Step add = loops().step(Op::kAdd, Type::kFloat, Type::kFloat, stored);
-  const int64_t extent = std::ssize(groups.starts) - 2, strips = (lines.inner + kTile - 1) / kTile;
+  const int64_t strips = (lines.inner + kTile - 1) / kTile;
   const int64_t threads =
       threads_for(4.0 * static_cast<double>(lines.outer * lines.length * lines.inner));
   share(lines.outer * strips * extent, threads, [&](int64_t, int64_t begin, int64_t end) {
     float sums[kTile], terms[kTile];
+    const bool is_in_one_line = begin / extent == (end - 1) / extent;
+    const int64_t low = is_in_one_line ? begin % extent : 0;
+    const Groups groups(indices, low, is_in_one_line ? low + end - begin : extent);
     for (int64_t line = begin / extent; line * extent < end; ++line) {
       const int64_t o = line / strips, first = line % strips * kTile;
       const Block run{1, std::min(kTile, lines.inner - first), 0, 1};
@@ -137,9 +170,10 @@ void scatter_runs(const Lines& lines, const Groups& groups, Stored stored, const
       };
       for (int64_t i = std::max<int64_t>(begin - line * extent, 0);
            i < std::min(extent, end - line * extent); ++i) {
-        if (groups.starts[i] == groups.starts[i + 1]) continue;
+        const int64_t start = groups.starts[i - low], stop = groups.starts[i - low + 1];
+        if (start == stop) continue;
         moves.load(out + offset(o * extent + i), run, sums);
-        for (int64_t j = groups.starts[i]; j < groups.starts[i + 1]; ++j) {
+        for (int64_t j = start; j < stop; ++j) {
           moves.load(values + offset(o * lines.length + groups.places[j]), run, terms);
           add(run.inner, sums, sums, terms, nullptr);
         }
@@ -182,7 +216,7 @@ void scatter(const Stream& stream, const AnyTensor& values, const AnyTensor& ind
                   terms = open[0].data, places = open[1].data, sums = open[2].data] {
       std::vector<int64_t> wide(lines.length);
       widen(places, {1, lines.length, 0, 1}, wide.data());
-      scatter_runs(lines, Groups(wide, extent), stored, static_cast<const std::byte*>(terms),
+      scatter_runs(lines, extent, wide, stored, static_cast<const std::byte*>(terms),
                    static_cast<std::byte*>(sums));
     });
     return open.finish();
