@@ -70,8 +70,11 @@ const Loops& loops() {
 }
 
 std::int64_t threads_for(double operations) {
-  constexpr double kWorthThreads = 100'000;
-  return operations < kWorthThreads ? 1 : native::thread_count();
+  // To start any threads at all takes several microseconds, and each further one much less.
+  constexpr double kWorthThreads = 80'000, kWorthAThread = 20'000;
+  if (operations < kWorthThreads) return 1;
+  return static_cast<std::int64_t>(
+      std::min<double>(operations / kWorthAThread, native::thread_count()));
 }
 
 void share(std::int64_t count, std::int64_t parts,

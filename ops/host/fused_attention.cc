@@ -83,7 +83,7 @@ struct Bands {
   void run() const {
     const int64_t threads =
         threads_for(static_cast<double>(n.problems * n.keys * (n.depth + n.width)) *
-                    (1 + static_cast<double>(n.rows) / 4));
+                    (4 + static_cast<double>(n.rows)));
     const int64_t for_threads = std::min((threads - 1) / n.problems + 1, n.rows);
     const int64_t bands = std::max((n.rows - 1) / kLongestBand + 1, for_threads);
     // Under a causal mask the last bands have the most work, so they start first.

@@ -24,7 +24,7 @@ struct Lines {
   /// Calls `work(first outer, end outer, first inner, count inner)` side by side, for all lines.
   template <class Work>
   void share_out(Work work) const {
-    const int64_t threads = threads_for(2.0 * static_cast<double>(outer * length * inner));
+    const int64_t threads = threads_for(8.0 * static_cast<double>(outer * length * inner));
     const int64_t width = std::min(
         inner,
         outer >= threads ? kTile : std::clamp<int64_t>(inner / threads / 16 * 16, 16, kTile));

@@ -196,7 +196,7 @@ struct Product {
 
   void run_batch(int64_t batch) const {
     const int64_t threads =
-        threads_for(static_cast<double>(batch) * m * n * k / std::min<int64_t>(m, 8));
+        threads_for(static_cast<double>(batch) * n * (3.0 * k + m * (4 + 0.5 * k)));
     const bool whole_products = batch >= threads;
     share(batch, whole_products ? threads : 1, [&](int64_t, int64_t begin, int64_t end) {
       for (int64_t i = begin; i < end; ++i)

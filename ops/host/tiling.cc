@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <numeric>
 
+#include "ferry/ops/host/cpu.h"
+
 namespace ferry::ops::cpu {
 namespace {
 
@@ -88,10 +90,7 @@ Tiling::Tiling(const Layout& layout, const detail::Program& program)
   is_across = folds && kept[0].extent > 1 &&
               (is_transposed || along.extent < (program.only_reduces ? kShortRow / 2 : kShortRow));
 
-  const double work = static_cast<double>(layout.rows * layout.columns) * cost_of(program);
-  constexpr double kWorthAThread = 20'000;
-  threads = static_cast<std::int64_t>(
-      std::clamp<double>(work / kWorthAThread, 1, native::thread_count()));
+  threads = threads_for(static_cast<double>(layout.rows * layout.columns) * cost_of(program));
 
   const bool has_passes = folds && !program.only_reduces;
   if (is_across && along.extent >= kShortRow) {
