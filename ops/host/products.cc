@@ -56,6 +56,12 @@ struct Range {
   }
 };
 
+template <class T>
+void add_row(const T* terms, int64_t count, T* sums) {
+#pragma omp simd
+  for (int64_t j = 0; j < count; ++j) sums[j] += terms[j];
+}
+
 /// `T` is what it computes in.
 template <class T>
 struct Product {
@@ -158,26 +164,38 @@ struct Product {
     if (c.is_narrow()) loops().moves(c.stored).store(wide.data(), stored, corner);
   }
 
-  /// One row: each thread streams its own rows of b.
+  /// Each thread takes some of the terms, for all of c.
   void run_by_terms(int64_t threads) const {
-    std::vector<T> partials(threads * n);
+    const auto partials = std::make_unique_for_overwrite<T[]>(threads * m * n);
     share(k, threads, [&](int64_t part, int64_t begin, int64_t end) {
-      add({0, 1}, {0, n}, {begin, end - begin}, {&partials[part * n], n, false});
+      std::fill_n(&partials[part * m * n], m * n, T());
+      add({0, m}, {0, n}, {begin, end - begin}, {&partials[part * m * n], n, false});
     });
-    update({0, 1}, {0, n}, [&](Matrix<T> row) {
-      for (int64_t part = 0; part < threads; ++part)
-        std::transform(row.data, row.data + n, &partials[part * n], row.data, std::plus());
+    share(m, threads_for(4.0 * threads * m * n), [&](int64_t, int64_t begin, int64_t end) {
+      update({begin, end - begin}, {0, n}, [&](Matrix<T> block) {
+        for (int64_t i = begin; i < end; ++i) {
+          T* const row = block.data + (i - begin) * block.stride;
+          for (int64_t part = 0; part < threads; ++part)
+            add_row(&partials[(part * m + i) * n], n, row);
+        }
+      });
     });
   }
 
   /// Blocks of c that are as square as can be, since each thread packs its own operands.
   void run(int64_t threads) const {
-    if (m == 1 && !b.transposed && threads > 1 && k >= 8 * threads) return run_by_terms(threads);
     int64_t down = 1;
     for (int64_t parts = 2; parts <= threads; ++parts) {
       if (threads % parts == 0 && m / parts + n * parts / threads <= m / down + n * down / threads)
         down = parts;
     }
+    // If c is small, those blocks would have each thread read too much. With one row, they would
+    // cut the rows of b short.
+    const double read_twice =
+        static_cast<double>(k) * (m / down + n * down / threads - (m + n) / threads);
+    if (threads > 1 && k >= 8 * threads &&
+        ((m == 1 && !b.transposed) || read_twice > 8.0 * m * n + 20'000))
+      return run_by_terms(threads);
     const int64_t across = threads / down;
     share(threads, threads, [&](int64_t part, int64_t, int64_t) {
       const int64_t i = m * (part / across) / down, j = n * (part % across) / across;
