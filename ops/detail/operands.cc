@@ -22,6 +22,12 @@ Steps steps_of(const Access<std::byte>& access, const Shape& shape) {
 
 }  // namespace
 
+bool may_fuse_layers(const Device& device) {
+  const std::string& backend = device.hardware().backend;
+  return last_added(implementations<Gemm>(), backend) <
+         last_added(implementations<HalfLinear>(), backend);
+}
+
 std::array<Steps, 3> dense_steps(const Gemm& op) {
   return {Steps{op.options.transpose_a ? op.m : op.k, op.m * op.k},
           Steps{op.options.transpose_b ? op.k : op.n, op.k * op.n}, Steps{op.n, op.m * op.n}};

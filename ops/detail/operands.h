@@ -21,6 +21,9 @@ struct HalfLinear : Linear {
   static constexpr char kName[] = "half_linear";
 };
 
+/// False if a program has added a `Gemm`, which is meant to do the products of layers too.
+bool may_fuse_layers(const Device& device);
+
 /// The elements from one stored row to the next, and from one matrix of a batch to the next.
 struct Steps {
   std::int64_t row, matrix;

@@ -70,10 +70,7 @@ bool multiply_with_epilogue(const Stream& stream, const Linear& layer) {
   // bias.
   const bool is_narrow = op.c.dtype().size == 2;
   if (is_narrow && (op.k | op.n) % 8 != 0) return false;
-  // A `Gemm` that a program has added is meant to do the products of layers too.
-  if (last_added(detail::implementations<Gemm>(), "cuda") >
-      last_added(detail::implementations<detail::HalfLinear>(), "cuda"))
-    return false;
+  if (!detail::may_fuse_layers(stream.device())) return false;
   const cuda::Cublas blas(stream);
   const Library& lt = Library::get();
   const AnyTensor workspace(DType::kUInt8, {workspace_bytes(stream.device(), op)},

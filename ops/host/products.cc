@@ -4,6 +4,7 @@
 #include <cmath>
 #include <memory>
 
+#include "ferry/ops/detail/by_tiles.h"
 #include "ferry/ops/detail/operands.h"
 #include "ferry/ops/host/cpu.h"
 #include "ferry/ops/host/matrix_unit.h"
@@ -142,26 +143,34 @@ struct Product {
   }
 
   /// Calls `fill(block)` to add to a block of c, which is held as `T` meanwhile and has been
-  /// multiplied by beta.
+  /// multiplied by beta. It has the bias too.
   template <class Fill>
   void update(Range rows, Range columns, Fill fill) const {
     if (rows.count == 0 || columns.count == 0) return;
     std::byte* const corner = c.at(rows.first, columns.first);
     const Block stored{rows.count, columns.count, c.steps.row, 1};
-    std::vector<T> wide(c.is_narrow() ? rows.count * columns.count : 0);
+    const auto wide =
+        c.is_narrow() ? std::make_unique_for_overwrite<T[]>(rows.count * columns.count) : nullptr;
     const Matrix<T> block = c.is_narrow()
-                                ? Matrix<T>{wide.data(), columns.count, false}
+                                ? Matrix<T>{wide.get(), columns.count, false}
                                 : Matrix<T>{reinterpret_cast<T*>(corner), c.steps.row, false};
     const auto beta = static_cast<T>(options.beta);
-    if (c.is_narrow() && beta != 0) loops().moves(c.stored).load(corner, stored, wide.data());
-    for (int64_t i = 0; beta != 1 && i < rows.count; ++i) {
+    if (c.is_narrow() && beta != 0) loops().moves(c.stored).load(corner, stored, wide.get());
+    std::vector<T> room;
+    const T* const offsets =
+        bias.data ? bias.block(0, 1, columns.first, columns.count, room).data : nullptr;
+    for (int64_t i = 0; i < rows.count; ++i) {
       T* const row = block.data + i * block.stride;
-      beta == 0
-          ? std::fill_n(row, columns.count, T())
-          : std::transform(row, row + columns.count, row, [&](T value) { return value * beta; });
+      if (beta == 0) {
+        offsets ? std::copy_n(offsets, columns.count, row) : std::fill_n(row, columns.count, T());
+        continue;
+      }
+      if (beta != 1)
+        std::transform(row, row + columns.count, row, [&](T value) { return value * beta; });
+      if (offsets) add_row(offsets, columns.count, row);
     }
     fill(block);
-    if (c.is_narrow()) loops().moves(c.stored).store(wide.data(), stored, corner);
+    if (c.is_narrow()) loops().moves(c.stored).store(wide.get(), stored, corner);
   }
 
   /// Each thread takes some of the terms, for all of c.
@@ -218,31 +227,34 @@ struct Product {
     const bool whole_products = batch >= threads;
     share(batch, whole_products ? threads : 1, [&](int64_t, int64_t begin, int64_t end) {
       for (int64_t i = begin; i < end; ++i)
-        Product{a.only(i), b.only(i), c.only(i), options, m, n, k}.run(whole_products ? 1
-                                                                                      : threads);
+        Product{a.only(i), b.only(i), c.only(i), options, m, n, k, bias}.run(
+            whole_products ? 1 : threads);
     });
   }
 
   Matrices a, b, c;
   GemmOptions options;
   int64_t m, n, k;
+  Matrices bias = {};  // One row, if it has data.
   bool may_round_a = false;
 };
 
 template <class T, class Operation>
-void multiply(const Stream& stream, const Operation& op) {
+void multiply(const Stream& stream, const Operation& op, std::byte* bias = nullptr) {
   const detail::Operands operands(stream, op);
   const auto matrices = [&](std::size_t i, DType dtype, bool transposed) {
     return Matrices{operands.accesses[i].data(), operands.steps[i],
                     detail::stored_of("gemm", dtype), transposed};
   };
+  const Stored product_type = detail::stored_of("gemm", op.c.dtype());
   const Product<T> product{matrices(0, op.a.dtype(), op.options.transpose_a),
                            matrices(1, op.b.dtype(), op.options.transpose_b),
                            matrices(2, op.c.dtype(), false),
                            op.options,
                            op.m,
                            op.n,
-                           op.k};
+                           op.k,
+                           {bias, {}, product_type, false}};
   stream.enqueue([product, batch = op.batch] { product.run_batch(batch); });
 }
 
@@ -255,10 +267,30 @@ void implement_product() {
       });
 }
 
+/// With no activation, a layer is a product that starts from the bias.
+template <class Operation>
+bool multiply_with_bias(const Stream& stream, const Operation& layer) {
+  const Gemm& op = layer.product;
+  const Device device = stream.device();
+  if (layer.activation != Activation::kNone || !detail::may_fuse_layers(device) ||
+      !detail::may_fit(device, op.a, op.b, op.c))
+    return false;
+  build();  // So that a bad FERRY_CPU is the caller's error, not the stream's.
+  const Access<const std::byte> bias = layer.bias.read(stream);
+  (op.c.dtype() == DType::kFloat64
+       ? multiply<double, Gemm>
+       : multiply<float, Gemm>)(stream, op, const_cast<std::byte*>(bias.data()));
+  return true;
+}
+
 [[gnu::constructor(102)]] void add_implementations() {
   implement_product<Gemm>();
   implement_product<StridedGemm>();
   implement_product<detail::MixedGemm>();
+  for (const char* backend : {"native", "sim"}) {
+    implement<Linear>(backend, multiply_with_bias<Linear>);
+    implement<detail::HalfLinear>(backend, multiply_with_bias<detail::HalfLinear>);
+  }
 }
 
 }  // namespace
@@ -268,8 +300,8 @@ void add_product(int64_t m, int64_t n, int64_t k, double alpha, Factor a, Factor
   const auto one = [](const Factor& x) {
     return Matrices{static_cast<std::byte*>(x.data), {x.stride, 0}, x.stored, x.transposed};
   };
-  Product<float>{one(a), one(b), {}, {.alpha = alpha}, m, n, k, may_round_a}.add({0, m}, {0, n},
-                                                                                 {0, k}, c);
+  Product<float>{one(a), one(b), {}, {.alpha = alpha}, m, n, k, {}, may_round_a}.add({0, m}, {0, n},
+                                                                                     {0, k}, c);
 }
 
 }  // namespace ferry::ops::cpu
