@@ -110,7 +110,7 @@ void scatter_lines(const Lines& lines, int64_t extent, bool has_one_line, const 
                    const Index* indices, T* out) {
   const int64_t threads =
       threads_for(2.0 * static_cast<double>(lines.outer * lines.length * (lines.inner + 16)));
-  if (has_one_line && lines.outer < threads && extent >= threads && lines.inner < kTile * threads)
+  if (has_one_line && lines.outer < threads && extent >= threads && lines.inner < 256 * threads)
     return scatter_by_owners(lines, extent, threads, values, indices, out);
   lines.share_out([&](int64_t begin, int64_t end, int64_t first, int64_t width) {
     for (int64_t o = begin; o < end; ++o) {
