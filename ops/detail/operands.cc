@@ -3,11 +3,12 @@
 namespace ferry::ops::detail {
 namespace {
 
-template <class Operation>
-std::vector<Access<std::byte>> acquire_operands(const Stream& stream, const Operation& op) {
-  const std::array<AnyRequest, 3> requests{
+template <class Operation, class... More>
+std::vector<Access<std::byte>> acquire_operands(const Stream& stream, const Operation& op,
+                                                const More&... more) {
+  const std::array<AnyRequest, 3 + sizeof...(more)> requests{
       read(op.a), read(op.b),
-      op.options.beta == 0 ? AnyRequest(write_only(op.c)) : read_write(op.c)};
+      op.options.beta == 0 ? AnyRequest(write_only(op.c)) : read_write(op.c), read(more)...};
   return acquire_all(stream, requests);
 }
 
@@ -32,6 +33,10 @@ std::array<Steps, 3> dense_steps(const Gemm& op) {
   return {Steps{op.options.transpose_a ? op.m : op.k, op.m * op.k},
           Steps{op.options.transpose_b ? op.k : op.n, op.k * op.n}, Steps{op.n, op.m * op.n}};
 }
+
+Operands::Operands(const Stream& stream, const Linear& layer)
+    : accesses(acquire_operands(stream, layer.product, layer.bias)),
+      steps(dense_steps(layer.product)) {}
 
 Operands::Operands(const Stream& stream, const Gemm& op)
     : accesses(acquire_operands(stream, op)), steps(dense_steps(op)) {}

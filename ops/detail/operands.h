@@ -32,8 +32,10 @@ struct Steps {
 /// Of a, b and c, in that order.
 std::array<Steps, 3> dense_steps(const Gemm& op);
 
-/// Open accesses to a, b and c, in that order. Blocks and throws as `acquire` does.
+/// Open accesses to a, b and c, in that order, and then to a layer's bias. Blocks and throws as
+/// `acquire` does.
 struct Operands {
+  Operands(const Stream& stream, const Linear& layer);
   Operands(const Stream& stream, const Gemm& op);
   Operands(const Stream& stream, const StridedGemm& op);
 

@@ -240,21 +240,20 @@ struct Product {
 };
 
 template <class T, class Operation>
-void multiply(const Stream& stream, const Operation& op, std::byte* bias = nullptr) {
-  const detail::Operands operands(stream, op);
+void multiply(const Stream& stream, const Operation& op, const detail::Operands& operands) {
   const auto matrices = [&](std::size_t i, DType dtype, bool transposed) {
     return Matrices{operands.accesses[i].data(), operands.steps[i],
                     detail::stored_of("gemm", dtype), transposed};
   };
-  const Stored product_type = detail::stored_of("gemm", op.c.dtype());
-  const Product<T> product{matrices(0, op.a.dtype(), op.options.transpose_a),
-                           matrices(1, op.b.dtype(), op.options.transpose_b),
-                           matrices(2, op.c.dtype(), false),
-                           op.options,
-                           op.m,
-                           op.n,
-                           op.k,
-                           {bias, {}, product_type, false}};
+  Product<T> product{matrices(0, op.a.dtype(), op.options.transpose_a),
+                     matrices(1, op.b.dtype(), op.options.transpose_b),
+                     matrices(2, op.c.dtype(), false),
+                     op.options,
+                     op.m,
+                     op.n,
+                     op.k};
+  if (operands.accesses.size() > 3)
+    product.bias = {operands.accesses[3].data(), {}, product.c.stored, false};
   stream.enqueue([product, batch = op.batch] { product.run_batch(batch); });
 }
 
@@ -263,7 +262,7 @@ void implement_product() {
   implement_on_host<Operation, detail::Floats>(
       [](const Operation& op) { return op.c.dtype(); },
       []<class T>(T, const Stream& stream, const Operation& op) {
-        multiply<std::conditional_t<sizeof(T) == 2, float, T>>(stream, op);
+        multiply<std::conditional_t<sizeof(T) == 2, float, T>>(stream, op, {stream, op});
       });
 }
 
@@ -276,10 +275,8 @@ bool multiply_with_bias(const Stream& stream, const Operation& layer) {
       !detail::may_fit(device, op.a, op.b, op.c))
     return false;
   build();  // So that a bad FERRY_CPU is the caller's error, not the stream's.
-  const Access<const std::byte> bias = layer.bias.read(stream);
-  (op.c.dtype() == DType::kFloat64
-       ? multiply<double, Gemm>
-       : multiply<float, Gemm>)(stream, op, const_cast<std::byte*>(bias.data()));
+  (op.c.dtype() == DType::kFloat64 ? multiply<double, Gemm>
+                                   : multiply<float, Gemm>)(stream, op, {stream, layer});
   return true;
 }
 
