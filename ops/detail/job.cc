@@ -68,32 +68,14 @@ bool suits_one_kernel(const Device& device, const Job& job, const Listing& listi
          row_may_fit(device, job, listing);
 }
 
-/// All that decides a job's launches, besides its tensors and numbers.
-void describe(const Job& job, const Listing& listing, gpu::Call& call) {
-  for (const Input& input : listing.inputs) call.add_to_form(input.axis);
-  call.add_to_form(job.shape);
-  call.add_to_form(job.kept ? *job.kept : job.shape);
-  call.add_to_form(listing.key());
-}
-
-}  // namespace
-
-void evaluate(const Stream& stream, const Job& job) {
+void plan_and_run(const Stream& stream, const Job& job) {
   Listing listing(job);
-  const Device device = stream.device();
-  Small<const AnyView*, kMostOperands> views;
-  for (const Input& input : listing.inputs) views.push_back(input.view);
-  for (const Result& result : job.results) views.push_back(&result.out);
-  const std::span numbers(listing.numbers.data(), listing.numbers.size());
-  gpu::Call call(stream, device, {views.data(), views.size()}, listing.inputs.size(), numbers);
-  describe(job, listing, call);
-  if (call.repeat()) return;
-
   for (const Input& input : listing.inputs) {
     if (input.view && !broadcasts(input, job.shape)) refuse_shapes(job, input);
   }
   const std::shared_ptr<const Plan> plan = plan_for(listing);
   if (job.shape.size() == 0 || offer_outside(stream, job)) return;
+  const Device device = stream.device();
   if (job.kept && !only_reduces(job) && !suits_one_kernel(device, job, listing))
     return evaluate_by_stages(stream, job, false);
 
@@ -102,16 +84,24 @@ void evaluate(const Stream& stream, const Job& job) {
     if (input.view && is_disturbed(job, input))
       input.view = &copies.emplace_front(copy_of(stream, *input.view));
   }
+  Small<const AnyView*, 4> outputs;
+  for (const Result& result : job.results) outputs.push_back(&result.out);
   const auto at_once = [&] {
     run_plan(job.name, stream, plan, {job.shape, job.kept, job.shape, job.kept},
-             {listing.inputs.data(), listing.inputs.size()}, numbers,
-             {&views[listing.inputs.size()], job.results.size()});
+             {listing.inputs.data(), listing.inputs.size()},
+             {listing.numbers.data(), listing.numbers.size()}, {outputs.data(), outputs.size()});
   };
   // Pieces come from the host, and so save no memory there.
   if (device.is_host() || !runs_tasks(device)) return at_once();
-  if (may_fit(device, job, listing) && finds_room([&] { call.record(std::cref(at_once)); })) return;
+  if (may_fit(device, job, listing) && finds_room(at_once)) return;
   gpu::note_other_work();
   evaluate_in_pieces(stream, job, listing);
+}
+
+}  // namespace
+
+void evaluate(const Stream& stream, const Job& job) {
+  gpu::repeat_or_run(stream, job, plan_and_run);
 }
 
 void evaluate(const char* name, const Stream& stream, const AnyView& out, const Expr& formula) {

@@ -71,7 +71,7 @@ std::int32_t Listing::list(const Node& node, const std::array<std::int32_t, 3>& 
   } else if (node.op == Op::kNumber) {
     step.detail = node.number.traits;
     step.slot = static_cast<std::int32_t>(numbers.size());
-    numbers.push_back(node.number);
+    numbers.push_back(&node.number);
   } else if (node.op == Op::kCast) {
     step.detail = static_cast<std::uint8_t>(node.cast_to);
   }

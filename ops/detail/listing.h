@@ -47,7 +47,7 @@ struct Listing {
   const char* name;
   Small<Step, 48> steps;  // Each comes after its operands.
   Small<Input, 12> inputs;
-  Small<Number, 8> numbers;
+  Small<const Number*, 8> numbers;
 
  private:
   std::int32_t list(const Node& node, const std::array<std::int32_t, 3>& operands);

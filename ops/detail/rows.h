@@ -15,20 +15,17 @@ inline AnyView row_values(const AnyView& x) {
   return AnyTensor(computed_for(x.dtype()), one_for_each_row(x.shape()), "a value for each row");
 }
 
-/// Sets each element of `out` to a formula with folds.
-inline void evaluate_rows(const char* name, const Stream& stream, const AnyView& out,
-                          const Expr& formula) {
-  const Shape kept = one_for_each_row(out.shape());
-  evaluate(stream, {name, out.shape(), std::array{Result{out, formula}}, &kept});
-}
-
-/// The same with `make()` as the formula, which is not even built when the call is a repeat. It may
-/// depend only on `views`, of which the last is the output, and on `option`.
+/// Sets each element of the last of `views` to `make()`, a formula with folds. It may depend only
+/// on `views` and `option`, since it is not even built when the call is a repeat.
 template <class Make>
 void evaluate_rows(const char* name, const Stream& stream,
                    std::initializer_list<const AnyView*> views, double option, const Make& make) {
-  gpu::repeat_or_run(name, stream, views, 1, option,
-                     [&] { evaluate_rows(name, stream, **std::rbegin(views), make()); });
+  const auto work = [&] {
+    const AnyView& out = **std::rbegin(views);
+    const Shape kept = one_for_each_row(out.shape());
+    evaluate(stream, {name, out.shape(), std::array{Result{out, make()}}, &kept});
+  };
+  gpu::repeat_or_run(name, stream, views, 1, option, std::cref(work));
 }
 
 }  // namespace ferry::ops::detail

@@ -23,8 +23,8 @@ void run_task(const Stream& stream, const Task& task) {
 bool runs_tasks(const Device& device) { return cpu::serves(device) || gpu::serves(device); }
 
 void run_plan(const char* name, const Stream& stream, const std::shared_ptr<const Plan>& plan,
-              const Region& region, std::span<const Input> inputs, std::span<const Number> numbers,
-              std::span<const AnyView* const> outputs) {
+              const Region& region, std::span<const Input> inputs,
+              std::span<const Number* const> numbers, std::span<const AnyView* const> outputs) {
   std::vector<AnyView> temporaries(plan->temporaries.size());
   for (std::size_t p = 0; p < plan->parts.size(); ++p) {
     const Plan::Part& part = plan->parts[p];
@@ -39,7 +39,6 @@ void run_plan(const char* name, const Stream& stream, const std::shared_ptr<cons
       task.operands.push_back({is_temporary ? &temporaries[index] : outputs[index], kNoAxis});
     }
     for (const std::int32_t index : part.numbers) task.numbers.push_back(numbers[index]);
-    task.number_sources = part.numbers;
     run_task(stream, task);
     for (const auto [index, is_temporary] : part.inputs) {
       if (is_temporary && plan->temporaries[index].last_part == p) temporaries[index] = {};

@@ -22,8 +22,7 @@ struct Task {
   const Region& region;
   /// The program's inputs, and then its outputs.
   Small<Input, kMostOperands> operands;
-  Small<Number, 24> numbers;
-  std::span<const std::int32_t> number_sources;  // Where the job has each of them.
+  Small<const Number*, 24> numbers;
 
   std::size_t first_output() const { return operands.size() - program->outputs.size(); }
 };
@@ -33,7 +32,7 @@ bool runs_tasks(const Device& device);
 
 /// Runs the parts of `plan` in turn, on the host if the stream's device cannot.
 void run_plan(const char* name, const Stream& stream, const std::shared_ptr<const Plan>& plan,
-              const Region& region, std::span<const Input> inputs, std::span<const Number> numbers,
-              std::span<const AnyView* const> outputs);
+              const Region& region, std::span<const Input> inputs,
+              std::span<const Number* const> numbers, std::span<const AnyView* const> outputs);
 
 }  // namespace ferry::ops::detail

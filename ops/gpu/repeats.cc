@@ -1,12 +1,12 @@
 #include "ferry/ops/gpu/repeats.h"
 
 #include <algorithm>
-#include <optional>
 #include <unordered_map>
 
 #include "ferry/framework/extensions.h"
 #include "ferry/ops/detail/outside.h"
 #include "ferry/ops/detail/room.h"
+#include "ferry/ops/gpu/call_form.h"
 #include "ferry/ops/gpu/mapping.h"
 #include "ferry/ops/gpu/tasks.h"
 
@@ -54,8 +54,12 @@ struct Script {
     std::vector<std::uint64_t> values;
     std::vector<Origin> origins;
     std::vector<Number> numbers;
+    // Room for `enqueue`.
+    std::vector<std::uintptr_t> addresses;
+    std::vector<KernelArgument> arguments;
   };
 
+  std::vector<std::uint64_t> form;
   std::weak_ptr<void> device;  // Another device may come to have its address.
   bool is_cuda = false;
   std::vector<Operand> operands;
@@ -63,10 +67,10 @@ struct Script {
   std::size_t scratch_bytes = 0, all_bytes = 0;
 };
 
-struct FormHash : std::hash<std::string_view> {
-  using is_transparent = void;
-};
-using Scripts = std::unordered_map<std::string, Script, FormHash, std::equal_to<>>;
+/// By the hash of their form.
+using Scripts = std::unordered_map<std::uint64_t, Script>;
+
+class Recording;
 
 struct ThreadState {
   Scripts* scripts = nullptr;
@@ -74,7 +78,7 @@ struct ThreadState {
   /// The scripts are in use further up the stack, or have been destroyed as the thread ends.
   bool is_closed = false;
 };
-thread_local constinit ThreadState this_thread;
+[[gnu::tls_model("initial-exec")]] thread_local constinit ThreadState this_thread;
 
 Scripts& make_scripts() {
   struct Owner {
@@ -102,11 +106,6 @@ class Closed {
   ThreadState& state_ = this_thread;
 };
 
-/// Whether one access serves for both, with the same strides where a kernel needs those.
-bool are_one(const ferry::detail::HandleBase& a, const ferry::detail::HandleBase& b) {
-  return a.aliases(b) && (a.is_dense() || a.shape() == b.shape());
-}
-
 /// As far as the choice of a kernel depends on it.
 std::size_t alignment_of(const Lease& lease, bool is_cuda) {
   const std::size_t bits =
@@ -124,33 +123,29 @@ bool lies_as_recorded(const Script& script, const OpenOperands& open, std::size_
 }
 
 void enqueue(Script::Launch& launch, OpenOperands& open, std::size_t scratch,
-             std::span<const detail::Number> numbers) {
+             const CallForm& form) {
   const auto lease_of = [&](const Script::Place& place) -> const Lease& {
     return open[std::min(place.operand, scratch)];
   };
   for (const auto& [at, place] : launch.origins)
     launch.values[at] = lease_of(place).offset + place.offset;
   for (const auto& [at, number, type] : launch.numbers)
-    launch.values[at] = numbers[number].bytes_as(type);
-  std::uintptr_t addresses[detail::kMostOperands + 1];
-  Small<KernelArgument, detail::kMostOperands + 2> arguments(launch.places.size() + 1);
+    launch.values[at] = form.numbers()[number]->bytes_as(type);
   for (std::size_t k = 0; k < launch.places.size(); ++k) {
     const Lease& lease = lease_of(launch.places[k]);
-    addresses[k] = reinterpret_cast<std::uintptr_t>(lease.data) + launch.places[k].offset;
-    arguments[k] = {&addresses[k], sizeof(void*), true, lease.memory, 0};
+    launch.addresses[k] = reinterpret_cast<std::uintptr_t>(lease.data) + launch.places[k].offset;
+    launch.arguments[k] = {&launch.addresses[k], sizeof(void*), true, lease.memory, 0};
   }
-  arguments.back() = {launch.values.data(), launch.values.size() * sizeof(std::uint64_t)};
-  open.launch(launch.kernel, launch.config, {arguments.data(), arguments.size()});
+  launch.arguments.back() = {launch.values.data(), launch.values.size() * sizeof(std::uint64_t)};
+  open.launch(launch.kernel, launch.config, launch.arguments);
 }
-
-}  // namespace
 
 /// Writes a script while a call runs in the ordinary way.
 class Recording {
  public:
-  explicit Recording(const Call& call) : call_(call) {
-    script_.device = Handles::state(call.device_);
-    script_.is_cuda = call.device_.hardware().backend == "cuda";
+  Recording(const Device& device, const CallForm& form) : form_(form) {
+    script_.device = Handles::state(device);
+    script_.is_cuda = device.hardware().backend == "cuda";
   }
 
   void spoil() noexcept {
@@ -175,13 +170,17 @@ class Recording {
     std::size_t at = 0;
     for_each_argument(*task.program, variant, script_.is_cuda, [&](Argument argument, int k, int) {
       if (argument == Argument::kOrigin) launch.origins.push_back({at, places[k]});
-      if (argument == Argument::kNumber && !call_.numbers_.empty()) {
-        const detail::Value& number = task.program->values[k];
-        launch.numbers.push_back(
-            {at, static_cast<std::size_t>(task.number_sources[number.slot]), number.type});
+      if (argument == Argument::kNumber) {
+        const detail::Value& value = task.program->values[k];
+        // One that is not the call's is a constant of the operation.
+        const std::size_t number =
+            std::ranges::find(form_.numbers(), task.numbers[value.slot]) - form_.numbers().begin();
+        if (number < form_.numbers().size()) launch.numbers.push_back({at, number, value.type});
       }
       ++at;
     });
+    launch.addresses.resize(launch.places.size());
+    launch.arguments.resize(launch.places.size() + 1);
     script_.launches.push_back(std::move(launch));
   }
 
@@ -189,7 +188,8 @@ class Recording {
     if (is_spoilt_ || script_.launches.empty()) return;
     Scripts& scripts = make_scripts();
     if (scripts.size() == kMostForms) scripts.clear();
-    scripts.insert_or_assign(std::string(call_.form_, call_.size_), std::move(script_));
+    script_.form.assign(form_.words().begin(), form_.words().end());
+    scripts.insert_or_assign(form_.hash(), std::move(script_));
   }
 
  private:
@@ -201,10 +201,10 @@ class Recording {
   Script::Place place_of(const ferry::detail::HandleBase& x, bool is_written,
                          const detail::OpenTask& open, std::size_t k) {
     bool overlaps = false;
-    for (std::size_t i = 0; i < call_.views_.size(); ++i) {
-      const AnyView* const view = call_.views_[i];
-      if (view && are_one(*view, x)) return {operand_for(i, is_written, open, k)};
-      overlaps |= view && view->overlaps(x);
+    for (std::size_t i = 0; i < form_.views().size(); ++i) {
+      const AnyView* const view = form_.views()[i];
+      if (are_one(*view, x)) return {operand_for(i, is_written, open, k)};
+      overlaps |= view->overlaps(x);
     }
     for (const auto& [elements, offset] : temporaries_) {
       if (elements.aliases(x)) return {Script::Place::kScratch, offset};
@@ -225,7 +225,7 @@ class Recording {
   std::size_t operand_for(std::size_t view, bool is_written, const detail::OpenTask& open,
                           std::size_t k) {
     std::vector<Script::Operand>& operands = script_.operands;
-    const AnyView& x = *call_.views_[view];
+    const AnyView& x = *form_.views()[view];
     std::vector<std::int64_t> strides(x.is_dense() ? 0 : x.shape().rank());
     if (!x.is_dense()) open.strides(k, strides);
     const std::size_t alignment = alignment_of(open.lease(k), script_.is_cuda);
@@ -242,82 +242,73 @@ class Recording {
     return index;
   }
 
-  const Call& call_;
+  const CallForm& form_;
   Script script_;
   std::vector<Temporary> temporaries_;
   bool is_spoilt_ = false;
 };
 
-Call::Call(const Stream& stream, const Device& device, std::span<const AnyView* const> views,
-           std::size_t first_output, std::span<const detail::Number> numbers)
-    : stream_(stream),
-      device_(device),
-      views_(views),
-      numbers_(numbers),
-      can_repeat_(serves(device) && views.size() < OpenOperands::kMost &&
-                  !detail::may_offer_jobs()) {
-  add_to_form(reinterpret_cast<std::intptr_t>(Handles::state(device).get()));
-  add_to_form(static_cast<std::int64_t>(views.size()));
-  for (std::size_t i = 0; can_repeat_ && i < views.size(); ++i) {
-    if (!views[i]) {
-      add_to_form(-1);
-      continue;
-    }
-    const AnyView& x = *views[i];
-    std::size_t same_as = i;
-    for (std::size_t j = i; j-- > 0;) {
-      if (!views[j]) continue;
-      if (are_one(*views[j], x)) {
-        same_as = j;
-      } else if (i >= first_output && views[j]->overlaps(x)) {
-        can_repeat_ = false;
-      }
-    }
-    add_to_form(static_cast<std::int64_t>(x.dtype().size << 24 |
-                                          static_cast<std::size_t>(x.dtype().kind) << 16 |
-                                          same_as << 8 | x.is_dense()));
-    add_to_form(x.shape());
-  }
-}
-
-bool Call::repeat() const {
-  const ThreadState& state = this_thread;
-  if (!can_repeat_ || state.is_closed || !state.scripts) return false;
-  const auto found = state.scripts->find(std::string_view(form_, size_));
-  if (found == state.scripts->end()) return false;
+/// Returns false, having changed nothing, if no earlier call's launches suit this one.
+bool repeat(const Stream& stream, const Device& device, const CallForm& form) {
+  Scripts* const scripts = this_thread.scripts;
+  if (!scripts) return false;
+  const auto found = scripts->find(form.hash());
+  if (found == scripts->end()) return false;
   Script& script = found->second;
-  if (script.device.expired() || script.all_bytes > detail::room_on(device_)) return false;
+  if (!std::ranges::equal(script.form, form.words()) || script.device.expired() ||
+      script.all_bytes > detail::room_on(device))
+    return false;
 
   const Closed closed;
-  ferry::detail::Operand uses[OpenOperands::kMost];
+  ferry::detail::Operand uses[CallForm::kMostViews + 1];
   std::size_t count = 0;
   for (const Script::Operand& operand : script.operands)
-    uses[count++] = {views_[operand.view], operand.mode};
-  std::optional<AnyTensor> scratch;
-  if (script.scratch_bytes != 0) {
-    scratch.emplace(DType::kUInt8, Shape{script.scratch_bytes}, "partial results");
-    uses[count] = {&*scratch, Mode::kWriteOnly};
-  }
-  return detail::runs_with_room([&] {
-    const Where where(stream_);
-    OpenOperands open(where, {uses, count + scratch.has_value()});
-    for (std::size_t k = 0; k < count; ++k) {
-      if (!lies_as_recorded(script, open, k)) return false;
-    }
-    for (Script::Launch& launch : script.launches) enqueue(launch, open, count, numbers_);
-    open.finish();
-    return true;
-  });
+    uses[count++] = {form.views()[operand.view], operand.mode};
+  const auto attempt = [&](std::size_t opened) {
+    return detail::runs_with_room([&] {
+      const Where where(stream);
+      OpenOperands open(where, {uses, opened});
+      for (std::size_t k = 0; k < count; ++k) {
+        if (!lies_as_recorded(script, open, k)) return false;
+      }
+      for (Script::Launch& launch : script.launches) enqueue(launch, open, count, form);
+      open.finish();
+      return true;
+    });
+  };
+  if (script.scratch_bytes == 0) return attempt(count);
+  const AnyTensor scratch(DType::kUInt8, {script.scratch_bytes}, "partial results");
+  uses[count] = {&scratch, Mode::kWriteOnly};
+  return attempt(count + 1);
 }
 
-void Call::record(const std::function<void()>& work) const {
-  if (!can_repeat_ || this_thread.is_closed) return work();
-  Recording recording(*this);
+/// `described` is what `CallForm` takes after the device.
+template <class Work, class... Described>
+void repeat_or_record(const Stream& stream, const Work& work, const Described&... described) {
+  const Device device = stream.device();
+  if (!serves(device) || this_thread.is_closed || detail::may_offer_jobs()) return work();
+  const CallForm form(device, described...);
+  if (!form.is_whole()) return work();
+  if (repeat(stream, device, form)) return;
+  Recording recording(device, form);
   {
     const Closed closed(&recording);
     work();
   }
   std::move(recording).keep();
+}
+
+}  // namespace
+
+void repeat_or_run(const Stream& stream, const detail::Job& job,
+                   void (*run)(const Stream&, const detail::Job&)) {
+  repeat_or_record(stream, [&] { run(stream, job); }, job);
+}
+
+void repeat_or_run(const char* operation, const Stream& stream,
+                   std::initializer_list<const AnyView*> views, std::size_t outputs, double option,
+                   const std::function<void()>& work) {
+  repeat_or_record(stream, work, operation, views, outputs, option);
 }
 
 void note_launch(const detail::Task& task, const detail::OpenTask& open, const AnyTensor* partials,

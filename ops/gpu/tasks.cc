@@ -135,7 +135,7 @@ class Launcher {
         break;
     }
     const detail::Value& number = task_.program->values[k];
-    return task_.numbers[number.slot].bytes_as(number.type);
+    return task_.numbers[number.slot]->bytes_as(number.type);
   }
 
   void launch(OpenTask& open, const Layout& layout, const Mapping& mapping,

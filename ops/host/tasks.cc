@@ -20,10 +20,8 @@ using Kind = Instruction::Kind;
 /// handle could wait for that stream.
 struct Work {
   Work(const detail::Task& task, const detail::OpenTask& open, const Layout& layout)
-      : program(task.program),
-        tiling(layout, *program),
-        code(*program, tiling, loops()),
-        numbers(task.numbers) {
+      : program(task.program), tiling(layout, *program), code(*program, tiling, loops()) {
+    for (const detail::Number* number : task.numbers) numbers.push_back(*number);
     for (std::size_t k = 0; k < layout.operands; ++k) {
       extras[k] = layout.extras[k];
       data[k] = task.operands[k].view ? static_cast<std::byte*>(open.lease(k).data) : nullptr;
@@ -33,7 +31,7 @@ struct Work {
   std::shared_ptr<const detail::Program> program;
   Tiling tiling;
   Code code;
-  decltype(detail::Task::numbers) numbers;
+  detail::Small<detail::Number, 24> numbers;
   std::array<Layout::Extra, kMostOperands> extras;
   std::array<std::byte*, kMostOperands> data;
 };
