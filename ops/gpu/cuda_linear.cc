@@ -106,7 +106,7 @@ bool multiply_with_epilogue(const Stream& stream, const Linear& layer) {
     set(lt.cublasLtMatmulPreferenceSetAttribute, wishes, attribute, value);
   };
   wish(kMostWorkspace, std::uint64_t{workspace.size()});
-  wish(kReductions, kReduceInComputeType);
+  if (is_narrow) wish(kReductions, kReduceInComputeType);
   wish(kAlignmentOfFirst, alignment_of(weights));
   wish(kAlignmentOfSecond, alignment_of(x));
   for (const int attribute : {kAlignmentOfAddend, kAlignmentOfResult})
