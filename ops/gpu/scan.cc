@@ -53,7 +53,7 @@ void scan(const Stream& stream, const AnyTensor& x, const AnyTensor& out) {
   const int64_t wanted =
       std::max(target.units * (target.is_serial ? 16 : 1024) / lanes / (outer * inner),
                blocks_for(length, target.longest_walk));
-  const int64_t segment = wanted <= 1 || length <= 8 * turn
+  const int64_t segment = wanted <= 1 || length <= 14 * turn
                               ? length
                               : std::max<int64_t>(2, blocks_for(length, wanted * turn)) * turn;
   const int64_t segments = blocks_for(length, segment), count = outer * segments * inner;
