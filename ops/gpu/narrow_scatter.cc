@@ -18,7 +18,7 @@ constexpr char kScatter[] =
     ;
 
 // These are as narrow_scatter.cu has them.
-constexpr std::int64_t kThreads = 256, kInABlock = 8 * kThreads, kBeforeSums = 64;
+constexpr std::int64_t kThreads = 512, kInABlock = 8 * kThreads, kBeforeSums = 64;
 struct Arguments {
   std::uint64_t by_inner, by_length;
   std::uint32_t values, length, inner, extent, outputs, has_own_index, phase;
@@ -51,7 +51,7 @@ void scatter_narrow(const Stream& stream, const AnyTensor& values, const AnyTens
   const auto kernel = [&](const char* name) {
     return kernel_for(device, target, values.dtype(), indices.dtype(), name);
   };
-  if (!a.has_own_index && a.length <= 32 && a.inner >= kThreads) {
+  if (!a.has_own_index && a.length <= 32 && a.inner >= 256) {
     return launch_fixed(stream, target, kernel("few_places"),
                         {{values.shape()[0] * blocks_for(a.inner, kInABlock), a.length}, kThreads},
                         std::array{reads(values), reads(indices), updates(out)},
@@ -60,14 +60,17 @@ void scatter_narrow(const Stream& stream, const AnyTensor& values, const AnyTens
 
   const std::int64_t blocks = blocks_for(a.values, kInABlock);
   // With more blocks, their tickets would take longer than two more launches.
-  const bool is_small = blocks <= 96;
+  const bool is_small = blocks <= 160;
   const Kernel chosen = kernel(is_small ? "all_phases" : "one_phase");
   const AnyTensor scratch(DType::kFloat32, {kBeforeSums + out.size()}, "scattered sums");
   const Where where(stream);
   const std::array uses{reads(values), reads(indices), updates(out), writes(scratch)};
   FixedOperands open(where, target, uses);
-  for (; a.phase < (is_small ? 1 : 3); ++a.phase)
-    open.launch(chosen, {is_small ? 3 * blocks : blocks, kThreads}, a);
+  if (is_small) return open.launch(chosen, {3 * blocks, kThreads}, a);
+  for (; a.phase < 3; ++a.phase)
+    open.launch(
+        chosen,
+        {a.phase == 1 ? blocks : std::min(blocks, blocks_for(a.outputs, kInABlock)), kThreads}, a);
 }
 
 }  // namespace

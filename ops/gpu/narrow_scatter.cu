@@ -11,7 +11,7 @@ struct Arguments {
   uint phase;
 };
 
-constexpr uint kThreads = 256, kUnroll = 8, kNowhere = ~0U;
+constexpr uint kThreads = 512, kUnroll = 8, kNowhere = ~0U;
 
 // The counters lie in memory that nobody has cleared. One that lacks this mark has not been used
 // yet.
@@ -36,37 +36,57 @@ DEVICE uint target_of(const Place* places, const Arguments& a, uint i) {
   return place < a.extent ? (outer * a.extent + place) * a.inner + i - step * a.inner : kNowhere;
 }
 
-DEVICE void run_phase(uint phase, uint block, uint blocks, const ushort* values,
-                      const Place* places, ushort* out, float* sums, const Arguments& a) {
+/// A block's part of one phase. `wait` is for the phases before, and comes after all loads that it
+/// can.
+template <uint kPhase, class Wait>
+DEVICE void run_phase(uint block, const ushort* values, const Place* places, ushort* out,
+                      float* sums, const Arguments& a, Wait wait) {
   // If the values are fewer than the outputs, only the outputs that they reach are touched.
-  const bool by_values = phase == 1 || a.values < a.outputs;
-  const uint end = by_values ? a.values : a.outputs;
-  for (uint first = block * kThreads * kUnroll + THREAD; first < end;
-       first += blocks * kThreads * kUnroll) {
-    uint targets[kUnroll];
-    float terms[kUnroll];
-    UNROLL for (uint u = 0; u < kUnroll; ++u) {
-      const uint i = min(first + u * kThreads, end - 1);
-      const uint target = by_values ? target_of(places, a, i) : i;
-      targets[u] = first + u * kThreads < end ? target : kNowhere;
-      const uint at = target == kNowhere ? 0 : target;
-      terms[u] = phase == 2 ? __ldcg(sums + at) : WIDEN(*(phase == 0 ? out + at : values + i));
-    }
-    UNROLL for (uint u = 0; u < kUnroll; ++u) {
-      if (targets[u] == kNowhere) continue;
-      if (phase == 0) sums[targets[u]] = terms[u];
-      if (phase == 1) atomicAdd(sums + targets[u], terms[u]);
-      if (phase == 2) out[targets[u]] = NARROW(terms[u]);
-    }
+  const bool by_values = kPhase == 1 || a.values < a.outputs;
+  const uint first = block * kThreads * kUnroll + THREAD, end = by_values ? a.values : a.outputs;
+  const auto element = [&](uint u) { return min(first + u * kThreads, end - 1); };
+  uint targets[kUnroll];
+  float terms[kUnroll];
+  UNROLL for (uint u = 0; u < kUnroll; ++u) targets[u] = element(u);
+  if (by_values) {
+    UNROLL for (uint u = 0; u < kUnroll; ++u) targets[u] = target_of(places, a, element(u));
   }
+  if (kPhase == 2) wait();
+  UNROLL for (uint u = 0; u < kUnroll; ++u) {
+    const uint at = min(targets[u], a.outputs - 1);
+    terms[u] = kPhase == 2 ? __ldcg(sums + at) : WIDEN(kPhase == 0 ? out[at] : values[element(u)]);
+  }
+  if (kPhase == 1) wait();
+  UNROLL for (uint u = 0; u < kUnroll; ++u) {
+    if (targets[u] == kNowhere || first + u * kThreads >= end) continue;
+    if (kPhase == 0) sums[targets[u]] = terms[u];
+    if (kPhase == 1) atomicAdd(sums + targets[u], terms[u]);
+    if (kPhase == 2) out[targets[u]] = NARROW(terms[u]);
+  }
+}
+
+template <class... Rest>
+DEVICE void run_any_phase(uint phase, const Rest&... rest) {
+  if (phase == 0) run_phase<0>(rest...);
+  if (phase == 1) run_phase<1>(rest...);
+  if (phase == 2) run_phase<2>(rest...);
 }
 
 /// `scratch` is two counters, 128 bytes apart, and from byte 256 a sum for each output.
 ENTRY(kThreads)
 one_phase(const ushort* values, const Place* places, ushort* out, float* scratch, Arguments a) {
-  UNROLL for (uint phase = 0; phase < 3; ++phase) {
-    if (phase == a.phase) run_phase(phase, BLOCK_X, BLOCKS_X, values, places, out, scratch + 64, a);
-  }
+  run_any_phase(a.phase, BLOCK_X, values, places, out, scratch + 64, a, [] {});
+}
+
+DEVICE ulong acquire(const unsigned long long* counter) {
+#if __CUDA_ARCH__ >= 700
+  ulong value;
+  asm volatile("ld.acquire.gpu.u64 %0, [%1];" : "=l"(value) : "l"(counter) : "memory");
+#else
+  const ulong value = *(const volatile ulong*)counter;
+  __threadfence();
+#endif
+  return value;
 }
 
 /// A block draws a ticket that tells it its phase, and waits for the phases before. Those who hold
@@ -82,15 +102,15 @@ all_phases(const ushort* values, const Place* places, ushort* out, float* scratc
   if (THREAD == 0) prepare(tickets), ticket = count(tickets);
   BARRIER;
   const uint phase = ticket / blocks;
-  if (THREAD == 0) {
-    while ((*(volatile ulong*)finished & kCountBits) < phase * blocks) {
+  run_any_phase(phase, ticket % blocks, values, places, out, scratch + 64, a, [&] {
+    while (THREAD == 0 && (acquire(finished) & kCountBits) < phase * blocks) {
     }
-    __threadfence();
-  }
+    BARRIER;
+    // Nobody waits for the last phase, which counts only so that the counter is cleared.
+    if (THREAD == 0 && phase == 2) count(finished);
+  });
   BARRIER;
-  run_phase(phase, ticket % blocks, blocks, values, places, out, scratch + 64, a);
-  BARRIER;
-  if (THREAD == 0) __threadfence(), count(finished);
+  if (THREAD == 0 && phase < 2) __threadfence(), count(finished);
 }
 
 /// For one line of up to 32 indices, which needs no sums in memory. A block takes a stretch of the
