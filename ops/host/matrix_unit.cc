@@ -114,12 +114,13 @@ void amx_product(int64_t m, int64_t n, int64_t k, float alpha, Factor a, Factor 
                  AmxTile* room) {
   const int64_t steps = (k + 31) / 32;
   const auto right = [&](int64_t j) { return room + (1 + j / 32) * 2 * steps; };
+  for (int64_t j = 0; j < n; j += 32) {
+    for (int half = 0; half < 2; ++half) pack<true>(b, j + 16L * half, n, k, right(j) + half);
+  }
   _tile_loadconfig(&kConfiguration);
   for (int64_t i = 0; i < m; i += 32) {
     for (int half = 0; half < 2; ++half) pack<false>(a, i + 16L * half, m, k, room + half);
     for (int64_t j = 0; j < n; j += 32) {
-      for (int half = 0; i == 0 && half < 2; ++half)
-        pack<true>(b, j + 16L * half, n, k, right(j) + half);
       alignas(64) float sums[32][32];
       multiply(room, right(j), steps, sums);
       const std::uint32_t columns = first_lanes(n - j);
