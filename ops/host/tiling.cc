@@ -95,6 +95,10 @@ Tiling::Tiling(const Layout& layout, const detail::Program& program)
   const bool has_passes = folds && !program.only_reduces;
   if (is_across && along.extent >= kShortRow) {
     rows = std::min(kept[0].extent, kTile);
+    // A band for each thread needs no partial results.
+    const std::int64_t even =
+        parts_of(kept[0].extent, parts_of(kept[0].extent, kTile * threads) * threads);
+    if (even >= kTile / 4) rows = std::min(rows, parts_of(even, 16) * 16);
     columns = std::min(along.extent, kTile / rows);
   } else {
     const std::int64_t longest = is_transposed ? std::max<std::int64_t>(32, kTile / kept[0].extent)
@@ -109,7 +113,7 @@ Tiling::Tiling(const Layout& layout, const detail::Program& program)
                     std::max<std::int64_t>(is_across ? 16 : 1, parts_of(kept[0].extent, threads)));
   bands = size_of(kept, parts_of(kept[0].extent, rows));
   tiles_in_band = size_of(folded, parts_of(along.extent, columns));
-  if (program.only_reduces && threads > 1 && bands < 4 * threads && bands % threads != 0)
+  if (program.only_reduces && threads > 1 && 4 * bands < 3 * parts_of(bands, threads) * threads)
     splits = std::min(tiles_in_band, threads / std::gcd(bands, threads));
 
   for (const Axis& axis : folded) {
