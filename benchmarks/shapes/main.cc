@@ -14,13 +14,19 @@ namespace {
 
 constexpr char kUsage[] =
     R"(usage: sweep [--device auto] [--seed 1] [--each 6] [--filter TEXT] [--against DEVICE]
-             [--cases NAME,NAME]
+             [--cases NAME,NAME] [--rounds 1]
 
 Draws shapes for each operation whose name contains TEXT, and prints Ferry's time over that of eager
 PyTorch, which python3 must have. With --against, the baseline is Ferry on that device, and products
 and attention are left out. A GPU gets up to 10^8 elements, and any other device 10^7. --cases
-names the cases instead, such as "softmax float32 3001 10".
+names the cases instead, such as "softmax float32 3001 10". With more rounds the two sides take
+turns, and each time is the median of its rounds.
 )";
+
+double median(std::span<double> samples) {
+  std::ranges::sort(samples);
+  return samples[samples.size() / 2];
+}
 
 /// The median of five samples of about 4 ms each.
 double seconds_on(const ferry::Device& device, const sweep::Case& drawn) {
@@ -38,8 +44,7 @@ double seconds_on(const ferry::Device& device, const sweep::Case& drawn) {
   const auto count = static_cast<int>(std::clamp(0.004 / sample(2), 1.0, 200.0));
   std::array<double, 5> samples{};
   std::ranges::generate(samples, [&] { return sample(count); });
-  std::ranges::sort(samples);
-  return samples[2];
+  return median(samples);
 }
 
 std::vector<double> pytorchs_seconds(const ferry::Device& device,
@@ -77,16 +82,23 @@ int run(const cli::Flags& flags) {
   });
   if (cases.empty())
     throw std::invalid_argument("no operation's name contains '" + flags.text("filter") + "'");
-  const std::vector<double> pytorchs =
-      flags.has("against") ? std::vector<double>() : pytorchs_seconds(device, cases);
+  std::vector<std::vector<double>> own(cases.size()), baseline(cases.size());
+  for (auto rounds = flags.positive("rounds", 1); rounds > 0; --rounds) {
+    const std::vector<double> pytorchs =
+        flags.has("against") ? std::vector<double>() : pytorchs_seconds(device, cases);
+    for (std::size_t i = 0; i < cases.size(); ++i) {
+      own[i].push_back(seconds_on(device, cases[i]));
+      baseline[i].push_back(pytorchs.empty()
+                                ? seconds_on(ferry::open(flags.text("against")), cases[i])
+                                : pytorchs[i]);
+    }
+  }
 
   std::printf("%s\n%-52s %12s %12s %7s\n", device.hardware().name.c_str(), "case", "Ferry, us",
               "baseline, us", "ratio");
   double logarithms = 0, worst = 0;
   for (std::size_t i = 0; i < cases.size(); ++i) {
-    const double ours = seconds_on(device, cases[i]);
-    const double theirs =
-        pytorchs.empty() ? seconds_on(ferry::open(flags.text("against")), cases[i]) : pytorchs[i];
+    const double ours = median(own[i]), theirs = median(baseline[i]);
     std::printf("%-52s %12.1f %12.1f %7.2f\n", cases[i].name().c_str(), ours * 1e6, theirs * 1e6,
                 ours / theirs);
     logarithms += std::log(ours / theirs);
@@ -101,5 +113,6 @@ int run(const cli::Flags& flags) {
 
 int main(int argc, char** argv) {
   return cli::run(argc, argv,
-                  {kUsage, {"device", "seed", "each", "filter", "against", "cases"}, {}}, run);
+                  {kUsage, {"device", "seed", "each", "filter", "against", "cases", "rounds"}, {}},
+                  run);
 }
