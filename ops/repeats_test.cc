@@ -98,6 +98,22 @@ TEST_P(Repeats, OfSeveralKernelsGiveTheBitsOfAFirstCall) {
   }
 }
 
+TEST_P(Repeats, GiveTheBitsOfAFirstCallUnderANewBudget) {
+  if (device.is_host()) GTEST_SKIP() << "the host holds every operand anyway";
+  const AnyView x = array(DType::kFloat32, {1, 20'000}).view,
+                gain = array(DType::kFloat32, {20'000}).view;
+  const auto run = [&] {
+    const AnyView y = output(DType::kFloat32, {1, 20'000});
+    ops::layer_norm(s, x, gain, gain, y);
+    return contents_of(y);
+  };
+  run();
+  device.set_memory_budget(1 << 20);
+  const Values repeated = run();
+  std::thread([&] { EXPECT_TRUE(run() == repeated); }).join();
+  device.set_memory_budget(UINT64_MAX);
+}
+
 TEST_P(Repeats, GoOnWhileAThreadEnds) {
   struct Last {
     ~Last() { work(); }

@@ -61,6 +61,7 @@ struct Script {
 
   std::vector<std::uint64_t> form;
   std::weak_ptr<void> device;  // Another device may come to have its address.
+  std::uint64_t room = 0;      // Another budget may call for other launches.
   bool is_cuda = false;
   std::vector<Operand> operands;
   std::vector<Launch> launches;
@@ -145,6 +146,7 @@ class Recording {
  public:
   Recording(const Device& device, const CallForm& form) : form_(form) {
     script_.device = Handles::state(device);
+    script_.room = detail::room_on(device);
     script_.is_cuda = device.hardware().backend == "cuda";
   }
 
@@ -185,7 +187,7 @@ class Recording {
   }
 
   void keep() && {
-    if (is_spoilt_ || script_.launches.empty()) return;
+    if (is_spoilt_ || script_.launches.empty() || script_.all_bytes > script_.room) return;
     Scripts& scripts = make_scripts();
     if (scripts.size() == kMostForms) scripts.clear();
     script_.form.assign(form_.words().begin(), form_.words().end());
@@ -256,7 +258,7 @@ bool repeat(const Stream& stream, const Device& device, const CallForm& form) {
   if (found == scripts->end()) return false;
   Script& script = found->second;
   if (!std::ranges::equal(script.form, form.words()) || script.device.expired() ||
-      script.all_bytes > detail::room_on(device))
+      script.room != detail::room_on(device))
     return false;
 
   const Closed closed;
