@@ -158,6 +158,10 @@ class Recording {
   void add(const detail::Task& task, const detail::OpenTask& open, const AnyTensor* partials,
            const Variant& variant, const Kernel& kernel, const Dim3& grid,
            std::span<const std::uint64_t> values) {
+    // If a launch finds no room, the call starts again. So none may follow one that changed an
+    // input.
+    if (std::ranges::count(script_.operands, Mode::kReadWrite, &Script::Operand::mode) != 0)
+      spoil();
     Script::Launch launch{Kernel({std::shared_ptr<void>(), Handles::state(kernel).get()}),
                           {grid, variant.threads},
                           {},
