@@ -41,6 +41,7 @@ bool enable_amx() {
   unsigned unused = 0, features = 0;
   // Linux lends its registers only to a process that asks.
   return (!chosen || *chosen == '\0') && &build() == &avx512 &&
+         __builtin_cpu_supports("avx512bf16") &&
          __get_cpuid_count(7, 0, &unused, &unused, &unused, &features) != 0 &&
          (features & kBFloat16AndTiles) == kBFloat16AndTiles &&
          syscall(SYS_arch_prctl, kRequestPermission, kTileData) == 0;
