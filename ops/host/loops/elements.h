@@ -59,6 +59,14 @@ void narrow_run(int64_t count, const typename Element::Value* from, typename Ele
   int64_t done = 0;
 #ifdef __F16C__
   if constexpr (std::is_same_v<Element, Binary16>) {
+#ifdef __AVX512F__
+#pragma GCC unroll 4
+    for (; done + 16 <= count; done += 16) {
+      _mm256_storeu_si256(reinterpret_cast<__m256i*>(to + done),
+                          _mm512_cvtps_ph(_mm512_loadu_ps(from + done), _MM_FROUND_TO_NEAREST_INT));
+    }
+#endif
+#pragma GCC unroll 4
     for (; done + 8 <= count; done += 8) {
       _mm_storeu_si128(reinterpret_cast<__m128i*>(to + done),
                        _mm256_cvtps_ph(_mm256_loadu_ps(from + done), _MM_FROUND_TO_NEAREST_INT));
