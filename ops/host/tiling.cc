@@ -101,9 +101,11 @@ Tiling::Tiling(const Layout& layout, const detail::Program& program)
     if (even >= kTile / 4) rows = std::min(rows, parts_of(even, 16) * 16);
     columns = std::min(along.extent, kTile / rows);
   } else {
+    // A cast or a plain reduction has so few tiles in the cache that they can be longer.
+    const std::int64_t plain = program.values.size() <= 2 ? 4 * kTile : kTile;
     const std::int64_t longest = is_transposed ? std::max<std::int64_t>(32, kTile / kept[0].extent)
                                  : has_passes && along.extent <= kResidentRow ? kResidentRow
-                                                                              : kTile;
+                                                                              : plain;
     columns = std::min(along.extent, longest);
     rows = std::clamp<std::int64_t>(kTile / columns, 1, kept[0].extent);
   }
