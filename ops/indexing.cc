@@ -55,6 +55,30 @@ void here_or_on_host(const char* operation, const Stream& stream, Work work) {
   detail::note_fallback(operation, device);
 }
 
+/// Concatenates a few dense parts as plain bytes. Returns false if it cannot, having changed
+/// nothing.
+bool try_in_one_pass(const Stream& stream, const std::vector<AnyView>& parts, std::size_t rows,
+                     const AnyView& out) {
+  const Device device = stream.device();
+  if (parts.size() > detail::kMostParts || !out.is_dense() ||
+      out.size_bytes() > detail::room_on(device) / 2)
+    return false;
+  std::array<ferry::detail::Operand, detail::kMostParts + 1> all{};
+  std::size_t count = 0;
+  for (const AnyView& part : parts) {
+    if (part.dtype() != out.dtype() || !part.is_dense() || part.overlaps(out)) return false;
+    if (part.size() != 0) all[count++] = {&part, ferry::detail::Mode::kRead};
+  }
+  all[count++] = {&out, ferry::detail::Mode::kWriteOnly};
+  const std::span uses(all.data(), count);
+  return detail::runs_with_room([&] {
+    if (!cpu::serves(device))
+      return gpu::serves(device) && gpu::try_concatenate(stream, uses, rows);
+    cpu::concatenate(stream, uses, rows);
+    return true;
+  });
+}
+
 /// One kernel that gathers from each of the parts.
 Expr joined(const std::vector<AnyView>& parts, std::size_t axis, DType dtype) {
   const int back = static_cast<int>(parts[0].shape().rank() - 1 - axis);
@@ -194,10 +218,10 @@ void concatenate(const StreamAt& at, const std::vector<AnyView>& parts, int axis
   if (out.size() == 0) return;
   detail::stored_of(kName, out.dtype());
   const std::size_t rows = detail::as_lines(out.shape(), along)[0], run = out.size_bytes() / rows;
-  const bool is_on_gpu = gpu::serves(stream.device());
-  if (is_on_gpu && gpu::try_concatenate(stream, parts, rows, out)) return;
+  if (try_in_one_pass(stream, parts, rows, out)) return;
   // Separate kernels would also each write a little of every cache line if the parts are narrow.
-  if (is_on_gpu && parts.size() <= 8 && (out.size() <= kFewElements || run < 64 * parts.size()))
+  if (gpu::serves(stream.device()) && parts.size() <= 8 &&
+      (out.size() <= kFewElements || run < 64 * parts.size()))
     return evaluate(kName, stream, out, joined(parts, along, out.dtype()));
 
   std::vector<AnyView> sources;

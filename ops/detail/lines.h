@@ -2,6 +2,7 @@
 #pragma once
 
 #include "ferry/ferry.h"
+#include "ferry/tensor/open_operands.h"
 
 namespace ferry::ops::detail {
 
@@ -13,6 +14,9 @@ Shape as_lines(const Shape& shape, std::size_t axis);
 
 /// `x` itself if it is dense and of this type, and otherwise a copy that is.
 AnyTensor dense_as(const char* operation, const Stream& stream, const AnyView& x, DType dtype);
+
+/// Of one pass of `concatenate`.
+inline constexpr std::size_t kMostParts = 16;
 
 }  // namespace ferry::ops::detail
 
@@ -38,10 +42,18 @@ void scatter(const Stream& stream, const AnyTensor& values, const AnyTensor& ind
 /// changed nothing, if it lacks a compiler or room.
 bool try_scatter_narrow(const Stream& stream, const AnyTensor& values, const AnyTensor& indices,
                         const AnyTensor& out);
-/// Each of the `rows` of `out` gets a row of each part. Returns false, having changed nothing,
-/// unless the parts are few, dense and apart from `out`, and have its type.
-bool try_concatenate(const Stream& stream, std::span<const AnyView> parts, std::size_t rows,
-                     const AnyView& out);
+}  // namespace gpu
+
+// Each of the `rows` of the last operand gets a row of each of the others. They are all dense,
+// apart from it, of one type and not empty.
+namespace cpu {
+void concatenate(const Stream& stream, std::span<const ferry::detail::Operand> uses,
+                 std::size_t rows);
+}
+namespace gpu {
+/// Returns false, having changed nothing, if the device lacks a compiler or the output has 2 GiB.
+bool try_concatenate(const Stream& stream, std::span<const ferry::detail::Operand> uses,
+                     std::size_t rows);
 }  // namespace gpu
 
 }  // namespace ferry::ops

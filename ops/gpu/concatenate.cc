@@ -3,8 +3,6 @@
 #include <numeric>
 
 #include "ferry/ops/detail/lines.h"
-#include "ferry/ops/detail/listing.h"
-#include "ferry/ops/detail/room.h"
 #include "ferry/ops/gpu/declining.h"
 #include "ferry/ops/gpu/fixed_launch.h"
 #include "ferry/ops/gpu/source.h"
@@ -17,13 +15,11 @@ constexpr char kConcatenate[] =
 #include "ops/gpu/concatenate.cl.inc"
     ;
 
-constexpr std::size_t kMostParts = 16;
-
 /// As concatenate.cl has it.
 struct Arguments {
   std::uint64_t by_row, units;
-  std::array<std::int64_t, kMostParts + 1> origins;
-  std::array<std::uint32_t, kMostParts> ends;
+  std::array<std::int64_t, detail::kMostParts + 1> origins;
+  std::array<std::uint32_t, detail::kMostParts> ends;
 };
 
 std::int64_t units_for_a_thread(std::size_t unit) {
@@ -79,20 +75,12 @@ void concatenate(const Stream& stream, std::span<const Use> uses, std::size_t ro
 
 }  // namespace
 
-bool try_concatenate(const Stream& stream, std::span<const AnyView> parts, std::size_t rows,
-                     const AnyView& out) {
-  detail::Small<Use, kMostParts + 1> uses;
-  for (const AnyView& part : parts) {
-    if (part.dtype() != out.dtype() || !part.is_dense() || part.overlaps(out)) return false;
-    if (part.size() != 0) uses.push_back(reads(part));
-  }
-  if (uses.size() > kMostParts || !out.is_dense() ||
-      out.size_bytes() > std::min<std::uint64_t>(INT32_MAX, detail::room_on(stream.device()) / 2))
-    return false;
-  uses.push_back(writes(out));
-  return or_decline([&](const Stream&, const AnyView&) {
-    return detail::finds_room([&] { concatenate(stream, {uses.data(), uses.size()}, rows); });
-  })(stream, out);
+bool try_concatenate(const Stream& stream, std::span<const Use> uses, std::size_t rows) {
+  if (uses.back().handle->size_bytes() > INT32_MAX) return false;
+  return or_decline([&](const Stream&, std::size_t) {
+    concatenate(stream, uses, rows);
+    return true;
+  })(stream, rows);
 }
 
 }  // namespace ferry::ops::gpu
