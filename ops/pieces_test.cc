@@ -1,4 +1,7 @@
 // Formulas, reductions and row operations whose operands are larger than the device's budget.
+#include <thread>
+
+#include "ferry/ops/detail/room.h"
 #include "ops/test_arrays.h"
 
 namespace ferry::testing {
@@ -78,6 +81,33 @@ TEST_P(Pieces, RowsThatAreShortOrLargerThanTheBudget) {
                                    dgain, output(DType::kFloat32, {shape[1]}));
         });
   }
+}
+
+TEST_P(Pieces, ThreadsShareABudget) {
+  std::vector<std::jthread> threads;
+  for (int i = 0; i < 4; ++i) {
+    threads.emplace_back([&] {
+      const Stream own = device.new_stream();
+      const AnyTensor x(DType::kFloat32, {100'000}), y(DType::kFloat32, {100'000});
+      ops::assign(host(), x, 0);
+      ops::assign(host(), y, 1);
+      for (int round = 0; round < 25; ++round) EXPECT_NO_THROW(ops::assign(own, x, x + y));
+      EXPECT_TRUE(matches(x, Values(x.size(), 25)));
+    });
+  }
+}
+
+TEST_P(Pieces, AThreadThatWaitsForAGuardIsPassed) {
+  if (GetParam() != "sim:0") GTEST_SKIP() << "takes three seconds, and is the same on every device";
+  const Array x = array(DType::kFloat32, {60'000}), y = array(DType::kFloat32, {60'000});
+  auto held = x.view.slice(59'000, 60'000).read(host());
+  const Meter meter(device);
+  const std::jthread other([&] { ops::assign(device.new_stream(), x.view, x.view * 0); });
+  while (meter.bytes_in() == 0) std::this_thread::yield();
+  // The other thread holds much of the room, so this may be refused. It must not hang.
+  ops::detail::finds_room([&] { ops::assign(s, y.view, y.view * 0); });
+  held.release();
+  EXPECT_TRUE(matches(x.view.slice(0, 1), {0}));
 }
 
 TEST_P(Pieces, ATableThatIsTooLargeGoesByColumns) {

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "ferry/ops/detail/tiling.h"
+#include "ferry/ops/detail/turn.h"
 
 namespace ferry::ops::detail {
 namespace {
@@ -154,6 +155,7 @@ class Pipeline {
     const std::vector<Product> tiles = tiles_of(round, tiling_.tile);
     for (std::size_t i = 0; i < tiles.size(); ++i) {
       run_tile(streams_[i], tiles[i]);
+      Turn::note_progress();
       // Whoever takes over this tile's memory can then wait for this point, not for later rounds.
       streams_[i].record();
       if (completes_block && sends_home_) tiles[i].c.prefetch(host());
@@ -222,7 +224,9 @@ void multiply_by_tiles(const Stream& stream, const Product& product) {
   require_readable(device, product.a);
   require_readable(device, product.b);
   if (product.options.beta != 0) require_readable(device, product.c);
-  multiply_within(stream, product.apart(host()), room_on(device));
+  const Product apart = product.apart(host());
+  const Turn turn(device);
+  multiply_within(stream, apart, room_on(device));
 }
 
 }  // namespace ferry::ops::detail

@@ -7,6 +7,7 @@
 #include "ferry/ops/detail/room.h"
 #include "ferry/ops/detail/stages.h"
 #include "ferry/ops/detail/task.h"
+#include "ferry/ops/detail/turn.h"
 
 namespace ferry::ops::detail {
 namespace {
@@ -151,6 +152,7 @@ class Pipeline {
     Extents origin(job_.shape.rank());
     for (bool is_done = false; !is_done;) {
       run_piece(origin);
+      Turn::note_progress();
       is_done = true;
       for (std::size_t axis = origin.size(); is_done && axis-- > 0;) {
         origin[axis] += reserve_.piece[axis];
@@ -315,6 +317,7 @@ void evaluate_in_pieces(const Stream& stream, const Job& job, const Listing& lis
   for (const Input& input : listing.inputs) {
     if (input.view) require_readable(device, *input.view);
   }
+  const Turn turn(device);
   const std::vector<Input> operands = operands_of(job, listing);
   const Cutting cutting(job, operands, *plan_for(listing));
   std::optional<Reserve> reserve;
