@@ -75,6 +75,10 @@ TEST_P(Pieces, RowsThatAreShortOrLargerThanTheBudget) {
     expect_as_on_host(DType::kFloat32, shape, 1,
                       [&](const Stream& on, const AnyView& y) { ops::log_softmax(on, x.view, y); });
     if (device.hardware().backend == "opencl") continue;
+    const Array labels = array(DType::kInt64, {shape[0]}, 0, 99);
+    expect_as_on_host(DType::kFloat32, {}, 10, [&](const Stream& on, const AnyView& loss) {
+      ops::cross_entropy(on, x.view, labels.view, loss);
+    });
     expect_as_on_host(
         DType::kFloat32, {shape[1]}, 100, [&](const Stream& on, const AnyView& dgain) {
           ops::layer_norm_gradient(on, x.view, gain.view, x.view, output(DType::kFloat32, shape),

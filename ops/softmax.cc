@@ -4,6 +4,7 @@
 #include "ferry/ops/detail/checks.h"
 #include "ferry/ops/detail/outside.h"
 #include "ferry/ops/detail/reduce.h"
+#include "ferry/ops/detail/room.h"
 #include "ferry/ops/detail/rows.h"
 #include "ferry/ops/host/rows.h"
 #include "ferry/ops/primitives.h"
@@ -60,8 +61,11 @@ void compute_loss(const Stream& stream, const AnyView& logits, const AnyView& la
   gpu::repeat_or_run(kName, stream, {&logits, &labels, &loss}, 1, 0, [&] {
     const AnyView label = detail::with_last_axis(labels);
     const Exponentials e(logits);
-    // A backend that has only `Map` and `Reduce` cannot gather.
-    const Expr chosen = detail::runs_tasks(stream.device())
+    // A backend that has only `Map` and `Reduce` cannot gather, and a gather needs room for a whole
+    // row.
+    const Device device = stream.device();
+    const Expr chosen = detail::runs_tasks(device) && logits.shape()[1] * logits.dtype().size <=
+                                                          detail::room_on(device) / 4
                             ? Graph::gather(logits, 0, label)
                             : if_in_range(label, logits.shape()[1],
                                           row_sum(select(equal(column(), label), logits, 0.0)));
