@@ -188,10 +188,12 @@ void causal_attention(const StreamAt& at, const AnyView& qkv, std::int64_t heads
   const int64_t width = detail::last_extent(out.shape());
   checks.shapes(out.shape().rank() == 2 && cache.shape().rank() == 2 && qkv.shape().rank() == 2 &&
                     qkv.shape()[0] == out.shape()[0] && qkv.shape()[1] == 3 * width &&
-                    cache.shape()[1] == 2 * width && heads > 0 && width % heads == 0,
-                "[tokens, 3 * width], [capacity, 2 * width] and [tokens, width], in whole heads");
-  checks.shapes(position >= 0 && position <= cache.shape()[0] - out.shape()[0],
-                "room in the cache from its position");
+                    cache.shape()[1] == 2 * width,
+                "[tokens, 3 * width], [capacity, 2 * width] and [tokens, width]");
+  checks.number(heads > 0 && width % heads == 0, "a count that cuts the width in whole heads",
+                heads);
+  checks.number(position >= 0 && position <= cache.shape()[0] - out.shape()[0],
+                "room in the cache from its position", position);
   if (out.overlaps(cache))
     throw Error(ErrorCode::kInvalidArgument, "causal_attention: the output overlaps the cache");
   if (out.size() == 0) return;

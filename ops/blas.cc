@@ -132,10 +132,12 @@ void gbmv(const StreamAt& stream, const AnyView& band, std::int64_t below, const
           const AnyView& y, const GemmOptions& options) {
   const bool transposed = options.transpose_a;
   const Shape& stored = band.shape();
-  Checks("gbmv", {&band, &x, &y})
-      .shapes(stored.rank() == 2 && x.shape().rank() == 1 && y.shape().rank() == 1 &&
-                  (transposed ? x : y).shape()[0] == stored[0] && below >= 0 && below < stored[1],
-              "a band of [m, below + 1 + above], and x and y that suit op(a)");
+  const Checks checks("gbmv", {&band, &x, &y});
+  checks.shapes(stored.rank() == 2 && x.shape().rank() == 1 && y.shape().rank() == 1 &&
+                    (transposed ? x : y).shape()[0] == stored[0],
+                "a band of [m, below + 1 + above], and x and y that suit op(a)");
+  checks.number(below >= 0 && below < stored[1],
+                "a band of [m, below + 1 + above] for its count below", below);
   const AnyView out = detail::with_last_axis(y);
   const Expr kept = options.beta == 0 ? Expr(0.0) : out * options.beta;
   if (options.alpha == 0) return evaluate("gbmv", stream, out, kept);

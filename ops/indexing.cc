@@ -22,7 +22,7 @@ using detail::safe_from;
 /// Up to here, a GPU takes longer to start a kernel than to run it.
 constexpr std::size_t kFewElements = 1 << 20;
 
-[[noreturn]] void refuse(const char* operation, const char* rule,
+[[noreturn]] void refuse(const char* operation, const std::string& rule,
                          const std::vector<AnyView>& views) {
   std::string found;
   for (const AnyView& view : views) found += (found.empty() ? "" : ", ") + to_string(view.shape());
@@ -242,8 +242,15 @@ void pad(const StreamAt& stream, const AnyView& x, const std::vector<std::int64_
   bool fits = before.size() == rank && out.shape().rank() == rank;
   for (std::size_t axis = 0; fits && axis < rank; ++axis)
     fits = before[axis] >= 0 && before[axis] <= out.shape()[axis] - x.shape()[axis];
-  if (!fits)
-    refuse(kName, "a count for each axis, and an output with room for x after those", {x, out});
+  if (!fits) {
+    std::string counts;
+    for (const std::int64_t count : before)
+      counts += (counts.empty() ? "" : ", ") + std::to_string(count);
+    refuse(kName,
+           "a count for each axis (they are {" + counts +
+               "}), and an output with room for x after those",
+           {x, out});
+  }
   if (detail::shape_of(kName, value).rank() != 0)
     throw Error(ErrorCode::kInvalidShape, "pad needs one value, of rank 0");
   const bool is_on_gpu = gpu::serves(static_cast<const Stream&>(stream).device());

@@ -183,10 +183,11 @@ TEST_P(Indexing, BadArgumentsAreNamedAndChangeNothing) {
                      "have 4 indices along axis 1");
   EXPECT_FERRY_ERROR(ops::concatenate(s, {x.slice(1, 2), SharedTensor<float>({1, 2})}, 0, x),
                      kUninitialized, "");
-  EXPECT_FERRY_ERROR(ops::pad(s, x, {0, 1}, x), kInvalidShape, "room for x");
+  EXPECT_FERRY_ERROR(ops::pad(s, x, {0, 1}, x), kInvalidShape,
+                     "{0, 1}), and an output with room for x");
   EXPECT_FERRY_ERROR(ops::rotary(s, x, ids, x), kInvalidShape, "with [3]");
   EXPECT_FERRY_ERROR(ops::gbmv(s, x, 2, x.reshaped({4}).slice(0, 2), x.reshaped({4}).slice(2, 4)),
-                     kInvalidShape, "below + 1 + above");
+                     kInvalidShape, "its count below (it is 2)");
   EXPECT_EQ(contents(x), (std::vector<float>{1, 2, 3, 4}));
 }
 

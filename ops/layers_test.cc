@@ -158,6 +158,9 @@ TEST_P(Layers, ALargeProductOfNothingLeavesItsOutput) {
 }
 
 TEST_P(Layers, BadArgumentsAreNamed) {
+  const AnyTensor row(DType::kFloat32, {4});
+  EXPECT_FERRY_ERROR(ops::layer_norm(s, row, row, {}, row), kInvalidArgument,
+                     "got float32, float32, no tensor, float32");
   const AnyTensor q(DType::kFloat32, {3, 4, 8}), k(DType::kFloat32, {2, 4, 8}),
       half(DType::kFloat16, {8, 8});
   EXPECT_FERRY_ERROR(ops::linear(s, q, half.slice(0, 7), {}, q, {.transposed = true}),

@@ -47,8 +47,8 @@ FERRY_API void layer_norm_gradient(const StreamAt& stream, const AnyView& x, con
 FERRY_API void rms_norm(const StreamAt& stream, const AnyView& x, const AnyView& gain,
                         const AnyView& y, double epsilon = 1e-5);
 
-/// The mean over the rows of `logits`, with an int32 or int64 label for each, into `loss` of rank
-/// 0. A device cannot throw, so a label that is out of range gives NaN.
+/// The mean over `logits` of [rows, classes], with an int32 or int64 label for each row, into
+/// `loss` of rank 0. A device cannot throw, so a label that is out of range gives NaN.
 FERRY_API void cross_entropy(const StreamAt& stream, const AnyView& logits, const AnyView& labels,
                              const AnyView& loss);
 FERRY_API void cross_entropy_gradient(const StreamAt& stream, const AnyView& logits,

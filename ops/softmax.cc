@@ -104,7 +104,7 @@ void check_labels(const Checks& checks, const AnyView& logits, const AnyView& la
   checks.indices(labels);
   checks.shapes(logits.shape().rank() == 2 && logits.shape()[1] > 0 &&
                     labels.shape() == Shape{logits.shape()[0]},
-                "logits of [rows, classes] and labels of [rows]", &labels);
+                "logits of [rows, classes] and an output, with labels of [rows]", &labels);
 }
 
 [[gnu::constructor(102)]] void add_implementations() {

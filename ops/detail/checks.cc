@@ -47,7 +47,8 @@ Checks::Checks(const char* operation, Tensors tensors, Needs needs)
   if (std::ranges::all_of(tensors, suits)) return;
   std::string found;
   for (const Operand& tensor : tensors)
-    found += (found.empty() ? "" : ", ") + to_string(tensor.dtype);
+    found += (found.empty() ? "" : ", ") +
+             (tensor.dtype == DType{} ? "no tensor" : to_string(tensor.dtype));
   const std::string needed =
       needs == Needs::kOneNumber ? "one type, of " + Numbers::names()
       : needs == Needs::kFloats
@@ -56,6 +57,11 @@ Checks::Checks(const char* operation, Tensors tensors, Needs needs)
             "float32";
   throw Error(ErrorCode::kInvalidArgument,
               std::string(operation) + " needs " + needed + ", and got " + found);
+}
+
+void Checks::number(bool holds, const char* rule, std::int64_t given) const {
+  if (!holds)
+    refuse((std::string(rule) + " (it is " + std::to_string(given) + ")").c_str(), nullptr);
 }
 
 void Checks::same_shapes() const {

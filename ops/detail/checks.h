@@ -34,6 +34,8 @@ class Checks {
   void shapes(bool hold, const char* rule, const AnyView* also = nullptr) const {
     if (!hold) refuse(rule, also);
   }
+  /// For a number that must suit the shapes.
+  void number(bool holds, const char* rule, std::int64_t given) const;
   void same_shapes() const;
   void indices(const AnyView& x) const;
 
