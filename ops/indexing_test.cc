@@ -118,10 +118,11 @@ TEST_P(Indexing, Concatenate) {
     std::vector<Array> parts;
     std::vector<AnyView> views;
     std::vector<std::pair<std::size_t, int64_t>> sources;
-    for (int64_t count = between(1, 10); count > 0; --count) {
+    const DType other = between(0, 2) == 0 ? DType::kInt16 : dtype;
+    for (int64_t count = between(1, one_of({3, 20})); count > 0; --count) {
       const int64_t extent = between(0, shape[axis]);
       for (int64_t i = 0; i < extent; ++i) sources.emplace_back(parts.size(), i);
-      parts.push_back(array(one_of({dtype, dtype, DType::kInt16}), with(shape, axis, extent)));
+      parts.push_back(array(one_of({dtype, dtype, other}), with(shape, axis, extent)));
       views.push_back(parts.back().view);
     }
     shape[axis] = std::ssize(sources);
@@ -135,6 +136,25 @@ TEST_P(Indexing, Concatenate) {
                                  }),
                         0));
   });
+}
+
+TEST_P(Indexing, DensePartsMayStartAnywhere) {
+  for (const int64_t rows : {1, 3, 900}) {
+    for (const int64_t first : {0, 1}) {
+      const int64_t width = 90'000 / rows / 8 * 8;
+      const Values values = array(DType::kBFloat16, {rows * width + 1}).values;
+      const AnyTensor all = dense_of(DType::kBFloat16, {values.size()}, values),
+                      out(DType::kBFloat16, {rows, 2 * width});
+      all.prefetch(s);
+      const AnyTensor part = all.slice(first, first + rows * width).reshaped({rows, width});
+      ops::concatenate(s, {part, part}, 1, out);
+      EXPECT_TRUE(matches(
+          out,
+          tabulate({rows, 2 * width},
+                   [&](const Extents& i) { return values[first + i[0] * width + i[1] % width]; }),
+          0));
+    }
+  }
 }
 
 TEST_P(Indexing, Pad) {
