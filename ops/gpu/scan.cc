@@ -22,18 +22,19 @@ constexpr char kScan[] =
     ;
 
 Kernel scan_kernel(const Device& device, const Target& target, Stored stored, int64_t lanes,
-                   int64_t threads, bool only_totals) {
-  const std::string key =
-      text("ferry::ops scan ", static_cast<int>(stored), " ", lanes, only_totals ? " totals" : "");
+                   int64_t each, int64_t threads, bool only_totals) {
+  const std::string key = text("ferry::ops scan ", static_cast<int>(stored), " ", lanes, " ", each,
+                               only_totals ? " totals" : "");
   return device.cached_kernel(key, [&] {
     // Unsigned sums wrap around, with the bits of signed ones.
     const Type type = is_floating(type_of(stored)) ? type_of(stored) : Type::kUInt;
-    const std::string source = text(
-        target.prelude(), "typedef ", name_of(type), " T;\ntypedef ", name_of(stored),
-        " S;\n#define WIDEN(x) (T)", widened(stored, "x"), "\n#define NARROW(x) ",
-        narrowed(stored, "x"), "\n#define IS_REAL ", int{is_floating(type)}, "\n#define BITS(x) ",
-        bits_of(type, "x"), "\n#define VALUE(x) ", from_bits(type, "x"), "\n#define LANES ", lanes,
-        "\n#define THREADS ", threads, only_totals ? "\n#define ONLY_TOTALS\n" : "\n", kScan);
+    const std::string source =
+        text(target.prelude(), "typedef ", name_of(type), " T;\ntypedef ", name_of(stored),
+             " S;\n#define WIDEN(x) (T)", widened(stored, "x"), "\n#define NARROW(x) ",
+             narrowed(stored, "x"), "\n#define IS_REAL ", int{is_floating(type)},
+             "\n#define BITS(x) ", bits_of(type, "x"), "\n#define VALUE(x) ", from_bits(type, "x"),
+             "\n#define LANES ", lanes, "\n#define TURN ", each, "\n#define THREADS ", threads,
+             only_totals ? "\n#define ONLY_TOTALS\n" : "\n", kScan);
     return device.compile(source, target.options()).kernel("scan");
   });
 }
@@ -49,17 +50,21 @@ void scan(const Stream& stream, const AnyTensor& x, const AnyTensor& out) {
       target.is_nvidia && inner < 8
           ? std::bit_ceil<std::uint64_t>(std::clamp<int64_t>(length / 2, 1, 32))
           : 1);
-  const int64_t turn = 8 * lanes;
   const int64_t wanted =
       std::max(target.units * (target.is_serial ? 16 : 1024) / lanes / (outer * inner),
                blocks_for(length, target.longest_walk));
-  const int64_t segment = wanted <= 1 || length <= 14 * turn
+  // Longer turns let a few lines of middling length do without a second launch.
+  const int64_t most = lanes == 32 && wanted > 1 && length <= 4096 ? 16 : 8;
+  const int64_t each = std::min<int64_t>(most,
+                                         std::bit_ceil<std::uint64_t>(blocks_for(length, lanes))),
+                turn = each * lanes;
+  const int64_t segment = wanted <= 1 || length <= 8 * turn
                               ? length
                               : std::max<int64_t>(2, blocks_for(length, wanted * turn)) * turn;
   const int64_t segments = blocks_for(length, segment), count = outer * segments * inner;
   const bool are_summed = segments > 16 * lanes;
 
-  const Kernel last = scan_kernel(device, target, stored, lanes, threads, false);
+  const Kernel last = scan_kernel(device, target, stored, lanes, each, threads, false);
   const LaunchConfig config{std::min<int64_t>(blocks_for(count, threads / lanes), 1 << 23),
                             threads};
   const auto run = [&](const Kernel& kernel, const std::array<Use, 3>& uses) {
@@ -73,7 +78,7 @@ void scan(const Stream& stream, const AnyTensor& x, const AnyTensor& out) {
   const Type type = type_of(stored);
   const AnyTensor totals(detail::dtype_for(stored_of(type)), {outer, segments, inner},
                          "sums of segments");
-  run(scan_kernel(device, target, stored, lanes, threads, true),
+  run(scan_kernel(device, target, stored, lanes, each, threads, true),
       {reads(x), reads(x), writes(totals)});
   if (are_summed) scan(stream, totals, totals);
   run(last, {reads(x), writes(out), reads(totals)});

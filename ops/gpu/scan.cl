@@ -1,11 +1,11 @@
 // Cumulative sums along the middle axis of [outer, length, inner]. A line is cut into segments,
-// each for LANES threads of one warp. Before this come prelude.cl and:
-//   T, S                  the types of values and of memory, with WIDEN(x) and NARROW(x) between
-//   them IS_REAL               whether T is floating-point BITS(x), VALUE(x)     between a T and
-//   the unsigned integer with its bytes LANES, THREADS ONLY_TOTALS           set for the kernel
-//   that writes each segment's sum to `totals`
-
-#define TURN 8
+// each for LANES threads of one warp. A thread takes TURN elements at a time.
+//
+// Before this come prelude.cl, those two, THREADS, and:
+// - T and S, the types of values and of memory, with WIDEN(x) and NARROW(x) between them;
+// - IS_REAL, whether T is floating-point;
+// - BITS(x) and VALUE(x), between a T and the unsigned integer with its bytes;
+// - ONLY_TOTALS, for the kernel that writes each segment's sum to `totals`.
 
 typedef struct {
   ulong length, inner, segment, segments, count;  // `count` is of the segments of all lines.
@@ -70,17 +70,17 @@ ENTRY(THREADS) scan(GLOBAL uchar* from, GLOBAL uchar* to, GLOBAL uchar* before, 
       UNROLL
       for (int u = 0; u < TURN; ++u) {
         const ulong k = done + u * LANES + lane;
-        loaded[u] = k < count ? x[k * a.inner] : 0;
+        loaded[u] = count > 0 ? x[min(k, count - 1) * a.inner] : 0;
       }
       T turn = 0;
       UNROLL
       for (int u = 0; u < TURN; ++u) {
-#ifdef ONLY_TOTALS
-        turn += WIDEN(loaded[u]);
-#else
-        if (done + u * LANES >= a.segment) break;
         const ulong k = done + u * LANES + lane;
-        const T own = turn + up_to_lane(WIDEN(loaded[u]), lane);
+        const T value = k < count ? WIDEN(loaded[u]) : 0;
+#ifdef ONLY_TOTALS
+        turn += value;
+#else
+        const T own = turn + up_to_lane(value, lane);
         if (k < count) y[k * a.inner] = NARROW(sum + (own + lost));
         turn = of_lane(own, LANES - 1);
 #endif
