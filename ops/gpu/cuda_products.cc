@@ -37,7 +37,7 @@ std::optional<Choice> choose_kernel(const Stream& stream, const Operation& op) {
   const bool small =
       static_cast<double>(m) * n * std::max<std::int64_t>(k, 1) <= kSmallProduct && k <= 1024;
   // With few terms, most threads of the kernels for one row would be idle.
-  const bool row = m == 1 && n >= 256 && k >= 128;
+  const bool row = m == 1 && n >= 256 && k >= 384;
   if (batch != 1 || c.dtype().size < 4 || !(small || row)) return std::nullopt;
   return Choice{fixed_kernel(stream, c.dtype(),
                              !row                  ? "small"
