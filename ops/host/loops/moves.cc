@@ -86,9 +86,15 @@ template <class Element>
 constexpr Step kRound = step_of<typename Element::Value>(
     [](typename Element::Value x) { return Element::widen(Element::narrow(x)); });
 
-/// In units of kUnit bytes or fewer, of which the last may overlap the one before. A call to
-/// `memcpy` would outweigh a short run, and on some CPUs is ten times slower if the two addresses
-/// differ by a few bytes more than whole pages.
+/// `memcpy` need not read what it overwrites. But a call would outweigh a short run, and on some
+/// CPUs is ten times slower if the two addresses differ by a few bytes more than whole pages.
+bool suits_memcpy(const std::byte* to, const std::byte* from, int64_t bytes) {
+  return bytes >= 2048 &&
+         (reinterpret_cast<std::uintptr_t>(to) - reinterpret_cast<std::uintptr_t>(from)) % 4096 >=
+             512;
+}
+
+/// In units of kUnit bytes or fewer, of which the last may overlap the one before.
 template <int kUnit>
 void copy_runs(int64_t count, int64_t bytes, const std::byte* from, int64_t from_pitch,
                const int64_t* offsets, std::byte* to, int64_t to_pitch) {
@@ -98,6 +104,10 @@ void copy_runs(int64_t count, int64_t bytes, const std::byte* from, int64_t from
   }
   for (int64_t i = 0; i < count; ++i, from += from_pitch, to += to_pitch) {
     const std::byte* const source = offsets ? from + offsets[i] : from;
+    if (kUnit == kVectorBytes && suits_memcpy(to, source, bytes)) {
+      __builtin_memcpy(to, source, bytes);
+      continue;
+    }
     const auto move = [&](int64_t at) {
       Vector<std::uint8_t, kUnit> unit;
       __builtin_memcpy(&unit, source + at, kUnit);
