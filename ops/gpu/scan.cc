@@ -55,9 +55,9 @@ void scan(const Stream& stream, const AnyTensor& x, const AnyTensor& out) {
                blocks_for(length, target.longest_walk));
   // Longer turns let a few lines of middling length do without a second launch.
   const int64_t most = lanes == 32 && wanted > 1 && length <= 4096 ? 16 : 8;
-  const int64_t each = std::min<int64_t>(most,
-                                         std::bit_ceil<std::uint64_t>(blocks_for(length, lanes))),
-                turn = each * lanes;
+  const auto each =
+      static_cast<int64_t>(std::bit_ceil<std::uint64_t>(std::min(most, blocks_for(length, lanes))));
+  const int64_t turn = each * lanes;
   const int64_t segment = wanted <= 1 || length <= 8 * turn
                               ? length
                               : std::max<int64_t>(2, blocks_for(length, wanted * turn)) * turn;

@@ -72,19 +72,26 @@ ENTRY(THREADS) scan(GLOBAL uchar* from, GLOBAL uchar* to, GLOBAL uchar* before, 
         const ulong k = done + u * LANES + lane;
         loaded[u] = count > 0 ? x[min(k, count - 1) * a.inner] : 0;
       }
-      T turn = 0;
+      T turn = 0, sums[TURN];
       UNROLL
       for (int u = 0; u < TURN; ++u) {
-        const ulong k = done + u * LANES + lane;
-        const T value = k < count ? WIDEN(loaded[u]) : 0;
+        const T value = done + u * LANES + lane < count ? WIDEN(loaded[u]) : 0;
 #ifdef ONLY_TOTALS
         turn += value;
 #else
-        const T own = turn + up_to_lane(value, lane);
-        if (k < count) y[k * a.inner] = NARROW(sum + (own + lost));
-        turn = of_lane(own, LANES - 1);
+        const T own = up_to_lane(value, lane);
+        sums[u] = sum + (turn + own + lost);
+        turn += of_lane(own, LANES - 1);
 #endif
       }
+#ifndef ONLY_TOTALS
+      // In the loop above, each store's condition would keep the next shuffles from starting.
+      UNROLL
+      for (int u = 0; u < TURN; ++u) {
+        const ulong k = done + u * LANES + lane;
+        if (k < count) y[k * a.inner] = NARROW(sums[u]);
+      }
+#endif
       ADD(turn)
     }
 #ifdef ONLY_TOTALS
