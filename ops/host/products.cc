@@ -200,8 +200,8 @@ struct Product {
     }
     // If c is small, those blocks would have each thread read too much. With one row, they would
     // cut the rows of b short.
-    const double read_twice =
-        static_cast<double>(k) * (m / down + n * down / threads - (m + n) / threads);
+    const int64_t more_lines = m / down + n * down / threads - (m + n) / threads;
+    const double read_twice = static_cast<double>(k) * more_lines;
     if (threads > 1 && k >= 8 * threads &&
         ((m == 1 && !b.transposed) || read_twice > 8.0 * m * n + 20'000))
       return run_by_terms(threads);
