@@ -88,9 +88,9 @@ TEST_P(Pieces, RowsThatAreShortOrLargerThanTheBudget) {
 }
 
 TEST_P(Pieces, ThreadsShareABudget) {
-  std::vector<std::jthread> threads;
-  for (int i = 0; i < 4; ++i) {
-    threads.emplace_back([&] {
+  std::vector<std::jthread> threads(4);
+  for (std::jthread& thread : threads) {
+    thread = std::jthread([&] {
       const Stream own = device.new_stream();
       const AnyTensor x(DType::kFloat32, {100'000}), y(DType::kFloat32, {100'000});
       ops::assign(host(), x, 0);
