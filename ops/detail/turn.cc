@@ -15,7 +15,7 @@ using Clock = std::chrono::steady_clock;
 struct Queue {
   /// Does nothing if that turn has ended already.
   void end_turn(std::uint64_t ticket) noexcept {
-    if (serving.compare_exchange_strong(ticket, ticket + 1)) ++progress;
+    serving.compare_exchange_strong(ticket, ticket + 1);
   }
 
   std::atomic<std::uint64_t> tickets, serving, progress;
@@ -33,10 +33,11 @@ Turn::Turn(const Device& device) : is_outermost_(own_queue == nullptr) {
   Queue& queue = queues[(std::hash<std::string>()(hardware.backend) + hardware.id) % queues.size()];
   own_queue = &queue;
   ticket_ = queue.tickets++;
-  std::uint64_t seen = queue.progress;
+  std::uint64_t seen = 0;
   auto since = Clock::now();
   for (std::uint64_t serving = 0; (serving = queue.serving) < ticket_;) {
-    if (const std::uint64_t progress = queue.progress; progress != seen) {
+    // Both only grow, so their sum changes when either does.
+    if (const std::uint64_t progress = serving + queue.progress; progress != seen) {
       seen = progress;
       since = Clock::now();
     }
