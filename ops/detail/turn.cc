@@ -1,5 +1,7 @@
 #include "ferry/ops/detail/turn.h"
 
+#include <pthread.h>
+
 #include <array>
 #include <atomic>
 #include <chrono>
@@ -24,6 +26,13 @@ struct Queue {
 // Two devices that happen to share a queue lose only time.
 constinit std::array<Queue, 251> queues{};
 thread_local constinit Queue* own_queue = nullptr;
+
+/// A forked child has none of the threads that held tickets.
+[[gnu::constructor]] void forget_tickets_in_children() {
+  pthread_atfork(nullptr, nullptr, [] {
+    for (Queue& queue : queues) queue.serving = queue.tickets.load();
+  });
+}
 
 }  // namespace
 
