@@ -22,7 +22,7 @@ using ferry::detail::OpenOperands;
 /// A thread that has seen more forms than this starts afresh.
 constexpr std::size_t kMostForms = 1024;
 /// A repeat holds all its temporaries at once. Work that needs more hides the time to plan it.
-constexpr std::size_t kMostScratch = 4 << 20;
+constexpr std::size_t kMostScratch = 64 << 20;
 constexpr std::size_t kWidestPack = 16;
 
 /// The launches of one call, with its tensors and numbers left open.
@@ -220,7 +220,8 @@ class Recording {
     const std::size_t offset = script_.scratch_bytes;
     script_.scratch_bytes += (x.size_bytes() + 255) / 256 * 256;
     script_.all_bytes += script_.scratch_bytes - offset;
-    if (overlaps || !is_written || !x.is_dense() || script_.scratch_bytes > kMostScratch) {
+    if (overlaps || !is_written || !x.is_dense() || script_.scratch_bytes > kMostScratch ||
+        script_.all_bytes > script_.room) {
       spoil();
     } else {
       temporaries_.push_back({AnyView(x), offset});
