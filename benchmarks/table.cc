@@ -11,11 +11,6 @@ namespace {
 
 constexpr int kNameWidth = 36;
 
-double median(std::vector<double> samples) {
-  std::ranges::sort(samples);
-  return samples[samples.size() / 2];
-}
-
 std::string amount(double value, const std::string& unit) {
   std::ostringstream out;
   out << std::setprecision(4);
@@ -32,6 +27,11 @@ std::string amount(double value, const std::string& unit) {
 }
 
 }  // namespace
+
+double median(std::vector<double> samples) {
+  std::ranges::sort(samples);
+  return samples[samples.size() / 2];
+}
 
 std::string output_of(const std::string& command) {
   // NOLINTNEXTLINE(bugprone-command-processor): the commands are the benchmark's own

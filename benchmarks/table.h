@@ -84,4 +84,6 @@ class Table {
   std::vector<std::pair<std::string, std::string>> skipped_;
 };
 
+double median(std::vector<double> samples);
+
 }  // namespace compare

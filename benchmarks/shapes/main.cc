@@ -23,10 +23,7 @@ names the cases instead, such as "softmax float32 3001 10". With more rounds the
 turns, and each time is the median of its rounds.
 )";
 
-double median(std::span<double> samples) {
-  std::ranges::sort(samples);
-  return samples[samples.size() / 2];
-}
+using compare::median;
 
 /// The median of five samples of about 4 ms each.
 double seconds_on(const ferry::Device& device, const sweep::Case& drawn) {
@@ -42,7 +39,7 @@ double seconds_on(const ferry::Device& device, const sweep::Case& drawn) {
   };
   sample(2);
   const auto count = static_cast<int>(std::clamp(0.004 / sample(2), 1.0, 200.0));
-  std::array<double, 5> samples{};
+  std::vector<double> samples(5);
   std::ranges::generate(samples, [&] { return sample(count); });
   return median(samples);
 }
