@@ -77,10 +77,10 @@ void concatenate(const Stream& stream, std::span<const Use> uses, std::size_t ro
 
 bool try_concatenate(const Stream& stream, std::span<const Use> uses, std::size_t rows) {
   if (uses.back().handle->size_bytes() > INT32_MAX) return false;
-  return or_decline([&](const Stream&, std::size_t) {
+  return runs_if_supported(stream, [&] {
     concatenate(stream, uses, rows);
     return true;
-  })(stream, rows);
+  });
 }
 
 }  // namespace ferry::ops::gpu

@@ -6,20 +6,26 @@
 
 namespace ferry::ops::gpu {
 
-/// `function` as an implementation that declines instead of throwing `kUnsupported`, as it does
-/// without NVRTC or cuBLAS. Trying is the only way to know: a cached kernel needs no NVRTC.
-/// `function` must not have changed the output by then.
+/// Returns what `attempt()` does, or false instead of throwing `kUnsupported`, as it does without
+/// NVRTC or cuBLAS. Trying is the only way to know: a cached kernel needs no NVRTC. `attempt` must
+/// not have changed the output by then.
+template <class Attempt>
+bool runs_if_supported(const Stream& stream, Attempt attempt) {
+  try {
+    return attempt();
+  } catch (const Error& error) {
+    if (error.code() != ErrorCode::kUnsupported) throw;
+    check_usable(stream);  // A stream that is being captured is the caller's mistake.
+    trace_note(error.what());
+    return false;
+  }
+}
+
+/// `function` as an implementation that declines in that way.
 template <class Function>
 auto or_decline(Function function) {
   return [function](const Stream& stream, const auto& operation) {
-    try {
-      return function(stream, operation);
-    } catch (const Error& error) {
-      if (error.code() != ErrorCode::kUnsupported) throw;
-      check_usable(stream);  // A stream that is being captured is the caller's mistake.
-      trace_note(error.what());
-      return false;
-    }
+    return runs_if_supported(stream, [&] { return function(stream, operation); });
   };
 }
 

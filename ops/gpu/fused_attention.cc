@@ -153,9 +153,8 @@ bool try_attend(const Stream& stream, const AttentionWork& work) {
   if (device.hardware().backend != "cuda") return false;
   const std::optional plan = AttentionPlan::of(work, cuda::Context(device).info());
   if (!plan || work.size_bytes() > detail::room_on(device)) return false;
-  return or_decline([&](const Stream&, const AttentionWork&) {
-    return detail::finds_room([&] { attend(stream, work, *plan); });
-  })(stream, work);
+  return runs_if_supported(
+      stream, [&] { return detail::finds_room([&] { attend(stream, work, *plan); }); });
 }
 
 }  // namespace ferry::ops::gpu

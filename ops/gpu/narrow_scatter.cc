@@ -78,9 +78,9 @@ void scatter_narrow(const Stream& stream, const AnyTensor& values, const AnyTens
 bool try_scatter_narrow(const Stream& stream, const AnyTensor& values, const AnyTensor& indices,
                         const AnyTensor& out) {
   if (std::max(values.size(), out.size()) > INT32_MAX) return false;
-  return or_decline([&](const Stream&, const AnyTensor&) {
+  return runs_if_supported(stream, [&] {
     return detail::finds_room([&] { scatter_narrow(stream, values, indices, out); });
-  })(stream, out);
+  });
 }
 
 }  // namespace ferry::ops::gpu

@@ -88,10 +88,10 @@ void scan(const Stream& stream, const AnyTensor& x, const AnyTensor& out) {
 
 bool try_scan(const Stream& stream, const AnyTensor& x, const AnyTensor& out) {
   if (x.dtype() == DType::kFloat64 && !has_doubles(stream.device())) return false;
-  return or_decline([&](const Stream&, const AnyTensor&) {
+  return runs_if_supported(stream, [&] {
     scan(stream, x, out);
     return true;
-  })(stream, x);
+  });
 }
 
 }  // namespace ferry::ops::gpu

@@ -178,10 +178,10 @@ bool serves(const Device& device) {
 
 bool try_run(const Stream& stream, const Device& device, const Task& task) {
   if (task.program->uses_doubles && !has_doubles(device)) return false;
-  return or_decline([&](const Stream&, const Task&) {
+  return runs_if_supported(stream, [&] {
     Launcher(stream, device, task).run();
     return true;
-  })(stream, task);
+  });
 }
 
 }  // namespace ferry::ops::gpu
