@@ -65,7 +65,7 @@ struct Script {
   bool is_cuda = false;
   std::vector<Operand> operands;
   std::vector<Launch> launches;
-  std::size_t scratch_bytes = 0, all_bytes = 0;
+  std::size_t scratch_bytes = 0;
 };
 
 /// By the hash of their form.
@@ -191,7 +191,7 @@ class Recording {
   }
 
   void keep() && {
-    if (is_spoilt_ || script_.launches.empty() || script_.all_bytes > script_.room) return;
+    if (is_spoilt_ || script_.launches.empty() || all_bytes_ > script_.room) return;
     Scripts& scripts = make_scripts();
     if (scripts.size() == kMostForms) scripts.clear();
     script_.form.assign(form_.words().begin(), form_.words().end());
@@ -219,9 +219,9 @@ class Recording {
     // It can only be a temporary if its first use is to write it.
     const std::size_t offset = script_.scratch_bytes;
     script_.scratch_bytes += (x.size_bytes() + 255) / 256 * 256;
-    script_.all_bytes += script_.scratch_bytes - offset;
+    all_bytes_ += script_.scratch_bytes - offset;
     if (overlaps || !is_written || !x.is_dense() || script_.scratch_bytes > kMostScratch ||
-        script_.all_bytes > script_.room) {
+        all_bytes_ > script_.room) {
       spoil();
     } else {
       temporaries_.push_back({AnyView(x), offset});
@@ -240,7 +240,7 @@ class Recording {
         std::ranges::find(operands, view, &Script::Operand::view) - operands.begin();
     if (index == operands.size()) {
       operands.push_back({view, is_written ? Mode::kWriteOnly : Mode::kRead, alignment, strides});
-      script_.all_bytes += x.size_bytes();
+      all_bytes_ += x.size_bytes();
     }
     Script::Operand& operand = operands[index];
     if (is_written && operand.mode == Mode::kRead) operand.mode = Mode::kReadWrite;
@@ -252,6 +252,7 @@ class Recording {
   const CallForm& form_;
   Script script_;
   std::vector<Temporary> temporaries_;
+  std::size_t all_bytes_ = 0;  // That a repeat would hold at once.
   bool is_spoilt_ = false;
 };
 
