@@ -267,8 +267,7 @@ void implement_product() {
 }
 
 /// With no activation, a layer is a product that starts from the bias.
-template <class Operation>
-bool multiply_with_bias(const Stream& stream, const Operation& layer) {
+bool multiply_with_bias(const Stream& stream, const Linear& layer) {
   const Gemm& op = layer.product;
   const Device device = stream.device();
   if (layer.activation != Activation::kNone || !detail::may_fuse_layers(device) ||
@@ -285,8 +284,8 @@ bool multiply_with_bias(const Stream& stream, const Operation& layer) {
   implement_product<StridedGemm>();
   implement_product<detail::MixedGemm>();
   for (const char* backend : {"native", "sim"}) {
-    implement<Linear>(backend, multiply_with_bias<Linear>);
-    implement<detail::HalfLinear>(backend, multiply_with_bias<detail::HalfLinear>);
+    implement<Linear>(backend, multiply_with_bias);
+    implement<detail::HalfLinear>(backend, multiply_with_bias);
   }
 }
 
