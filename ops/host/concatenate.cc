@@ -16,24 +16,27 @@ struct Rows {
 };
 
 void join(std::span<const Rows> parts, Rows out, int64_t rows) {
-  const int64_t threads = threads_for(static_cast<double>(rows * out.bytes) / 2);
-  // The threads share out the rows, or if those are few, the bytes of each run.
-  const int64_t cuts = rows < 4 * threads ? threads : 1;
   // Each part writes to these rows in turn, so they should stay in the first-level cache.
   const int64_t together = std::max<int64_t>(1, 16384 / out.bytes);
-  share(cuts > 1 ? cuts : rows, threads, [&](int64_t, int64_t begin, int64_t end) {
-    const int64_t cut = cuts > 1 ? begin : 0, last = cuts > 1 ? rows : end;
-    for (int64_t row = cuts > 1 ? 0 : begin; row < last; row += together) {
+  // Of rows [`begin`, `end`), this copies piece number `cut` of the `cuts` pieces of each run.
+  const auto copy = [&](int64_t begin, int64_t end, int64_t cut, int64_t cuts) {
+    for (int64_t row = begin; row < end; row += together) {
       std::byte* to = out.data + row * out.bytes;
       for (const auto [from, bytes] : parts) {
         const int64_t first = bytes * cut / cuts, count = bytes * (cut + 1) / cuts - first;
         if (count > 0)
-          loops().copy_runs(std::min(together, last - row), count, from + row * bytes + first,
-                            bytes, nullptr, to + first, out.bytes);
+          loops().copy_runs(std::min(together, end - row), count, from + row * bytes + first, bytes,
+                            nullptr, to + first, out.bytes);
         to += bytes;
       }
     }
-  });
+  };
+  const int64_t threads = threads_for(static_cast<double>(rows * out.bytes) / 2);
+  if (rows < 4 * threads) {
+    share(threads, threads, [&](int64_t cut, int64_t, int64_t) { copy(0, rows, cut, threads); });
+  } else {
+    share(rows, threads, [&](int64_t, int64_t begin, int64_t end) { copy(begin, end, 0, 1); });
+  }
 }
 
 }  // namespace
