@@ -11,10 +11,10 @@ using std::int64_t;
 
 class Repeats : public Drawn {
  protected:
-  static AnyTensor counting(const Shape& shape, double first = 0, DType dtype = DType::kFloat32) {
+  static AnyTensor counting(const Shape& shape, double first = 0) {
     Values values(shape.size());
     std::iota(values.begin(), values.end(), first);
-    return dense_of(dtype, shape, values);
+    return dense_of(DType::kFloat32, shape, values);
   }
   void expect_scaled_sum(const AnyView& out, const AnyView& x, const AnyView& y, double factor) {
     Values expected = contents_of(x);
