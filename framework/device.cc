@@ -38,6 +38,11 @@ Kernel Device::cached_kernel(std::string_view key, const std::function<Kernel()>
   return made;
 }
 
+void* Device::find_attached(const void* key,
+                            const std::function<std::shared_ptr<void>()>& make) const {
+  return state_->attachments().get(key, make);
+}
+
 void Device::set_memory_budget(std::uint64_t bytes) const { state_->set_budget(bytes); }
 
 std::uint64_t Device::memory_budget() const noexcept { return state_->pool().budget(); }

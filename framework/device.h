@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <functional>
+#include <memory>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -57,6 +58,15 @@ class FERRY_API Device : public detail::Handle<detail::DeviceState> {
   /// Blocks and throws as `make` does.
   Kernel cached_kernel(std::string_view key, const std::function<Kernel()>& make) const;
 
+  /// This device's one `T`, as `Stream::attached` describes. It is destroyed as the device closes,
+  /// after all work has ended. The device would never close if it held the device, one of its
+  /// streams or kernels, or a tensor that has memory there.
+  template <class T, class Make>
+  T& attached(const Make& make) const {
+    return *static_cast<T*>(
+        find_attached(&detail::key_of_attached<T>, [&] { return std::shared_ptr<T>(make()); }));
+  }
+
   /// The most that tensors and the pool may hold here; at first, whatever the device can give.
   /// To stay within it, copies that are not acquired are evicted, and a tensor that is used in
   /// slices gets memory only for those. Lowering it evicts at once, and blocks for that; what is
@@ -68,6 +78,9 @@ class FERRY_API Device : public detail::Handle<detail::DeviceState> {
   Stats stats() const;
   /// Gives the pool's cached blocks back to the system. Blocks until work on them has ended.
   void release_cached_memory() const;
+
+ private:
+  void* find_attached(const void* key, const std::function<std::shared_ptr<void>()>& make) const;
 };
 
 }  // namespace ferry

@@ -34,4 +34,9 @@ void Stream::wait(const Event& event) const {
 
 void Stream::synchronize() const { state_->timeline->synchronize(); }
 
+void* Stream::find_attached(const void* key,
+                            const std::function<std::shared_ptr<void>()>& make) const {
+  return state_->attachments.get(key, make);
+}
+
 }  // namespace ferry

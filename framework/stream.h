@@ -2,6 +2,7 @@
 #pragma once
 
 #include <functional>
+#include <memory>
 
 #include "ferry/framework/api.h"
 #include "ferry/framework/handle.h"
@@ -10,7 +11,10 @@ namespace ferry {
 
 namespace detail {
 struct Stamp;
-}
+/// Its address stands for `T`.
+template <class T>
+inline char key_of_attached = 0;
+}  // namespace detail
 
 class Device;
 
@@ -51,6 +55,22 @@ class FERRY_API Stream : public detail::Handle<detail::StreamState> {
   void wait(const Event& event) const;
   /// Blocks until all work so far has finished. Throws the stream's failure.
   void synchronize() const;
+
+  /// This stream's one `T`, such as a library's handle. The first call gets it from `make()`, which
+  /// returns a `std::shared_ptr<T>` or `std::unique_ptr<T>`. If threads race, each may make one,
+  /// and all get the first. Blocks and throws as `make` does.
+  ///
+  /// It is destroyed with the stream's last handle, when work may still be running, and a default
+  /// stream's with its device. It must not hold a handle to what keeps it alive, and that includes
+  /// a tensor on the device if this is its default stream.
+  template <class T, class Make>
+  T& attached(const Make& make) const {
+    return *static_cast<T*>(
+        find_attached(&detail::key_of_attached<T>, [&] { return std::shared_ptr<T>(make()); }));
+  }
+
+ private:
+  void* find_attached(const void* key, const std::function<std::shared_ptr<void>()>& make) const;
 };
 
 }  // namespace ferry

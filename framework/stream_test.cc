@@ -26,6 +26,46 @@ TEST(Stream, TheHostsDefaultIsTheCallingThreadAndItsOthersAreWorkers) {
   EXPECT_NE(ran_on, std::this_thread::get_id());
 }
 
+TEST(Attached, EachStreamAndDeviceHasOneOfEachTypeUntilItGoes) {
+  std::vector<std::weak_ptr<int>> made;
+  const auto make = [&] {
+    const auto value = std::make_shared<int>(made.size());
+    made.emplace_back(value);
+    return value;
+  };
+  {
+    const Device device = make_device(std::make_shared<FakeDevice>(FakeOptions()));
+    std::optional<Stream> stream = device.new_stream();
+    EXPECT_EQ(stream->attached<int>(make), 0);
+    EXPECT_EQ(device.attached<int>(make), 1);
+    EXPECT_EQ(device.default_stream().attached<int>(make), 2);
+    EXPECT_EQ(stream->attached<long>([] { return std::make_unique<long>(7); }), 7);
+    EXPECT_EQ(Stream(*stream).attached<int>(make), 0);
+    stream.reset();
+    EXPECT_TRUE(made[0].expired());
+    EXPECT_EQ(device.attached<int>(make), 1);
+    EXPECT_EQ(device.default_stream().attached<int>(make), 2);
+  }
+  EXPECT_TRUE(made[1].expired() && made[2].expired());
+}
+
+TEST(Attached, AFailureKeepsNothingAndRacingThreadsGetOneObject) {
+  const Stream stream = host().new_stream();
+  EXPECT_THROW(stream.attached<int>([]() -> std::unique_ptr<int> { throw std::range_error(""); }),
+               std::range_error);
+  EXPECT_FERRY_ERROR(stream.attached<int>([] { return nullptr; }), kInvalidArgument,
+                     "made nothing");
+  int* inner = nullptr;
+  const int& outer = stream.attached<int>([&] {
+    std::thread([&] {
+      inner = &stream.attached<int>([] { return std::make_unique<int>(1); });
+    }).join();
+    return std::make_unique<int>(2);
+  });
+  EXPECT_EQ(&outer, inner);
+  EXPECT_EQ(outer, 1);
+}
+
 TEST(Stream, AnEventIgnoresLaterWorkHoweverManyThereAre) {
   const Stream stream = host().new_stream();
   Hold first(stream);

@@ -49,6 +49,8 @@ DeviceState::DeviceState(std::shared_ptr<IDevice> backend)
 
 DeviceState::~DeviceState() {
   for (const auto& timeline : timelines_) timeline->retire();
+  if (default_stream_) default_stream_->attachments.clear();
+  attachments_.clear();
   try {
     pool_.release_cached();  // Other devices' streams may still be copying from these blocks.
   } catch (...) {            // Ignored: there is nobody left to tell.

@@ -10,6 +10,7 @@
 #include <string>
 #include <vector>
 
+#include "ferry/framework/detail/attachments.h"
 #include "ferry/framework/detail/locks.h"
 #include "ferry/framework/detail/module_cache.h"
 #include "ferry/framework/detail/pool.h"
@@ -28,12 +29,16 @@ struct StreamState {
       : device(&device), timeline(std::move(timeline)) {}
   StreamState(const StreamState&) = delete;
   StreamState& operator=(const StreamState&) = delete;
-  ~StreamState() { timeline->close(); }
+  ~StreamState() {
+    attachments.clear();
+    timeline->close();
+  }
 
   DeviceState* device;
   /// Null for the streams that the device itself owns.
   std::shared_ptr<DeviceState> keep_device;
   std::shared_ptr<Timeline> timeline;
+  Attachments attachments;
 };
 
 /// What holds the blocks of a device's pool. The tensor layer implements it.
@@ -65,6 +70,7 @@ class DeviceState : public std::enable_shared_from_this<DeviceState> {
   bool observed() const noexcept { return observed_; }
   Pool& pool() noexcept { return pool_; }
   ModuleCache& modules() noexcept { return modules_; }
+  Attachments& attachments() noexcept { return attachments_; }
   /// Calls `make` the first time.
   ITenants& tenants(std::unique_ptr<ITenants> (*make)(DeviceState&)) {
     ITenants* const known = tenants_.load(std::memory_order_acquire);
@@ -117,6 +123,7 @@ class DeviceState : public std::enable_shared_from_this<DeviceState> {
   std::atomic<int> precedences_{0};
   Pool pool_;
   ModuleCache modules_;
+  Attachments attachments_;
   TransferStreams transfer_streams_{*this};
 
   std::shared_ptr<StreamState> inline_stream_;  // Only the host has one.
