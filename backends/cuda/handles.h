@@ -4,6 +4,7 @@
 struct CUctx_st;        // CUcontext
 struct CUstream_st;     // CUstream and cudaStream_t
 struct cublasContext;   // cublasHandle_t
+struct cudnnContext;    // cudnnHandle_t
 struct cutensorHandle;  // cutensorHandle_t
 
 namespace ferry::cuda {

@@ -13,6 +13,7 @@ using detail::ContextState;
 using detail::CudaStream;
 
 const SharedLibrary& cublas() { return detail::cublas_library().symbols; }
+const SharedLibrary& cudnn() { return detail::cudnn_library().symbols; }
 const SharedLibrary& cutensor() { return detail::cutensor_library().symbols; }
 
 template <class Function = void>
@@ -26,7 +27,7 @@ Function* function_in(const SharedLibrary& library, const char* name) {
   throw Error(code, std::string(call) + ": " + status);
 }
 
-// The two libraries number their statuses alike.
+// cuBLAS and cuTENSOR number their statuses alike.
 ErrorCode code_of(int status) {
   if (status == detail::kStatusAllocFailed) return ErrorCode::kOutOfMemory;
   if (status == detail::kStatusInvalidValue) return ErrorCode::kInvalidArgument;
@@ -55,6 +56,22 @@ std::shared_ptr<void> cublas_for(CudaStream& stream) {
                 "cublasSetStream");
   return handle;
 }
+
+/// It goes back to the context for the next stream, as cuBLAS's does.
+struct LentCudnn {
+  explicit LentCudnn(CudaStream& stream) {
+    const detail::Current current(stream.context());
+    handle = stream.context().cudnn.lend([] {
+      return create_handle<cudnnContext>(cudnn(), "cudnnCreate", "cudnnDestroy", Cudnn::check);
+    });
+    const auto set_stream = function_in<detail::CudnnSetStream>(cudnn(), "cudnnSetStream");
+    Cudnn::check(set_stream(static_cast<cudnnContext*>(handle.get()), stream.handle()),
+                 "cudnnSetStream");
+  }
+
+  std::shared_ptr<void> handle;
+  std::recursive_mutex mutex;
+};
 
 std::shared_ptr<void> cutensor_for(ContextState& context) {
   const detail::Current current(context);
@@ -89,6 +106,28 @@ void Cublas::check(int status, const char* call) {
   if (status == 0) return;
   throw_status(code_of(status), call,
                function_in<detail::StatusText>(cublas(), "cublasGetStatusName")(status));
+}
+
+Cudnn::Cudnn(const Stream& stream) : stream_(stream) {
+  CudaStream& backend = usable(stream);
+  LentCudnn& lent =
+      stream.attached<LentCudnn>([&] { return std::make_shared<LentCudnn>(backend); });
+  handle_ = static_cast<cudnnContext*>(lent.handle.get());
+  in_use_ = std::unique_lock(lent.mutex);
+}
+
+void* Cudnn::symbol(const char* name) { return function_in(cudnn(), name); }
+
+void Cudnn::check(int status, const char* call) {
+  if (status == 0) return;
+  // The thousands say what kind of status it is.
+  const int kind = status / 1000 * 1000;
+  throw_status(status == detail::kCudnnAllocationFailed ? ErrorCode::kOutOfMemory
+               : kind == detail::kCudnnBadParameter     ? ErrorCode::kInvalidArgument
+               : kind == detail::kCudnnNotSupported || kind == detail::kCudnnNotReady
+                   ? ErrorCode::kUnsupported
+                   : ErrorCode::kDevice,
+               call, function_in<detail::StatusText>(cudnn(), "cudnnGetErrorString")(status));
 }
 
 Cutensor::Cutensor(const Stream& stream) : stream_(stream) {

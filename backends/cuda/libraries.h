@@ -10,6 +10,7 @@
 #include <array>
 #include <bit>
 #include <cstdint>
+#include <mutex>
 
 #include "ferry/backends/cuda/handles.h"
 #include "ferry/framework/api.h"
@@ -34,6 +35,26 @@ class FERRY_API Cublas {
  private:
   Stream stream_;
   cublasContext* handle_;
+};
+
+/// One `cudnnHandle_t` of cuDNN 9 for each stream, as for `Cublas`. Only one thread at a time may
+/// use a handle, so this holds the stream's: another thread's constructor blocks until it has gone.
+/// Acquire your tensors first, and destroy it on the thread that made it.
+class FERRY_API Cudnn {
+ public:
+  explicit Cudnn(const Stream& stream);
+
+  const Stream& stream() const noexcept { return stream_; }
+  cudnnContext* native() const noexcept { return handle_; }
+
+  /// As for `Cublas`.
+  static void* symbol(const char* name);
+  static void check(int status, const char* call);
+
+ private:
+  Stream stream_;
+  cudnnContext* handle_;
+  std::unique_lock<std::recursive_mutex> in_use_;
 };
 
 /// One `cutensorHandle_t` for each device. cuTENSOR takes the stream with each call.

@@ -36,6 +36,7 @@ std::string absence(const char* symbol) {
 TEST(CudaLibrarySymbols, WhatIsMissingIsNamed) {
   for (const auto& [reason, library] : {std::pair(absence<Cublas>("nonsense"), "cublas"),
                                         std::pair(absence<Cutensor>("nonsense"), "cutensor"),
+                                        std::pair(absence<cuda::Cudnn>("nonsense"), "cudnn"),
                                         std::pair(absence<cuda::Npp>("nonsense"), "npp")}) {
     EXPECT_NE(reason.find(library), std::string::npos) << reason;
   }
@@ -63,6 +64,20 @@ TEST_F(CudaLibraries, CublasHasAHandleForEachStream) {
 #else
 TEST_F(CudaLibraries, CublasHasAHandleForEachStream) { GTEST_SKIP() << "needs cuBLAS's header"; }
 #endif
+
+TEST_F(CudaLibraries, CudnnHasAHandleForEachStream) {
+  if (const std::string why = absence<cuda::Cudnn>("cudnnCreate"); !why.empty())
+    GTEST_SKIP() << why;
+  const cuda::Cudnn cudnn(gpu.new_stream());
+  EXPECT_EQ(cuda::Cudnn(cudnn.stream()).native(), cudnn.native());
+  EXPECT_NE(cuda::Cudnn(stream).native(), cudnn.native());
+  CUstream_st* bound = nullptr;
+  reinterpret_cast<int (*)(cudnnContext*, CUstream_st**)>(cuda::Cudnn::symbol("cudnnGetStream"))(
+      cudnn.native(), &bound);
+  EXPECT_EQ(bound, cuda::native(cudnn.stream()));
+  EXPECT_FERRY_ERROR(cuda::Cudnn::check(kCudnnNotSupported + 2, "f"), kUnsupported,
+                     "f: CUDNN_STATUS_NOT_SUPPORTED_SHAPE");
+}
 
 TEST_F(CudaLibraries, NppsContextNamesTheStream) {
   if (const std::string why = absence<cuda::Npp>("nppiSet_8u_C1R_Ctx"); !why.empty())

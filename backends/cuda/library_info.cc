@@ -30,21 +30,24 @@ std::vector<LibraryInfo> libraries() {
     detail::require_code_for(card, library);
     return library.path;
   };
-  return {describe("NVRTC",
-                   "CUDA C++ cannot be compiled, and operations other than matrix products run on "
-                   "the host",
-                   [&] {
-                     detail::compile_source(card, "", {});  // Only this shows that it is complete.
-                     return detail::nvrtc_path(card);
-                   }),
-          describe("cuBLAS", "large matrix products run on the host, and cuda::Cublas is refused",
-                   [&] { return for_card(detail::cublas_library()); }),
-          describe("NPP", "ferry::npp and cuda::Npp are refused",
-                   [&] { return for_card(detail::npp_libraries().geometry); }),
-          describe("cuTENSOR", "cuda::Cutensor is refused",
-                   [] { return detail::cutensor_library().path; }),
-          describe("NVTX", "NVIDIA's profilers show no ranges for Ferry's work",
-                   [] { return detail::nvtx_library().path; })};
+  return {
+      describe("NVRTC",
+               "CUDA C++ cannot be compiled, and operations other than matrix products run on "
+               "the host",
+               [&] {
+                 detail::compile_source(card, "", {});  // Only this shows that it is complete.
+                 return detail::nvrtc_path(card);
+               }),
+      describe("cuBLAS", "large matrix products run on the host, and cuda::Cublas is refused",
+               [&] { return for_card(detail::cublas_library()); }),
+      describe("cuDNN", "convolutions and recurrent layers are slower, and cuda::Cudnn is refused",
+               [] { return detail::cudnn_library().path; }),
+      describe("NPP", "ferry::npp and cuda::Npp are refused",
+               [&] { return for_card(detail::npp_libraries().geometry); }),
+      describe("cuTENSOR", "cuda::Cutensor is refused",
+               [] { return detail::cutensor_library().path; }),
+      describe("NVTX", "NVIDIA's profilers show no ranges for Ferry's work",
+               [] { return detail::nvtx_library().path; })};
 }
 
 }  // namespace ferry::cuda

@@ -125,6 +125,7 @@ void ContextState::close() noexcept {
       for (CUevent_st* event : events_) api->cuEventDestroy(event);
       for (CUstream_st* stream : pooled_streams_) api->cuStreamDestroy(stream);
       cublas.reset();
+      cudnn.reset();
       cutensor.reset();
       scatter_kernel.reset();
       for (LazyHandle& kernel : box_kernels) kernel.reset();

@@ -126,6 +126,7 @@ class ContextState {
   void close() noexcept;
 
   HandlePool cublas;
+  HandlePool cudnn;
   LazyHandle cutensor;
   LazyHandle scatter_kernel;
   /// By the numbers in box_kernels.h.

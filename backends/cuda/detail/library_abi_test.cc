@@ -10,6 +10,9 @@
 #if __has_include(<cublas_v2.h>)
 #include <cublas_v2.h>
 #endif
+#if __has_include(<cudnn.h>)
+#include <cudnn.h>
+#endif
 #if __has_include(<cutensor.h>)
 #include <cutensor.h>
 #endif
@@ -49,6 +52,22 @@ TEST(NvtxAbi, MatchesTheHeader) {
   EXPECT_TRUE((kSameAbi<decltype(nvtxRangePop), NvtxPop>));
 #else
   GTEST_SKIP() << "needs NVTX's header";
+#endif
+}
+
+TEST(CudnnAbi, MatchesTheHeader) {
+#ifdef CUDNN_MAJOR
+  EXPECT_TRUE((kSameAbi<decltype(cudnnCreate), Create<cudnnContext>>));
+  EXPECT_TRUE((kSameAbi<decltype(cudnnDestroy), Destroy<cudnnContext>>));
+  EXPECT_TRUE((kSameAbi<decltype(cudnnSetStream), CudnnSetStream>));
+  EXPECT_TRUE((kSameAbi<decltype(cudnnGetErrorString), StatusText>));
+  EXPECT_TRUE((kSameAbi<decltype(cudnnGetCudartVersion), CudnnVersion>));
+  EXPECT_EQ(kCudnnNotReady, CUDNN_STATUS_CATEGORY(CUDNN_STATUS_SUBLIBRARY_LOADING_FAILED));
+  EXPECT_EQ(kCudnnBadParameter, CUDNN_STATUS_BAD_PARAM);
+  EXPECT_EQ(kCudnnNotSupported, CUDNN_STATUS_NOT_SUPPORTED);
+  EXPECT_EQ(kCudnnAllocationFailed, CUDNN_STATUS_INTERNAL_ERROR_DEVICE_ALLOCATION_FAILED);
+#else
+  GTEST_SKIP() << "needs cuDNN's header";
 #endif
 }
 

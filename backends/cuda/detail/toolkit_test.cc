@@ -156,7 +156,7 @@ TEST(CudaLibraryList, SaysWhereEachIsOrWhatIsLost) {
       if (library.name != "cuBLAS") continue;
       EXPECT_NE(library.reason.find("products run on the host"), std::string::npos);
     }
-    EXPECT_EQ(names, "NVRTC cuBLAS NPP cuTENSOR NVTX ");
+    EXPECT_EQ(names, "NVRTC cuBLAS cuDNN NPP cuTENSOR NVTX ");
   });
 }
 

@@ -13,6 +13,7 @@ struct NppLibraries {
 };
 
 const ToolkitLibrary& cublas_library();
+const ToolkitLibrary& cudnn_library();
 const ToolkitLibrary& cutensor_library();
 const NppLibraries& npp_libraries();
 const ToolkitLibrary& nvtx_library();
