@@ -42,9 +42,8 @@ bool try_fused(const Stream& stream, const AnyView& x, const AnyView& weights, c
 void linear(const StreamAt& at, const AnyView& x, const AnyView& weights, const AnyView& bias,
             const AnyView& out, const LinearOptions& options) {
   const Stream& stream = at;
-  const bool has_bias = bias.size() != 0 || bias.dtype() != DType{};
-  const detail::Checks checks = has_bias ? detail::Checks(kName, {&x, &weights, &bias, &out})
-                                         : detail::Checks(kName, {&x, &weights, &out});
+  const bool has_bias = detail::is_given(bias);
+  const detail::Checks checks(kName, {&x, &weights, detail::optional(bias), &out});
   const std::int64_t inputs = last_extent(x.shape()), outputs = last_extent(out.shape());
   checks.shapes(
       x.shape().rank() > 0 &&

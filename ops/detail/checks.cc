@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <boost/container/small_vector.hpp>
+#include <charconv>
 
 #include "ferry/ops/detail/types.h"
 
@@ -10,6 +11,13 @@ namespace ferry::ops::detail {
 void refuse_type(const char* operation, const std::string& needed, DType found) {
   throw Error(ErrorCode::kInvalidArgument,
               std::string(operation) + " needs " + needed + ", and got " + to_string(found));
+}
+
+void refuse_option(const char* operation, const char* rule, double given) {
+  std::array<char, 32> digits{};
+  std::to_chars(digits.data(), &digits.back(), given);
+  throw Error(ErrorCode::kInvalidArgument,
+              std::string(operation) + " needs " + rule + ", and got " + digits.data());
 }
 
 Shape one_for_each_row(const Shape& shape) {
@@ -33,11 +41,13 @@ AnyView with_last_axis(const AnyView& x) {
   return x.reshaped(Shape(std::span<const std::int64_t>(extents.data(), extents.size())));
 }
 
-Checks::Checks(const char* operation, Tensors tensors, Needs needs)
-    : operation_(operation), count_(tensors.size()) {
-  std::ranges::transform(tensors, shapes_.begin(), &Operand::shape);
+Checks::Checks(const char* operation, Tensors tensors, Needs needs) : operation_(operation) {
+  for (const Operand& tensor : tensors) {
+    if (!tensor.is_left_out) shapes_[count_++] = tensor.shape;
+  }
   const DType first = tensors.begin()->dtype;
   const auto suits = [&](const Operand& tensor) {
+    if (tensor.is_left_out) return true;
     const DType dtype = tensor.dtype;
     if (needs == Needs::kOneNumber) return dtype == first && Numbers::has(dtype);
     const bool may_mix = needs == Needs::kFloats || std::rbegin(tensors)->dtype == DType::kFloat32;
@@ -66,6 +76,22 @@ void Checks::number(bool holds, const char* rule, std::int64_t given) const {
 
 void Checks::same_shapes() const {
   for (std::size_t i = 1; i < count_; ++i) shapes(*shapes_[i] == *shapes_[0], "equal shapes");
+}
+
+void Checks::result(const Shape& given, const Shape& needed) const {
+  if (given != needed) refuse(("a y or dy of " + to_string(needed)).c_str(), nullptr);
+}
+
+void Checks::outputs(std::span<const AnyView* const> all) const {
+  const auto refuse_with = [&](const char* why) {
+    throw Error(ErrorCode::kInvalidArgument, std::string(operation_) + ": " + why);
+  };
+  for (std::size_t i = 0; i < all.size(); ++i) {
+    if (all[i]->is_read_only()) refuse_with("an output is read-only");
+    for (const AnyView* earlier : all.first(i)) {
+      if (all[i]->overlaps(*earlier)) refuse_with("two outputs overlap");
+    }
+  }
 }
 
 void Checks::indices(const AnyView& x) const {

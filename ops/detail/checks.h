@@ -9,6 +9,12 @@
 
 namespace ferry::ops::detail {
 
+/// False for `{}`, which stands for an optional tensor that is left out.
+inline bool is_given(const AnyView& x) { return x.dtype() != DType{}; }
+
+/// Throws `kInvalidArgument`. `rule` says what the number should have been.
+[[noreturn]] void refuse_option(const char* operation, const char* rule, double given);
+
 class Checks {
  public:
   /// What is checked of a tensor or a view.
@@ -18,6 +24,7 @@ class Checks {
 
     const Shape* shape;
     DType dtype;
+    bool is_left_out = false;
   };
   using Tensors = std::initializer_list<Operand>;
 
@@ -37,15 +44,30 @@ class Checks {
   /// For a number that must suit the shapes.
   void number(bool holds, const char* rule, std::int64_t given) const;
   void same_shapes() const;
+  /// For y or its gradient, whose shape follows from the other arguments.
+  void result(const Shape& given, const Shape& needed) const;
+  void option(bool holds, const char* rule, double given) const {
+    if (!holds) refuse_option(operation_, rule, given);
+  }
+  /// For outputs that are written one after another: they are writable, and apart from each other.
+  void outputs(std::span<const AnyView* const> all) const;
+  void outputs(std::initializer_list<const AnyView*> all) const { outputs(std::span(all)); }
   void indices(const AnyView& x) const;
 
  private:
   [[noreturn]] void refuse(const char* rule, const AnyView* also) const;
 
   const char* operation_;
-  std::array<const Shape*, 6> shapes_{};
-  std::size_t count_;
+  std::array<const Shape*, 8> shapes_{};
+  std::size_t count_ = 0;
 };
+
+/// For `Checks`, which then passes over it if it is `{}`. It is not the first.
+inline Checks::Operand optional(const AnyView& x) {
+  Checks::Operand operand(&x);
+  operand.is_left_out = !is_given(x);
+  return operand;
+}
 
 inline std::int64_t last_extent(const Shape& shape) {
   return shape.rank() == 0 ? 1 : shape.extents().back();

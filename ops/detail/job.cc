@@ -118,11 +118,17 @@ AnyView copy_of(const Stream& stream, const AnyView& x) {
   return copy;
 }
 
+AnyView apart_from(const Stream& stream, const AnyView& x,
+                   std::initializer_list<const AnyView*> outputs) {
+  const auto overlaps = [&](const AnyView* out) { return x.overlaps(*out); };
+  return std::ranges::any_of(outputs, overlaps) ? copy_of(stream, x) : x;
+}
+
 AnyView safe_from(const char* operation, const Stream& stream, const AnyView& x,
                   const AnyView& out) {
   stored_of(operation, x.dtype());
   require_readable(stream.device(), x);
-  return x.overlaps(out) ? copy_of(stream, x) : x;
+  return apart_from(stream, x, {&out});
 }
 
 Shape shape_of(const char* name, const Expr& formula) {

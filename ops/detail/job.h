@@ -36,6 +36,10 @@ void evaluate(const char* name, const Stream& stream, const AnyView& out, const 
 /// A new dense tensor with the elements of `x`, on the stream's device if there is room.
 AnyView copy_of(const Stream& stream, const AnyView& x);
 
+/// `x`, or a copy of it if it overlaps one of `outputs`.
+AnyView apart_from(const Stream& stream, const AnyView& x,
+                   std::initializer_list<const AnyView*> outputs);
+
 /// For an output that is written in several steps: `x` as it is now, and any error in reading it.
 AnyView safe_from(const char* operation, const Stream& stream, const AnyView& x,
                   const AnyView& out);

@@ -51,6 +51,8 @@ constexpr DType dtype_for(Stored stored) { return Numbers::kAll[static_cast<std:
 constexpr DType computed_for(DType dtype) {
   return dtype == DType::kFloat64 ? DType::kFloat64 : DType::kFloat32;
 }
+template <class T>
+using ComputedFor = std::conditional_t<std::is_same_v<T, double>, double, float>;
 
 /// Throws `kInvalidArgument`.
 [[noreturn]] void refuse_type(const char* operation, const std::string& needed, DType found);
