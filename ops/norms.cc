@@ -148,7 +148,7 @@ void layer_norm_gradient(const StreamAt& stream, const AnyView& x, const AnyView
     };
     return sum_columns(stream, half(0).shape(), half(0), half(1), dgain, dbias);
   }
-  gpu::repeat_or_run(kGradient, stream, {&x, &gain, &dy, &dx, &dgain, &dbias}, 3, epsilon,
+  gpu::repeat_or_run(kGradient, stream, {&x, &gain, &dy, &dx, &dgain, &dbias}, 3, {epsilon},
                      [&] { gradient_as_jobs(stream, x, gain, dy, dx, dgain, dbias, epsilon); });
 }
 

@@ -58,7 +58,7 @@ Expr if_in_range(const AnyView& label, std::int64_t classes, const Expr& value) 
 void compute_loss(const Stream& stream, const AnyView& logits, const AnyView& labels,
                   const AnyView& loss) {
   static constexpr char kName[] = "cross_entropy";
-  gpu::repeat_or_run(kName, stream, {&logits, &labels, &loss}, 1, 0, [&] {
+  gpu::repeat_or_run(kName, stream, {&logits, &labels, &loss}, 1, {}, [&] {
     const AnyView label = detail::with_last_axis(labels);
     const Exponentials e(logits);
     // A backend that has only `Map` and `Reduce` cannot gather, and a gather needs room for a whole

@@ -20,7 +20,7 @@ inline AnyView row_values(const AnyView& x) {
 template <class Make>
 void evaluate_rows(const char* name, const Stream& stream,
                    std::initializer_list<const AnyView*> views, double option, const Make& make) {
-  gpu::repeat_or_run(name, stream, views, 1, option, [&] {
+  gpu::repeat_or_run(name, stream, views, 1, {option}, [&] {
     const AnyView& out = **std::rbegin(views);
     const Shape kept = one_for_each_row(out.shape());
     evaluate(stream, {name, out.shape(), std::array{Result{out, make()}}, &kept});

@@ -84,10 +84,11 @@ CallForm::CallForm(const Device& device, const detail::Job& job) {
 
 CallForm::CallForm(const Device& device, const char* operation,
                    std::initializer_list<const AnyView*> views, std::size_t outputs,
-                   double option) {
+                   std::initializer_list<double> options) {
   add(address_of(ferry::detail::Handles::state(device).get()));
   add(address_of(operation));
-  add(std::bit_cast<std::uint64_t>(option));
+  add(word_of(options.size(), views.size()));
+  for (const double option : options) add(std::bit_cast<std::uint64_t>(option));
   for (std::size_t i = 0; i < views.size(); ++i)
     add_view(*views.begin()[i], i + outputs >= views.size());
 }

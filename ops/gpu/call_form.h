@@ -21,7 +21,7 @@ class CallForm {
   CallForm(const Device& device, const detail::Job& job);
   /// The last `outputs` of `views` are written. `operation` is a literal, and stands for the steps.
   CallForm(const Device& device, const char* operation, std::initializer_list<const AnyView*> views,
-           std::size_t outputs, double option);
+           std::size_t outputs, std::initializer_list<double> options);
 
   /// False if the call is too large to describe, or an output partly overlaps another view.
   bool is_whole() const { return is_whole_; }

@@ -314,9 +314,9 @@ void repeat_or_run(const Stream& stream, const detail::Job& job,
 }
 
 void repeat_or_run(const char* operation, const Stream& stream,
-                   std::initializer_list<const AnyView*> views, std::size_t outputs, double option,
-                   const std::function<void()>& work) {
-  repeat_or_record(stream, work, operation, views, outputs, option);
+                   std::initializer_list<const AnyView*> views, std::size_t outputs,
+                   std::initializer_list<double> options, const std::function<void()>& work) {
+  repeat_or_record(stream, work, operation, views, outputs, options);
 }
 
 void note_launch(const detail::Task& task, const detail::OpenTask& open, const AnyTensor* partials,

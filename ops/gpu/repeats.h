@@ -21,14 +21,14 @@ void repeat_or_run(const Stream& stream, const detail::Job& job,
 /// The same for `work` that enqueues jobs and nothing else. They may depend only on the `CallForm`
 /// of these arguments.
 void repeat_or_run(const char* operation, const Stream& stream,
-                   std::initializer_list<const AnyView*> views, std::size_t outputs, double option,
-                   const std::function<void()>& work);
+                   std::initializer_list<const AnyView*> views, std::size_t outputs,
+                   std::initializer_list<double> options, const std::function<void()>& work);
 /// By reference, since a `std::function` that held a copy of `work` would allocate at every call.
 template <class Work>
 void repeat_or_run(const char* operation, const Stream& stream,
-                   std::initializer_list<const AnyView*> views, std::size_t outputs, double option,
-                   const Work& work) {
-  repeat_or_run(operation, stream, views, outputs, option, std::function<void()>(std::cref(work)));
+                   std::initializer_list<const AnyView*> views, std::size_t outputs,
+                   std::initializer_list<double> options, const Work& work) {
+  repeat_or_run(operation, stream, views, outputs, options, std::function<void()>(std::cref(work)));
 }
 
 /// Tells the call that this thread is recording, if any, of a launch. `values` are those of
