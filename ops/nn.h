@@ -19,6 +19,12 @@ FERRY_API Expr activate(Activation activation, Expr x);
 FERRY_API Expr activation_gradient(Activation activation, const Expr& x, Expr dy);
 inline Expr relu(Expr x) { return activate(Activation::kRelu, std::move(x)); }
 
+/// Sets each element to 0 with this probability, and divides the others by 1 - probability. The
+/// mask depends only on the seed and the element's row-major index in the output, as `uniform`
+/// does, so the gradient is `dropout(dy, probability, seed)`. Use another seed for each layer and
+/// step.
+FERRY_API Expr dropout(Expr x, double probability, Expr seed);
+
 struct LinearOptions {
   Activation activation = Activation::kNone;
   bool accumulate = false;  // Adds the result to `out`.
@@ -57,6 +63,11 @@ FERRY_API void cross_entropy_gradient(const StreamAt& stream, const AnyView& log
 /// out[i] = table[ids[i]], for int32 or int64 ids. An id that is out of range gives NaN.
 FERRY_API void embedding(const StreamAt& stream, const AnyView& table, const AnyView& ids,
                          const AnyView& out);
+
+/// Each row of `dtable` becomes the sum of the rows of `dy` whose id is its own, as `scatter_add`
+/// would give it. An id that is out of range adds nothing.
+FERRY_API void embedding_gradient(const StreamAt& stream, const AnyView& ids, const AnyView& dy,
+                                  const AnyView& dtable);
 
 struct RotaryOptions {
   double base = 10'000;
