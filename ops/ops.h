@@ -11,6 +11,7 @@
 
 #include "ferry/ops/blas.h"
 #include "ferry/ops/expression.h"
+#include "ferry/ops/images.h"
 #include "ferry/ops/indexing.h"
 #include "ferry/ops/nn.h"
 #include "ferry/ops/optimisers.h"
