@@ -70,6 +70,13 @@ const Loops& loops() {
   return &chosen == &avx512 ? avx512_loops : &chosen == &avx2 ? avx2_loops : baseline_loops;
 }
 
+const Convolve& convolve_loops() {
+  const Build& chosen = build();
+  return &chosen == &avx512 ? avx512_convolve
+         : &chosen == &avx2 ? avx2_convolve
+                            : baseline_convolve;
+}
+
 std::int64_t threads_for(double operations) {
   // To start any threads at all takes several microseconds, and each further one much less.
   constexpr double kWorthThreads = 80'000, kWorthAThread = 20'000;

@@ -5,6 +5,7 @@
 
 #include "ferry/ferry.h"
 #include "ferry/ops/detail/types.h"
+#include "ferry/ops/host/convolve.h"
 #include "ferry/ops/host/kernels.h"
 #include "ferry/ops/host/loops.h"
 #include "ferry/ops/primitives.h"
@@ -14,6 +15,7 @@ namespace ferry::ops::cpu {
 /// The best that this CPU runs, or that FERRY_CPU names: "baseline", "avx2" or "avx512".
 const Build& build();
 const Loops& loops();
+const Convolve& convolve_loops();
 /// Whether matrix_unit.h can be used. It cannot if FERRY_CPU is set.
 bool has_amx();
 

@@ -4,7 +4,7 @@
 
 #include <immintrin.h>
 
-#include <utility>
+#include "ferry/ops/host/transpose.h"
 
 namespace ferry::ops::cpu {
 namespace {
@@ -26,22 +26,6 @@ void fence() { asm volatile("" ::: "memory"); }
 /// The first `count` of 32 lanes, which may be none or more than all.
 std::uint32_t first_lanes(int64_t count) {
   return count <= 0 ? 0 : count >= 32 ? ~0U : (1U << count) - 1;
-}
-
-/// Swaps the corners of each square that has sides of 2 kSide.
-template <int kSide, int... kLane>
-[[gnu::always_inline]] inline void swap_corners(Pairs (&x)[16],
-                                                std::integer_sequence<int, kLane...> lanes) {
-#pragma GCC unroll 16
-  for (int i = 0; i < 16; ++i) {
-    if ((i & kSide) != 0) continue;
-    const Pairs top = x[i], bottom = x[i + kSide];
-    x[i] = __builtin_shufflevector(top, bottom,
-                                   ((kLane & kSide) != 0 ? 16 + kLane - kSide : kLane)...);
-    x[i + kSide] = __builtin_shufflevector(top, bottom,
-                                           ((kLane & kSide) != 0 ? 16 + kLane : kLane + kSide)...);
-  }
-  if constexpr (kSide > 1) swap_corners<kSide / 2>(x, lanes);
 }
 
 /// 16 pairs from one stored row.
@@ -77,7 +61,7 @@ void pack(const Factor x, int64_t first, int64_t lines, int64_t k, AmxTile* tile
                     ? load_along(x, (first + i) * x.stride + term, first + i < lines ? terms : 0)
                     : half(term + 2 * i) | half(term + 2 * i + 1) << 16;
     }
-    if (stores_lines == kIsRight) swap_corners<8>(rows, std::make_integer_sequence<int, 16>());
+    if (stores_lines == kIsRight) transpose(rows);
 #pragma GCC unroll 16
     for (int i = 0; i < 16; ++i) __builtin_memcpy(tiles->pairs[i], &rows[i], sizeof(Pairs));
   }
