@@ -15,3 +15,4 @@
 #include "ferry/ops/indexing.h"
 #include "ferry/ops/nn.h"
 #include "ferry/ops/optimisers.h"
+#include "ferry/ops/recurrent.h"
