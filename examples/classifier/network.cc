@@ -1,8 +1,6 @@
 #include "examples/classifier/network.h"
 
-#include <algorithm>
 #include <cmath>
-#include <random>
 
 #include "ferry/ops/ops.h"
 
@@ -11,27 +9,21 @@ namespace {
 
 namespace ops = ferry::ops;
 
-Matrix initial(const ferry::Shape& shape, const char* name) {
-  Matrix tensor(shape, name);
-  std::mt19937 random(static_cast<unsigned>(shape.size()));
-  const float spread = shape.rank() == 1 ? 0 : std::sqrt(6.0F / shape[0]);
-  const auto out = tensor.write_only(ferry::host());
-  std::ranges::generate(out.span(),
-                        [&] { return spread * (2.0F * random() / std::mt19937::max() - 1); });
-  return tensor;
+Matrix initial_weights(const ferry::Shape& shape, const char* name) {
+  return initial(shape, std::sqrt(6.0F / shape[0]), name);
 }
 
 }  // namespace
 
 Network::Network(const ferry::Stream& stream, std::int64_t inputs, std::int64_t hidden,
                  std::int64_t classes)
-    : stream_(stream),
-      weights1_(initial({inputs, hidden}, "weights 1")),
-      bias1_(initial({hidden}, "bias 1")),
-      weights2_(initial({hidden, classes}, "weights 2")),
-      bias2_(initial({classes}, "bias 2")) {}
+    : Model(stream),
+      weights1_(initial_weights({inputs, hidden}, "weights 1")),
+      bias1_(initial({hidden}, 0, "bias 1")),
+      weights2_(initial_weights({hidden, classes}, "weights 2")),
+      bias2_(initial({classes}, 0, "bias 2")) {}
 
-void Network::forward(const Matrix& batch) {
+Matrix Network::predict(const Matrix& batch) {
   if (const std::int64_t rows = batch.shape()[0]; rows != ones_.shape()[0]) {
     hidden_.resize({rows, bias1_.size()});
     hidden_gradient_.resize(hidden_.shape());
@@ -41,10 +33,11 @@ void Network::forward(const Matrix& batch) {
   }
   ops::linear(stream_, batch, weights1_, bias1_, hidden_, {ops::Activation::kRelu});
   ops::linear(stream_, hidden_, weights2_, bias2_, logits_);
+  return logits_;
 }
 
 void Network::train(const Matrix& batch, const Labels& labels, double rate, const Matrix& loss) {
-  forward(batch);
+  predict(batch);
   ops::cross_entropy(stream_, logits_, labels, loss);
   ops::cross_entropy_gradient(stream_, logits_, labels, logits_);
   ops::gemm(stream_, logits_, weights2_, hidden_gradient_, {.transpose_b = true});
@@ -57,18 +50,6 @@ void Network::train(const Matrix& batch, const Labels& labels, double rate, cons
   ops::gemv(stream_, logits_, ones_, bias2_, descend);
   ops::gemm(stream_, batch, hidden_gradient_, weights1_, descend);
   ops::gemv(stream_, hidden_gradient_, ones_, bias1_, descend);
-}
-
-double Network::accuracy(const Matrix& rows, const Labels& labels) {
-  forward(rows);
-  const ferry::SharedTensor<std::int64_t> guesses(labels.shape(), "guesses");
-  ops::argmax(stream_, logits_, guesses);
-  const auto [guessed, truth] =
-      ferry::acquire(ferry::host(), ferry::read(guesses), ferry::read(labels));
-  double right = 0;
-  for (std::size_t i = 0; i < truth.size(); ++i)
-    right += guessed.data()[i] == truth.data()[i] ? 1 : 0;
-  return right / truth.size();
 }
 
 }  // namespace mlp

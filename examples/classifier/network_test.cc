@@ -2,6 +2,7 @@
 
 #include <random>
 
+#include "examples/classifier/image_networks.h"
 #include "tests/support/helpers.h"
 
 namespace mlp {
@@ -31,6 +32,25 @@ TEST_P(Classifier, LearnsWhatNoLineSeparates) {
     network.train(rows.slice(0, 150), labels.slice(0, 150), 0.5, loss);
   EXPECT_LT(contents(loss)[0], 0.1);
   EXPECT_EQ(network.accuracy(rows.slice(150, 200), labels.slice(150, 200)), 1);
+}
+
+TEST_P(Classifier, ImageNetworksTellARowFromAColumn) {
+  std::vector<float> pixels;
+  std::vector<std::int32_t> classes;
+  for (int image = 0; image < 8; ++image) {
+    classes.push_back(image % 2);
+    for (int pixel = 0; pixel < 16; ++pixel)
+      pixels.push_back((image % 2 == 0 ? pixel / 4 : pixel % 4) == image / 2 ? 1 : -0.3F);
+  }
+  const Matrix rows = tensor_of(pixels).reshaped({8, 16}), loss({});
+  const ferry::Stream stream = ferry::open(GetParam()).new_stream();
+  for (const auto make : {convolutional_network, recurrent_network}) {
+    const std::unique_ptr<Model> model = make(stream, 16, 16, 2);
+    for (int step = 0; step < 40; ++step) model->train(rows, tensor_of(classes), 0.02, loss);
+    EXPECT_LT(contents(loss)[0], 0.2);
+    EXPECT_EQ(model->accuracy(rows, tensor_of(classes)), 1);
+    EXPECT_THROW(make(stream, 15, 16, 2), std::runtime_error);
+  }
 }
 
 }  // namespace

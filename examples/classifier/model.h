@@ -1,0 +1,34 @@
+// What the training loop needs of a classifier.
+#pragma once
+
+#include <cstdint>
+
+#include "ferry/ferry.h"
+
+namespace mlp {
+
+using Matrix = ferry::SharedTensor<float>;
+using Labels = ferry::SharedTensor<std::int32_t>;
+
+class Model {
+ public:
+  explicit Model(ferry::Stream stream) : stream_(std::move(stream)) {}
+  virtual ~Model() = default;
+
+  /// One step. The mean loss before it goes into `loss`, of rank 0. Waits for nothing.
+  virtual void train(const Matrix& batch, const Labels& labels, double rate,
+                     const Matrix& loss) = 0;
+  /// The share of rows that it gets right.
+  double accuracy(const Matrix& rows, const Labels& labels);
+
+ protected:
+  /// A row of logits for each example, as after training.
+  virtual Matrix predict(const Matrix& rows) = 0;
+
+  ferry::Stream stream_;
+};
+
+/// The same numbers each time, spread evenly to `spread` on each side of 0.
+Matrix initial(const ferry::Shape& shape, float spread, const char* name);
+
+}  // namespace mlp
