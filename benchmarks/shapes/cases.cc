@@ -3,57 +3,13 @@
 #include <algorithm>
 #include <cmath>
 #include <iterator>
-#include <map>
-#include <random>
 #include <sstream>
 #include <stdexcept>
 
-#include "ferry/ops/ops.h"
+#include "benchmarks/shapes/making.h"
 
 namespace sweep {
 namespace {
-
-namespace ops = ferry::ops;
-using ferry::AnyTensor;
-using ferry::DType;
-using ferry::Shape;
-using std::int64_t;
-using Work = std::function<void()>;
-
-/// Makes a case's operands. None is constant, since that would let a card run faster.
-struct Maker {
-  AnyTensor empty(const Shape& shape) const { return {dtype, shape}; }
-  AnyTensor random(const Shape& shape) const {
-    AnyTensor x = empty(shape);
-    ops::assign(s, x, ops::normal(++seed));
-    return x;
-  }
-  AnyTensor indices(int64_t count, int64_t below) const {
-    AnyTensor x(DType::kInt64, {count});
-    ops::assign(s, x, ops::minimum(ops::uniform(++seed) * below, below - 1));
-    return x;
-  }
-  AnyTensor matrix() const { return random({rows, n}); }
-
-  ferry::Stream s;
-  DType dtype;
-  std::vector<int64_t> sizes;
-  int64_t rows = sizes[0], n = sizes[1];
-  mutable int seed = 0;
-};
-
-/// The work is `call(stream, operands...)`.
-template <class Call, class... Operands>
-Work with(const Maker& m, Call call, const Operands&... operands) {
-  return [s = m.s, call, operands...] { call(s, operands...); };
-}
-
-template <class Formula>
-Work assigning(const Maker& m, const AnyTensor& out, const Formula& formula) {
-  return [s = m.s, out, formula] { ops::assign(s, out, formula()); };
-}
-
-using Operations = std::map<std::string, Work (*)(const Maker&)>;
 
 const Operations& operations() {
   static const Operations kAll{
@@ -162,12 +118,10 @@ const Operations& operations() {
   return kAll;
 }
 
-class Draws {
- public:
-  Draws(std::uint64_t seed, double most) : random_(seed), most_(most) {}
-
+struct Draws : Dice {
   std::vector<int64_t> sizes_for(const std::string& operation) {
-    const auto elements = static_cast<double>(between(1e4, most_));
+    if (layers().contains(operation)) return sizes_of_layer(operation, *this);
+    const auto elements = static_cast<double>(between(1e4, most));
     if (operation == "attention") return of_attention();
     if (operation == "rotary") {
       const int64_t depth = coin() ? 64 : 128;
@@ -178,31 +132,19 @@ class Draws {
         aligned_or_odd(between(2, std::min(operation == "linear" ? 16384 : 1e6, elements)));
     const int64_t other = std::max<int64_t>(1, static_cast<int64_t>(elements) / n);
     if (operation != "linear") return {other, n};
-    return {between(1, std::min(4096.0, most_ / static_cast<double>(std::max(n, other)))), n,
+    return {between(1, std::min(4096.0, most / static_cast<double>(std::max(n, other)))), n,
             aligned_or_odd(other)};
   }
-
- private:
-  bool coin() { return random_() % 2 == 0; }
-  /// Log-uniformly.
-  int64_t between(double low, double high) {
-    return std::llround(std::exp(
-        std::uniform_real_distribution(std::log(low), std::log(std::max(low, high)))(random_)));
-  }
-  int64_t aligned_or_odd(int64_t n) { return n < 8 ? n : coin() ? n / 8 * 8 : n | 1; }
 
   /// From one query over 32K keys to 8K over 8K, in a sweep that goes up to 10^8 elements.
   std::vector<int64_t> of_attention() {
     const int64_t heads = 16, key_heads = coin() ? 16 : 4, depth = coin() ? 64 : 128;
-    const double scale = std::sqrt(most_ / 1e8);
+    const double scale = std::sqrt(most / 1e8);
     if (coin())
       return {heads, key_heads, between(1, 16), aligned_or_odd(between(128, 32768 * scale)), depth};
     const int64_t length = aligned_or_odd(between(128, 8192 * scale));
     return {heads, key_heads, length, length, depth};
   }
-
-  std::mt19937_64 random_;
-  double most_;
 };
 
 }  // namespace
@@ -213,10 +155,10 @@ std::string Case::name() const {
   return text;
 }
 
-std::vector<Case> draw_cases(std::uint64_t seed, int each, double most) {
-  Draws draws(seed, most);
+std::vector<Case> draw_cases(std::uint64_t seed, int each, double most, bool of_layers) {
+  Draws draws{{std::mt19937_64(seed), most}};
   std::vector<Case> cases;
-  for (const auto& [operation, make] : operations()) {
+  for (const auto& [operation, make] : of_layers ? layers() : operations()) {
     for (int i = 0; i < each; ++i)
       cases.push_back(
           {operation, i % 2 == 0 ? DType::kFloat32 : DType::kBFloat16, draws.sizes_for(operation)});
@@ -232,17 +174,22 @@ std::vector<Case> named_cases(const std::string& names) {
     std::string operation, type;
     words >> operation >> type;
     const Case& named =
-        cases.emplace_back(Case{operation, type == "float32" ? DType::kFloat32 : DType::kBFloat16,
+        cases.emplace_back(Case{operation,
+                                type == "float32"   ? DType::kFloat32
+                                : type == "float16" ? DType::kFloat16
+                                                    : DType::kBFloat16,
                                 std::vector(std::istream_iterator<int64_t>(words), {})});
-    const std::size_t sizes = operation == "attention" ? 5 : operation == "linear" ? 3 : 2;
-    if (!operations().contains(operation) || named.name() != name || named.sizes.size() != sizes)
+    const std::size_t sizes = Draws{{{}, 1e8}}.sizes_for(operation).size();
+    if ((!operations().contains(operation) && !layers().contains(operation)) ||
+        named.name() != name || named.sizes.size() != sizes)
       throw std::invalid_argument("'" + name + "' is not a case as the sweep prints them");
   }
   return cases;
 }
 
 Work prepare(const ferry::Stream& stream, const Case& drawn) {
-  return operations().at(drawn.operation)({stream, drawn.dtype, drawn.sizes});
+  const Operations& all = layers().contains(drawn.operation) ? layers() : operations();
+  return all.at(drawn.operation)({stream, drawn.dtype, drawn.sizes});
 }
 
 }  // namespace sweep

@@ -14,13 +14,14 @@ namespace {
 
 constexpr char kUsage[] =
     R"(usage: sweep [--device auto] [--seed 1] [--each 6] [--filter TEXT] [--against DEVICE]
-             [--cases NAME,NAME] [--rounds 1]
+             [--cases NAME,NAME] [--rounds 1] [--layers]
 
 Draws shapes for each operation whose name contains TEXT, and prints Ferry's time over that of eager
 PyTorch, which python3 must have. With --against, the baseline is Ferry on that device, and products
 and attention are left out. A GPU gets up to 10^8 elements, and any other device 10^7. --cases
 names the cases instead, such as "softmax float32 3001 10". With more rounds the two sides take
-turns, and each time is the median of its rounds.
+turns, and each time is the median of its rounds. --layers draws convolutions, pools, recurrent
+layers and their like instead.
 )";
 
 using compare::median;
@@ -69,10 +70,10 @@ int run(const cli::Flags& flags) {
   const ferry::Device device = flags.device();
   const bool is_gpu = device.hardware().type == ferry::HardwareType::kGpu;
   std::vector<sweep::Case> cases =
-      flags.has("cases")
-          ? sweep::named_cases(flags.text("cases"))
-          : sweep::draw_cases(flags.positive("seed", 1),
-                              static_cast<int>(flags.positive("each", 6)), is_gpu ? 1e8 : 1e7);
+      flags.has("cases") ? sweep::named_cases(flags.text("cases"))
+                         : sweep::draw_cases(flags.positive("seed", 1),
+                                             static_cast<int>(flags.positive("each", 6)),
+                                             is_gpu ? 1e8 : 1e7, flags.has("layers"));
   std::erase_if(cases, [&](const sweep::Case& drawn) {
     return drawn.operation.find(flags.text("filter")) == std::string::npos ||
            (flags.has("against") && drawn.multiplies());
@@ -91,12 +92,12 @@ int run(const cli::Flags& flags) {
     }
   }
 
-  std::printf("%s\n%-52s %12s %12s %7s\n", device.hardware().name.c_str(), "case", "Ferry, us",
+  std::printf("%s\n%-60s %12s %12s %7s\n", device.hardware().name.c_str(), "case", "Ferry, us",
               "baseline, us", "ratio");
   double logarithms = 0, worst = 0;
   for (std::size_t i = 0; i < cases.size(); ++i) {
     const double ours = median(own[i]), theirs = median(baseline[i]);
-    std::printf("%-52s %12.1f %12.1f %7.2f\n", cases[i].name().c_str(), ours * 1e6, theirs * 1e6,
+    std::printf("%-60s %12.1f %12.1f %7.2f\n", cases[i].name().c_str(), ours * 1e6, theirs * 1e6,
                 ours / theirs);
     logarithms += std::log(ours / theirs);
     worst = std::max(worst, ours / theirs);
@@ -109,7 +110,8 @@ int run(const cli::Flags& flags) {
 }  // namespace
 
 int main(int argc, char** argv) {
-  return cli::run(argc, argv,
-                  {kUsage, {"device", "seed", "each", "filter", "against", "cases", "rounds"}, {}},
-                  run);
+  return cli::run(
+      argc, argv,
+      {kUsage, {"device", "seed", "each", "filter", "against", "cases", "rounds"}, {"layers"}},
+      run);
 }
