@@ -29,6 +29,8 @@ void portable_kernel_rows(Table& table, const ferry::Device& device);
 /// What a small `parallel_for` costs the host.
 void portable_launch_rows(Table& table, const ferry::Device& device);
 void ops_rows(Table& table, const ferry::Device& device);
+/// ResNet-18 beside PyTorch, on a CUDA `device` and on the host.
+void resnet_rows(Table& table, const ferry::Device& device);
 /// A tiny formula, and one that does not fit the budget.
 void formula_rows(Table& table, const ferry::Device& device);
 /// A product of matrices that do not fit the budget.
