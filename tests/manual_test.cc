@@ -1,5 +1,7 @@
 // Compiles and runs the C++ in the manual. Each page's snippets are included in order.
 #include <algorithm>
+#include <map>
+#include <mutex>
 
 #include "ferry/interop/dlpack.h"
 #include "ferry/interop/eigen.h"
@@ -19,6 +21,7 @@ using Floats = std::vector<float>;
 
 TEST(Manual, BuildingALibrary) {
   add_tuned_kernels();
+  EXPECT_EQ(&tuning_of(ferry::host()), &tuning_of(ferry::host()));
   for (const std::string& name : first_device_of_each_backend()) {
     for (const int side : {2, 32}) {
       const auto x = tensor_of(Floats(3 * side * side, 5)).reshaped({3, side * side});
@@ -50,6 +53,27 @@ TEST(Manual, Operations) {
   const auto x = tensor_of<float>({1, 50, 3, 10}).reshaped({2, 2});
   standardise(ferry::open("sim"), x, x);
   EXPECT_EQ(contents(x), (Floats{-1, 1, 1, -1}));
+}
+
+#include "docs/layers.md.inc"
+
+TEST(Manual, Layers) {
+  const ferry::Stream s = ferry::open("sim");
+  const auto filled = [](const ferry::Shape& shape, float value) {
+    return tensor_of(Floats(shape.size(), value)).reshaped(shape);
+  };
+  const ferry::AnyView pooled =
+      convolve_and_pool(s, filled({1, 2, 2, 2}, 1), filled({1, 2, 3, 3}, 1), filled({1}, 1));
+  EXPECT_EQ(contents(ferry::AnyTensor::from_dense(pooled).as<float>()), Floats{9});
+
+  const auto layer = [&](float value) {
+    return std::vector<ferry::ops::RecurrentWeights>{
+        {filled({4, 1}, value), filled({4, 1}, value)}};
+  };
+  const auto weights = layer(0.5);
+  fit_sequence(s, filled({3, 1, 1}, 1), filled({3, 1, 1}, 1), weights, layer(0), layer(0));
+  for (const float weight : contents(ferry::AnyTensor::from_dense(weights[0].input).as<float>()))
+    EXPECT_GT(weight, 0.5);
 }
 
 TEST(Manual, Embedding) {
