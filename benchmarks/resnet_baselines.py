@@ -1,8 +1,8 @@
 """Prints the seconds that PyTorch takes for timm's ResNet-18, for resnet_rows.cc.
 
 The arguments are the device, the threads, the batch, and a file to save the weights in. The first
-figure is for the model as it is published, and the second for the model frozen by TorchScript, which
-folds its normalisations and fuses its layers. Each is for the faster order of memory.
+figure is for the model as it is published, and the second for the model frozen by TorchScript,
+which folds its normalisations and fuses its layers. Each is for the faster order of memory.
 """
 
 import statistics
