@@ -152,6 +152,28 @@ TEST_P(Convolution, WorksWithinABudget) {
   });
 }
 
+TEST_P(Convolution, ThinGroupsOfManyPixels) {
+  // Enough that a device's threads each take several rows.
+  const int64_t batch = is_gpu() ? 32 : 1;
+  for (const int stride : {1, 2}) {
+    const ops::ConvolutionOptions options{stride, {2, 1}, {2, 1}, 40};
+    const auto by_pixels = [&](const Shape& shape) {
+      const Array made = array(DType::kFloat32, {shape[0], shape[2], shape[3], shape[1]});
+      const AnyView view = made.view.permute({0, 3, 1, 2});
+      return Array{view, contents_of(view)};
+    };
+    const Array x = by_pixels({batch, 80, 21, 19}), weights = by_pixels({120, 2, 3, 2}),
+                dy = by_pixels(
+                    ops::convolution_shape(x.view.shape(), weights.view.shape(), options));
+    const Reference expected(x, weights, dy, options);
+    const AnyView y = by_pixels(dy.view.shape()).view;
+    ops::convolution(s, x.view, weights.view, {}, y, options);
+    ops::convolution_gradient(s, x.view, weights.view, dy.view, x.view, {}, {}, options);
+    EXPECT_TRUE(is_near(y, expected.y));
+    EXPECT_TRUE(is_near(x.view, expected.dx));
+  }
+}
+
 TEST_P(Convolution, AnEpilogueKeepsNan) {
   for (const DType dtype : {DType::kFloat32, DType::kFloat16}) {
     const auto ones = [&](const Shape& shape) {

@@ -73,11 +73,12 @@ TEST_P(Training, WindowsOverLargeImages) {
   int left = 6;
   draw([&] {
     if (left-- <= 0) return;
-    const Extents x{8, 160, between(45, 48), 47}, filters{160, 1, 3, 3};
+    const int64_t side = one_of({3, 7});
+    const Extents x{8, 160, between(45, 48), 47}, filters{160, 1, side, side};
     const int64_t stride = between(1, 2), height = (x[2] - 1) / stride + 1;
     const Extents y{8, 160, height, 46 / stride + 1};
     const ops::PoolOptions pool{3, stride, 1};
-    const ops::ConvolutionOptions depthwise{stride, 1, 1, 160};
+    const ops::ConvolutionOptions depthwise{stride, side / 2, 1, 160};
     check(
         {x, y, filters}, {x, x, x, y, y, y},
         [&](const Stream& on, const Views& in, const Views& out) {

@@ -6,7 +6,7 @@
 //   BY_PIXELS              whether a pixel's channels lie together
 //   INPUTS, OUTPUTS        the channels of x and of y in a group
 //   TAPS_0, STRIDE_0, DILATION_0, and the same with _1 for the width
-//   EACH_TAP               what precedes a loop over taps
+//   EACH_TAP, EACH_COLUMN  what precedes a loop over taps, and over columns of them
 //   THREADS, DEPTH, ROWS   the size of a block, and of a thread's work
 //   one of the names below, for the kernel that is wanted
 
@@ -118,6 +118,7 @@ DEVICE T counted(int out, int stride, int taps, long in, long padding, long coun
 #define COUNTED(axis, out) \
   counted(out, STRIDE_##axis, TAPS_##axis, s.in[axis], s.padding[axis], s.flag)
 
+#define TURNED (BY_PIXELS && DEPTH > 1)
 #define OPERANDS                                                                                  \
   GLOBAL uchar *operand0, GLOBAL uchar *operand1, GLOBAL uchar *operand2, GLOBAL uchar *operand3, \
       Arguments s
@@ -128,7 +129,58 @@ typedef Tap Result;
 typedef S Result;
 #endif
 
+// With TURNED the weights are [inputs, taps down, taps across, outputs], so that neighbouring
+// threads load neighbours.
+#define WEIGHT(output, outputs, k, p, q)                                        \
+  LOAD(1, TURNED ? (((k) * TAPS_0 + (p)) * TAPS_1 + (q)) * (outputs) + (output) \
+                 : (output) * (INPUTS * TAPS_0 * TAPS_1) +                      \
+                       (BY_PIXELS ? ((p) * TAPS_1 + (q)) * INPUTS + (k)         \
+                                  : ((k) * TAPS_0 + (p)) * TAPS_1 + (q)))
+
 #ifndef WEIGHT_GRADIENT
+#if defined(THIN) || defined(FLIPPED)
+
+// With no stride, the data's gradient is a convolution of dy with the window flipped.
+#ifdef FLIPPED
+#define FROM out
+#define TERMS OUTPUTS
+#define RESULTS INPUTS
+#define FIRST(axis, at) ((at) + (int)s.padding[axis] - (TAPS_##axis - 1) * DILATION_##axis)
+#define FACTOR WEIGHT(channel, channels, at.channel % INPUTS, TAPS_0 - 1 - p, TAPS_1 - 1 - q)
+#else
+#define FROM in
+#define TERMS INPUTS
+#define RESULTS OUTPUTS
+#define FIRST(axis, at) ((at) * STRIDE_##axis - (int)s.padding[axis])
+#define FACTOR WEIGHT(at.channel, (Index)s.channels.size, k, p, q)
+#endif
+
+DEVICE void results_for(Place at, Result* results, OPERANDS) {
+  const Index channels = (Index)s.channels.size / RESULTS * TERMS;
+  const int top = FIRST(0, at.row), left = FIRST(1, at.column);
+  T sums[DEPTH];
+  UNROLL for (int i = 0; i < DEPTH; ++i) sums[i] = s.flag ? LOAD(2, at.channel) : 0;
+  for (int k = 0; k < TERMS; ++k) {
+    const Index channel = at.channel / RESULTS * TERMS + k;
+    const Plane x = PLANE(FROM, at.image, channel, channels);
+    // A column of taps at a time, which is all that the registers hold of a large window.
+    EACH_COLUMN for (int q = 0; q < TAPS_1; ++q) {
+      const int column = left + q * DILATION_1;
+      EACH_TAP for (int p = 0; p < TAPS_0; ++p) {
+        const T weight = FACTOR;
+        UNROLL for (int i = 0; i < DEPTH; ++i) {
+          const int row = top + (i * STRIDE_0 + p * DILATION_0);
+          const T value = LOAD(0, AT(x, NEAREST(row, s.FROM[0]), NEAREST(column, s.FROM[1])));
+          sums[i] = fma((IS_INSIDE(row, s.FROM[0]) & IS_INSIDE(column, s.FROM[1])) ? value : 0,
+                        weight, sums[i]);
+        }
+      }
+    }
+  }
+  UNROLL for (int i = 0; i < DEPTH; ++i) results[i] = NARROW(sums[i]);
+}
+
+#else
 
 DEVICE Result result_for(Place at, OPERANDS) {
   const Index channels = (Index)s.channels.size;
@@ -179,47 +231,36 @@ DEVICE Result result_for(Place at, OPERANDS) {
     result += is_real ? value : 0;
   })
 
-#else
-#define WEIGHT(output, k, p, q)                                                                 \
-  LOAD(1,                                                                                       \
-       (output) * (INPUTS * TAPS_0 * TAPS_1) + (BY_PIXELS ? ((p) * TAPS_1 + (q)) * INPUTS + (k) \
-                                                          : ((k) * TAPS_0 + (p)) * TAPS_1 + (q)))
-
-#if defined(THIN)
-  if (s.flag) result = LOAD(2, at.channel);
-  for (int k = 0; k < INPUTS; ++k) {
-    const Plane x =
-        PLANE(in, at.image, at.channel / OUTPUTS * INPUTS + k, channels / OUTPUTS * INPUTS);
-    FOR_WINDOW {
-      const T value = LOAD(0, IN_WINDOW(x));
-      result = fma(WINDOW_IS_INSIDE ? value : 0, WEIGHT(at.channel, k, p, q), result);
-    }
-  }
-
 #elif defined(DATA_GRADIENT)
   for (int k = 0; k < OUTPUTS; ++k) {
     const Index output = at.channel / INPUTS * OUTPUTS + k;
     const Plane y = PLANE(out, at.image, output, channels / INPUTS * OUTPUTS);
     FOR_READERS({
-      const T sum = fma(LOAD(0, AT(y, down.out, across.out)),
-                        WEIGHT(output, at.channel % INPUTS, down.tap, across.tap), result);
+      const T sum = fma(
+          LOAD(0, AT(y, down.out, across.out)),
+          WEIGHT(output, channels / INPUTS * OUTPUTS, at.channel % INPUTS, down.tap, across.tap),
+          result);
       result = is_real ? sum : result;
     })
   }
 
 #endif
-#endif
   return NARROW(result);
 }
+
+DEVICE void results_for(Place at, Result* results, OPERANDS) {
+  UNROLL for (int i = 0; i < DEPTH; ++i, ++at.row) results[i] =
+      result_for(at, operand0, operand1, operand2, operand3, s);
+}
+
+#endif
 
 DEVICE void work(Place at, OPERANDS) {
   // All loads come before the first store, so that the rows can share them.
   Result results[DEPTH];
   const int top = at.row * DEPTH;
-  UNROLL for (int i = 0; i < DEPTH; ++i) {
-    at.row = top + i;
-    results[i] = result_for(at, operand0, operand1, operand2, operand3, s);
-  }
+  at.row = top;
+  results_for(at, results, operand0, operand1, operand2, operand3, s);
   const Plane out = plane_of(at.image, at.channel, (Index)s.channels.size, (Index)s.all_rows,
                              (Index)s.columns.size);
   UNROLL for (int i = 0; i < DEPTH; ++i) {

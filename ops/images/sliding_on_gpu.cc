@@ -50,10 +50,11 @@ class Launcher {
         launch("AVERAGE_GRADIENT", first, first, out);
         break;
       case Kind::kThin:
-        launch("THIN", first, second, out);
+        launch("THIN", first, weights(), out);
         break;
       case Kind::kDataGradient:
-        launch("DATA_GRADIENT", first, second, out);
+        launch(down_.stride == 1 && across_.stride == 1 ? "FLIPPED" : "DATA_GRADIENT", first,
+               weights(), out);
         break;
       case Kind::kWeightGradient:
         weight_gradient();
@@ -72,6 +73,21 @@ class Launcher {
 
   /// The rows of taps whose gradients one thread holds.
   int64_t rows_of_taps() const { return taps_ <= kMostUnrolled ? down_.taps : 1; }
+
+  /// Rows that overlap share their loads, if there are enough to go round.
+  int depth_for(const Shape& out) const {
+    return std::cmp_greater(out.size(), 4096 * target_.units) && out[2] >= 7 &&
+                   taps_ <= kMostUnrolled && down_.stride <= 4
+               ? 4
+               : 1;
+  }
+
+  /// As `TURNED` in sliding.cl wants them.
+  AnyView weights() const {
+    if (op_.order == Order::kPlanes || depth_for(op_.out.shape()) == 1) return op_.second;
+    return packed(op_.name, stream_, op_.second.permute({1, 0, 2, 3}), op_.second.dtype(),
+                  Order::kPixels);
+  }
 
   void weight_gradient() const {
     const AnyView& dy = op_.second;
@@ -96,12 +112,8 @@ class Launcher {
 
   void launch(const char* which, const AnyView& first, const AnyView& second,
               const AnyView& out) const {
-    // Rows that overlap share their loads, if there are enough to go round.
     const Shape& shape = out.shape();
-    const int depth = std::cmp_greater(out.size(), 4096 * target_.units) && shape[2] >= 7 &&
-                              taps_ <= kMostUnrolled && down_.stride <= 4
-                          ? 4
-                          : 1;
+    const int depth = depth_for(shape);
     launch(which, first, second, out,
            {{shape[0], shape[1], gpu::blocks_for(shape[2], depth), shape[3]}, depth, shape[2], 0});
   }
@@ -166,7 +178,9 @@ class Launcher {
           int{op_.order == Order::kPixels}, "\n#define INPUTS ", op_.inputs, "\n#define OUTPUTS ",
           op_.outputs, axis(0, down_), axis(1, across_), "\n#define ROWS ", rows_of_taps(),
           "\n#define DEPTH ", depth, "\n#define THREADS ", threads_, "\n#define EACH_TAP ",
-          taps_ <= kMostUnrolled ? "UNROLL" : "", "\n#define ", which, "\n", kSource);
+          taps_ <= kMostUnrolled ? "UNROLL" : "", "\n#define EACH_COLUMN ",
+          taps_ * depth <= kMostUnrolled ? "UNROLL" : "_Pragma(\"unroll 1\")", "\n#define ", which,
+          "\n", kSource);
       return device_.compile(source, target_.options()).kernel("slide");
     });
   }
