@@ -39,11 +39,12 @@ struct Channels {
   Shape shape;
 };
 
-/// At least a sixteenth of each channel. Its mean is within four standard deviations of the true
-/// one, so one pass can sum the squares of the differences from it without losing their digits.
+/// At least a 256th of each channel. Its mean is within 16 standard deviations of the true one,
+/// whatever the data, so one pass can sum the squares of the differences from it and keep five
+/// digits.
 AnyView sample_of(const AnyView& x) {
   std::vector<Interval> box = detail::all_of(x.shape());
-  int64_t share = 16;
+  int64_t share = 256;
   for (std::size_t axis = 0; axis < box.size() && share > 1; ++axis) {
     if (axis == 1) continue;
     const int64_t whole = box[axis].end;
@@ -53,8 +54,15 @@ AnyView sample_of(const AnyView& x) {
   return x.block(box);
 }
 
+/// A block walks a channel, which is slow unless its elements are few or lie in runs.
+bool suits_one_kernel(const AnyView& x) {
+  const std::size_t count = x.size() / x.shape()[1];
+  const bool has_runs = x.is_dense() && count / x.shape()[0] >= 16;
+  return x.size() <= 4 * kFewElements && count <= (has_runs ? 8192 : 256);
+}
+
 /// The passes over x in training: for a rough mean, for the sums, and for the output. For a small
-/// batch on a GPU they are one kernel, in which a block takes a channel.
+/// batch on a GPU they are one kernel.
 class Passes {
  public:
   Passes(const char* name, const Stream& stream, const AnyView& x, const AnyView& sample)
@@ -62,7 +70,7 @@ class Passes {
         count(static_cast<double>(x.size() / channels.shape.size())),
         name_(name),
         stream_(stream),
-        are_one_(gpu::serves(stream.device()) && x.size() <= 4 * kFewElements && count <= 8192) {
+        are_one_(gpu::serves(stream.device()) && suits_one_kernel(x)) {
     if (are_one_) {
       rough = total(x) / count;
     } else {
