@@ -60,9 +60,10 @@ class FERRY_API Stream : public detail::Handle<detail::StreamState> {
   /// returns a `std::shared_ptr<T>` or `std::unique_ptr<T>`. If threads race, each may make one,
   /// and all get the first. Blocks and throws as `make` does.
   ///
-  /// It is destroyed with the stream's last handle, when work may still be running, and a default
-  /// stream's with its device. It must not hold a handle to what keeps it alive, and that includes
-  /// a tensor on the device if this is its default stream.
+  /// It is destroyed with the stream's last handle, when work may still be running. A device holds
+  /// its default stream only until that fails, so keep the `Stream` while you use the object. The
+  /// object must not hold what keeps it alive, which for a default stream includes a tensor on the
+  /// device. Each shared library has its own, unless it exports `T`.
   template <class T, class Make>
   T& attached(const Make& make) const {
     return *static_cast<T*>(
