@@ -110,8 +110,8 @@ void Cublas::check(int status, const char* call) {
 
 Cudnn::Cudnn(const Stream& stream) : stream_(stream) {
   CudaStream& backend = usable(stream);
-  LentCudnn& lent =
-      stream.attached<LentCudnn>([&] { return std::make_shared<LentCudnn>(backend); });
+  auto& lent = *static_cast<LentCudnn*>(
+      backend.cudnn.get([&] { return std::make_shared<LentCudnn>(backend); }));
   handle_ = static_cast<cudnnContext*>(lent.handle.get());
   in_use_ = std::unique_lock(lent.mutex);
 }

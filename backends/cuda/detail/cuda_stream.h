@@ -58,6 +58,7 @@ class CudaStream final : public IStream, public IGates, public IStreamCheck, pub
   void* extension(const boost::typeindex::type_index& type) override;
 
   LazyHandle cublas;
+  LazyHandle cudnn;
 
  private:
   void create_handle(int priority);
