@@ -37,6 +37,8 @@ class FERRY_API OpenOperands {
   void launch(const Kernel& kernel, const LaunchConfig& config,
               std::span<const KernelArgument> arguments);
   void enqueue(std::function<void()> function);
+  /// Call before enqueuing in any other way that can fail after some of its work is under way.
+  void expect_work() noexcept { has_work_ = true; }
   void finish() noexcept { is_finished_ = true; }
 
  private:

@@ -178,6 +178,7 @@ class Call {
             .finish();
     const Session session(stream_);
     const std::lock_guard lock(plan.in_use);
+    open.expect_work();
     FERRY_CUDNN(cudnnBackendExecute, session.handle(), plan.description.native(), pack.native());
     open.finish();
   }

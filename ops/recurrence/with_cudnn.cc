@@ -116,6 +116,7 @@ class Arguments {
       const Where where(stream_);
       Open open(where, uses_);
       const Session session(stream_);
+      open.expect_work();
       call(session.handle(), open);
       open.finish();
     }
