@@ -156,7 +156,8 @@ template <class Attempt>
 void if_possible(Attempt attempt) {
   try {
     attempt();
-  } catch (const Error&) {  // Ignored: see above.
+  } catch (const Error& error) {
+    if (error.code() == ErrorCode::kOutOfMemory) throw;
   }
 }
 

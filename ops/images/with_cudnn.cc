@@ -167,7 +167,7 @@ class Call {
     std::array<void*, 5> addresses{};
     for (std::size_t k = 0; k < named.count; ++k) {
       if (!is_aligned(open[k]))
-        throw Error(ErrorCode::kUnsupported, "an operand of cuDNN has moved");
+        throw Error(ErrorCode::kOutOfMemory, "an operand of cuDNN was evicted");
       addresses[k] = open[k].data;
     }
     const Description pack =
