@@ -1,9 +1,12 @@
 #include "ferry/ops/gpu/cudnn.h"
 
+#include "ferry/framework/backend.h"
+
 namespace ferry::ops::gpu {
 
-bool has_cudnn(const Device& device) {
-  if (std::string_view(device.hardware().backend) != "cuda") return false;
+bool has_cudnn(const Stream& stream) {
+  if (std::string_view(stream.device().hardware().backend) != "cuda") return false;
+  check_usable(stream);  // Throws in a forked child, where the static below might never be ready.
   static const bool kIsThere = [] {
     try {
       return cudnn::Library::get(), true;

@@ -9,8 +9,8 @@
 
 namespace ferry::ops::gpu {
 
-/// Whether the device is CUDA's, and the library is there.
-bool has_cudnn(const Device& device);
+/// Whether the stream is CUDA's, and the library is there.
+bool has_cudnn(const Stream& stream);
 
 namespace cudnn {
 

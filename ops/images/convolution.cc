@@ -115,7 +115,7 @@ void convolve(const Stream& stream, const Convolution& op) {
   // An image of one channel or one pixel lies in both orders.
   const Shape& shape = op.x.shape();
   const Order order = order_of(shape[1] == 1 || shape[2] * shape[3] == 1 ? op.y : op.x);
-  if (gpu::has_cudnn(device) &&
+  if (gpu::has_cudnn(stream) &&
       run_prepared(stream, op, dtype, order, [&](const Convolution& part) {
         return convolve_with_cudnn(stream, part, order);
       }))

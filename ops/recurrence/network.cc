@@ -103,7 +103,7 @@ class Operands {
 /// be copied or widened anyway.
 bool suits_cudnn(const Stream& stream, const Network& network) {
   return (network.steps() > 1 || network.trains || network.x.dtype().size == 2) &&
-         network.x.size() != 0 && network.width() != 0 && gpu::has_cudnn(stream.device());
+         network.x.size() != 0 && network.width() != 0 && gpu::has_cudnn(stream);
 }
 
 template <class Attempt>
