@@ -152,6 +152,24 @@ TEST_P(Convolution, WorksWithinABudget) {
   });
 }
 
+TEST_P(Convolution, ARefusalForRoomLeavesInputsThatAreOutputs) {
+  if (device.hardware().backend != "sim") GTEST_SKIP() << "one device with a budget shows it";
+  int refusals = 0;
+  for (const std::uint64_t budget : {256, 512, 768, 1024, 1536}) {
+    const AnyView x = filled({2, 6, 5, 5}, 1), weights = filled({6, 6, 3, 3}, 2);
+    device.set_memory_budget(budget);
+    try {
+      ops::convolution_gradient(s, x, weights, filled({2, 6, 3, 3}, 1), x, weights, {});
+    } catch (const Error& error) {
+      ++refusals;
+      EXPECT_EQ(error.code(), ErrorCode::kOutOfMemory);
+      EXPECT_EQ(contents_of(x), Values(x.size(), 1));
+      EXPECT_EQ(contents_of(weights), Values(weights.size(), 2));
+    }
+  }
+  EXPECT_GT(refusals, 0);
+}
+
 TEST_P(Convolution, ThinGroupsOfManyPixels) {
   // Enough that a device's threads each take several rows.
   const int64_t batch = is_gpu() ? 32 : 1;

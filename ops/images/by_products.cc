@@ -175,7 +175,7 @@ void convolve_in_pieces(const Stream& stream, const Convolution& op, DType wide,
       }
     }
   }
-  if (!sums.aliases(op.output())) detail::evaluate(op.name(), stream, op.output(), sums);
+  deliver(op.name(), stream, sums, op.output());
 }
 
 }  // namespace

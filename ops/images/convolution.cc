@@ -3,7 +3,6 @@
 
 #include "ferry/ops/detail/checks.h"
 #include "ferry/ops/detail/reduce.h"
-#include "ferry/ops/detail/room.h"
 #include "ferry/ops/detail/types.h"
 #include "ferry/ops/gpu/cudnn.h"
 #include "ferry/ops/images/sliding.h"
@@ -96,8 +95,8 @@ bool run_prepared(const Stream& stream, const Convolution& op, DType dtype, Orde
         result = result + sums;
       }
       evaluate(op.name(), stream, images.end < count ? sums : op.weights, result);
-    } else if (!part.output().aliases(given.output())) {
-      evaluate(op.name(), stream, given.output(), result);
+    } else {
+      deliver(op.name(), stream, part.output(), given.output());
     }
   };
   const std::size_t elements = op.x.size() + op.y.size() * (is_given(op.residual) ? 2 : 1);
@@ -156,11 +155,10 @@ void convolution(const StreamAt& at, const AnyView& x, const AnyView& weights, c
   checks.shapes(!is_given(residual) || residual.shape() == y.shape(), "a residual of y's shape");
   checks.outputs({&y});
   if (y.size() == 0) return;
-  const auto safe = [&](const AnyView& input) {
-    return is_given(input) ? detail::safe_from(kName, stream, input, y) : input;
-  };
-  images::convolve(stream, {Pass::kForward, safe(x), safe(weights), y, windows, options.groups,
-                            options.allow_tf32, safe(bias), safe(residual), epilogue.activation});
+  const AnyView out = images::stand_in(stream.device(), y, {&x, &weights, &bias, &residual});
+  images::convolve(stream, {Pass::kForward, x, weights, out, windows, options.groups,
+                            options.allow_tf32, bias, residual, epilogue.activation});
+  images::deliver(kName, stream, out, y);
 }
 
 void convolution_gradient(const StreamAt& at, const AnyView& x, const AnyView& weights,
@@ -179,22 +177,23 @@ void convolution_gradient(const StreamAt& at, const AnyView& x, const AnyView& w
   checks.outputs({&dx, &dweights, &dbias});
   // An input that no wanted gradient reads may be uninitialised, as x is for a transposed
   // convolution.
-  const auto safe = [&](const AnyView& input, bool is_read) {
-    if (!is_read) return input;
-    detail::require_readable(stream.device(), input);
-    return detail::apart_from(stream, input, {&dx, &dweights, &dbias});
+  const auto stand_in = [&](const AnyView& out) {
+    return images::stand_in(stream.device(), out,
+                            {&dy, is_given(dweights) ? &x : &dy, is_given(dx) ? &weights : &dy});
   };
-  const AnyView in = safe(x, is_given(dweights)), filters = safe(weights, is_given(dx)),
-                din = safe(dy, true);
+  const AnyView for_x = stand_in(dx), for_weights = stand_in(dweights), for_bias = stand_in(dbias);
   if (is_given(dx))
-    images::convolve(stream, {Pass::kDataGradient, dx, filters, din, windows, options.groups,
+    images::convolve(stream, {Pass::kDataGradient, for_x, weights, dy, windows, options.groups,
                               options.allow_tf32});
   if (is_given(dweights))
-    images::convolve(stream, {Pass::kWeightGradient, in, dweights, din, windows, options.groups,
+    images::convolve(stream, {Pass::kWeightGradient, x, for_weights, dy, windows, options.groups,
                               options.allow_tf32});
   if (is_given(dbias))
-    detail::reduce(kName, stream, detail::Op::kSum, din, din.shape(),
-                   dbias.reshaped({1, dbias.size(), 1, 1}));
+    detail::reduce(kName, stream, detail::Op::kSum, dy, dy.shape(),
+                   for_bias.reshaped({1, dbias.size(), 1, 1}));
+  images::deliver(kName, stream, for_x, dx);
+  images::deliver(kName, stream, for_weights, dweights);
+  images::deliver(kName, stream, for_bias, dbias);
 }
 
 }  // namespace ferry::ops

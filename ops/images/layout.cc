@@ -41,6 +41,23 @@ AnyView packed(const char* operation, const Stream& stream, const AnyView& x, DT
   return copy;
 }
 
+AnyView stand_in(const Device& device, const AnyView& out,
+                 std::initializer_list<const AnyView*> inputs) {
+  bool overlaps = false;
+  for (const AnyView* x : inputs) {
+    if (x->size() != 0) detail::require_readable(device, *x);
+    overlaps |= x->overlaps(out);
+  }
+  if (!overlaps) return out;
+  return out.shape().rank() == 4 ? new_images(out.dtype(), out.shape(), order_of(out))
+                                 : AnyTensor(out.dtype(), out.shape());
+}
+
+void deliver(const char* operation, const Stream& stream, const AnyView& written,
+             const AnyView& out) {
+  if (!written.aliases(out)) detail::evaluate(operation, stream, out, written);
+}
+
 DType common_type(std::initializer_list<const AnyView*> views) {
   const DType first = (*views.begin())->dtype();
   return std::ranges::all_of(views, [&](const AnyView* x) { return x->dtype() == first; })
@@ -77,25 +94,27 @@ void by_images(
     const std::function<void(const Stream&, Order, const Inputs&, const AnyView&)>& work) {
   if (out.size() == 0) return;
   const bool has_two = detail::is_given(inputs[1]);
-  const AnyView first = detail::safe_from(operation, stream, inputs[0], out);
-  const AnyView second = has_two ? detail::safe_from(operation, stream, inputs[1], out) : AnyView();
+  const AnyView &first = inputs[0], &second = inputs[1];
+  const Device device = stream.device();
+  const AnyView written = stand_in(device, out, {&first, &second});
   const DType dtype = common_type({&first, has_two ? &second : &first, &out});
   const Order order = order_of(first.size() >= out.size() ? first : out);
   const auto run_on = [&](const Stream& on, Interval run) {
     const auto input = [&](const AnyView& x) {
       return packed(operation, on, some_of(x, run), dtype, order);
     };
-    const AnyView part = some_of(out, run), result = packed_like(part, dtype, order);
+    const AnyView part = some_of(written, run), result = packed_like(part, dtype, order);
     work(on, order, {input(first), has_two ? input(second) : second}, result);
-    if (!result.aliases(part)) detail::evaluate(operation, on, part, result);
+    deliver(operation, on, result, part);
   };
   const int64_t count = out.shape()[0];
-  const Device device = stream.device();
   const std::size_t elements = first.size() + 2 * second.size() + out.size();
-  if (in_runs(device, count, elements * dtype.size, 0, [&](Interval run) { run_on(stream, run); }))
-    return;
-  run_on(host(), {0, count});
-  detail::note_fallback(operation, device);
+  if (!in_runs(device, count, elements * dtype.size, 0,
+               [&](Interval run) { run_on(stream, run); })) {
+    run_on(host(), {0, count});
+    detail::note_fallback(operation, device);
+  }
+  deliver(operation, stream, written, out);
 }
 
 }  // namespace ferry::ops::images

@@ -26,6 +26,14 @@ AnyView packed(const char* operation, const Stream& stream, const AnyView& x, DT
 /// The same for an output, which is not copied.
 AnyView packed_like(const AnyView& out, DType dtype, Order order);
 
+/// Where to write `out`: itself, or a temporary if it overlaps one of `inputs`. Work that fails
+/// midway then leaves those whole. Throws now what reading them would.
+AnyView stand_in(const Device& device, const AnyView& out,
+                 std::initializer_list<const AnyView*> inputs);
+/// Copies `written` to `out`, unless it is that already.
+void deliver(const char* operation, const Stream& stream, const AnyView& written,
+             const AnyView& out);
+
 /// The type that they all have, or else float32.
 DType common_type(std::initializer_list<const AnyView*> views);
 

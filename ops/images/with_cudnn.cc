@@ -78,7 +78,7 @@ class Call {
     if (!choice) choice = choices.keep(key, fastest());
     if (choice->way == Choice::Way::kNone) return false;
     run(*choice);
-    if (!op_.output().aliases(out)) detail::evaluate(op_.name(), stream_, out, op_.output());
+    deliver(op_.name(), stream_, op_.output(), out);
     return true;
   }
 

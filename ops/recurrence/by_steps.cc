@@ -222,17 +222,24 @@ void run_by_steps(const Stream& stream, const Network& network, const AnyView& y
   const DType wide = detail::computed_for(network.dtype);
   AnyView input =
       detail::dense_as(kForward, stream, network.x, wide).reshaped(as_rows(network.x.shape()));
+  // The last state often replaces the first, which a failure in a later layer must leave whole.
+  const auto like = [&](const AnyView& state) {
+    return is_given(state) ? AnyView(AnyTensor(wide, state.shape())) : state;
+  };
+  const RecurrentState reached{like(last.hidden), like(last.cell)};
   std::vector<Sweep> sweeps;
   for (int64_t layer = 0, index = 0; layer < network.layers(); ++layer) {
     const AnyView output =
         AnyTensor(wide, as_rows(network.shape_of_y()), "a recurrent layer's output");
     for (int64_t direction = 0; direction < network.directions(); ++direction) {
-      Sweep sweep = Walk(kForward, stream, network, index++).forward(input, output, last);
+      Sweep sweep = Walk(kForward, stream, network, index++).forward(input, output, reached);
       if (kept) sweeps.push_back(std::move(sweep));
     }
     input = output;
   }
   if (is_given(y)) detail::evaluate(kForward, stream, y, input.reshaped(y.shape()));
+  if (is_given(last.hidden)) detail::evaluate(kForward, stream, last.hidden, reached.hidden);
+  if (is_given(last.cell)) detail::evaluate(kForward, stream, last.cell, reached.cell);
   if (kept) *kept = std::move(sweeps);
 }
 
