@@ -94,6 +94,17 @@ TEST_P(Training, WindowsOverLargeImages) {
   });
 }
 
+TEST_P(Training, RoundingUpLetsTheOnlyWindowHangOver) {
+  const AnyView x = dense_of(DType::kFloat32, {1, 1, 2, 2}, {1, 2, 3, 6}),
+                y = filled({1, 1, 1, 1}, 0);
+  ops::average_pool(s, x, y, {.window = 3, .stride = 2, .round_up = true});
+  EXPECT_EQ(contents_of(y), Values{3});
+  ops::max_pool_gradient(s, x, y, x, {.window = 3, .stride = 2, .round_up = true});
+  EXPECT_EQ(contents_of(x), (Values{0, 0, 0, 3}));
+  EXPECT_FERRY_ERROR(ops::pool_shape(x.shape(), {.window = 4, .stride = 2, .round_up = true}),
+                     kInvalidShape, "larger");
+}
+
 TEST_P(Training, AMaximumIsNanOrMinusInfinityIfItMust) {
   const AnyView x = dense_of(DType::kFloat32, {1, 1, 1, 6}, {1, NAN, -INFINITY, -INFINITY, NAN, 2}),
                 y = filled({1, 1, 1, 3}, 0);

@@ -113,10 +113,7 @@ AnyView pooled(const ferry::Stream& s, decltype(ops::max_pool)& pool, const AnyV
 
 AnyView apply(const ferry::Stream& s, const Block& block, AnyView x) {
   AnyView residual = x;
-  if (block.averages) {
-    const auto side = [&](int axis) { return std::min<std::int64_t>(2, x.shape()[axis]); };
-    residual = pooled(s, ops::average_pool, x, {.window = {side(2), side(3)}, .round_up = true});
-  }
+  if (block.averages) residual = pooled(s, ops::average_pool, x, {.window = 2, .round_up = true});
   if (block.shortcut) residual = apply(s, *block.shortcut, residual, {});
   for (const Layer& layer : block.layers)
     x = apply(s, layer, x,

@@ -45,10 +45,10 @@ Windows::Windows(const char* operation, const Shape& x, Size2 taps, Size2 stride
     if (taps.*axis < 1) refuse("the window is empty");
     const int64_t slack =
         in + 2 * margin - ((std::min(taps.*axis, kLimit) - 1) * dilation.*axis + 1);
-    if (slack < 0) refuse("the window is larger than the padded image");
+    if (slack <= -(round_up ? step : 1)) refuse("the window is larger than the padded image");
     int64_t out = slack / step + 1;
     // A window that hangs over the end must still start before the padding there.
-    if (round_up && slack % step != 0 && out * step < in + margin) ++out;
+    if (round_up && slack % step > 0 && out * step < in + margin) ++out;
     return WindowSlide{static_cast<int>(in),         static_cast<int>(out),
                        static_cast<int>(taps.*axis), static_cast<int>(step),
                        static_cast<int>(margin),     static_cast<int>(dilation.*axis)};
