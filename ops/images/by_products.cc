@@ -42,23 +42,25 @@ FERRY_FUNCTION(int, output_reading, (WindowSlide slide, int at, int tap), {
 });
 
 /// The reverse: each element of x gets the sum of its copies.
-FERRY_GENERIC_KERNEL(fold_windows, (U),
-                     (In(U, 7, rows), InOut(U, 4, x), Value(WindowSlide, down),
-                      Value(WindowSlide, across)),
-                     (n, row, column, channel), {
-                       const std::int64_t group =
-                           rows.extent(3) == 1 ? 0 : channel / rows.extent(6);
-                       const std::int64_t own = channel - group * rows.extent(6);
-                       U sum = x(n, channel, row, column);
-                       for (int p = 0; p < down.taps; ++p) {
-                         const int i = output_reading(down, int(row), p);
-                         for (int q = 0; q < across.taps && i >= 0; ++q) {
-                           const int j = output_reading(across, int(column), q);
-                           if (j >= 0) sum += rows(n, i, j, group, p, q, own);
-                         }
-                       }
-                       x(n, channel, row, column) = sum;
-                     });
+FERRY_GENERIC_KERNEL(
+    fold_windows, (U),
+    (In(U, 7, rows), InOut(U, 4, x), Value(WindowSlide, down), Value(WindowSlide, across)),
+    (n, row, column, channel), {
+      const std::int64_t group = rows.extent(3) == 1 ? 0 : channel / rows.extent(6);
+      const std::int64_t own = channel - group * rows.extent(6);
+      U sum = x(n, channel, row, column);
+      // With no dilation, only every stride-th tap can reach an input.
+      const int rise = down.dilation == 1 ? down.stride : 1,
+                run = across.dilation == 1 ? across.stride : 1;
+      for (int p = (int(row) + down.padding) % rise; p < down.taps; p += rise) {
+        const int i = output_reading(down, int(row), p);
+        for (int q = (int(column) + across.padding) % run; q < across.taps && i >= 0; q += run) {
+          const int j = output_reading(across, int(column), q);
+          if (j >= 0) sum += rows(n, i, j, group, p, q, own);
+        }
+      }
+      x(n, channel, row, column) = sum;
+    });
 
 /// Some outputs along an axis, with the inputs that they read.
 struct Stretch {
