@@ -285,6 +285,8 @@ TEST_P(Training, BadArgumentsAreNamedAndChangeNothing) {
   EXPECT_FERRY_ERROR(ops::local_response_norm(s, x, y, {0}), kInvalidArgument, "a size");
   EXPECT_FERRY_ERROR(ops::dropout(x, 1.5, 1), kInvalidArgument,
                      "dropout needs a probability from 0 to 1, and got 1.5");
+  EXPECT_FERRY_ERROR(ops::sgd(s, x, y, {}, 0.1), kInvalidArgument,
+                     "an argument that is {}, and got float32, float32, no tensor");
   EXPECT_FERRY_ERROR(ops::sgd(s, x, y, each, 0.1), kInvalidShape, "sgd");
   EXPECT_FERRY_ERROR(ops::adam(s, x, y, filled(x.shape(), 0), filled(x.shape(), 0), 0.1, 0),
                      kInvalidArgument, "a step of at least 1");

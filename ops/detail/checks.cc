@@ -59,8 +59,11 @@ Checks::Checks(const char* operation, Tensors tensors, Needs needs) : operation_
   for (const Operand& tensor : tensors)
     found += (found.empty() ? "" : ", ") +
              (tensor.dtype == DType{} ? "no tensor" : to_string(tensor.dtype));
+  const bool lacks_one = std::ranges::any_of(
+      tensors, [](const Operand& x) { return x.dtype == DType{} && !x.is_left_out; });
   const std::string needed =
-      needs == Needs::kOneNumber ? "one type, of " + Numbers::names()
+      lacks_one                    ? "a tensor for an argument that is {}"
+      : needs == Needs::kOneNumber ? "one type, of " + Numbers::names()
       : needs == Needs::kFloats
           ? "one floating-point type, or a mix of float16, bfloat16 and float32"
           : "one floating-point type, or a float32 output with inputs of float16, bfloat16 or "
