@@ -33,7 +33,7 @@ Data prepare(const Matrix& rows, const Matrix& labels, std::size_t trained, bool
   for (std::size_t i = 0; i < order.size(); ++i) {
     const float label = classes.data()[order[i]];
     if (label < 0 || label > 1e6 || label != std::floor(label)) {
-      throw std::runtime_error("label " + std::to_string(order[i]) +
+      throw std::runtime_error("the label in row " + std::to_string(order[i]) +
                                " is not a whole number from 0 to a million");
     }
     truth.data()[i] = static_cast<int>(label);
@@ -103,6 +103,8 @@ int train(const cli::Flags& flags, const Recipe& recipe) {
     ferry::ops::sum(device, ferry::ops::Expr(losses) / static_cast<double>(losses.size()), mean);
     const auto result = mean.read(ferry::host());
     std::cout << "epoch " << epoch << ": loss " << *result.data() << '\n' << std::flush;
+    if (!std::isfinite(*result.data()))
+      throw std::runtime_error("the loss is not finite; try a lower --rate");
   }
   std::cout << "test accuracy: "
             << model->accuracy(data.rows.slice(trained, count), data.labels.slice(trained, count))
