@@ -168,7 +168,7 @@ Tensor Network::logits(const ferry::Stream& stream, const AnyView& images) const
   x = pooled(stream, ops::max_pool, x, {.window = 3, .stride = 2, .padding = 1});
   for (const Block& block : blocks_) x = apply(stream, block, std::move(x));
   x = pooled(stream, ops::average_pool, x, {});
-  const Tensor result({x.shape()[0], classifier_bias_.size()}, "logits");
+  const Tensor result({x.shape()[0], classes()}, "logits");
   ops::linear(stream, x.reshaped({x.shape()[0], x.shape()[1]}), classifier_, classifier_bias_,
               result, {.transposed = true});
   return result;

@@ -33,6 +33,7 @@ class Network {
   /// ResNet.
   Network(std::map<std::string, ferry::AnyTensor> tensors, bool allow_tf32);
 
+  std::int64_t classes() const { return classifier_.shape()[0]; }
   /// From [batch, channels, height, width] to [batch, classes]. Waits for nothing.
   Tensor logits(const ferry::Stream& stream, const ferry::AnyView& images) const;
 
