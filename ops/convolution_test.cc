@@ -180,13 +180,15 @@ TEST_P(Convolution, ThinGroupsOfManyPixels) {
       const AnyView view = made.view.permute({0, 3, 1, 2});
       return Array{view, contents_of(view)};
     };
-    const Array x = by_pixels({batch, 80, 21, 19}), weights = by_pixels({120, 2, 3, 2}),
+    const Array x = by_pixels({batch, 80, 21, 19}),
+                weights = by_pixels({120, 2, 3, 6 - 2 * stride}),
                 dy = by_pixels(
                     ops::convolution_shape(x.view.shape(), weights.view.shape(), options));
     const Reference expected(x, weights, dy, options);
     const AnyView y = by_pixels(dy.view.shape()).view;
     ops::convolution(s, x.view, weights.view, {}, y, options);
-    ops::convolution_gradient(s, x.view, weights.view, dy.view, x.view, {}, {}, options);
+    ops::convolution_gradient(s, x.view, weights.view, dy.view, x.view, weights.view, {}, options);
+    EXPECT_TRUE(is_near(weights.view, expected.dweights));
     EXPECT_TRUE(is_near(y, expected.y));
     EXPECT_TRUE(is_near(x.view, expected.dx));
   }

@@ -7,7 +7,8 @@
 //   INPUTS, OUTPUTS        the channels of x and of y in a group
 //   TAPS_0, STRIDE_0, DILATION_0, and the same with _1 for the width
 //   EACH_TAP, EACH_COLUMN  what precedes a loop over taps, and over columns of them
-//   THREADS, DEPTH, ROWS   the size of a block, and of a thread's work
+//   THREADS                the size of a block
+//   DEPTH, COLUMNS         the size of a thread's work
 //   one of the names below, for the kernel that is wanted
 
 typedef struct {
@@ -21,7 +22,7 @@ typedef struct {
   Extent channels, rows, columns;  // Of the range.
   long in[2], out[2], padding[2];
   long flag;      // Whether to count the padding, or whether there is a bias.
-  long all_rows;  // Of an image of the output; for the weights' gradient, of all dy.
+  long all_rows;  // Of an image of the output; for the weights' gradient, all dy's bands.
   long height;
 } Arguments;
 
@@ -70,12 +71,17 @@ DEVICE Plane plane_of(Index image, Index channel, Index channels, Index rows, In
 #define NEAREST(index, size) min(max(index, 0), (int)(size) - 1)
 #define IS_INSIDE(index, size) ((uint)(index) < (uint)(size))
 
+/// An element of a plane that has zeros around it.
+DEVICE T padded(const GLOBAL S* all, Plane plane, int row, int column, long rows, long columns) {
+  const T value = WIDEN(all[AT(plane, NEAREST(row, rows), NEAREST(column, columns))]);
+  return (IS_INSIDE(row, rows) & IS_INSIDE(column, columns)) ? value : 0;
+}
+
 /// Sets `in_AXIS` to the input that `tap` of output `from` reads.
 #define FOR_TAPS(axis, tap, from)                                                       \
   EACH_TAP for (int tap = 0, in_##axis = (from) * STRIDE_##axis - (int)s.padding[axis]; \
                 tap < TAPS_##axis; ++tap, in_##axis += DILATION_##axis)
 #define FOR_WINDOW FOR_TAPS(0, p, at.row) FOR_TAPS(1, q, at.column)
-#define WINDOW_IS_INSIDE (IS_INSIDE(in_0, s.in[0]) && IS_INSIDE(in_1, s.in[1]))
 #define IN_WINDOW(plane) AT(plane, NEAREST(in_0, s.in[0]), NEAREST(in_1, s.in[1]))
 
 /// An output whose window may cover an input, and the tap that would. Both are always in range.
@@ -170,9 +176,8 @@ DEVICE void results_for(Place at, Result* results, OPERANDS) {
         const T weight = FACTOR;
         UNROLL for (int i = 0; i < DEPTH; ++i) {
           const int row = top + (i * STRIDE_0 + p * DILATION_0);
-          const T value = LOAD(0, AT(x, NEAREST(row, s.FROM[0]), NEAREST(column, s.FROM[1])));
-          sums[i] = fma((IS_INSIDE(row, s.FROM[0]) & IS_INSIDE(column, s.FROM[1])) ? value : 0,
-                        weight, sums[i]);
+          sums[i] =
+              fma(padded(OPERAND(S, 0), x, row, column, s.FROM[0], s.FROM[1]), weight, sums[i]);
         }
       }
     }
@@ -215,10 +220,7 @@ DEVICE Result result_for(Place at, OPERANDS) {
   const Plane x = PLANE(in, at.image, at.channel, channels);
   FOR_TAPS(0, p, at.row) {
     T line = 0;
-    FOR_TAPS(1, q, at.column) {
-      const T value = LOAD(0, IN_WINDOW(x));
-      line += WINDOW_IS_INSIDE ? value : 0;
-    }
+    FOR_TAPS(1, q, at.column) line += padded(OPERAND(S, 0), x, in_0, in_1, s.in[0], s.in[1]);
     result += line;
   }
   result /= COUNTED(0, at.row) * COUNTED(1, at.column);
@@ -272,33 +274,40 @@ DEVICE void work(Place at, OPERANDS) {
 
 DEVICE void work(Place at, OPERANDS) {
   const Index channels = (Index)s.channels.size;
-  // A thread sums `height` rows of one column of dy, counted through all images, for ROWS rows of
-  // one input's taps. Its place has the part of the rows as its image, and those taps as its row.
-  const int k = at.row / (TAPS_0 / ROWS), first = at.row % (TAPS_0 / ROWS) * ROWS;
-  const Index begin = at.image * (Index)s.height;
-  Index image = begin / (Index)s.out[0];
-  int row = (int)(begin - image * (Index)s.out[0]);
-  T sums[ROWS][TAPS_1] = {{0}};
-  for (int left = (int)min(s.height, s.all_rows - (long)begin); left > 0; --left) {
+  // A band is DEPTH rows of dy. A thread sums `height` bands of one column, counted through all
+  // images, for COLUMNS columns of one input's taps. Its place has the part of the bands as its
+  // image, and those taps as its row.
+  const int k = at.row / (TAPS_1 / COLUMNS), first = at.row % (TAPS_1 / COLUMNS) * COLUMNS;
+  const int left = at.column * STRIDE_1 - (int)s.padding[1] + first * DILATION_1;
+  const Index begin = at.image * (Index)s.height, bands = ((Index)s.out[0] + DEPTH - 1) / DEPTH;
+  Index image = begin / bands;
+  int row = (int)(begin - image * bands) * DEPTH;
+  T sums[COLUMNS][TAPS_0] = {{0}};
+  for (int count = (int)min(s.height, s.all_rows - (long)begin); count > 0; --count) {
     const Plane x =
         PLANE(in, image, at.channel / OUTPUTS * INPUTS + k, channels / OUTPUTS * INPUTS);
     const Plane y = PLANE(out, image, at.channel, channels);
-    const T slope = LOAD(1, AT(y, row, at.column));
-    EACH_TAP for (int p = 0; p < ROWS; ++p) {
-      const int in_0 = row * STRIDE_0 - (int)s.padding[0] + (first + p) * DILATION_0;
-      FOR_TAPS(1, q, at.column) {
-        const T value = LOAD(0, IN_WINDOW(x));
-        sums[p][q] = fma(WINDOW_IS_INSIDE ? value : 0, slope, sums[p][q]);
+    const int top = row * STRIDE_0 - (int)s.padding[0];
+    UNROLL for (int i = 0; i < DEPTH; ++i) {
+      const T given = LOAD(1, AT(y, NEAREST(row + i, s.out[0]), at.column));
+      const T slope = row + i < (int)s.out[0] ? given : 0;
+      UNROLL for (int q = 0; q < COLUMNS; ++q) {
+        EACH_TAP for (int p = 0; p < TAPS_0; ++p) {
+          sums[q][p] = fma(padded(OPERAND(S, 0), x, top + (i * STRIDE_0 + p * DILATION_0),
+                                  left + q * DILATION_1, s.in[0], s.in[1]),
+                           slope, sums[q][p]);
+        }
       }
     }
-    if (++row == (int)s.out[0]) row = 0, ++image;
+    row += DEPTH;
+    if (row >= (int)s.out[0]) row = 0, ++image;
   }
   // The sums are [parts, inputs, taps down, taps across], and then a row of dy.
   const Plane line = plane_of(0, at.channel, channels, 1, (Index)s.out[1]);
-  EACH_TAP for (int p = 0; p < ROWS; ++p) {
-    EACH_TAP for (int q = 0; q < TAPS_1; ++q) {
-      const ulong tap = (((ulong)at.image * INPUTS + k) * TAPS_0 + first + p) * TAPS_1 + q;
-      OPERAND(T, 3)[tap * channels * s.out[1] + AT(line, 0, at.column)] = sums[p][q];
+  UNROLL for (int q = 0; q < COLUMNS; ++q) {
+    EACH_TAP for (int p = 0; p < TAPS_0; ++p) {
+      const ulong tap = (((ulong)at.image * INPUTS + k) * TAPS_0 + p) * TAPS_1 + first + q;
+      OPERAND(T, 3)[tap * channels * s.out[1] + AT(line, 0, at.column)] = sums[q][p];
     }
   }
 }

@@ -71,8 +71,8 @@ class Launcher {
     int64_t all_rows, height;
   };
 
-  /// The rows of taps whose gradients one thread holds.
-  int64_t rows_of_taps() const { return taps_ <= kMostUnrolled ? down_.taps : 1; }
+  /// The columns of taps whose gradients one thread holds.
+  int64_t columns_of_taps() const { return taps_ <= 9 ? across_.taps : 1; }
 
   /// Rows that overlap share their loads, if there are enough to go round.
   int depth_for(const Shape& out) const {
@@ -91,18 +91,20 @@ class Launcher {
 
   void weight_gradient() const {
     const AnyView& dy = op_.second;
-    const int64_t outputs = dy.shape()[1], slices = op_.inputs * down_.taps / rows_of_taps();
+    const int depth = depth_for(dy.shape());
+    const int64_t outputs = dy.shape()[1], slices = op_.inputs * across_.taps / columns_of_taps(),
+                  bands = dy.shape()[0] * gpu::blocks_for(down_.out, depth);
     // As tall as leaves the device enough threads, which also bounds the memory for the sums.
-    const int64_t tallest = std::clamp<int64_t>(target_.longest_walk / taps_, 1, 4096);
-    const int64_t height = std::min(
-        tallest,
-        std::max<int64_t>(8, static_cast<int64_t>(dy.size()) * slices / (1024 * target_.units)));
-    const int64_t parts = gpu::blocks_for(dy.shape()[0] * down_.out, height);
+    const int64_t wanted = std::max<int64_t>(
+        8 / depth, bands * outputs * across_.out * slices / (2048 * target_.units));
+    const int64_t height =
+        std::min(wanted, std::clamp<int64_t>(target_.longest_walk / taps_, 1, 1024));
+    const int64_t parts = gpu::blocks_for(bands, height);
     const AnyView sums =
         new_images(detail::computed_for(dy.dtype()),
                    {parts * op_.inputs * taps_, outputs, 1, across_.out}, op_.order);
     launch("WEIGHT_GRADIENT", op_.first, dy, sums,
-           {{parts, outputs, slices, across_.out}, 1, dy.shape()[0] * down_.out, height});
+           {{parts, outputs, slices, across_.out}, depth, bands, height});
     const AnyView terms =
         sums.reshaped({parts, op_.inputs, down_.taps, across_.taps, outputs, across_.out});
     detail::reduce(op_.name, stream_, detail::Op::kSum, terms, terms.shape(),
@@ -176,7 +178,7 @@ class Launcher {
           taps_ <= 256 ? "uchar" : "uint", " Tap;\n#define WIDEN(x) ", gpu::widened(stored, "x"),
           "\n#define NARROW(x) ", gpu::narrowed(stored, "x"), "\n#define BY_PIXELS ",
           int{op_.order == Order::kPixels}, "\n#define INPUTS ", op_.inputs, "\n#define OUTPUTS ",
-          op_.outputs, axis(0, down_), axis(1, across_), "\n#define ROWS ", rows_of_taps(),
+          op_.outputs, axis(0, down_), axis(1, across_), "\n#define COLUMNS ", columns_of_taps(),
           "\n#define DEPTH ", depth, "\n#define THREADS ", threads_, "\n#define EACH_TAP ",
           taps_ <= kMostUnrolled ? "UNROLL" : "", "\n#define EACH_COLUMN ",
           taps_ * depth <= kMostUnrolled ? "UNROLL" : "_Pragma(\"unroll 1\")", "\n#define ", which,
