@@ -81,6 +81,11 @@ class Description {
                 static_cast<void*>(values.data()));
     return values.first(std::min<std::size_t>(count, values.size()));
   }
+  std::int64_t number(int attribute) const {
+    std::int64_t value = 0;
+    get(attribute, kOfInt64, std::span(&value, 1));
+    return value;
+  }
 
  private:
   Owned owned_;

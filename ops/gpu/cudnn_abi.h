@@ -121,6 +121,7 @@ using Destroy = int(void*);
   X(kAdviceGraph, 201, CUDNN_ATTR_ENGINEHEUR_OPERATION_GRAPH)                        \
   X(kAdviceResults, 202, CUDNN_ATTR_ENGINEHEUR_RESULTS)                              \
   X(kConfigurationEngine, 300, CUDNN_ATTR_ENGINECFG_ENGINE)                          \
+  X(kEngineNumber, 1301, CUDNN_ATTR_ENGINE_GLOBAL_INDEX)                             \
   X(kNumericalNotes, 1303, CUDNN_ATTR_ENGINE_NUMERICAL_NOTE)                         \
   X(kBehaviourNotes, 1305, CUDNN_ATTR_ENGINE_BEHAVIOR_NOTE)                          \
   X(kPlanHandle, 400, CUDNN_ATTR_EXECUTION_PLAN_HANDLE)                              \

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <deque>
+#include <set>
 
 #include "ferry/ops/detail/checks.h"
 #include "ferry/ops/detail/types.h"
@@ -12,8 +13,9 @@ namespace {
 using namespace gpu::cudnn;
 using std::int64_t;
 
-/// cuDNN's advice is in order of promise, but its first is often not its fastest.
-constexpr std::size_t kMostPlans = 12, kMostAdvice = 64;
+/// cuDNN's advice is in order of promise, but its first is often not its fastest. Beyond this many,
+/// only an engine that has no plan yet gets one.
+constexpr std::size_t kUsualPlans = 12, kMostPlans = 18, kMostAdvice = 256;
 
 /// Describes a convolution to cuDNN, and keeps the parts alive.
 class Graph {
@@ -134,10 +136,7 @@ std::vector<Description> advice_for(const Graph& graph, int mode) {
 }
 
 /// Some engines' ReLU turns NaN into 0, and one that compiles a kernel would be slow to try.
-bool suits(const Description& configuration, const Convolution& op, bool is_fused) {
-  const Description engine(kEngine);
-  std::array natives{engine.native()};
-  configuration.get<void*>(kConfigurationEngine, kOfDescription, natives);
+bool suits(const Description& engine, const Convolution& op, bool is_fused) {
   const auto has = [&](int attribute, int type, int note) {
     std::array<int, 32> notes{};
     return std::ranges::count(engine.get<int>(attribute, type, notes), note) != 0;
@@ -168,19 +167,25 @@ std::vector<std::shared_ptr<CudnnPlan>> cudnn_plans(const Stream& stream, const 
                                                     std::size_t most_workspace) {
   const Session session(stream);
   std::vector<std::shared_ptr<CudnnPlan>> plans;
+  std::set<int64_t> engines;
   const auto add = [&](const Description& configuration) {
-    if (plans.size() == kMostPlans || !suits(configuration, op, is_fused)) return;
+    const Description engine(kEngine);
+    std::array natives{engine.native()};
+    configuration.get<void*>(kConfigurationEngine, kOfDescription, natives);
+    const int64_t number = engine.number(kEngineNumber);
+    if (plans.size() >= (engines.contains(number) ? kUsualPlans : kMostPlans) ||
+        !suits(engine, op, is_fused))
+      return;
     Description plan = Description(kPlan)
                            .set(kPlanHandle, kOfHandle, session.handle())
                            .set(kPlanConfiguration, configuration)
                            .finish();
-    std::array<int64_t, 1> bytes{};
-    plan.get<int64_t>(kPlanWorkspace, kOfInt64, bytes);
-    if (std::cmp_less_equal(bytes[0], most_workspace))
-      plans.push_back(std::make_shared<CudnnPlan>(std::move(plan), bytes[0], is_fused));
+    const int64_t bytes = plan.number(kPlanWorkspace);
+    if (std::cmp_greater(bytes, most_workspace)) return;
+    plans.push_back(std::make_shared<CudnnPlan>(std::move(plan), bytes, is_fused));
+    engines.insert(number);
   };
   for (const int mode : {kQuickAdvice, kFallbackAdvice}) {
-    if (!plans.empty()) break;
     if_possible([&] {
       const Graph graph(session, op, order, is_fused);
       for (const Description& configuration : advice_for(graph, mode))

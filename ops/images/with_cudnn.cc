@@ -192,8 +192,8 @@ class Call {
       return std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count() /
              count;
     };
-    sample(1);  // Loads its kernels.
-    const double once = sample(1);
+    const double first = sample(1);  // Loads its kernels too, which takes less than a second.
+    const double once = first > 2 * best + 1 ? first : sample(1);
     if (once > 2 * best + 50e-6) return once;
     const int count = static_cast<int>(std::clamp(500e-6 / once, 1.0, 16.0));
     return std::min(sample(count), sample(count));
