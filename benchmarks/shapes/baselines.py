@@ -111,14 +111,13 @@ def time_images(operation: str, random: Callable[..., torch.Tensor], sizes: list
         call: Work = partial(torch.batch_norm, x, *options, uses_cudnn)
         if is_gradient:
             _, *saved, reserve, way = torch._batch_norm_impl_index(x, *options, uses_cudnn)
-            given = way, x, dy, gain, mean, variance, *saved, True, 1e-5, [True] * 3, reserve
-            call = partial(aten._batch_norm_impl_index_backward.default, *given)
+            known = way, x, dy, gain, mean, variance, *saved, True, 1e-5, [True] * 3, reserve
+            call = partial(aten._batch_norm_impl_index_backward.default, *known)
         with torch.backends.cudnn.flags(enabled=uses_cudnn):
             times.append(seconds(call))
     return min(times)
 
 
-@torch.inference_mode(False)
 def time_recurrent(trains: bool, dtype: torch.dtype, sizes: list[int]) -> float:
     steps, batch, inputs, width, layers, directions, cell, tf32 = sizes
     torch.backends.cudnn.allow_tf32 = tf32 == 1
@@ -142,7 +141,8 @@ def time_case(operation: str, dtype: torch.dtype, sizes: list[int]) -> float:
     if operation.startswith(("convolution", "batch_norm", "local_response")) or "pool" in operation:
         return time_images(operation, random, sizes)
     if operation.startswith("recurrent"):
-        return time_recurrent(operation != "recurrent", dtype, sizes)
+        with torch.inference_mode(False):
+            return time_recurrent(operation != "recurrent", dtype, sizes)
     rows, n = sizes[:2]
     if operation == "rotary":  # As transformers does it, with the tables made beforehand.
         x, cos, sin = random(rows, 8, n), random(rows, 1, n), random(rows, 1, n)
