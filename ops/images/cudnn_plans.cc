@@ -135,7 +135,8 @@ std::vector<Description> advice_for(const Graph& graph, int mode) {
   return configurations;
 }
 
-/// Some engines' ReLU turns NaN into 0, and one that compiles a kernel would be slow to try.
+/// Some engines' ReLU turns NaN into 0. One that compiles a kernel is slow to try, which only thin
+/// groups repay.
 bool suits(const Description& engine, const Convolution& op, bool is_fused) {
   const auto has = [&](int attribute, int type, int note) {
     std::array<int, 32> notes{};
@@ -146,7 +147,7 @@ bool suits(const Description& engine, const Convolution& op, bool is_fused) {
   const bool has_relu = is_fused && op.activation == Activation::kRelu;
   return (!has_relu || is_noted(kKeepsNan)) && !is_noted(kNarrowsInputs) &&
          !is_noted(kNarrowsSums) && !(needs_all_digits && is_noted(kUsesMatrixUnits)) &&
-         !has(kBehaviourNotes, kOfBehaviourNote, kCompiles);
+         (op.is_thin() || !has(kBehaviourNotes, kOfBehaviourNote, kCompiles));
 }
 
 /// cuDNN has many statuses for an engine that does not suit after all. A fault of the card's shows
