@@ -38,7 +38,7 @@ std::vector<LibraryInfo> libraries() {
                  detail::compile_source(card, "", {});  // Only this shows that it is complete.
                  return detail::nvrtc_path(card);
                }),
-      describe("cuBLAS", "large matrix products run on the host, and cuda::Cublas is refused",
+      describe("cuBLAS", "large matrix products are slower, and cuda::Cublas is refused",
                [&] { return for_card(detail::cublas_library()); }),
       describe("cuDNN", "convolutions and recurrent layers are slower, and cuda::Cudnn is refused",
                [] { return detail::cudnn_library().path; }),

@@ -154,7 +154,7 @@ TEST(CudaLibraryList, SaysWhereEachIsOrWhatIsLost) {
       names += library.name + " ";
       EXPECT_NE(fs::exists(library.path), !library.reason.empty()) << library.name;
       if (library.name != "cuBLAS") continue;
-      EXPECT_NE(library.reason.find("products run on the host"), std::string::npos);
+      EXPECT_NE(library.reason.find("products are slower"), std::string::npos);
     }
     EXPECT_EQ(names, "NVRTC cuBLAS cuDNN NPP cuTENSOR NVTX ");
   });
@@ -177,7 +177,7 @@ class CudaWithout : public OnGpu {
     for (const int side : {4, 256}) {
       const auto c = matrix(side, 1);
       ops::gemm(stream, matrix(side, 2), matrix(side, 3), c, {.beta = 1});
-      expect(c, 6.0f * side + 1, has_cublas || (has_nvrtc && side == 4));
+      expect(c, 6.0f * side + 1, has_cublas || has_nvrtc);
     }
     const auto tile = [&](float value) { return matrix(300, value).block({{0, 256}, {0, 256}}); };
     const auto product = matrix(256, 0);
@@ -203,7 +203,7 @@ TEST_F(CudaWithout, NvrtcOperationsRunOnTheHost) {
   });
 }
 
-TEST_F(CudaWithout, CublasLargeProductsRunOnTheHost) {
+TEST_F(CudaWithout, CublasProductsUseFerrysKernel) {
   expect_in_new_process([&] {
     is_hidden = [](std::string_view name) { return name.find("libcublas") != name.npos; };
     run_operations(true, false);
