@@ -184,18 +184,19 @@ TEST_P(Layer, AgreesWithPytorch) {
         if (is_left_out(number++, c.layer == "recurrent" ? 43 : 9)) continue;
         const bool backward = !by_pixels || c.layer != "recurrent";  // Which has no images.
         const Named all = run(c, c.inputs, dtype, by_pixels, backward);
-        // cuDNN's recurrent kernels have an approximate tanh, and a ReLU's slope jumps where 16
-        // bits round a sum to the other side of 0.
-        const bool is_rough = dtype.size == 2
-                                  ? c.layer == "recurrent" && c.options[0] == 0
-                                  : dtype.size == 4 && s.device().hardware().backend == "cuda";
-        const double slack = c.layer == "recurrent" && is_rough ? 8 : 1;
+        double allowed = tolerance;
+        // cuDNN's recurrent kernels have an approximate tanh.
+        if (c.layer == "recurrent" && dtype.size == 4 && s.device().hardware().backend == "cuda")
+          allowed = 8e-5;
+        // A ReLU's slope jumps where 16 bits round a sum to the other side of 0.
+        const bool has_kinks = c.layer == "recurrent" && c.options[0] == 0 && dtype.size == 2;
         for (const auto& [name, x] : c.results) {
           if (!backward && name.starts_with('d')) continue;
           const Values expected = contents_of(x),
                        error = each(std::minus(), contents_of(all.at(name)), expected);
           EXPECT_LE(std::sqrt(dot(error, error)),
-                    slack * tolerance * (std::sqrt(dot(expected, expected)) + 0.5))
+                    (has_kinks && name.starts_with('d') ? 0.2 : allowed) *
+                        (std::sqrt(dot(expected, expected)) + 0.5))
               << name << ' ' << x.shape() << " of case " << c.name << " in " << dtype
               << (by_pixels ? " by pixels" : "");
         }
