@@ -54,9 +54,12 @@ AnyView sample_of(const AnyView& x) {
   return x.block(box);
 }
 
+/// The values in each channel.
+std::size_t count_of(const AnyView& x) { return x.size() / x.shape()[1]; }
+
 /// A block walks a channel, which is slow unless its elements are few or lie in runs.
 bool suits_one_kernel(const AnyView& x) {
-  const std::size_t count = x.size() / x.shape()[1];
+  const std::size_t count = count_of(x);
   const bool has_runs = x.is_dense() && count / x.shape()[0] >= 16;
   return x.size() <= 4 * kFewElements && count <= (has_runs ? 8192 : 256);
 }
@@ -67,14 +70,14 @@ class Passes {
  public:
   Passes(const char* name, const Stream& stream, const AnyView& x, const AnyView& sample)
       : channels(x),
-        count(static_cast<double>(x.size() / channels.shape.size())),
+        count(static_cast<double>(count_of(x))),
         name_(name),
         stream_(stream),
         are_one_(gpu::serves(stream.device()) && suits_one_kernel(x)) {
     if (are_one_) {
       rough = total(x) / count;
     } else {
-      rough = kept(total(sample) / static_cast<double>(sample.size() / channels.shape.size()));
+      rough = kept(total(sample) / static_cast<double>(count_of(sample)));
       run(sample.shape());
     }
     nearly_centred = x - rough;

@@ -23,7 +23,7 @@ std::vector<Case> recorded(const std::string& layer) {
   const Checkpoint file = load_safetensors(chosen ? chosen : "ops/pytorch/layers.safetensors");
   std::vector<Case> cases;
   for (const auto& [number, text] : file.metadata) {
-    Case made{number + ": " + text};
+    Case made{std::string(number).append(": ").append(text)};
     std::istringstream words(text);
     words >> made.layer;
     if (made.layer != layer) continue;

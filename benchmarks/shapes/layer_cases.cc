@@ -109,7 +109,7 @@ std::vector<int64_t> of_convolution(Dice& dice) {
       break;
   }
   // Neither y nor the products should be far beyond the other cases.
-  const auto each = static_cast<double>(window * window * outputs / groups);
+  const auto each = static_cast<double>(window * window * outputs) / static_cast<double>(groups);
   std::vector<int64_t> sizes =
       of_images(dice, channels,
                 dice.most / std::max({1.0, static_cast<double>(outputs) / channels, each / 1000}));

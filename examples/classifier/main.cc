@@ -13,8 +13,9 @@ held out for the test accuracy.
 )";
 
 int run(const cli::Flags& flags) {
-  return mlp::train(flags,
-                    {[](auto... sizes) { return std::make_unique<mlp::Network>(sizes...); }, 0.1});
+  return mlp::train(
+      flags,
+      {[](const auto&... arguments) { return std::make_unique<mlp::Network>(arguments...); }, 0.1});
 }
 
 }  // namespace

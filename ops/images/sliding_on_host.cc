@@ -1,6 +1,7 @@
 // The host's loops for sliding.h. Each takes one tap at a time along a row of y, so that the
 // innermost loop runs through memory.
 #include <algorithm>
+#include <cmath>
 #include <limits>
 
 #include "ferry/ops/detail/checks.h"
@@ -131,7 +132,7 @@ struct Loops {
       return for_taps(unit, row, y, of_x(unit),
                       [to = out, x = first](int64_t a, int64_t b, int64_t) {
                         const T value = x[b], best = to[a];
-                        to[a] = (value > best) | (value != value) ? value : best;
+                        to[a] = (value > best) | std::isnan(value) ? value : best;
                       });
     }
     for_taps(unit, row, y, of_x(unit),
@@ -157,12 +158,12 @@ struct Loops {
       });
       for_taps(unit, row, line, x, [=, from = first](int64_t a, int64_t b, int64_t) {
         const T value = from[b], best = largest[a];
-        largest[a] = (value > best) | (value != value) ? value : best;
+        largest[a] = (value > best) | std::isnan(value) ? value : best;
       });
       // The first tap with that value takes the gradient, and leaves none for the next.
       for_taps(unit, row, line, x, [=, from = first, dx = out](int64_t a, int64_t b, int64_t) {
         const T value = from[b], slope = left[a];
-        const bool wins = (value == largest[a]) | (value != value);
+        const bool wins = (value == largest[a]) | std::isnan(value);
         dx[b] += wins ? slope : 0;
         left[a] = wins ? 0 : slope;
       });

@@ -55,9 +55,9 @@ bool is_aligned(const ferry::detail::Lease& lease) {
   return reinterpret_cast<std::uintptr_t>(lease.data) % kCudnnAlignment == 0;
 }
 
-class Call {
+class CudnnCall {
  public:
-  Call(const Stream& stream, const Convolution& op, Order order)
+  CudnnCall(const Stream& stream, const Convolution& op, Order order)
       : stream_(stream), op_(op), order_(order) {
     const auto suits = [&](const AnyView& x) { return x.dtype() == op.x.dtype(); };
     can_fuse_ =
@@ -242,7 +242,7 @@ class Call {
 }  // namespace
 
 bool convolve_with_cudnn(const Stream& stream, const Convolution& op, Order order) {
-  return gpu::runs_if_supported(stream, [&] { return Call(stream, op, order).run(); });
+  return gpu::runs_if_supported(stream, [&] { return CudnnCall(stream, op, order).run(); });
 }
 
 }  // namespace ferry::ops::images
