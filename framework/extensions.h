@@ -30,6 +30,20 @@ class FERRY_API IImporting {
   virtual boost::any import_memory(void* address, std::size_t bytes) = 0;
 };
 
+/// Device: it can keep addresses with no memory behind them. A graph needs that for a tensor whose
+/// address a function has captured. Without this, such a tensor's memory stays allocated, outside
+/// the budget, for as long as the graph lives.
+class FERRY_API IReserving {
+ public:
+  virtual ~IReserving() = default;
+  /// As `alloc_memory`, but nothing will touch it before `commit`.
+  virtual boost::any reserve_memory(std::size_t bytes) = 0;
+  /// Throws `kOutOfMemory`. Calls to this and to `decommit` alternate.
+  virtual void commit(const boost::any& memory) = 0;
+  /// The contents may be lost. No work is using them.
+  virtual void decommit(const boost::any& memory) noexcept = 0;
+};
+
 /// Device: it copies faster, or without blocking, from host memory that is pinned.
 class FERRY_API IPinning {
  public:
@@ -129,6 +143,32 @@ class FERRY_API IStreamCheck {
   virtual void check_access() = 0;
 };
 
+/// Work that a stream has captured, with the addresses that it had then. Destroying it does not
+/// cancel its launches.
+class FERRY_API IGraph : public Extensible {
+ public:
+  /// Enqueues the work on any stream of its device, or throws having enqueued nothing.
+  virtual void launch(IStream& stream) = 0;
+  /// Whether a stream that is capturing can take `launch`.
+  virtual bool can_be_captured() const { return false; }
+};
+
+/// Stream: it can record work in place of running it, as CUDA's graphs do. Its device has
+/// `IAddressing`. Without this, a graph enqueues its commands one by one, and cannot take work that
+/// is enqueued behind the core's back.
+class FERRY_API ICapturing {
+ public:
+  virtual ~ICapturing() = default;
+  /// Until `end_capture`, the kernels, copies and vendor's calls that this thread enqueues are
+  /// recorded. The core records no event and enqueues no wait meanwhile.
+  virtual void begin_capture() = 0;
+  /// The work from here to the next call is a step, and steps are numbered from 0. It must follow
+  /// those that `after` lists, and may run beside any others.
+  virtual void begin_step(std::span<const std::size_t> after) = 0;
+  /// Null if there was no work. The capture has ended even if this throws.
+  virtual std::unique_ptr<IGraph> end_capture() = 0;
+};
+
 class FERRY_API ITimedEvent : public IEvent {
  public:
   /// By the device's clock. Both events have been passed, and are of one device.
@@ -168,6 +208,25 @@ class FERRY_API INumberParameters {
   virtual ~INumberParameters() = default;
   /// One for each argument of a launch. Valid while the kernel lives.
   virtual std::span<const Number> numbers() const noexcept = 0;
+};
+
+/// Kernel: it can tell that it would refuse a launch, so that a graph hears of it at the call.
+class FERRY_API ILaunchCheck {
+ public:
+  virtual ~ILaunchCheck() = default;
+  /// Looks at no tensor's memory.
+  virtual void check_launch(const LaunchConfig& config,
+                            std::span<const KernelArgument> arguments) const = 0;
+};
+
+/// Kernel: in a backend's graph it may start before the work that it follows has ended, and read
+/// some of its tensors at once.
+class FERRY_API IEarlyStart {
+ public:
+  virtual ~IEarlyStart() = default;
+  /// As `launch`. Bit `i` of `settled` is set if no work of that graph writes argument `i`.
+  virtual void launch_early(IStream& stream, const LaunchConfig& config,
+                            std::span<const KernelArgument> arguments, std::uint64_t settled) = 0;
 };
 
 FERRY_API IKernel& backend_of_kernel(const Kernel& kernel) noexcept;

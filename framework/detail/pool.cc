@@ -29,6 +29,13 @@ void wait_for(const Block& block) {
 
 }  // namespace
 
+Block::~Block() {
+  if (!anchor) return;
+  // An evicted copy whose write-back has failed still needs the bytes.
+  handovers.forget_settled();
+  if (handovers.empty()) anchor->decommit();
+}
+
 Pool::Pool(IDevice& device, const Hardware& hardware, std::size_t cache_limit)
     : device_(device),
       capacity_(hardware.memory_bytes == 0 ? SIZE_MAX : hardware.memory_bytes),
@@ -37,10 +44,11 @@ Pool::Pool(IDevice& device, const Hardware& hardware, std::size_t cache_limit)
       addressing_(find_extension<IAddressing>(device)),
       poisoning_(find_extension<IPoisoning>(device)) {}
 
-std::unique_ptr<Block> Pool::allocate(std::size_t bytes, Timeline& stream, std::string& refusal) {
+std::unique_ptr<Block> Pool::allocate(std::size_t bytes, Timeline& stream, std::string& refusal,
+                                      const std::shared_ptr<Anchor>& anchor) {
   const std::size_t size = rounded(bytes);
-  std::unique_ptr<Block> block = take(size, stream, Reuse::kIfCheap);
-  if (!block) block = obtain(size, stream, refusal);
+  std::unique_ptr<Block> block = take(size, stream, Reuse::kIfCheap, anchor.get());
+  if (!block) block = obtain(size, stream, refusal, anchor);
   if (!block || !std::exchange(block->needs_poison, false)) return block;
   block->handovers.forget_settled();
   if (!block->handovers.empty()) return block;
@@ -50,14 +58,14 @@ std::unique_ptr<Block> Pool::allocate(std::size_t bytes, Timeline& stream, std::
     poisoning_->poison(block->memory, &stream.backend());
     block->busy.add(stream.now());
   } catch (...) {
-    free(std::move(block));
+    keep(std::move(block));
     throw;
   }
   return block;
 }
 
-std::unique_ptr<Block> Pool::obtain(std::size_t size, const Timeline& stream,
-                                    std::string& refusal) {
+std::unique_ptr<Block> Pool::obtain(std::size_t size, const Timeline& stream, std::string& refusal,
+                                    const std::shared_ptr<Anchor>& anchor) {
   refusal.clear();
   if (!fits(size)) return nullptr;
   std::unique_lock lock(mutex_);
@@ -68,23 +76,23 @@ std::unique_ptr<Block> Pool::obtain(std::size_t size, const Timeline& stream,
   lock.unlock();
   if (backlog_.is_due(size, peak)) {
     limit_backlog(size, peak, stream);
-    if (auto block = take(size, stream, Reuse::kIfCheap)) return block;
+    if (auto block = take(size, stream, Reuse::kIfCheap, anchor.get())) return block;
   }
   if (excess) release_idle_above(allowance, allowance / 2);
 
   for (const bool wait : {false, true}) {
     const std::uint64_t seen = releases_;
-    if (auto block = create(size, refusal)) return block;
-    if (auto block = take(size, stream, Reuse::kAnyway)) return block;
+    if (auto block = create(size, refusal, anchor)) return block;
+    if (auto block = take(size, stream, Reuse::kAnyway, anchor.get())) return block;
     if (!refusal.empty()) {
       release_cached();
       // Another thread may be the one that is giving the cache back.
       std::unique_lock{releasing_}.unlock();
-      return releases_ != seen ? create(size, refusal) : nullptr;
+      return releases_ != seen ? create(size, refusal, anchor) : nullptr;
     }
     make_room_in_cache(size, wait);
   }
-  return create(size, refusal);
+  return create(size, refusal, anchor);
 }
 
 void Pool::limit_backlog(std::size_t size, std::size_t peak, const Timeline& stream) {
@@ -117,28 +125,32 @@ void Pool::fit_cache_to_budget() {
   if (over) release_cached();
 }
 
-std::unique_ptr<Block> Pool::take(std::size_t size, const Timeline& stream, Reuse reuse) {
+std::unique_ptr<Block> Pool::take(std::size_t size, const Timeline& stream, Reuse reuse,
+                                  const Anchor* anchor) {
   Stamps unmarked;
   {
     const std::lock_guard lock(mutex_);
-    const auto first = cache_.lower_bound(size);
+    auto first_busy = cache_.end();
     auto chosen = cache_.end();
     int busy_blocks = 0;
     // Under a budget, slack in one block could leave no room for the next.
     const std::size_t largest = budget() == SIZE_MAX ? size + size / 8 : size;
-    for (auto it = first; it != cache_.end() && it->first <= largest && fits(it->first); ++it) {
+    for (auto it = cache_.lower_bound(size);
+         it != cache_.end() && it->first <= largest && fits(it->first); ++it) {
+      if (it->second->anchor.get() != anchor) continue;
       if (free_for(*it->second, &stream)) {
         chosen = it;
         break;
       }
       for (const Stamp& stamp : it->second->busy) unmarked.add(stamp);
+      if (busy_blocks == 0) first_busy = it;
       if (++busy_blocks == kMostCandidates) break;
     }
     // A stream's own function could be what the block is waiting for.
     const bool wait = reuse == Reuse::kAnyway ||
                       (busy_blocks >= kBusyBlocksWorthAWait && !Timeline::inside_function() &&
                        size >= kBusyBytesWorthAWait / busy_blocks);
-    if (chosen == cache_.end() && busy_blocks > 0 && wait) chosen = first;
+    if (chosen == cache_.end() && wait) chosen = first_busy;
     if (chosen != cache_.end()) {
       std::unique_ptr<Block> block = std::move(chosen->second);
       spare_node_ = cache_.extract(chosen);
@@ -153,18 +165,26 @@ std::unique_ptr<Block> Pool::take(std::size_t size, const Timeline& stream, Reus
   return nullptr;
 }
 
-std::unique_ptr<Block> Pool::create(std::size_t size, std::string& refusal) {
+std::unique_ptr<Block> Pool::create(std::size_t size, std::string& refusal,
+                                    const std::shared_ptr<Anchor>& anchor) {
   auto block = std::make_unique<Block>();
   std::unique_lock lock(mutex_);
   if (!fits(size) || !fits(size + cached_)) return nullptr;
+  // The anchor's last block knows what work is still there, so only that one will do.
+  const auto [first, last] =
+      anchor ? cache_.equal_range(size) : std::pair(cache_.end(), cache_.end());
+  if (std::any_of(first, last, [&](const auto& entry) { return entry.second->anchor == anchor; }))
+    return nullptr;
   set_allocated_locked(allocated() + size);
   creating_ += size;
   lock.unlock();
   std::exception_ptr failure;
   try {
-    block->memory = device_.alloc_memory(size);
+    block->memory = anchor ? anchor->memory() : device_.alloc_memory(size);
     block->address = addressing_ ? addressing_->address(block->memory) : nullptr;
     block->size = size;
+    if (anchor) anchor->commit();
+    block->anchor = anchor;
   } catch (...) {
     failure = std::current_exception();
   }
@@ -186,6 +206,12 @@ std::unique_ptr<Block> Pool::create(std::size_t size, std::string& refusal) {
 }
 
 void Pool::free(std::unique_ptr<Block> block) noexcept {
+  const std::shared_ptr<Anchor> anchor = block->anchor;
+  keep(std::move(block));
+  if (anchor) anchor->give_back();
+}
+
+void Pool::keep(std::unique_ptr<Block> block) noexcept {
   std::unique_lock lock(mutex_);
   set_allocated_locked(allocated() - block->size);
   frees_.store(frees() + 1, std::memory_order_relaxed);

@@ -8,6 +8,7 @@
 #include <mutex>
 #include <string>
 
+#include "ferry/framework/detail/anchor.h"
 #include "ferry/framework/detail/backlog.h"
 #include "ferry/framework/detail/handover.h"
 #include "ferry/framework/detail/locks.h"
@@ -18,6 +19,11 @@
 namespace ferry::detail {
 
 struct Block {
+  Block() = default;
+  Block(const Block&) = delete;
+  Block& operator=(const Block&) = delete;
+  ~Block();
+
   boost::any memory;
   void* address = nullptr;
   std::size_t size = 0;
@@ -26,6 +32,8 @@ struct Block {
   /// Earlier owners whose bytes it may still be the only place of.
   Handovers handovers;
   bool needs_poison = false;
+  /// If it is set, the block lies there and serves no other tensor.
+  std::shared_ptr<Anchor> anchor;
 };
 
 /// It knows nothing of what holds its blocks. When it has no room, it says so.
@@ -43,7 +51,9 @@ class Pool {
   /// A block of at least `bytes`, best for use on `stream`. It may wait as `Backlog` says, and
   /// if it must, it waits for the cached blocks and gives them back. Null if there is no room even
   /// so: `refusal` is then what the backend said, or empty if the budget is the cause.
-  std::unique_ptr<Block> allocate(std::size_t bytes, Timeline& stream, std::string& refusal);
+  /// With an `anchor`, which the caller has taken, the block lies there.
+  std::unique_ptr<Block> allocate(std::size_t bytes, Timeline& stream, std::string& refusal,
+                                  const std::shared_ptr<Anchor>& anchor = nullptr);
   void free(std::unique_ptr<Block> block) noexcept;
   /// Waits for the cached blocks and gives them back.
   void release_cached();
@@ -68,10 +78,14 @@ class Pool {
   using Cache = std::multimap<std::size_t, std::unique_ptr<Block>>;
   enum class Reuse { kIfCheap, kAnyway };
 
-  std::unique_ptr<Block> take(std::size_t size, const Timeline& stream, Reuse reuse);
+  std::unique_ptr<Block> take(std::size_t size, const Timeline& stream, Reuse reuse,
+                              const Anchor* anchor);
   /// These two give null if there is no room, and set `refusal` to what the backend said.
-  std::unique_ptr<Block> create(std::size_t size, std::string& refusal);
-  std::unique_ptr<Block> obtain(std::size_t size, const Timeline& stream, std::string& refusal);
+  std::unique_ptr<Block> create(std::size_t size, std::string& refusal,
+                                const std::shared_ptr<Anchor>& anchor);
+  std::unique_ptr<Block> obtain(std::size_t size, const Timeline& stream, std::string& refusal,
+                                const std::shared_ptr<Anchor>& anchor);
+  void keep(std::unique_ptr<Block> block) noexcept;
   void limit_backlog(std::size_t size, std::size_t peak, const Timeline& stream);
   void make_room_in_cache(std::size_t size, bool wait);
   void release_idle_above(std::size_t limit, std::size_t goal);

@@ -1,0 +1,23 @@
+#include "ferry/framework/detail/anchor.h"
+
+namespace ferry::detail {
+
+Anchor::Anchor(IDevice& device, std::size_t size)
+    : reserving_(find_extension<IReserving>(device)),
+      memory_(reserving_ ? reserving_->reserve_memory(size) : device.alloc_memory(size)) {
+  if (auto* const addressing = find_extension<IAddressing>(device))
+    address_ = addressing->address(memory_);
+}
+
+void Anchor::commit() {
+  const std::lock_guard lock(mutex_);
+  if (commits_ == 0 && reserving_) reserving_->commit(memory_);
+  ++commits_;
+}
+
+void Anchor::decommit() noexcept {
+  const std::lock_guard lock(mutex_);
+  if (--commits_ == 0 && reserving_) reserving_->decommit(memory_);
+}
+
+}  // namespace ferry::detail
