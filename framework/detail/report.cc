@@ -26,7 +26,9 @@ std::string label(const Activity& activity) {
 
 void Report::add(const Activity& activity) {
   using Kind = Activity::Kind;
-  if (activity.kind == Kind::kLaunch || activity.kind == Kind::kStreamWait) return;
+  if (activity.kind == Kind::kLaunch || activity.kind == Kind::kGraph ||
+      activity.kind == Kind::kStreamWait)
+    return;
   const std::lock_guard lock(mutex_);
   Table& table = activity.kind == Kind::kTransfer   ? transfers_
                  : activity.kind == Kind::kWait     ? waits_

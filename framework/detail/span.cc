@@ -71,6 +71,11 @@ SiteScope::~SiteScope() {
   if (is_outermost_) scoped_site.file = nullptr;
 }
 
+std::string line_of(const CallSite& site) {
+  const CallSite& named = scoped_site.file ? scoped_site : site;
+  return named.file + (':' + std::to_string(named.line));
+}
+
 Cause::Cause(const std::string& tensor, std::size_t begin, std::size_t end,
              const CallSite* site) noexcept
     : outer_(current_cause),
@@ -84,7 +89,8 @@ Cause::Cause(const std::string& tensor, std::size_t begin, std::size_t end,
 Cause::~Cause() { current_cause = outer_; }
 
 const char* Activity::kind_name() const noexcept {
-  constexpr std::array kNames{"transfer", "wait", "stream wait", "eviction", "launch", "note"};
+  constexpr std::array kNames{"transfer", "wait",  "stream wait", "eviction",
+                              "launch",   "graph", "note"};
   return kNames[static_cast<std::size_t>(kind)];
 }
 
@@ -94,8 +100,8 @@ Span::Span(Activity activity, DeviceState* device, Timeline* stream)
     activity_->tensor = cause->tensor_;
     activity_->begin = cause->begin_;
     activity_->end = cause->end_;
-    const CallSite* const site = scoped_site.file ? &scoped_site : cause->site_;
-    if (site) activity_->line = site->file + (':' + std::to_string(site->line));
+    if (cause->site_ || scoped_site.file)
+      activity_->line = line_of(cause->site_ ? *cause->site_ : scoped_site);
   }
   if (device && device->profiler()) {
     device->profiler()->begin_range(std::string("ferry ") + activity_->kind_name() + ' ' +

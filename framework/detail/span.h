@@ -21,6 +21,9 @@ class Timeline;
 /// Whether FERRY_TRACE or FERRY_REPORT is on. Throws `kIo` if the trace cannot be written.
 bool recording();
 
+/// Such as "model.cc:12": that of the outermost `SiteScope` if there is one, and otherwise `site`.
+std::string line_of(const CallSite& site);
+
 /// For its lifetime, the tensor and line that this thread's spans are put down to.
 class Cause {
  public:
@@ -41,7 +44,7 @@ class Cause {
 };
 
 struct Activity {
-  enum class Kind { kTransfer, kWait, kStreamWait, kEviction, kLaunch, kNote };
+  enum class Kind { kTransfer, kWait, kStreamWait, kEviction, kLaunch, kGraph, kNote };
 
   const char* kind_name() const noexcept;
 
