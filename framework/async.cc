@@ -4,6 +4,7 @@
 
 #include <list>
 
+#include "ferry/framework/capturing.h"
 #include "ferry/framework/detail/device_state.h"
 #include "ferry/framework/detail/watch.h"
 #include "ferry/framework/error.h"
@@ -82,6 +83,7 @@ std::future<void> when_done(const Event& event) {
 }
 
 std::future<void> when_done(const Stream& stream) {
+  detail::refuse_if_captured(stream, "when_done");
   // Unlike `record`, this leaves even a known failure to the future.
   auto stamp =
       std::make_shared<const detail::Stamp>(detail::Handles::state(stream)->timeline->now());

@@ -1,5 +1,6 @@
 #include "ferry/framework/device.h"
 
+#include "ferry/framework/detail/capture.h"
 #include "ferry/framework/detail/device_state.h"
 
 namespace ferry {
@@ -22,7 +23,12 @@ Stream Device::default_stream() const {
 
 Stream Device::new_stream() const { return make_stream(*this, state_->backend().create_stream()); }
 
-void Device::synchronize() const { state_->synchronize(); }
+void Device::synchronize() const {
+  const detail::ICapture* const capture = detail::this_capture;
+  if (capture && capture->timeline().device() == &state_->backend())
+    detail::refuse_if_captured(capture->timeline(), "Device::synchronize");
+  state_->synchronize();
+}
 
 Module Device::compile(std::string_view source, const std::vector<std::string>& options) const {
   state_->default_stream()->timeline->check_access();  // A lost device says so, cache or no cache.

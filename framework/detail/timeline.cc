@@ -145,6 +145,14 @@ std::optional<Timeline::Visit> Timeline::visit_after(std::uint64_t seq) {
   return visit;
 }
 
+void Timeline::begin_capture(ICapturing& backend) {
+  const std::lock_guard lock(submit_mutex_);
+  if (usable_) usable_->check_usable();
+  record_locked();
+  touch(seq());  // Keeps visitors away.
+  backend.begin_capture();
+}
+
 void Timeline::enqueue(std::function<void()> function) {
   if (is_inline_) return function();
   check();

@@ -123,6 +123,10 @@ class Timeline : public std::enable_shared_from_this<Timeline> {
   /// visitor enqueues has a later number.
   std::optional<Visit> visit_after(std::uint64_t seq);
 
+  /// Has the backend's stream capture what is enqueued behind the core's back. An event covers all
+  /// work so far, so that nobody needs to record one until the capture has ended.
+  void begin_capture(ICapturing& backend);
+
   void enqueue(std::function<void()> function);
   /// Holds this stream's later work until `stamp`. The calling thread's timeline blocks.
   void wait(const Stamp& stamp, Need need);
