@@ -7,6 +7,7 @@
 #include <fstream>
 
 #include "ferry/backends/native/host.h"
+#include "ferry/backends/native/pages.h"
 #include "ferry/framework/detail/device_state.h"
 #include "ferry/framework/error.h"
 #include "ferry/framework/host_stream.h"
@@ -35,12 +36,20 @@ Hardware describe() {
   return {"native", 0, model_name(), HardwareType::kCpu, cores, memory};
 }
 
-struct Abilities : IAddressing, IImporting, IPitchedCopies, detail::IHost {
+struct Abilities : IAddressing, IImporting, IPitchedCopies, IReserving, detail::IHost {
   boost::any import_memory(void* address, std::size_t bytes) override {
     return FlatBox(static_cast<std::byte*>(address), bytes);
   }
   void* address(const boost::any& memory) override {
     return boost::any_cast<const FlatBox&>(memory).data();
+  }
+
+  // The system commits a page when it is first touched.
+  boost::any reserve_memory(std::size_t bytes) override { return FlatBox(bytes); }
+  void commit(const boost::any& /*memory*/) override {}
+  void decommit(const boost::any& memory) noexcept override {
+    if (detail::Pages* const pages = detail::Pages::of(*boost::any_cast<FlatBox>(&memory)))
+      pages->decommit();
   }
 
   SyncResult pitched_in(const boost::any& target, IDevice& other, const boost::any& source,
@@ -93,7 +102,8 @@ SyncResult Cpu::sync_out(const boost::any& source, IDevice& other, const boost::
 
 void* Cpu::extension(const boost::typeindex::type_index& type) {
   Abilities& abilities = detail::the<Abilities>();
-  return offer<IAddressing, IImporting, IPitchedCopies, detail::IHost>(&abilities, type);
+  return offer<IAddressing, IImporting, IPitchedCopies, IReserving, detail::IHost>(&abilities,
+                                                                                   type);
 }
 
 class Framework : public IFramework {

@@ -95,6 +95,11 @@ void Pages::let_go() noexcept {
   memory_.reset();
 }
 
+void Pages::decommit() noexcept {
+  const std::lock_guard lock(mutex_);
+  if (!is_shared_ && stretches_.empty()) madvise(data(), size_, MADV_DONTNEED);
+}
+
 const Pages::Stretch* Pages::stretch_at(std::size_t chunk) const noexcept {
   const auto next = stretches_.upper_bound(chunk);
   return next != stretches_.end() && next->second.first <= chunk ? &next->second : nullptr;

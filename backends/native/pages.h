@@ -47,6 +47,10 @@ class Pages {
   /// Gives up the pins and the memory. No transfer may follow.
   void let_go() noexcept;
 
+  /// Gives the system the memory back and keeps the addresses, unless other boxes share the pages
+  /// or a backend has pinned any: the device would go on using the old ones.
+  void decommit() noexcept;
+
   std::byte* data() const noexcept { return memory_.get(); }
 
   /// One transfer from or to these pages.

@@ -20,11 +20,19 @@ class Heap : public std::enable_shared_from_this<Heap> {
 
   Memory allocate(std::size_t bytes);
 
+  /// As `IReserving` has them. Reserved memory takes none of the capacity until it is committed.
+  Memory reserve(std::size_t bytes);
+  void commit(const Memory& memory);
+  void decommit(const Memory& memory) noexcept;
+
   static Memory refer_to(void* address, std::size_t bytes) {
     return {{std::shared_ptr<void>(), static_cast<std::byte*>(address)}, bytes};
   }
 
  private:
+  struct Reservation;
+
+  void require_room_locked(std::size_t bytes) const;
   void free(const native::FlatBox& box) noexcept;
 
   const std::size_t capacity_;

@@ -34,6 +34,7 @@ class SimDevice final : public IDevice,
                         public IPoisoning,
                         public IPinning,
                         public IImporting,
+                        public IReserving,
                         public IPitchedCopies {
  public:
   SimDevice(int id, const Options& options)
@@ -44,6 +45,15 @@ class SimDevice final : public IDevice,
   boost::any alloc_memory(std::size_t bytes) override {
     faults_.enter(Call::kAllocate);
     return heap_->allocate(bytes);
+  }
+
+  boost::any reserve_memory(std::size_t bytes) override { return heap_->reserve(bytes); }
+  void commit(const boost::any& memory) override {
+    faults_.enter(Call::kAllocate);
+    heap_->commit(boost::any_cast<const Memory&>(memory));
+  }
+  void decommit(const boost::any& memory) noexcept override {
+    heap_->decommit(*boost::any_cast<Memory>(&memory));
   }
 
   std::unique_ptr<IStream> create_stream() override {
@@ -126,7 +136,8 @@ class SimDevice final : public IDevice,
   void* extension(const boost::typeindex::type_index& type) override {
     if (!options_.pins && type == boost::typeindex::type_id<IPinning>()) return nullptr;
     if (!options_.pitched && type == boost::typeindex::type_id<IPitchedCopies>()) return nullptr;
-    return offer<IAddressing, IImporting, IPoisoning, IPinning, IPitchedCopies>(this, type);
+    return offer<IAddressing, IImporting, IPoisoning, IPinning, IPitchedCopies, IReserving>(this,
+                                                                                            type);
   }
 
   Faults& faults() { return faults_; }
