@@ -15,6 +15,9 @@
 
 struct CUevent_st;
 struct CUfunc_st;
+struct CUgraph_st;
+struct CUgraphExec_st;
+struct CUgraphNode_st;
 struct CUmod_st;
 
 namespace ferry::cuda::detail {
@@ -45,6 +48,7 @@ using Address = unsigned long long;
   X(kCapabilityMajor, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR, 75)                   \
   X(kCapabilityMinor, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR, 76)                   \
   X(kMaxSharedOptIn, CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN, 97)           \
+  X(kHasVirtualMemory, CU_DEVICE_ATTRIBUTE_VIRTUAL_MEMORY_MANAGEMENT_SUPPORTED, 102)      \
   X(kFunctionMaxThreads, CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK, 0)                      \
   X(kFunctionStaticShared, CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES, 1)                        \
   X(kFunctionDynamicShared, CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES, 8)           \
@@ -56,6 +60,14 @@ using Address = unsigned long long;
   X(kRegisterMapped, CU_MEMHOSTREGISTER_DEVICEMAP, 2)                                     \
   X(kWaitAtLeast, CU_STREAM_WAIT_VALUE_GEQ, 0)                                            \
   X(kCaptureRelaxed, CU_STREAM_CAPTURE_MODE_RELAXED, 2)                                   \
+  X(kCaptureActive, CU_STREAM_CAPTURE_STATUS_ACTIVE, 1)                                   \
+  X(kSetDependencies, CU_STREAM_SET_CAPTURE_DEPENDENCIES, 1)                              \
+  X(kKernelNode, CU_GRAPH_NODE_TYPE_KERNEL, 0)                                            \
+  X(kAllocationNode, CU_GRAPH_NODE_TYPE_MEM_ALLOC, 10)                                    \
+  X(kMayStartEarly, CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION, 6)             \
+  X(kPinnedAllocation, CU_MEM_ALLOCATION_TYPE_PINNED, 1)                                  \
+  X(kLocationDevice, CU_MEM_LOCATION_TYPE_DEVICE, 1)                                      \
+  X(kReadAndWrite, CU_MEM_ACCESS_FLAGS_PROT_READWRITE, 3)                                 \
   X(kPointerMemoryType, CU_POINTER_ATTRIBUTE_MEMORY_TYPE, 2)                              \
   X(kPointerOnDevice, CU_POINTER_ATTRIBUTE_DEVICE_POINTER, 3)                             \
   X(kPointerOrdinal, CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL, 9)                              \
@@ -123,6 +135,38 @@ struct VolumeCopy {
   std::size_t depth = 0;
 };
 
+struct LaunchAttribute {
+  int id = 0;
+  alignas(8) std::array<int, 16> value = {};
+};
+
+struct LaunchWithAttributes {
+  std::array<unsigned, 3> grid;
+  std::array<unsigned, 3> block;
+  unsigned shared_bytes;
+  CUstream_st* stream;
+  LaunchAttribute* attributes;
+  unsigned attribute_count;
+};
+
+struct MemoryLocation {
+  int type = 0;
+  int id = 0;
+};
+
+struct MemoryProperties {
+  int type = 0;
+  int handle_types = 0;
+  MemoryLocation location;
+  void* for_windows = nullptr;
+  std::uint64_t flags = 0;
+};
+
+struct MemoryAccess {
+  MemoryLocation location;
+  int flags = 0;
+};
+
 // The name, the version whose signature this is, the parameters. Enumerations are `int`.
 // Functions newer than the oldest supported driver may be null.
 #define FERRY_CUDA_FUNCTIONS(X)                                                                   \
@@ -154,17 +198,35 @@ struct VolumeCopy {
   X(cuFuncSetAttribute, 9000, CUfunc_st*, int, int)                                               \
   X(cuGetErrorName, 6000, Result, const char**)                                                   \
   X(cuGetErrorString, 6000, Result, const char**)                                                 \
+  X(cuGraphAddChildGraphNode, 10000, CUgraphNode_st**, CUgraph_st*, CUgraphNode_st* const*,       \
+    std::size_t, CUgraph_st*)                                                                     \
+  X(cuGraphDestroy, 10000, CUgraph_st*)                                                           \
+  X(cuGraphExecDestroy, 10000, CUgraphExec_st*)                                                   \
+  X(cuGraphGetNodes, 10000, CUgraph_st*, CUgraphNode_st**, std::size_t*)                          \
+  X(cuGraphInstantiateWithFlags, 11040, CUgraphExec_st**, CUgraph_st*, unsigned long long)        \
+  X(cuGraphLaunch, 10000, CUgraphExec_st*, CUstream_st*)                                          \
+  X(cuGraphNodeGetType, 10000, CUgraphNode_st*, int*)                                             \
   X(cuInit, 2000, unsigned)                                                                       \
   X(cuLaunchKernel, 4000, CUfunc_st*, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, \
     unsigned, CUstream_st*, void**, void**)                                                       \
+  X(cuLaunchKernelEx, 11060, const LaunchWithAttributes*, CUfunc_st*, void**, void**)             \
+  X(cuMemAddressFree, 10020, Address, std::size_t)                                                \
+  X(cuMemAddressReserve, 10020, Address*, std::size_t, std::size_t, Address, unsigned long long)  \
   X(cuMemAlloc, 3020, Address*, std::size_t)                                                      \
+  X(cuMemCreate, 10020, unsigned long long*, std::size_t, const MemoryProperties*,                \
+    unsigned long long)                                                                           \
   X(cuMemFree, 3020, Address)                                                                     \
   X(cuMemFreeHost, 2000, void*)                                                                   \
+  X(cuMemGetAllocationGranularity, 10020, std::size_t*, const MemoryProperties*, int)             \
   X(cuMemGetInfo, 3020, std::size_t*, std::size_t*)                                               \
   X(cuMemHostAlloc, 2020, void**, std::size_t, unsigned)                                          \
   X(cuMemHostGetDevicePointer, 3020, Address*, void*, unsigned)                                   \
   X(cuMemHostRegister, 6050, void*, std::size_t, unsigned)                                        \
   X(cuMemHostUnregister, 4000, void*)                                                             \
+  X(cuMemMap, 10020, Address, std::size_t, std::size_t, unsigned long long, unsigned long long)   \
+  X(cuMemRelease, 10020, unsigned long long)                                                      \
+  X(cuMemSetAccess, 10020, Address, std::size_t, const MemoryAccess*, std::size_t)                \
+  X(cuMemUnmap, 10020, Address, std::size_t)                                                      \
   X(cuMemcpy2DAsync, 3020, const PitchedCopy*, CUstream_st*)                                      \
   X(cuMemcpy3DAsync, 3020, const VolumeCopy*, CUstream_st*)                                       \
   X(cuMemcpy3DPeerAsync, 4000, const VolumeCopy*, CUstream_st*)                                   \
@@ -178,13 +240,19 @@ struct VolumeCopy {
   X(cuModuleLoadDataEx, 2010, CUmod_st**, const void*, unsigned, int*, void**)                    \
   X(cuModuleUnload, 2000, CUmod_st*)                                                              \
   X(cuPointerGetAttributes, 7000, unsigned, int*, void**, Address)                                \
+  X(cuStreamBeginCapture, 10010, CUstream_st*, int)                                               \
   X(cuStreamCreateWithPriority, 5050, CUstream_st**, unsigned, int)                               \
   X(cuStreamDestroy, 4000, CUstream_st*)                                                          \
+  X(cuStreamEndCapture, 10000, CUstream_st*, CUgraph_st**)                                        \
+  X(cuStreamGetCaptureInfo, 11030, CUstream_st*, int*, std::uint64_t*, CUgraph_st**,              \
+    CUgraphNode_st* const**, std::size_t*)                                                        \
   X(cuStreamGetCtx, 9020, CUstream_st*, CUctx_st**)                                               \
   X(cuStreamGetFlags, 5050, CUstream_st*, unsigned*)                                              \
   X(cuStreamIsCapturing, 10000, CUstream_st*, int*)                                               \
   X(cuStreamQuery, 2000, CUstream_st*)                                                            \
   X(cuStreamSynchronize, 2000, CUstream_st*)                                                      \
+  X(cuStreamUpdateCaptureDependencies, 11030, CUstream_st*, CUgraphNode_st**, std::size_t,        \
+    unsigned)                                                                                     \
   X(cuStreamWaitEvent, 3020, CUstream_st*, CUevent_st*, unsigned)                                 \
   X(cuStreamWaitValue32, 11070, CUstream_st*, Address, std::uint32_t, unsigned)                   \
   X(cuThreadExchangeStreamCaptureMode, 10010, int*)

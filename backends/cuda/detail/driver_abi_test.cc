@@ -24,6 +24,18 @@ template <>
 struct ferry::testing::Plain<CUDA_MEMCPY3D_PEER> {
   using type = cuda::detail::VolumeCopy;
 };
+template <>
+struct ferry::testing::Plain<CUlaunchConfig> {
+  using type = cuda::detail::LaunchWithAttributes;
+};
+template <>
+struct ferry::testing::Plain<CUmemAllocationProp> {
+  using type = cuda::detail::MemoryProperties;
+};
+template <>
+struct ferry::testing::Plain<CUmemAccessDesc> {
+  using type = cuda::detail::MemoryAccess;
+};
 
 namespace ferry::cuda::detail {
 namespace {
@@ -68,6 +80,23 @@ TEST(DriverAbi, PitchedCopyMatches) {
   EXPECT_EQ(offsetof(PitchedCopy, source.device), offsetof(CUDA_MEMCPY2D, srcDevice));
   EXPECT_EQ(offsetof(PitchedCopy, target.pitch), offsetof(CUDA_MEMCPY2D, dstPitch));
   EXPECT_EQ(offsetof(PitchedCopy, height), offsetof(CUDA_MEMCPY2D, Height));
+}
+
+TEST(DriverAbi, LaunchAttributesMatch) {
+  EXPECT_EQ(sizeof(LaunchAttribute), sizeof(CUlaunchAttribute));
+  EXPECT_EQ(offsetof(LaunchAttribute, value), offsetof(CUlaunchAttribute, value));
+  EXPECT_EQ(sizeof(LaunchWithAttributes), sizeof(CUlaunchConfig));
+  EXPECT_EQ(offsetof(LaunchWithAttributes, shared_bytes), offsetof(CUlaunchConfig, sharedMemBytes));
+  EXPECT_EQ(offsetof(LaunchWithAttributes, stream), offsetof(CUlaunchConfig, hStream));
+  EXPECT_EQ(offsetof(LaunchWithAttributes, attribute_count), offsetof(CUlaunchConfig, numAttrs));
+}
+
+TEST(DriverAbi, VirtualMemoryMatches) {
+  EXPECT_EQ(sizeof(MemoryProperties), sizeof(CUmemAllocationProp));
+  EXPECT_EQ(offsetof(MemoryProperties, location), offsetof(CUmemAllocationProp, location));
+  EXPECT_EQ(offsetof(MemoryProperties, flags), offsetof(CUmemAllocationProp, allocFlags));
+  EXPECT_EQ(sizeof(MemoryAccess), sizeof(CUmemAccessDesc));
+  EXPECT_EQ(offsetof(MemoryAccess, flags), offsetof(CUmemAccessDesc, flags));
 }
 
 template <class Theirs>
