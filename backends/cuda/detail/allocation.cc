@@ -5,6 +5,7 @@
 #include "ferry/backends/cuda/detail/cuda_device.h"
 #include "ferry/backends/cuda/detail/gates.h"
 #include "ferry/backends/cuda/detail/host_memory.h"
+#include "ferry/backends/cuda/detail/reservation.h"
 #include "ferry/backends/cuda/detail/scatter.h"
 
 namespace ferry::cuda::detail {
@@ -58,6 +59,17 @@ Memory Allocation::create(const CudaDevice& device, std::size_t bytes,
   return Memory(std::move(allocation));
 }
 
+Memory Allocation::reserve(const CudaDevice& device, std::size_t bytes) {
+  device.context()->check_alive();
+  auto allocation = std::make_shared<Allocation>();
+  allocation->reservation = Reservation::create(device.context(), bytes);
+  if (!allocation->reservation) return create(device, bytes);
+  allocation->context = device.context();
+  allocation->address = allocation->reservation->address();
+  allocation->size = bytes;
+  return Memory(std::move(allocation));
+}
+
 Memory Allocation::refer_to(const std::shared_ptr<ContextState>& context, void* address,
                             std::size_t bytes) {
   for (const Address end : {address_of(address), address_of(address) + bytes - 1}) {
@@ -82,7 +94,7 @@ Memory Allocation::refer_to(const std::shared_ptr<ContextState>& context, void* 
 }
 
 Allocation::~Allocation() {
-  if (!context || address == 0 || borrowed) return;
+  if (!context || address == 0 || borrowed || reservation) return;
   for (const Event& use : uses) has_ended(use, true);
   release_soon([context = context, address = address] {
     context->clean_up([&](const Driver& api) { api.cuMemFree(address); });

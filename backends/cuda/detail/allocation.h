@@ -11,11 +11,14 @@
 namespace ferry::cuda::detail {
 
 class CudaDevice;
+class Reservation;
 
 struct Allocation {
   /// Throws `kOutOfMemory`. `owner` is for memory whose work the core does not track.
   static Memory create(const CudaDevice& device, std::size_t bytes,
                        std::optional<Device> owner = {});
+  /// As `IReserving::reserve_memory`.
+  static Memory reserve(const CudaDevice& device, std::size_t bytes);
   static Memory refer_to(const std::shared_ptr<ContextState>& context, void* address,
                          std::size_t bytes);
   static const Allocation& of(const Memory& memory) noexcept { return *memory.allocation_; }
@@ -41,6 +44,8 @@ struct Allocation {
   Address address = 0;
   std::size_t size = 0;
   bool borrowed = false;
+  /// If it is set, it owns the memory.
+  std::shared_ptr<Reservation> reservation;
 };
 
 /// As `IPinning::pin`.
