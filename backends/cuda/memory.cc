@@ -4,6 +4,7 @@
 #include "ferry/backends/cuda/detail/cuda_device.h"
 #include "ferry/backends/cuda/detail/cuda_stream.h"
 #include "ferry/backends/cuda/detail/host_memory.h"
+#include "ferry/framework/capturing.h"
 
 namespace ferry::cuda {
 namespace {
@@ -17,6 +18,7 @@ CudaStream& stream_for(const Stream& stream, const Memory& memory) {
   if (&backend.context() != Allocation::of(memory).context.get()) {
     throw Error(ErrorCode::kInvalidArgument, "the stream and the memory are in different contexts");
   }
+  ferry::detail::refuse_if_captured(stream, "a copy of cuda::Memory");
   check_usable(stream);
   return backend;
 }

@@ -4,6 +4,7 @@
 #include "ferry/backends/cuda/detail/cuda_device.h"
 #include "ferry/backends/cuda/detail/cuda_event.h"
 #include "ferry/backends/cuda/detail/cuda_stream.h"
+#include "ferry/framework/capturing.h"
 
 namespace ferry::cuda {
 
@@ -40,6 +41,7 @@ Stream wrap_stream(const Device& device, CUstream_st* stream, Ownership ownershi
 
 void wait_for_context(const Stream& stream) {
   CudaStream& backend = CudaStream::of(stream);
+  ferry::detail::refuse_if_captured(stream, "cuda::wait_for_context");
   check_usable(stream);
   detail::ContextState& context = backend.context();
   const detail::Current api(context);

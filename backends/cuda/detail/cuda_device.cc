@@ -6,6 +6,7 @@
 #include "ferry/backends/cuda/detail/gates.h"
 #include "ferry/backends/cuda/detail/nvtx.h"
 #include "ferry/backends/cuda/detail/pitched.h"
+#include "ferry/backends/cuda/detail/reservation.h"
 #include "ferry/backends/cuda/detail/scatter.h"
 #include "ferry/backends/native/cpu.h"
 
@@ -149,6 +150,19 @@ boost::any CudaDevice::import_memory(void* address, std::size_t bytes) {
   return Allocation::refer_to(context_, address, bytes);
 }
 
+boost::any CudaDevice::reserve_memory(std::size_t bytes) {
+  return Allocation::reserve(*this, bytes);
+}
+
+void CudaDevice::commit(const boost::any& memory) {
+  if (const auto& reservation = allocation_in(memory).reservation) reservation->commit();
+}
+
+void CudaDevice::decommit(const boost::any& memory) noexcept {
+  if (const auto& reservation = Allocation::of(*boost::any_cast<Memory>(&memory)).reservation)
+    reservation->decommit();
+}
+
 std::shared_ptr<void> CudaDevice::pin(const std::shared_ptr<void>& pages, std::size_t bytes) {
   return detail::pin(info_.ordinal, pages, bytes);
 }
@@ -160,7 +174,8 @@ std::unique_ptr<IModule> CudaDevice::compile(std::string_view source,
 
 void* CudaDevice::extension(const boost::typeindex::type_index& type) {
   if (type == boost::typeindex::type_id<IProfiler>()) return nvtx();
-  return offer<IAddressing, IImporting, IPinning, ICompiler, IPitchedCopies>(this, type);
+  return offer<IAddressing, IImporting, IPinning, ICompiler, IPitchedCopies, IReserving>(this,
+                                                                                         type);
 }
 
 }  // namespace ferry::cuda::detail

@@ -18,7 +18,8 @@ class CudaDevice final : public IDevice,
                          public IPinning,
                          public ICompiler,
                          public IImporting,
-                         public IPitchedCopies {
+                         public IPitchedCopies,
+                         public IReserving {
  public:
   CudaDevice(DeviceInfo info, CUctx_st* handle, ContextState::Kind kind)
       : info_(std::move(info)),
@@ -45,6 +46,9 @@ class CudaDevice final : public IDevice,
                          std::span<const PitchedRegion> boxes, IStream& stream) override;
   void* address(const boost::any& memory) override;
   boost::any import_memory(void* address, std::size_t bytes) override;
+  boost::any reserve_memory(std::size_t bytes) override;
+  void commit(const boost::any& memory) override;
+  void decommit(const boost::any& memory) noexcept override;
   const void* pin_domain() const override { return &usable_driver; }
   std::shared_ptr<void> pin(const std::shared_ptr<void>& pages, std::size_t bytes) override;
   std::unique_ptr<IModule> compile(std::string_view source,

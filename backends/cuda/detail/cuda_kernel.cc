@@ -23,10 +23,12 @@ std::string text(const Dim3& size) {
 }  // namespace
 
 CudaKernel::CudaKernel(ContextState& context, CUfunc_st* function, std::string name,
-                       std::optional<std::size_t> parameter_count)
+                       std::optional<std::size_t> parameter_count,
+                       std::optional<std::uint64_t> early_reads)
     : context_(context),
       function_(function),
       name_(std::move(name)),
+      early_reads_(early_reads),
       max_grid_(limits(context.ordinal(), kMaxGridDimX)),
       max_block_(limits(context.ordinal(), kMaxBlockDimX)) {
   const Driver& api = driver();
@@ -62,10 +64,8 @@ void CudaKernel::launch(IStream& stream, const LaunchConfig& config,
     values[i] = const_cast<void*>(arguments[i].value);
     is_sound = is_sound && (!parameter_sizes_ || (*parameter_sizes_)[i] == arguments[i].size);
   }
-  if (!is_sound) [[unlikely]] {
-    check_arguments(arguments);
-    check_geometry(config);
-  }
+  if (!is_sound) [[unlikely]]
+    check_launch(config, arguments);
   if (config.shared_bytes > allowed_shared_) allow_shared_memory(config.shared_bytes);
   const auto& on = static_cast<CudaStream&>(stream);
   const Result result = on.submit([&](const Driver& api) {
@@ -74,6 +74,40 @@ void CudaKernel::launch(IStream& stream, const LaunchConfig& config,
                               on.handle(), values.data(), nullptr);
   });
   if (result != kSuccess) fail(result);
+}
+
+void CudaKernel::launch_early(IStream& stream, const LaunchConfig& config,
+                              std::span<const KernelArgument> arguments, std::uint64_t settled) {
+  auto& on = static_cast<CudaStream&>(stream);
+  if (!early_reads_ || (*early_reads_ & ~settled) != 0 || !on.capture.is_on() ||
+      !on.capture.is_this_threads() || !on.capture.follows_kernels())
+    return launch(stream, config, arguments);
+  if (config.shared_bytes > allowed_shared_) allow_shared_memory(config.shared_bytes);
+  std::vector<void*> values;
+  values.reserve(arguments.size());
+  for (const KernelArgument& argument : arguments)
+    values.push_back(const_cast<void*>(argument.value));
+  const auto narrow = [](const Dim3& size) {
+    return std::array{static_cast<unsigned>(size.x), static_cast<unsigned>(size.y),
+                      static_cast<unsigned>(size.z)};
+  };
+  LaunchAttribute early{kMayStartEarly, {1}};
+  const LaunchWithAttributes call{narrow(config.grid),
+                                  narrow(config.block),
+                                  static_cast<unsigned>(config.shared_bytes),
+                                  on.handle(),
+                                  &early,
+                                  1};
+  const Result result =
+      Current(context_)->cuLaunchKernelEx(&call, function_, values.data(), nullptr);
+  if (result != kSuccess) fail(result);
+}
+
+void CudaKernel::check_launch(const LaunchConfig& config,
+                              std::span<const KernelArgument> arguments) const {
+  check_arguments(arguments);
+  check_geometry(config);
+  check_shared_memory(config.shared_bytes);
 }
 
 void CudaKernel::fail(Result result) const {
@@ -107,11 +141,15 @@ void CudaKernel::check_geometry(const LaunchConfig& config) const {
   }
 }
 
-void CudaKernel::allow_shared_memory(std::size_t bytes) {
+void CudaKernel::check_shared_memory(std::size_t bytes) const {
   if (bytes > max_shared_) {
     refuse(std::to_string(bytes) + " bytes of dynamic shared memory are too many; the most is " +
            std::to_string(max_shared_));
   }
+}
+
+void CudaKernel::allow_shared_memory(std::size_t bytes) {
+  check_shared_memory(bytes);
   // Straight to the most, so that no thread can lower it under another.
   context_.check(Current(context_)->cuFuncSetAttribute(function_, kFunctionDynamicShared,
                                                        static_cast<int>(max_shared_)),

@@ -4,6 +4,7 @@
 #include <boost/core/demangle.hpp>
 
 #include "ferry/backends/cuda/detail/cuda_kernel.h"
+#include "ferry/backends/cuda/detail/early_start.h"
 #include "ferry/backends/cuda/detail/gates.h"
 #include "ferry/backends/cuda/detail/image.h"
 #include "ferry/backends/cuda/detail/kernel_cache.h"
@@ -51,8 +52,9 @@ std::string image_for(const DeviceInfo& card, std::string_view code,
 
 class CudaModule final : public IModule {
  public:
-  CudaModule(std::shared_ptr<ContextState> context, std::string image)
-      : context_(std::move(context)), image_(std::move(image)) {
+  CudaModule(std::shared_ptr<ContextState> context, std::string image,
+             std::optional<std::uint64_t> early_reads)
+      : context_(std::move(context)), image_(std::move(image)), early_reads_(early_reads) {
     check_bounds(image_);
     std::string log(8192, '\0');
     std::array options{kJitErrorLog, kJitErrorLogSize};
@@ -82,7 +84,8 @@ class CudaModule final : public IModule {
     const std::string symbol = symbol_for(name);
     const Result result = api->cuModuleGetFunction(&function, handle_, symbol.c_str());
     context_->check(result, "cuModuleGetFunction");
-    return std::make_unique<CudaKernel>(*context_, function, name, parameter_count(image_, symbol));
+    return std::make_unique<CudaKernel>(*context_, function, name, parameter_count(image_, symbol),
+                                        early_reads_);
   }
 
  private:
@@ -140,6 +143,7 @@ class CudaModule final : public IModule {
 
   const std::shared_ptr<ContextState> context_;
   const std::string image_;
+  const std::optional<std::uint64_t> early_reads_;
   CUmod_st* handle_ = nullptr;
 };
 
@@ -149,7 +153,11 @@ std::unique_ptr<IModule> build_module(const std::shared_ptr<ContextState>& conte
                                       const DeviceInfo& card, std::string_view source,
                                       const std::vector<std::string>& options) {
   context->check_alive();
-  return std::make_unique<CudaModule>(context, image_for(card, source, options));
+  std::string image = image_for(card, source, options);
+  // An NVRTC that is older than the card gives PTX for an older one, which has no wait in it.
+  const bool can_wait = card.capability_major >= 9 && kind_of(image) == ImageKind::kCubin;
+  return std::make_unique<CudaModule>(context, std::move(image),
+                                      can_wait ? early_reads_in(options) : std::nullopt);
 }
 
 }  // namespace ferry::cuda::detail

@@ -43,6 +43,10 @@ CudaStream& CudaStream::of(const Stream& stream) {
 }
 
 std::shared_ptr<IEvent> CudaStream::record() {
+  if (capture.is_on() && capture.is_this_threads()) {
+    throw Error(ErrorCode::kInvalidArgument,
+                "cannot wait for a stream while a capture has an access open on it");
+  }
   if (events_.empty() || events_[oldest_].use_count() > 1) {
     const Current current(*context_);
     events_.insert(events_.begin() + oldest_, std::make_shared<CudaEvent>(*context_));
@@ -83,6 +87,7 @@ std::shared_ptr<void> CudaStream::close_gate() { return detail::close_gate(*cont
 
 void CudaStream::check_usable() {
   context_->check_alive();
+  if (capture.is_on() && capture.is_this_threads()) return;
   if (!exposed_.load(std::memory_order_relaxed)) return;
   context_->check_not_reset();
   int status = 0;
@@ -91,7 +96,8 @@ void CudaStream::check_usable() {
                                 : Current(*context_)->cuStreamIsCapturing(handle_, &status);
   if (status != 0 || result == kCaptureImplicit) {
     throw Error(ErrorCode::kUnsupported,
-                "the stream is being captured into a CUDA graph, whose replays Ferry cannot track");
+                "the stream is being captured into a CUDA graph, whose replays Ferry cannot track; "
+                "use ferry::Graph");
   }
   context_->check(result, "cuStreamIsCapturing");
 }
@@ -99,12 +105,13 @@ void CudaStream::check_usable() {
 // A caller's stream is the kind that gets captured. On Ferry's own, the hot path asks the driver
 // only if the program could pass the access's pointer to a kernel behind Ferry's back.
 void CudaStream::check_access() {
-  if (origin_ == Origin::kCallers) return check_usable();
+  if (origin_ == Origin::kCallers || capture.is_on()) return check_usable();
   context_->check_alive();
   if (exposed_.load(std::memory_order_relaxed)) context_->check_not_reset();
 }
 
 void* CudaStream::extension(const boost::typeindex::type_index& type) {
+  if (type == boost::typeindex::type_id<ICapturing>()) return static_cast<ICapturing*>(&capture);
   return offer<IGates, IStreamCheck, ITiming>(this, type);
 }
 

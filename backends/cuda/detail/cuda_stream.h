@@ -4,6 +4,7 @@
 #include <memory>
 
 #include "ferry/backends/cuda/detail/context_state.h"
+#include "ferry/backends/cuda/detail/cuda_graph.h"
 #include "ferry/framework/extensions.h"
 
 namespace ferry::cuda::detail {
@@ -25,6 +26,7 @@ class CudaStream final : public IStream, public IGates, public IStreamCheck, pub
 
   CUstream_st* handle() const noexcept { return handle_; }
   ContextState& context() const noexcept { return *context_; }
+  const std::shared_ptr<ContextState>& shared_context() const noexcept { return context_; }
   /// Makes a caller's stream Ferry's to destroy.
   void own() noexcept { owned_ = true; }
   /// For the user, who could begin a capture with it.
@@ -57,6 +59,7 @@ class CudaStream final : public IStream, public IGates, public IStreamCheck, pub
   void check_access() override;
   void* extension(const boost::typeindex::type_index& type) override;
 
+  StreamCapture capture{*this};
   LazyHandle cublas;
   LazyHandle cudnn;
 
