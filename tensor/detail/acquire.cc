@@ -3,17 +3,12 @@
 #include <exception>
 
 #include "ferry/tensor/detail/claims/claim_wait.h"
+#include "ferry/tensor/detail/graph/recorder.h"
 #include "ferry/tensor/detail/prepare.h"
 #include "ferry/tensor/detail/residency/room_wait.h"
 
 namespace ferry::detail {
 namespace {
-
-constexpr Intent intent_of(Mode mode) {
-  return mode == Mode::kRead        ? Intent::kRead
-         : mode == Mode::kReadWrite ? Intent::kReadWrite
-                                    : Intent::kWriteOnly;
-}
 
 /// The plan of the hot path: whether the claim needs no transfer and no wait, and whether the cells
 /// show its work already.
@@ -133,10 +128,10 @@ std::vector<Wish> wishes_of(const Place& place, std::span<const Operand> operand
 /// Claims the operands from `first` on. Waits holding nothing, so their order cannot cause a
 /// deadlock.
 void claim_all(const Place& place, std::span<const Operand> operands,
-               std::span<Lease* const> leases, Claimant by, std::size_t first) {
+               std::span<Lease* const> leases, Claimant by, std::size_t first, bool has_turn) {
   std::optional<ClaimWait> waiting;
   for (std::size_t i = first; i < operands.size();) {
-    if (claim_one(place, operands[i], by, waiting.has_value(), *leases[i])) {
+    if (claim_one(place, operands[i], by, has_turn || waiting.has_value(), *leases[i])) {
       ++i;
       continue;
     }
@@ -147,21 +142,33 @@ void claim_all(const Place& place, std::span<const Operand> operands,
   }
 }
 
-/// Goes on where the hot path has stopped, with the operands before `claimed` claimed.
+/// Goes on where the hot path has stopped, with the operands before `claimed` claimed. `framing` is
+/// null except for a graph's launch.
 [[gnu::noinline]] void open_slowly(const Place& place, std::span<const Operand> operands,
-                                   std::span<Lease* const> leases, Claimant by,
-                                   std::size_t claimed) {
+                                   std::span<Lease* const> leases, Claimant by, std::size_t claimed,
+                                   const Framing* framing = nullptr) {
   RoomWait room;
-  for (bool is_frugal = false, evicts_around = false;; by = Claimant::next()) {
+  const auto frames = framing ? framing->frames : std::span<const Frame* const>();
+  // Requests that wait for the launch's own claims must not have precedence over its parts.
+  const bool is_part = framing && framing->launch;
+  for (bool is_frugal = false, evicts_around = false;; by = is_part ? by : Claimant::next()) {
     if (RoomWait::may_have_to_give_way(place.device)) {
       close_leases(leases, Ending::kCancel);
       claimed = 0;
       room.give_way(place.device);
     }
     try {
-      if (std::exchange(evicts_around, false)) evict_around_operands(place, operands);
-      claim_all(place, operands, leases, by, std::exchange(claimed, 0));
-      return prepare_all(place, operands, leases, {place.timeline, by.request, is_frugal});
+      if (std::exchange(evicts_around, false))
+        evict_around_operands(place, operands, frames, by.request);
+      if (framing && !is_part && any_is_off_its_anchor(place, operands, frames)) {
+        close_leases(leases, Ending::kCancel);
+        claimed = 0;
+        move_to_anchors(place, operands, frames);
+      }
+      claim_all(place, operands, leases, by, std::exchange(claimed, 0), is_part);
+      const Requester requester{place.timeline, by.request, is_frugal || is_part};
+      return framing ? prepare_in_frames(place, operands, leases, frames, requester)
+                     : prepare_all(place, operands, leases, requester);
     } catch (const Error& error) {
       if (error.code() != ErrorCode::kOutOfMemory) throw;
       evicts_around = could_be_more_frugal(leases);
@@ -177,7 +184,10 @@ void claim_all(const Place& place, std::span<const Operand> operands,
 
 /// Inlined once for a single operand, where its loops vanish, and once for any number.
 [[gnu::always_inline]] inline void open(const Place& place, std::span<const Operand> operands,
-                                        std::span<Lease* const> leases) {
+                                        std::span<Lease* const> leases, Addresses addresses) {
+  if (Recorder* const recorder = Recorder::current()) [[unlikely]] {
+    if (recorder->try_open(place, operands, leases, addresses)) return;
+  }
   const Claimant by = Claimant::next();
   try {
     // Even a copy that is there may have the room that an earlier request is waiting for.
@@ -215,6 +225,8 @@ void claim_all(const Place& place, std::span<const Operand> operands,
   Timeline* timeline = nullptr;
   bool records = false;
   for (const Lease* lease : leases) {
+    if (lease->captured) [[unlikely]]
+      return Recorder::close(leases, ending);
     if (lease->storage) timeline = lease->timeline;
     records |= lease->records;
   }
@@ -233,7 +245,29 @@ void claim_all(const Place& place, std::span<const Operand> operands,
 
 void open_leases(const Place& place, std::span<const Operand> operands,
                  std::span<Lease* const> leases) {
-  open(place, operands, leases);
+  open(place, operands, leases, Addresses::kMovable);
+}
+
+void open_in_frames(const Place& place, std::span<const Operand> operands,
+                    std::span<Lease* const> leases, const Framing& framing) {
+  const Claimant by = framing.launch ? *framing.launch : Claimant::next();
+  const std::span<const Frame* const> frames = framing.frames;
+  try {
+    if (place.device.is_crowded()) return open_slowly(place, operands, leases, by, 0, &framing);
+    for (std::size_t i = 0; i < operands.size(); ++i) {
+      Lease& lease = *leases[i];
+      if (!claim_one(place, operands[i], by, framing.launch != nullptr, lease))
+        return open_slowly(place, operands, leases, by, i, &framing);
+      const bool is_ready =
+          (lease.copy || try_only_waiting(place, operands[i].mode, lease)) &&
+          (i != 0 && frames[i - 1] == frames[i] ? leases[i - 1]->copy == lease.copy
+                                                : frames[i]->accepts(*lease.copy));
+      if (!is_ready) return open_slowly(place, operands, leases, by, i + 1, &framing);
+    }
+  } catch (...) {
+    close_leases(leases, Ending::kCancel);
+    throw;
+  }
 }
 
 void acquire(const Where& where, std::span<const Operand> operands,
@@ -243,7 +277,7 @@ void acquire(const Where& where, std::span<const Operand> operands,
   // This may allocate, and so comes before anything is claimed.
   for (std::size_t i = 0; i < operands.size(); ++i)
     static_cast<Guard&>(*leases[i]).strides.resize(operands[i].handle->shape().rank());
-  open_leases(place, operands, leases);
+  open(place, operands, leases, Addresses::kFixed);
   for (std::size_t i = 0; i < operands.size(); ++i)
     complete(static_cast<Guard&>(*leases[i]), place, operands[i]);
 }
@@ -253,7 +287,7 @@ void acquire(const Where& where, Operand operand, Guard& guard) {
   place.timeline.check_access();
   guard.strides.resize(operand.handle->shape().rank());
   Lease* const lease = &guard;
-  open(place, {&operand, 1}, {&lease, 1});
+  open(place, {&operand, 1}, {&lease, 1}, Addresses::kFixed);
   complete(guard, place, operand);
 }
 

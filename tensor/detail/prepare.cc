@@ -95,6 +95,24 @@ void make_ready(const Place& place, const Elements& elements, Use use, Group* gr
   }
 }
 
+/// This comes first for all, since it may add work on another operand that must be waited for.
+void catch_up_with_all_aliases(const Place& place, std::span<const Operand> operands,
+                               std::span<Lease* const> leases) {
+  for (std::size_t i = 0; i < operands.size(); ++i) {
+    if (!leases[i]->storage || leases[i]->copy || !leases[i]->storage->is_borrowed()) continue;
+    const Elements elements(*operands[i].handle);
+    explaining(doing(place, operands[i].mode), elements.storage, elements.bytes,
+               [&] { catch_up_with_aliases(elements.storage, leases[i]->claim); });
+  }
+}
+
+bool is_off_its_anchor(const Place& place, const Operand& operand, const Frame& frame) {
+  if (!frame.anchor) return false;
+  const Storage::Locked ledger(Elements::storage_of(*operand.handle));
+  const Copy* const found = ledger->copies.find(place.device, frame.extent);
+  return found && !frame.accepts(*found) && frame.extent.holds(found->extent);
+}
+
 }  // namespace
 
 bool try_only_waiting(const Place& place, Mode mode, Lease& lease) {
@@ -124,13 +142,7 @@ bool try_only_waiting(const Place& place, Mode mode, Lease& lease) {
 
 void prepare_all(const Place& place, std::span<const Operand> operands,
                  std::span<Lease* const> leases, Requester requester) {
-  // This comes first for all, since it may add work on another operand that must be waited for.
-  for (std::size_t i = 0; i < operands.size(); ++i) {
-    if (!leases[i]->storage || leases[i]->copy || !leases[i]->storage->is_borrowed()) continue;
-    const Elements elements(*operands[i].handle);
-    explaining(doing(place, operands[i].mode), elements.storage, elements.bytes,
-               [&] { catch_up_with_aliases(elements.storage, leases[i]->claim); });
-  }
+  catch_up_with_all_aliases(place, operands, leases);
   Sharing sharing(operands);
   // A window that holds one member of a group must not keep the room that the whole group needs.
   for (std::size_t i = 0; !sharing.empty() && i < operands.size(); ++i) {
@@ -151,13 +163,67 @@ void prepare_all(const Place& place, std::span<const Operand> operands,
   }
 }
 
-void evict_around_operands(const Place& place, std::span<const Operand> operands) {
-  for (const Operand& operand : operands) {
-    if (operand.handle->size_bytes() == 0) continue;
-    const Elements elements(*operand.handle);
+void prepare_in_frames(const Place& place, std::span<const Operand> operands,
+                       std::span<Lease* const> leases, std::span<const Frame* const> frames,
+                       Requester requester) {
+  // A copy that does not suit must not keep the room that the right one needs.
+  for (std::size_t i = 0; i < operands.size(); ++i) {
+    Lease& lease = *leases[i];
+    const Storage::Locked ledger(*lease.storage);
+    const Copy* const bound = ledger->claims[lease.claim].claim.copy;
+    if (!bound || frames[i]->accepts(*bound)) continue;
+    ledger->unbind(lease.claim);
+    lease.copy = nullptr;
+  }
+  catch_up_with_all_aliases(place, operands, leases);
+  for (std::size_t i = 0; i < operands.size(); ++i) {
+    Lease& lease = *leases[i];
+    Group group{.copy = i != 0 && frames[i - 1] == frames[i] ? leases[i - 1]->copy : nullptr};
+    if (lease.copy && (!group.copy || group.copy == lease.copy)) continue;
+    const Elements elements(*operands[i].handle);
+    const Use use = use_of(operands[i].mode);
+    explaining(doing(place, operands[i].mode), elements.storage, elements.bytes, [&] {
+      if (!group.copy) {
+        const Placed placed =
+            place_in(*frames[i], elements.storage, place.device, requester, lease.claim);
+        if (placed.has_siblings) absorb_into(placed.copy, requester);
+      }
+      make_ready(place, elements, use, &group, lease, requester);
+    });
+  }
+}
+
+bool any_is_off_its_anchor(const Place& place, std::span<const Operand> operands,
+                           std::span<const Frame* const> frames) {
+  for (std::size_t i = 0; i < operands.size(); ++i) {
+    if (is_off_its_anchor(place, operands[i], *frames[i])) return true;
+  }
+  return false;
+}
+
+void move_to_anchors(const Place& place, std::span<const Operand> operands,
+                     std::span<const Frame* const> frames) {
+  for (std::size_t i = 0; i < operands.size(); ++i) {
+    if (!is_off_its_anchor(place, operands[i], *frames[i])) continue;
+    const Elements elements(*operands[i].handle);
+    explaining(doing(place, operands[i].mode), elements.storage, elements.bytes, [&] {
+      const ScopedClaim claim(elements.storage, elements.bytes, Intent::kRead, place.device);
+      Requester requester{place.timeline};
+      absorb_into(place_in(*frames[i], elements.storage, place.device, requester, claim.id()).copy,
+                  requester);
+    });
+  }
+}
+
+void evict_around_operands(const Place& place, std::span<const Operand> operands,
+                           std::span<const Frame* const> frames, std::uint64_t request) {
+  for (std::size_t i = 0; i < operands.size(); ++i) {
+    if (operands[i].handle->size_bytes() == 0) continue;
+    const Elements elements(*operands[i].handle);
     const Range hull = elements.bytes.hull();
     const Cause cause(elements.storage.name(), hull.begin, hull.end, &place.site);
-    evict_around(elements.storage, elements.bytes, place.device);
+    evict_around(elements.storage, frames.empty() ? elements.bytes : frames[i]->extent,
+                 place.device, request);
   }
 }
 

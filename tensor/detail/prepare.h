@@ -4,12 +4,19 @@
 #include <span>
 
 #include "ferry/tensor/detail/elements.h"
+#include "ferry/tensor/detail/residency/frame.h"
 #include "ferry/tensor/detail/residency/residents.h"
 #include "ferry/tensor/detail/state/ordering.h"
 
 namespace ferry::detail {
 
 constexpr Use use_of(Mode mode) { return {mode != Mode::kWriteOnly, mode != Mode::kRead}; }
+
+constexpr Intent intent_of(Mode mode) {
+  return mode == Mode::kRead        ? Intent::kRead
+         : mode == Mode::kReadWrite ? Intent::kReadWrite
+                                    : Intent::kWriteOnly;
+}
 
 inline Doing doing(const Place& place, Mode mode) {
   const char* const verb = mode == Mode::kRead        ? "read"
@@ -47,10 +54,26 @@ bool try_only_waiting(const Place& place, Mode mode, Lease& lease);
 void prepare_all(const Place& place, std::span<const Operand> operands,
                  std::span<Lease* const> leases, Requester requester);
 
+/// The same in copies that suit `frames`, as `Framing` has them.
+void prepare_in_frames(const Place& place, std::span<const Operand> operands,
+                       std::span<Lease* const> leases, std::span<const Frame* const> frames,
+                       Requester requester);
+
+/// Whether an ordinary access to one of the operands would not get the memory at its frame's
+/// anchor.
+bool any_is_off_its_anchor(const Place& place, std::span<const Operand> operands,
+                           std::span<const Frame* const> frames);
+/// Gives those their memory there, and frees what they had. Call it with none of them claimed,
+/// since bytes that the host is about to write cannot be moved.
+void move_to_anchors(const Place& place, std::span<const Operand> operands,
+                     std::span<const Frame* const> frames);
+
 /// Whether any of the operands has, or might be given, more memory than it needs.
 bool could_be_more_frugal(std::span<Lease* const> leases);
 
-/// For when the operands might fit, but not the larger copies that they lie in.
-void evict_around_operands(const Place& place, std::span<const Operand> operands);
+/// For when the operands might fit, but not the larger copies that they lie in. `frames` is
+/// empty, or has one for each.
+void evict_around_operands(const Place& place, std::span<const Operand> operands,
+                           std::span<const Frame* const> frames, std::uint64_t request);
 
 }  // namespace ferry::detail

@@ -11,6 +11,7 @@
 #include "ferry/framework/error.h"
 #include "ferry/tensor/detail/claims/claim_table.h"
 #include "ferry/tensor/detail/residency/copy_table.h"
+#include "ferry/tensor/detail/residency/frame.h"
 #include "ferry/tensor/detail/residency/visits.h"
 #include "ferry/tensor/detail/state/crossings.h"
 
@@ -62,6 +63,8 @@ struct Ledger {
   CopyTable copies;
   ClaimTable claims;
   Visits visits;
+  /// Graphs share these, or the bytes would move from one graph's addresses to another's.
+  std::vector<KnownAnchor> anchors;
 };
 
 class Storage {

@@ -38,6 +38,21 @@ bool try_boxes(const Link& link, const boost::any& source, const boost::any& tar
          SyncResult::kEnqueued;
 }
 
+Route ask_for_route(DeviceState& from, const boost::any& source, DeviceState& to,
+                    const boost::any& target) {
+  Route found = Route::kNone;
+  for (const Route route : {Route::kSourcePushes, Route::kTargetPulls}) {
+    const Link link{from, to, route};
+    const std::shared_ptr<StreamState> owner = link.runner().default_stream();
+    if (try_runs(link, source, target, {}, owner->timeline->backend())) {
+      found = route;
+      break;
+    }
+  }
+  to.remember_route(from, found);
+  return found;
+}
+
 }  // namespace
 
 DeviceState& host_state() {
@@ -46,18 +61,13 @@ DeviceState& host_state() {
 
 Route find_route(const Copy& source, const Copy& target) {
   if (const auto known = target.device->route_from(*source.device)) return *known;
-  Route found = Route::kNone;
-  for (const Route route : {Route::kSourcePushes, Route::kTargetPulls}) {
-    const Link link{*source.device, *target.device, route};
-    const std::shared_ptr<StreamState> owner = link.runner().default_stream();
-    IStream& stream = owner->timeline->backend();
-    if (try_runs(link, source.block->memory, target.block->memory, {}, stream)) {
-      found = route;
-      break;
-    }
-  }
-  target.device->remember_route(*source.device, found);
-  return found;
+  return ask_for_route(*source.device, source.block->memory, *target.device, target.block->memory);
+}
+
+bool copies_within(DeviceState& device) {
+  if (const auto known = device.route_from(device)) return *known != Route::kNone;
+  const boost::any nothing = device.backend().alloc_memory(0);
+  return ask_for_route(device, nothing, device, nothing) != Route::kNone;
 }
 
 Link link_between(const Copy& source, const Copy& target) {

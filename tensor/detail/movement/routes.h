@@ -17,6 +17,9 @@ inline Timeline& calling_thread() { return *host_state().default_stream()->timel
 /// Asks the source's `sync_out`, then the target's `sync_in`, the first time for each pair.
 Route find_route(const Copy& source, const Copy& target);
 
+/// Whether the device can copy from its own memory to its own.
+bool copies_within(DeviceState& device);
+
 /// The two ends of a copy, and the way between them.
 struct Link {
   /// The device whose backend and stream do the copying.

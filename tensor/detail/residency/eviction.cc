@@ -156,6 +156,13 @@ void absorb(Copy& window, ClaimId claim, Copy& larger, const Requester& requeste
   larger.device->pool().free(reservation.vacate(saves));
 }
 
+void evict_each(Storage& storage, const Footprint& bytes, DeviceState& device,
+                const Requester& requester, FunctionRef<bool(const Copy&)> wanted) {
+  with_each_reserved(storage, bytes, device, requester, wanted, [&](Copy& copy, ClaimId claim) {
+    if (auto block = evict(copy, claim, requester)) device.pool().free(std::move(block));
+  });
+}
+
 /// Where `drop` saves a copy's bytes.
 DeviceState& refuge_from(const Copy& victim) {
   if (!victim.device->is_host()) return host_state();
@@ -222,14 +229,16 @@ std::unique_ptr<Block> evict(Copy& victim, ClaimId claim, const Requester& reque
   return block;
 }
 
-void evict_around(Storage& storage, const Footprint& bytes, DeviceState& device) {
-  const Requester requester{calling_thread()};
-  with_each_reserved(
-      storage, bytes, device, requester,
-      [&](const Copy& copy) { return copy.block_size > Pool::rounded(bytes.size()); },
-      [&](Copy& copy, ClaimId claim) {
-        if (auto block = evict(copy, claim, requester)) device.pool().free(std::move(block));
-      });
+void evict_around(Storage& storage, const Footprint& bytes, DeviceState& device,
+                  std::uint64_t request) {
+  evict_each(storage, bytes, device, {calling_thread(), request},
+             [&](const Copy& copy) { return copy.block_size > Pool::rounded(bytes.size()); });
+}
+
+void evict_frame(const Frame& frame, Storage& storage, DeviceState& device,
+                 const Requester& requester) {
+  evict_each(storage, frame.extent, device, requester,
+             [&](const Copy& copy) { return frame.accepts(copy); });
 }
 
 void absorb_into(Copy& larger, const Requester& requester) {

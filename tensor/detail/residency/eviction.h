@@ -1,6 +1,7 @@
 // Freeing a copy without losing what it holds: to make room, or on request.
 #pragma once
 
+#include "ferry/tensor/detail/residency/frame.h"
 #include "ferry/tensor/detail/residency/standing.h"
 
 namespace ferry::detail {
@@ -11,7 +12,13 @@ namespace ferry::detail {
 std::unique_ptr<Block> evict(Copy& victim, ClaimId claim, const Requester& requester);
 
 /// Evicts the idle copies on `device` that have more memory than `bytes`, which they overlap, need.
-void evict_around(Storage& storage, const Footprint& bytes, DeviceState& device);
+/// `request` is as in `Requester`.
+void evict_around(Storage& storage, const Footprint& bytes, DeviceState& device,
+                  std::uint64_t request);
+
+/// Evicts the copy on `device` that suits `frame`, if there is one and it is idle.
+void evict_frame(const Frame& frame, Storage& storage, DeviceState& device,
+                 const Requester& requester);
 
 /// Moves the idle copies that lie inside `larger` into it, and frees them. The caller's claim is
 /// bound to `larger`.

@@ -3,6 +3,7 @@
 
 #include <optional>
 
+#include "ferry/tensor/detail/residency/frame.h"
 #include "ferry/tensor/detail/residency/residents.h"
 #include "ferry/tensor/detail/storage.h"
 
@@ -18,6 +19,10 @@ struct Placed {
 /// the caller must have a claim that keeps the copies of those bytes from being evicted.
 Placed place(Storage& storage, DeviceState& device, const Footprint& bytes, Requester& requester,
              std::optional<ClaimId> claim = std::nullopt);
+
+/// The same for a copy that suits `frame`.
+Placed place_in(const Frame& frame, Storage& storage, DeviceState& device, Requester& requester,
+                ClaimId claim);
 
 /// A footprint that holds all of `pieces`, which lie in `within`.
 Footprint cover(const Pieces& pieces, const Footprint& within);

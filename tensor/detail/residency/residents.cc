@@ -160,7 +160,7 @@ void Residents::remove(Copy& copy) noexcept {
 
 bool Residents::can_hand_over(std::size_t size, const Search& search) const noexcept {
   const Pool& pool = device_.pool();
-  if (size < search.size || pool.is_over_budget()) return false;
+  if (size < search.size || search.anchor || pool.is_over_budget()) return false;
   // Room that a block wastes is lost to other guards for as long as it is held.
   const std::size_t slack = size - search.size;
   return slack == 0 || (!search.requester.is_frugal && slack <= search.size &&

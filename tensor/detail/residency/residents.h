@@ -40,6 +40,8 @@ struct Search {
   const Copy* source = nullptr;
   /// When the bytes that need the room were last used on this device, if they ever were.
   std::optional<std::uint64_t> last_visit = std::nullopt;
+  /// Where the block must lie, if that is fixed. The caller has taken it.
+  std::shared_ptr<Anchor> anchor = nullptr;
   bool displaced_idle = false;
   /// `Pool::frees` when the pool was last asked.
   std::uint64_t frees = 0;

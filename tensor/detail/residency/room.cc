@@ -51,7 +51,7 @@ class Evictor {
       return;
     }
     search_.displaced_idle |= choice.is_idle;
-    if (taken && residents_.can_hand_over(block->size, search_)) {
+    if (taken && !block->anchor && residents_.can_hand_over(block->size, search_)) {
       *taken = std::move(block);
     } else {
       pool_.free(std::move(block));
@@ -87,7 +87,7 @@ std::unique_ptr<Block> obtain_block(DeviceState& device, Search& search) {
   std::unique_ptr<Block> block;
   do {
     evictor.note_frees();
-    if (!block) block = pool.allocate(search.size, search.requester.stream, refusal);
+    if (!block) block = pool.allocate(search.size, search.requester.stream, refusal, search.anchor);
     if (block) return block;
   } while (could_fit && evictor.step(&block));
 
