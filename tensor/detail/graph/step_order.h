@@ -1,0 +1,14 @@
+// Which steps of a graph must wait for which, so that the rest can run side by side.
+#pragma once
+
+#include <span>
+
+#include "ferry/tensor/detail/graph/recording.h"
+
+namespace ferry::detail {
+
+/// For each step, the earlier ones that it must follow. It leaves out those that the others imply,
+/// so a chain stays a chain, which a driver launches fastest. At most eight steps run at once.
+std::vector<std::vector<std::size_t>> order_steps(std::span<const Step> steps);
+
+}  // namespace ferry::detail

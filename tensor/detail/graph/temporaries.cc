@@ -1,0 +1,173 @@
+#include "ferry/tensor/detail/graph/temporaries.h"
+
+#include <bit>
+
+#include "ferry/tensor/detail/graph/usage.h"
+
+namespace ferry::detail {
+namespace {
+
+/// Sharing memory orders steps that could otherwise run side by side, so small graphs do not.
+constexpr std::size_t kMostBytesApart = std::size_t{16} << 20;
+
+struct Temporary {
+  Storage* storage;
+  std::size_t first_step;
+  std::size_t last_step;
+  std::vector<StepOperand*> operands = {};
+  bool is_only_on_device = true;
+};
+
+bool is_unreachable(const std::shared_ptr<Storage>& storage) {
+  if (storage.use_count() != 1) return false;
+  // A guard or an export may be left, but only if it has ever had memory.
+  bool has_copy = false;
+  Storage::Locked(*storage)->copies.visit(Range{0, storage->size()},
+                                          [&](const Copy&) { has_copy = true; });
+  return !has_copy;
+}
+
+bool has_input(const Temporary& temporary) {
+  Usage usage(temporary.storage->size());
+  for (const StepOperand* operand : temporary.operands) usage.note(operand->bytes, operand->mode);
+  return !usage.pieces(Mode::kRead).empty() || !usage.pieces(Mode::kReadWrite).empty();
+}
+
+/// In the order of their first steps.
+std::vector<Temporary> find_temporaries(Recording& recording, const DeviceState& device) {
+  std::vector<Temporary> found;
+  std::map<const Storage*, std::size_t> places;
+  for (std::size_t i = 0; i < recording.steps.size(); ++i) {
+    for (StepOperand& operand : recording.steps[i].operands) {
+      if (!places.contains(operand.storage)) {
+        if (recording.scratch.contains(operand.storage) ||
+            !is_unreachable(recording.storages.at(operand.storage)))
+          continue;
+        places[operand.storage] = found.size();
+        found.push_back({operand.storage, i, i});
+      }
+      Temporary& temporary = found[places[operand.storage]];
+      temporary.last_step = i;
+      temporary.operands.push_back(&operand);
+      temporary.is_only_on_device &= recording.steps[i].device == &device;
+    }
+  }
+  std::erase_if(found, has_input);
+  return found;
+}
+
+/// One of eight sizes in each power of two, so that temporaries that keep growing fit old places.
+std::size_t size_class(std::size_t bytes) {
+  const std::size_t step = std::max(std::bit_floor(bytes) / 8, Frame::kAlignment);
+  return (bytes + step - 1) / step * step;
+}
+
+class Packer {
+ public:
+  Packer(Recording& recording, DeviceState& device)
+      : recording_(recording),
+        has_addresses_(find_extension<IAddressing>(device.backend()) != nullptr),
+        most_apart_(std::min(kMostBytesApart, device.pool().limit() / 64)),
+        largest_padded_(device.pool().block_limit() / 16) {}
+
+  bool can_move(const Temporary& temporary) const {
+    const Frame whole{Range{0, temporary.storage->size()}, true};
+    return temporary.is_only_on_device &&
+           std::ranges::all_of(temporary.operands, [&](const StepOperand* operand) {
+             return has_addresses_ ? !operand->frame.is_exact : operand->frame == whole;
+           });
+  }
+
+  /// In the order of their first steps.
+  void add(const Temporary& temporary) {
+    while (!busy_.empty() && busy_.begin()->first < temporary.first_step) {
+      const std::size_t place = busy_.extract(busy_.begin()).mapped();
+      free_.emplace(places_[place].size, place);
+    }
+    const std::size_t bytes = temporary.storage->size();
+    const auto fit = free_.lower_bound(bytes);
+    std::size_t place = places_.size();
+    if (fit != free_.end() && fit->first / 2 <= Pool::rounded(bytes) && total_ > most_apart_) {
+      place = free_.extract(fit).mapped();
+    } else {
+      places_.push_back(
+          {total_, bytes <= largest_padded_ ? size_class(bytes) : Pool::rounded(bytes)});
+      total_ += places_.back().size;
+    }
+    places_[place].tenants.push_back(&temporary);
+    busy_.emplace(temporary.last_step, place);
+  }
+
+  /// Without addresses, an operand must keep its offset in its block, so each place is a slab.
+  void finish() {
+    Storage* const one = has_addresses_ && total_ != 0 ? make_slab(total_) : nullptr;
+    for (const Place& place : places_)
+      one ? move_in(place, *one, place.offset) : move_in(place, *make_slab(place.size), 0);
+  }
+
+ private:
+  struct Place {
+    std::size_t offset;
+    std::size_t size;
+    std::vector<const Temporary*> tenants = {};
+  };
+
+  Storage* make_slab(std::size_t size) {
+    const std::shared_ptr<Storage> slab = Storage::create(size, 1, "a graph's temporaries");
+    recording_.storages.emplace(slab.get(), slab);
+    recording_.scratch.insert(slab.get());
+    return slab.get();
+  }
+
+  void move_in(const Place& place, Storage& slab, std::size_t offset) {
+    for (std::size_t i = 0; i < place.tenants.size(); ++i) {
+      const Temporary& tenant = *place.tenants[i];
+      for (StepOperand* operand : tenant.operands) {
+        Footprint& extent = operand->frame.extent;
+        operand->storage = &slab;
+        operand->bytes = operand->bytes.at(operand->bytes.offset() + offset);
+        extent = has_addresses_ ? extent.at(extent.offset() + offset) : Range{0, place.size};
+      }
+      const bool is_last = i + 1 == place.tenants.size();
+      recording_.vacancies.push_back(
+          {&slab,
+           {offset, offset + place.size},
+           tenant.last_step + 1,
+           is_last ? recording_.steps.size() : place.tenants[i + 1]->first_step});
+      replaced_.push_back(recording_.storages.extract(tenant.storage).mapped());
+    }
+  }
+
+  Recording& recording_;
+  const bool has_addresses_;
+  const std::size_t most_apart_;
+  /// Padding a larger one could keep its step from fitting the device.
+  const std::size_t largest_padded_;
+  std::vector<Place> places_;
+  std::size_t total_ = 0;
+  std::multimap<std::size_t, std::size_t> busy_;  // Places, by their tenant's last step.
+  std::multimap<std::size_t, std::size_t> free_;  // By their size.
+  /// Kept so that no slab gets the address of one, which is its key.
+  std::vector<std::shared_ptr<Storage>> replaced_;
+};
+
+}  // namespace
+
+void pack_temporaries(Recording& recording, DeviceState& device) {
+  const std::vector<Temporary> temporaries = find_temporaries(recording, device);
+  Packer packer(recording, device);
+  for (const Temporary& temporary : temporaries) {
+    if (packer.can_move(temporary)) {
+      packer.add(temporary);
+      continue;
+    }
+    recording.scratch.insert(temporary.storage);
+    recording.vacancies.push_back({temporary.storage,
+                                   {0, temporary.storage->size()},
+                                   temporary.last_step + 1,
+                                   recording.steps.size()});
+  }
+  packer.finish();
+}
+
+}  // namespace ferry::detail
