@@ -1,0 +1,193 @@
+#include "ferry/tensor/detail/graph/by_parts.h"
+
+#include "ferry/backends/native/host.h"
+#include "ferry/tensor/detail/claims/claim_wait.h"
+#include "ferry/tensor/detail/movement/fetch.h"
+#include "ferry/tensor/detail/prepare.h"
+#include "ferry/tensor/detail/residency/eviction.h"
+#include "ferry/tensor/detail/residency/placement.h"
+#include "ferry/tensor/detail/residency/room_wait.h"
+
+namespace ferry::detail {
+namespace {
+
+class Launch {
+ public:
+  Launch(const Recording& recording, const GraphPlan& plan, const Where& where, const Place& place)
+      : recording_(recording), plan_(plan), where_(where), place_(place), holds_(items().size()) {}
+
+  bool run() {
+    claim_all();
+    require_inputs();
+    for (std::size_t item = 0; item < items().size(); ++item) {
+      if (plan_.stays[item]) hold_if_there(item);
+    }
+    for (const GraphPlan::Stage& stage : plan_.stages) {
+      for (const auto [item, needed_in] : stage.arrivals)
+        bring(item, *plan_.stages[needed_in].part);
+      run_part(*stage.part);
+      for (const Vacancy* vacancy : stage.vacancies) forget(*vacancy);
+      // Whoever takes over a block can then wait for this point, and not for later parts.
+      if (!stage.departures.empty()) place_.timeline.now().try_mark();
+      for (const std::size_t item : stage.departures) send_away(item);
+    }
+    return has_room_;
+  }
+
+ private:
+  const std::vector<Item>& items() const noexcept { return plan_.layout.items; }
+
+  Claim claim_for(const GraphPlan::Use& use) const {
+    return {use.bytes, intent_of(use.mode), &place_.device, by_};
+  }
+
+  /// Waits holding nothing, as an access does.
+  void claim_all() {
+    std::optional<ClaimWait> waiting;
+    while (claims_.size() < plan_.uses.size()) {
+      const GraphPlan::Use& use = plan_.uses[claims_.size()];
+      if (const auto id = use.storage->try_claim(claim_for(use), waiting.has_value())) {
+        add_claim(*use.storage, *id);
+        continue;
+      }
+      claims_.clear();
+      if (!waiting) {
+        std::vector<Wish> wishes;
+        wishes.reserve(plan_.uses.size());
+        for (const GraphPlan::Use& each : plan_.uses)
+          wishes.push_back({each.storage, claim_for(each), doing(place_, each.mode)});
+        waiting.emplace(std::move(wishes));
+      }
+      waiting->wait();
+    }
+  }
+
+  void add_claim(Storage& storage, ClaimId id) {
+    try {
+      claims_.emplace_back(storage, id);
+    } catch (const std::bad_alloc&) {
+      storage.cancel_claim(id);
+      throw;
+    }
+  }
+
+  /// So that no part runs if a later one would fail for this.
+  void require_inputs() const {
+    for (const GraphPlan::Use& use : plan_.uses) {
+      if (use.mode == Mode::kWriteOnly || use.storage->is_borrowed()) continue;
+      explaining(doing(place_, use.mode), *use.storage, use.bytes, [&] {
+        require_initialised(*Storage::Locked(*use.storage), use.bytes, use.storage->size());
+      });
+    }
+  }
+
+  /// A claim that the launch binds to the item's copy, so that only the plan evicts that.
+  ClaimId hold_for(std::size_t item) {
+    const Item& held = items()[item];
+    if (!holds_[item]) {
+      const Claim claim{held.used, Intent::kRead, &place_.device, by_};
+      const ClaimId id = Storage::Locked(*held.storage)->claims.open(claim);
+      holds_[item].emplace(*held.storage, id);
+    }
+    return holds_[item]->id();
+  }
+
+  void hold_if_there(std::size_t item) {
+    const Item& held = items()[item];
+    if (held.size == 0) return;
+    const ClaimId claim = hold_for(item);
+    const Storage::Locked ledger(*held.storage);
+    if (Copy* const copy = held.frame.find_in(ledger->copies, place_.device))
+      ledger->bind(claim, *copy);
+  }
+
+  /// Starts the upload of what `part` will read of the item. If that fails, the part tries again.
+  void bring(std::size_t item, const Part& part) {
+    const auto inputs = part.inputs().find(item);
+    if (!has_room_ || inputs == part.inputs().end()) return;
+    const Item& wanted = items()[item];
+    Storage& storage = *wanted.storage;
+    try {
+      explaining({"prefetch", &place_.device, &place_.site}, storage, wanted.frame.extent, [&] {
+        const RoomWait never_waits;
+        Requester requester{place_.timeline, by_.request, true, true};
+        Copy& copy = place_in(wanted.frame, storage, place_.device, requester, hold_for(item)).copy;
+        for (const Footprint& piece : inputs->second)
+          fetch(copy, piece, {&piece, 1}, Lead::nobody(), Gaps::kSkip);
+      });
+    } catch (const Error& error) {
+      if (error.code() != ErrorCode::kOutOfMemory) throw;
+    }
+  }
+
+  void run_part(Part& part) {
+    std::optional<Error> refusal;
+    if (try_run(part, refusal)) return;
+    // Something that the plan did not know of has taken room.
+    if (std::exchange(has_room_, false)) {
+      for (std::optional<ScopedClaim>& hold : holds_) hold.reset();
+      if (try_run(part, refusal)) return;
+    }
+    if (part.end() - part.begin() == 1) throw Error(*refusal);
+    const std::size_t middle = (part.begin() + part.end()) / 2;
+    for (const auto& [begin, end] : {std::pair(part.begin(), middle), {middle, part.end()}}) {
+      Part half(recording_, plan_.layout, begin, end, part.name());
+      half.expect_one_launch();
+      run_part(half);
+    }
+  }
+
+  bool try_run(Part& part, std::optional<Error>& refusal) {
+    if (&part.device() != &place_.device) {
+      const Device cpu = host();
+      const Where there(cpu, place_.site);
+      return part.try_run(there, Place(there), &by_, nullptr, refusal);
+    }
+    const auto keep = [&](std::size_t item, Copy& copy) {
+      if (!has_room_ || items()[item].size == 0) return;
+      const ClaimId claim = hold_for(item);
+      Storage::Locked(copy.storage)->bind(claim, copy);
+    };
+    return part.try_run(where_, place_, &by_, keep, refusal);
+  }
+
+  static void forget(const Vacancy& vacancy) {
+    const Storage::Locked ledger(*vacancy.storage);
+    ledger->catch_up();
+    ledger->copies.visit(vacancy.bytes,
+                         [&](Copy& copy) { note_stale(ledger->copies.edit(copy), vacancy.bytes); });
+  }
+
+  /// If it cannot be saved it stays, and whoever needs its room hears why.
+  void send_away(std::size_t item) {
+    holds_[item].reset();
+    const Item& leaving = items()[item];
+    const std::string& name = leaving.storage->name();
+    const Cause cause(name, leaving.frame.extent.hull().begin, leaving.frame.extent.hull().end,
+                      &place_.site);
+    try {
+      const RoomWait never_waits;
+      evict_frame(leaving.frame, *leaving.storage, place_.device, {place_.timeline, by_.request});
+    } catch (const Error& error) {
+      if (error.code() != ErrorCode::kOutOfMemory) throw;
+    }
+  }
+
+  const Recording& recording_;
+  const GraphPlan& plan_;
+  const Where& where_;
+  const Place& place_;
+  const Claimant by_ = Claimant::next();
+  std::deque<ScopedClaim> claims_;
+  std::vector<std::optional<ScopedClaim>> holds_;  // For each item.
+  bool has_room_ = true;
+};
+
+}  // namespace
+
+bool launch_by_parts(const Recording& recording, const GraphPlan& plan, const Where& where,
+                     const Place& place) {
+  return Launch(recording, plan, where, place).run();
+}
+
+}  // namespace ferry::detail

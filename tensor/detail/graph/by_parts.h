@@ -1,0 +1,14 @@
+// Launching a graph that cannot be one access to all of its memory at once.
+#pragma once
+
+#include "ferry/tensor/detail/graph/plan.h"
+
+namespace ferry::detail {
+
+/// Claims all that the graph uses, so that other threads still see one access, and then enqueues
+/// the plan's stages. Returns false if the device turned out to have less room than the plan counts
+/// on. The work has been enqueued all the same, in smaller parts.
+bool launch_by_parts(const Recording& recording, const GraphPlan& plan, const Where& where,
+                     const Place& place);
+
+}  // namespace ferry::detail

@@ -1,0 +1,45 @@
+// How a graph is launched within some room: its parts, and what comes and goes between them.
+#pragma once
+
+#include <deque>
+
+#include "ferry/tensor/detail/graph/part.h"
+
+namespace ferry::detail {
+
+struct GraphPlan {
+  /// A part, with what happens around it.
+  struct Stage {
+    /// Its upload starts now, for the stage that needs it.
+    struct Arrival {
+      std::size_t item;
+      std::size_t stage;
+    };
+
+    std::unique_ptr<Part> part;
+    std::vector<Arrival> arrivals = {};
+    /// After the part, these bytes are forgotten and then these items are evicted.
+    std::vector<const Vacancy*> vacancies = {};
+    std::vector<std::size_t> departures = {};
+  };
+
+  /// Some bytes that the whole graph uses.
+  struct Use {
+    Storage* storage;
+    Footprint bytes;
+    Mode mode;
+  };
+
+  /// Throws `kOutOfMemory` if a step does not fit in `room`.
+  GraphPlan(const Recording& recording, DeviceState& device, std::size_t room,
+            const std::string& name);
+
+  const std::size_t room;
+  const Layout layout;
+  std::vector<Stage> stages;
+  std::vector<Use> uses;
+  /// For each item, whether it is meant to be on the device when a launch begins.
+  std::vector<bool> stays;
+};
+
+}  // namespace ferry::detail
