@@ -27,6 +27,7 @@
 #include "ferry/tensor/acquire.h"
 #include "ferry/tensor/any_acquire.h"
 #include "ferry/tensor/external.h"
+#include "ferry/tensor/graph.h"
 #include "ferry/tensor/half.h"
 #include "ferry/tensor/launch.h"
 #include "ferry/tensor/shared_tensor.h"

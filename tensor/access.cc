@@ -4,31 +4,33 @@
 #include <exception>
 
 #include "ferry/framework/error.h"
+#include "ferry/tensor/detail/acquire.h"
 #include "ferry/tensor/detail/claims/waiting_room.h"
-#include "ferry/tensor/detail/elements.h"
 
 namespace ferry::detail {
 
 void Lease::disown() const {
   if (!storage) return;
+  if (captured) captured->refuse("its memory cannot be exported");
   Storage::Locked(*storage)->claims[claim].claim.by.thread = Claimant::kExported;
   wake_waiters(storage);
 }
 
 void Guard::detach() noexcept {
-  if (!storage) return;
+  if (!storage || captured) return;
   Storage::Locked(*storage)->claims[claim].claim.by.thread = fresh_thread_id();
   if (exceptions >= 0) exceptions = 0;  // The count is each thread's own.
 }
 
 void Guard::attach() noexcept {
-  if (!storage) return;
+  if (!storage || captured) return;
   Storage::Locked(*storage)->claims[claim].claim.by.thread = this_thread_id();
   if (exceptions >= 0) exceptions = std::uncaught_exceptions();
 }
 
 std::shared_ptr<void> Lease::retain() const {
   if (!storage) return nullptr;
+  if (captured) captured->refuse("its memory cannot be retained");
   Storage::Locked ledger(*storage);
   const ClaimId id = ledger->claims.open({copy->extent,
                                           Intent::kRetain,
@@ -44,10 +46,11 @@ bool Guard::is_on(const HandleBase& handle) const {
   const Elements elements(handle);
   const std::size_t rank = handle.shape().rank();
   if (&elements.storage != storage || rank != strides.values().size() ||
-      Storage::Locked(*storage)->claims[claim].claim.bytes != elements.bytes)
+      (captured ? captured->bytes : Storage::Locked(*storage)->claims[claim].claim.bytes) !=
+          elements.bytes)
     return false;
   Strides expected;
-  Elements::strides_in(handle, copy->extent, expected.resize(rank));
+  strides_of(handle, *this, expected.resize(rank));
   for (std::size_t axis = 0; axis < rank; ++axis) {
     if (handle.shape()[axis] != 1 && expected.values()[axis] != strides.values()[axis])
       return false;

@@ -22,6 +22,7 @@ namespace ferry {
 namespace detail {
 
 struct AnyRequests;
+struct CapturedLease;
 class Copy;
 struct Guards;
 class HandleBase;
@@ -43,7 +44,8 @@ struct FERRY_API Lease {
 
   Storage* storage = nullptr;  // Null if the access is empty or has ended.
   Timeline* timeline = nullptr;
-  Copy* copy = nullptr;  // Set once the memory is ready.
+  Copy* copy = nullptr;               // Set once the memory is ready.
+  CapturedLease* captured = nullptr;  // In place of a claim and a copy, while a graph is captured.
   const boost::any* memory = nullptr;
   void* data = nullptr;
   std::size_t offset = 0;

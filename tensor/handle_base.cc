@@ -4,6 +4,7 @@
 
 #include "ferry/framework/error.h"
 #include "ferry/tensor/detail/copying.h"
+#include "ferry/tensor/detail/graph/recorder.h"
 #include "ferry/tensor/detail/housekeeping.h"
 #include "ferry/tensor/detail/residency/eviction.h"
 #include "ferry/tensor/shared_tensor.h"
@@ -95,7 +96,13 @@ void HandleBase::copy_from(const Where& where, const HandleBase& from) const {
   place.timeline.check();
   if (bytes_ == 0) return;
   storage_->require_writable();
-  if (aliases(from)) return AnyView(*this).read_write(where).release();
+  Recorder* const recorder = Recorder::current();
+  const bool is_captured = recorder && recorder->takes(place.timeline);
+  if (recorder && !is_captured) {
+    recorder->require_unwritten("copy_from", from, &place.site);
+    recorder->require_unused("copy_from", *this, &place.site);
+  }
+  if (aliases(from)) return is_captured ? void() : AnyView(*this).read_write(where).release();
   if (!overlaps(from)) return copy_elements(place, from, *this);
   const AnyTensor between(dtype_, shape_, name());
   copy_elements(place, from, between);
@@ -105,14 +112,21 @@ void HandleBase::copy_from(const Where& where, const HandleBase& from) const {
 void HandleBase::prefetch(const Where& where) const {
   const Place place(where);
   place.timeline.check();
+  // A graph plans its own uploads, and a result that it has yet to make cannot be sent anywhere.
+  const Recorder* const recorder = Recorder::current();
+  if (recorder && (recorder->takes(place.timeline) || recorder->writes(*this))) return;
   if (bytes_ != 0) detail::prefetch(Elements(*this), place);
 }
 
 void HandleBase::drop(const Device& device, CallSite site) const {
+  if (const Recorder* const recorder = Recorder::current())
+    recorder->require_unused("drop", *this, &site);
   if (bytes_ != 0) detail::drop(*storage_, *Handles::state(device), site);
 }
 
 void HandleBase::write_back(CallSite site) const {
+  if (const Recorder* const recorder = Recorder::current())
+    recorder->require_unwritten("write_back", *this, &site);
   if (bytes_ != 0) detail::write_back(Elements(*this), site);
 }
 
@@ -129,6 +143,8 @@ std::vector<Device> HandleBase::devices() const {
 }
 
 void HandleBase::discard() const {
+  if (const Recorder* const recorder = Recorder::current())
+    recorder->require_unused("discard", *this, nullptr);
   if (bytes_ != 0) detail::discard(Elements(*this));
 }
 

@@ -79,7 +79,16 @@ using OnHeap = std::vector<T>;
   }
 }
 
+/// Whether a value is large enough to hold a pointer, and is not known to be a number.
+bool may_use_other_memory(std::span<const LaunchArgument> arguments) {
+  return std::ranges::any_of(arguments, [](const LaunchArgument& argument) {
+    return argument.number == Number::kUnknown && argument.size >= sizeof(void*);
+  });
+}
+
 ITiming& timing_of(const Place& place) {
+  if (capture_of(place.timeline))
+    refuse_to_capture("timed_launch at " + line_of(place.site), "it waits for the kernel");
   auto* timing = find_extension<ITiming>(place.timeline.backend());
   if (!timing) throw Error(ErrorCode::kUnsupported, place.device.name() + " cannot time its work");
   return *timing;
@@ -165,11 +174,13 @@ template <template <class> class Array>
       add_strides(*argument.operand.handle, *lease, strides, values);
     ++lease;
   }
-  if (seconds || place.device.observed()) [[unlikely]]
+  if (seconds || is_observed(place)) [[unlikely]]
     return launch_watched(place, kernel, config, operands.all(), pointers.all(), values.all(),
                           seconds);
   try {
-    kernel.backend->launch(place.timeline.backend(), config, values.all());
+    submit(place, *kernel.backend, config, values.all());
+    if (capture_of(place.timeline) && may_use_other_memory(arguments)) [[unlikely]]
+      Recorder::current()->note_other_memory();
   } catch (...) {
     close_leases(pointers.all(), Ending::kCancel);
     throw;
@@ -209,7 +220,7 @@ void launch(const Where& where, const Kernel& handle, const LaunchConfig& config
   if (seconds) [[unlikely]]
     timing_of(place);
   place.timeline.check();
-  for (const Event& event : config.after) place.timeline.wait(*Handles::state(event), Need::kData);
+  for (const Event& event : config.after) where.stream().wait(event);
   if (!runs) return;
 
   std::size_t count = arguments.size();

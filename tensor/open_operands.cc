@@ -14,6 +14,7 @@ OpenOperands::OpenOperands(const Where& where, std::span<const Operand> operands
   for (std::size_t i = 0; i < operands.size(); ++i) pointers_[i] = std::construct_at(&leases_[i]);
   const Place place(where);
   place.timeline.check();
+  is_captured_ = capture_of(place.timeline) != nullptr;
   open_leases(place, operands, {pointers_, operands.size()});
 }
 
@@ -34,14 +35,19 @@ void OpenOperands::launch(const Kernel& kernel, const LaunchConfig& config,
   const Place place(where_);
   const KernelState& state = *Handles::state(kernel);
   std::optional<Span> span;
-  if (place.device.observed()) [[unlikely]]
+  if (is_observed(place)) [[unlikely]]
     observe_launch(span, place, state.name, operands_);
-  state.backend->launch(place.timeline.backend(), config, arguments);
+  submit(place, *state.backend, config, arguments);
   has_work_ = true;
 }
 
-void OpenOperands::enqueue(std::function<void()> function) {
-  where_.stream().enqueue(std::move(function));
+void OpenOperands::capture(HostWork work) {
+  Recorder::current()->add(Place(where_), {pointers_, operands_.size()}, std::move(work));
+  has_work_ = true;
+}
+
+void OpenOperands::capture(StreamWork work) {
+  Recorder::current()->add(Place(where_), {pointers_, operands_.size()}, std::move(work));
   has_work_ = true;
 }
 

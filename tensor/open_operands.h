@@ -1,6 +1,7 @@
 // For Ferry's own libraries: work whose form depends on where its operands turn out to lie.
 #pragma once
 
+#include <array>
 #include <cstddef>
 #include <cstdint>
 #include <functional>
@@ -15,8 +16,25 @@ struct KernelArgument;
 
 namespace detail {
 
+/// Where an operand's elements are, as in a `Lease`.
+struct Location {
+  void* data;
+  const boost::any* memory;
+  std::size_t offset;
+  /// It is in a graph that does not write it.
+  bool is_settled = false;
+};
+using Locations = std::span<const Location>;
+
+/// Work that is told where its operands are, so that a graph can run it after they have moved.
+using HostWork = std::function<void(std::span<void* const> data)>;
+using StreamWork = std::function<void(const Stream& stream, const Locations& at)>;
+
 /// Accesses that are opened together, and then shown to the code that chooses a kernel. Unlike a
 /// `write_only` guard, they leave their tensors as they were if no work is enqueued.
+///
+/// While a graph is being captured, a lease has only the strides, the offset and the alignment that
+/// the operand will have. Its address may be passed to `launch` as a tensor's, and nowhere else.
 class FERRY_API OpenOperands {
  public:
   static constexpr std::size_t kMost = 20;
@@ -36,14 +54,37 @@ class FERRY_API OpenOperands {
   /// The kernel must be of the stream's device, and the grid must not be empty.
   void launch(const Kernel& kernel, const LaunchConfig& config,
               std::span<const KernelArgument> arguments);
-  void enqueue(std::function<void()> function);
+  /// Enqueues `work(data)` as a host function. It must own no tensor.
+  template <class Work>
+  void enqueue(Work work) {
+    if (is_captured_) return capture(HostWork(std::move(work)));
+    std::array<void*, kMost> data{};
+    for (std::size_t k = 0; k < operands_.size(); ++k) data[k] = leases_[k].data;
+    where_.stream().enqueue([work = std::move(work), data] { work(std::span(data)); });
+    has_work_ = true;
+  }
+  /// Has `work(stream, at)` enqueue a library's calls. A graph keeps it, and calls it whenever it
+  /// needs them, with any stream of the device.
+  template <class Work>
+  void call(Work work) {
+    if (is_captured_) return capture(StreamWork(std::move(work)));
+    std::array<Location, kMost> at;
+    for (std::size_t k = 0; k < operands_.size(); ++k)
+      at[k] = {leases_[k].data, leases_[k].memory, leases_[k].offset};
+    work(where_.stream(), Locations(at.data(), operands_.size()));
+    has_work_ = true;
+  }
   /// Call before enqueuing in any other way that can fail after some of its work is under way.
   void expect_work() noexcept { has_work_ = true; }
   void finish() noexcept { is_finished_ = true; }
 
  private:
+  void capture(HostWork work);
+  void capture(StreamWork work);
+
   const Where& where_;
   std::span<const Operand> operands_;
+  bool is_captured_ = false;
   bool has_work_ = false;
   bool is_finished_ = false;
   // Only what is used of these is initialised, which matters to the time of a small launch.

@@ -4,6 +4,7 @@
 
 #include "ferry/framework/error.h"
 #include "ferry/tensor/detail/copying.h"
+#include "ferry/tensor/detail/graph/recorder.h"
 
 namespace ferry::detail {
 
@@ -35,7 +36,12 @@ void TensorBase::narrow(std::int64_t begin, std::int64_t end) {
 
 void TensorBase::replace_with_clone(const CallSite& site) {
   TensorBase fresh(dtype_, shape_, name());
-  if (bytes_ != 0) clone_into(Elements(*this), *fresh.storage_, site);
+  if (const Recorder* const recorder = Recorder::current()) {
+    // It names no stream. But if it ran now, every launch would use the same old contents.
+    fresh.copy_from({recorder->stream(), site}, *this);
+  } else if (bytes_ != 0) {
+    clone_into(Elements(*this), *fresh.storage_, site);
+  }
   *this = std::move(fresh);
 }
 

@@ -2,8 +2,11 @@
 
 #include <array>
 
+#include "ferry/backends/native/host.h"
+#include "ferry/framework/capturing.h"
 #include "ferry/tensor/detail/acquire.h"
 #include "ferry/tensor/detail/claims/claim_wait.h"
+#include "ferry/tensor/detail/graph/recorder.h"
 #include "ferry/tensor/detail/housekeeping.h"
 #include "ferry/tensor/detail/movement/fetch.h"
 #include "ferry/tensor/detail/movement/plan.h"
@@ -11,6 +14,7 @@
 #include "ferry/tensor/detail/residency/placement.h"
 #include "ferry/tensor/detail/residency/room_wait.h"
 #include "ferry/tensor/detail/wraps/aliases.h"
+#include "ferry/tensor/open_operands.h"
 
 namespace ferry::detail {
 namespace {
@@ -69,6 +73,45 @@ void forget_contents(Storage& storage) {
   const Footprint whole = Range{0, storage.size()};
   const Storage::Locked ledger(storage);
   ledger->copies.visit(whole, [&](Copy& copy) { note_stale(ledger->copies.edit(copy), whole); });
+}
+
+/// Of a copy between blocks that hold these extents.
+Axes axes_of(const HandleBase& from, const Footprint& source, const HandleBase& to,
+             const Footprint& target) {
+  const std::size_t size = from.dtype().size;
+  const std::span<const std::int64_t> extents = from.shape().extents();
+  std::array<Strides, 2> strides;
+  Elements::strides_in(from, source, strides[0].resize(extents.size()));
+  Elements::strides_in(to, target, strides[1].resize(extents.size()));
+  Axes axes;
+  for (std::size_t axis = 0; axis < extents.size(); ++axis) {
+    axes.push_back({static_cast<std::size_t>(extents[axis]), strides[0].values()[axis] * size,
+                    strides[1].values()[axis] * size});
+  }
+  return axes;
+}
+
+/// The host does it if the device cannot, or could never hold both sides.
+void capture_copy(const Place& place, const HandleBase& from, const HandleBase& to) {
+  const Stream stream = Recorder::current()->stream();
+  const bool fits =
+      place.device.is_host() || Pool::rounded(to.size_bytes()) <= place.device.pool().limit() / 2;
+  const bool is_here = !place.timeline.is_inline() && fits && copies_within(place.device);
+  DeviceState& device = is_here ? place.device : host_state();
+  copies_within(device);  // So that the route is known.
+  const CallScope scope(stream);
+  const Stream worker = is_here ? stream : host().default_stream();
+  const Where where(worker, place.site);
+  const std::array<Operand, 2> operands{{{&from, Mode::kRead}, {&to, Mode::kWriteOnly}}};
+  OpenOperands open(where, operands);
+  open.call([axes = axes_of(from, open[0].captured->extent, to, open[1].captured->extent),
+             link = Link{device, device, *device.route_from(device)},
+             size = from.dtype().size](const Stream& on, const Locations& at) {
+    Regions regions;
+    regions.add({at[0].offset, at[1].offset, size}, axes);
+    link.enqueue(*at[0].memory, *at[1].memory, regions, backend_of(on));
+  });
+  open.finish();
 }
 
 /// One call of `copy_elements`.
@@ -171,18 +214,9 @@ class ElementCopy {
 
   Regions regions_from(const Copy& source) const {
     const Copy& target = *to_lease_.copy;
-    const std::size_t size = from_.dtype().size;
-    const std::span<const std::int64_t> extents = from_.shape().extents();
-    std::array<Strides, 2> strides;
-    Elements::strides_in(from_, source.extent, strides[0].resize(extents.size()));
-    Elements::strides_in(to_, target.extent, strides[1].resize(extents.size()));
-    Axes axes;
-    for (std::size_t axis = 0; axis < extents.size(); ++axis) {
-      axes.push_back({static_cast<std::size_t>(extents[axis]), strides[0].values()[axis] * size,
-                      strides[1].values()[axis] * size});
-    }
     Regions regions;
-    regions.add({source.position(source_.bytes.offset()), to_lease_.offset, size}, std::move(axes));
+    regions.add({source.position(source_.bytes.offset()), to_lease_.offset, from_.dtype().size},
+                axes_of(from_, source.extent, to_, target.extent));
     return regions;
   }
 
@@ -234,6 +268,7 @@ void clone_into(const Elements& from, Storage& fresh, const CallSite& site) {
 }
 
 void copy_elements(const Place& place, const HandleBase& from, const HandleBase& to) {
+  if (capture_of(place.timeline)) return capture_copy(place, from, to);
   const Elements target(to);
   explaining({"copy to", &place.device, &place.site}, target.storage, target.bytes,
              [&] { with_room(place.device, [&] { ElementCopy(place, from, to).run(); }); });

@@ -32,6 +32,20 @@ void Elements::packed_strides(const ViewBase& view, const Footprint& extent,
     stride = static_cast<std::int64_t>(extent.packed_stride(stride * size) / size);
 }
 
+AnyView Elements::view_of(std::shared_ptr<Storage> storage, const Footprint& bytes) {
+  std::vector<std::int64_t> extents{static_cast<std::int64_t>(bytes.width())}, strides{1};
+  for (const auto [count, stride] : bytes.repeats()) {
+    extents.insert(extents.begin(), static_cast<std::int64_t>(count));
+    strides.insert(strides.begin(), static_cast<std::int64_t>(stride));
+  }
+  AnyView view;
+  view.storage_ = std::move(storage);
+  view.offset_ = bytes.offset();
+  view.dtype_ = DType::kUInt8;
+  restride(view, Shape(extents), strides);
+  return view;
+}
+
 void Elements::restride(ViewBase& view, Shape shape, std::span<const std::int64_t> strides) {
   Strides kept;
   // An axis of one index may come with any stride, even a negative one.

@@ -37,6 +37,13 @@ struct Elements {
     }
   }
 
+  /// Keeps the handle's storage alive.
+  static const std::shared_ptr<Storage>& owner_of(const HandleBase& handle) noexcept {
+    return handle.storage_;
+  }
+  /// A view of any bytes of a storage.
+  static AnyView view_of(std::shared_ptr<Storage> storage, const Footprint& bytes);
+
   /// Gives a view of one axis any shape and strides that stay within it.
   static void restride(ViewBase& view, Shape shape, std::span<const std::int64_t> strides);
 

@@ -1,4 +1,4 @@
-// Showing a launch to the trace, the report and profilers.
+// What all launches share: showing them to the trace and to profilers, and capturing them.
 #pragma once
 
 #include <optional>
@@ -6,11 +6,24 @@
 #include <string>
 
 #include "ferry/tensor/detail/acquire.h"
+#include "ferry/tensor/detail/graph/recorder.h"
 
 namespace ferry::detail {
 
-/// Starts `span`, which should end when the work has been enqueued. Only for a device that is
-/// `observed`.
+/// Whether the work is about to be enqueued, not captured, and something wants a span of it.
+inline bool is_observed(const Place& place) noexcept {
+  return place.device.observed() && !capture_of(place.timeline);
+}
+
+/// Enqueues the kernel, or captures it. Its tensors are open on the place's stream.
+inline void submit(const Place& place, IKernel& kernel, const LaunchConfig& config,
+                   std::span<const KernelArgument> arguments) {
+  if (capture_of(place.timeline)) [[unlikely]]
+    return Recorder::current()->add_kernel(place, kernel, config, arguments);
+  kernel.launch(place.timeline.backend(), config, arguments);
+}
+
+/// Starts `span`, which should end when the work has been enqueued. Only if `is_observed`.
 void observe_launch(std::optional<Span>& span, const Place& place, const std::string& kernel,
                     std::span<const Operand> operands);
 

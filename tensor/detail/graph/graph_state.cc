@@ -1,0 +1,78 @@
+#include "ferry/tensor/detail/graph/graph_state.h"
+
+#include "ferry/tensor/detail/graph/by_parts.h"
+
+namespace ferry::detail {
+namespace {
+
+/// Whatever took the room may have gone by then.
+constexpr int kLaunchesOnLessRoom = 64;
+
+}  // namespace
+
+GraphState::GraphState(DeviceState& device, Recording recording, const std::string& line)
+    : device_(device.shared_from_this()),
+      recording_(std::move(recording)),
+      name_("of " + line),
+      planned_for_(limit()) {
+  plan_ = std::make_shared<const GraphPlan>(recording_, device, planned_for_, name_);
+}
+
+void GraphState::refuse(const DeviceState& device) const {
+  throw Error(ErrorCode::kInvalidArgument,
+              "cannot launch the graph " + name_ + ": it was captured on " + device_->name() +
+                  ", and the stream is on " +
+                  (device.name() == device_->name() ? "another context of " : "") + device.name());
+}
+
+// The host is where evicted bytes go, so its own have nowhere to stream from.
+std::size_t GraphState::limit() const noexcept {
+  return device_->is_host() ? SIZE_MAX : device_->pool().limit();
+}
+
+std::shared_ptr<const GraphPlan> GraphState::current_plan() {
+  const std::size_t room = limit();
+  std::unique_lock lock(lock_);
+  const bool has_waited_enough = launches_on_less_ != 0 && --launches_on_less_ == 0;
+  if (room == planned_for_ && !has_waited_enough) [[likely]]
+    return plan_;
+  lock.unlock();
+  auto made = std::make_shared<const GraphPlan>(recording_, *device_, room, name_);
+  std::shared_ptr<const GraphPlan> old;  // It goes after the lock has.
+  const std::lock_guard again(lock_);
+  old = std::exchange(plan_, made);
+  planned_for_ = room;
+  launches_on_less_ = 0;
+  return made;
+}
+
+// Open accesses, exports or other programs have some of the device, and only trying tells how much.
+void GraphState::count_on_less_room(const GraphPlan& plan) {
+  if (device_->is_host()) return;
+  const std::size_t tried = std::min(plan.room, plan.layout.size());
+  std::shared_ptr<const GraphPlan> made;
+  try {
+    made = std::make_shared<const GraphPlan>(recording_, *device_, tried - tried / 8, name_);
+  } catch (...) {
+    return;  // This launch has been enqueued, and the next can go the same way.
+  }
+  const std::lock_guard lock(lock_);
+  if (plan_.get() != &plan) return;
+  plan_.swap(made);
+  launches_on_less_ = kLaunchesOnLessRoom;
+}
+
+void GraphState::launch(const Where& where, const Place& place) {
+  const std::shared_ptr<const GraphPlan> plan = current_plan();
+  for (const Event& event : recording_.events)
+    place.timeline.wait(*Handles::state(event), Need::kData);
+  if (plan->stages.size() == 1) {
+    Part& all = *plan->stages.front().part;
+    std::optional<Error> refusal;
+    if (&all.device() == &place.device && all.try_run(where, place, nullptr, nullptr, refusal))
+      return;
+  }
+  if (!launch_by_parts(recording_, *plan, where, place)) count_on_less_room(*plan);
+}
+
+}  // namespace ferry::detail

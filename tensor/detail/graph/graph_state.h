@@ -1,0 +1,38 @@
+// What a `Graph` refers to: its recording, and its plan for the room that the device has now.
+#pragma once
+
+#include "ferry/tensor/detail/graph/plan.h"
+
+namespace ferry::detail {
+
+class GraphState {
+ public:
+  /// `line` is that of the capture. Throws if the graph could not be launched.
+  GraphState(DeviceState& device, Recording recording, const std::string& line);
+
+  const Recording& recording() const noexcept { return recording_; }
+
+  void require_device(const DeviceState& device) const {
+    if (&device != device_.get()) refuse(device);
+  }
+  void launch(const Where& where, const Place& place);
+
+ private:
+  [[noreturn]] void refuse(const DeviceState& device) const;
+  std::size_t limit() const noexcept;
+  std::shared_ptr<const GraphPlan> current_plan();
+  void count_on_less_room(const GraphPlan& plan);
+
+  const std::shared_ptr<DeviceState> device_;
+  const Recording recording_;
+  const std::string name_;  // Such as "of main.cc:7", to follow the word "graph".
+
+  SpinLock lock_;
+  std::shared_ptr<const GraphPlan> plan_;
+  /// The device's limit when the plan was made.
+  std::size_t planned_for_;
+  /// If the plan counts on less than that, the launches until it tries for all of it again.
+  int launches_on_less_ = 0;
+};
+
+}  // namespace ferry::detail
