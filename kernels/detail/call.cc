@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "ferry/backends/native/host.h"
+#include "ferry/framework/capturing.h"
 #include "ferry/tensor/detail/elements.h"
 
 namespace ferry::detail::portable {
@@ -36,6 +37,7 @@ std::string list_of(std::span<const std::int64_t> numbers) {
 [[gnu::cold]] void fall_back(const Where& where, Call& call, const std::string& why) {
   const Stream stream = where.stream();
   check_usable(stream);  // A stream that has failed, or is being captured, is not worked around.
+  const CallScope scope(stream);
   const Device cpu = host();
   const Where there = cpu;
   run_on_host(Place(there), call, false);

@@ -122,14 +122,13 @@ class Launcher {
 
   void launch(const Plan& plan, IKernel& first, IKernel* second) {
     const Arguments arguments(call_, operands_, plan);
-    IStream& stream = place_.timeline.backend();
     {
       std::optional<Span> span;
-      if (place_.device.observed()) [[unlikely]]
+      if (is_observed(place_)) [[unlikely]]
         observe_launch(span, place_, call_.site.definition.name, operands_.all());
-      first.launch(stream, plan.config, arguments.all());
+      submit(place_, first, plan.config, arguments.all());
       try {
-        if (second) second->launch(stream, {1, target_.most_threads}, arguments.all());
+        if (second) submit(place_, *second, {1, target_.most_threads}, arguments.all());
       } catch (...) {
         operands_.abandon();
         throw;

@@ -61,11 +61,19 @@ class Job {
         std::ranges::copy(call.handle(p)->shape().extents(), bound.extents);
         is_contiguous_ &= bound.strides[type.rank - 1] == 1;
       }
+      if (call.handle(p)) tensors_.push_back(p);
       if (call.can_copy(p)) copyable_.push_back({p, call.handle(p)->size()});
     }
   }
 
   bool has_started() const { return has_started_; }
+
+  /// For a graph, which runs it any number of times. `data` has an address for each tensor.
+  void run_at(std::span<void* const> data) const {
+    Job job(*this);
+    for (std::size_t i = 0; i < tensors_.size(); ++i) job.bounds_[tensors_[i]].data = data[i];
+    job.run();
+  }
 
   void run() {
     has_started_ = true;
@@ -231,11 +239,12 @@ class Job {
   const Box box_;
   const std::int64_t count_;
   const bool checked_;
-  std::atomic<bool> has_started_{false};
+  bool has_started_ = false;
   bool is_contiguous_ = true;
   bool may_alias_ = false;
   std::size_t bytes_ = 0;  // Of all the views.
   PerParameter<Bound> bounds_;
+  PerParameter<std::size_t> tensors_;  // The parameters that have one.
   std::vector<Line> values_;
   std::vector<Copyable> copyable_;
   std::vector<Partial> partials_;  // For each parameter, one for each chunk.
@@ -247,13 +256,18 @@ void run_on_host(const Place& place, const Call& call, bool checked) {
   Operands operands(call);
   operands.open(place);
   const auto job = std::make_shared<Job>(call, operands, checked);
+  if (capture_of(place.timeline)) {
+    Recorder::current()->add(place, operands.leases(),
+                             HostWork([job](std::span<void* const> data) { job->run_at(data); }));
+    return operands.close(Ending::kPublish);
+  }
   try {
     std::optional<Span> span;
     if (place.device.observed())
       observe_launch(span, place, call.site.definition.name, operands.all());
     place.timeline.enqueue([job] { job->run(); });
   } catch (...) {
-    if (job->has_started()) operands.abandon();
+    if (place.timeline.is_inline() && job->has_started()) operands.abandon();
     throw;
   }
   operands.close(Ending::kPublish);

@@ -41,6 +41,8 @@ class Operands {
   }
 
   std::span<const Operand> all() const { return {operands_, count_}; }
+  /// One for each of `all`.
+  std::span<Lease* const> leases() const { return {used_, count_}; }
   /// Empty for a parameter with no tensor.
   const Lease& operator[](std::size_t p) const { return leases_[p]; }
   /// Of a view that is open.
