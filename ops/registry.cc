@@ -5,6 +5,7 @@
 #include <mutex>
 
 #include "ferry/ferry.h"
+#include "ferry/framework/capturing.h"
 
 namespace ferry::ops::detail {
 
@@ -45,6 +46,7 @@ void add_entry(Implementations& list, std::string backend, Erased function, bool
 bool try_entries(Implementations& list, const Stream& stream, const void* arguments,
                  bool tries_own) {
   const Device device = stream.device();
+  const ferry::detail::CallScope scope(stream);
   for (const Implementations::Entry* entry = list.first; entry; entry = entry->next) {
     if ((tries_own || !entry->is_own) && entry->backend == device.hardware().backend &&
         entry->function(stream, arguments))
@@ -90,6 +92,7 @@ bool try_run(Implementations& list, const Stream& stream, const void* arguments)
 
 void run_on_host(Implementations& list, const Stream& stream, const void* arguments) {
   const Device device = stream.device();
+  const ferry::detail::CallScope scope(stream);
   if (device.is_host() || !try_run(list, host(), arguments)) {
     throw Error(ErrorCode::kUnsupported, list.name +
                                              " has no implementation for these arguments on " +

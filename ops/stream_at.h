@@ -4,6 +4,7 @@
 #include <concepts>
 #include <optional>
 
+#include "ferry/framework/capturing.h"
 #include "ferry/framework/device.h"
 #include "ferry/framework/trace.h"
 
@@ -26,6 +27,7 @@ class StreamAt {
   std::optional<Stream> converted_;
   const Stream& stream_;
   ferry::detail::SiteScope scope_;
+  ferry::detail::CallScope call_{stream_};
 };
 
 }  // namespace ferry::ops

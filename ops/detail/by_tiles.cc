@@ -49,6 +49,7 @@ class Reserve {
   /// Throws `kOutOfMemory`.
   Reserve(const Stream& stream, const Product& product, const Tiling& tiling, bool packs)
       : device_(stream.device()) {
+    if (is_captured()) return;
     const auto allocate = [&](const AnyView& like) {
       const auto access = AnyTensor(like.dtype(), like.shape(), "gemm's tile").write_only(stream);
       return access.retain();
@@ -124,7 +125,7 @@ class Pipeline {
         device_(stream.device()),
         sends_home_(tiling_.copies[Reserve::kC] > 1 && !product.c.is_current(device_)),
         streams_{stream} {
-    if (tiling_.tile == tiling_.round) return;
+    if (tiling_.tile == tiling_.round || is_captured()) return;
     streams_.push_back(device_.new_stream());
     streams_[1].wait(stream.record());
   }
@@ -154,6 +155,10 @@ class Pipeline {
     earlier_ = std::exchange(current_, {});
     const std::vector<Product> tiles = tiles_of(round, tiling_.tile);
     for (std::size_t i = 0; i < tiles.size(); ++i) {
+      if (is_captured()) {
+        run_alone(streams_[0], tiles[i]);
+        continue;
+      }
       run_tile(streams_[i], tiles[i]);
       Turn::note_progress();
       // Whoever takes over this tile's memory can then wait for this point, not for later rounds.
@@ -179,6 +184,10 @@ class Pipeline {
     reserve_.release_all();
     earlier_.clear();
     current_.clear();
+    run_alone(stream, tile);
+  }
+
+  void run_alone(const Stream& stream, const Product& tile) const {
     if (!finds_room([&] { multiply(stream, tile); }))
       multiply_within(stream, tile, tiling_.bytes / 4);
   }

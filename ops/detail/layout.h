@@ -14,6 +14,8 @@ class OpenTask {
 
   /// Of an operand that is a tensor. The scratch comes after the last operand.
   const ferry::detail::Lease& lease(std::size_t operand) const { return all_[places_[operand]]; }
+  /// Its number among those that are open.
+  std::size_t place_of(std::size_t operand) const { return places_[operand]; }
   void strides(std::size_t operand, std::span<std::int64_t> strides) const {
     all_.strides(places_[operand], strides);
   }

@@ -3,10 +3,10 @@
 
 #include <array>
 #include <cstdint>
-#include <vector>
 
 #include "ferry/ferry.h"
 #include "ferry/ops/primitives.h"
+#include "ferry/tensor/open_operands.h"
 
 namespace ferry::ops::detail {
 
@@ -32,15 +32,29 @@ struct Steps {
 /// Of a, b and c, in that order.
 std::array<Steps, 3> dense_steps(const Gemm& op);
 
-/// Open accesses to a, b and c, in that order, and then to a layer's bias. Blocks and throws as
-/// `acquire` does.
-struct Operands {
+/// Open accesses to a, b and c, in that order, and then to one more tensor if there is one. Blocks
+/// and throws as `acquire` does.
+class Operands {
+ public:
+  /// The last is the layer's bias.
   Operands(const Stream& stream, const Linear& layer);
   Operands(const Stream& stream, const Gemm& op);
-  Operands(const Stream& stream, const StridedGemm& op);
+  /// `workspace` is written.
+  Operands(const Stream& stream, const StridedGemm& op, const AnyTensor* workspace = nullptr);
 
-  std::vector<Access<std::byte>> accesses;
-  std::array<Steps, 3> steps;
+  ferry::detail::OpenOperands* operator->() { return &open_; }
+  const ferry::detail::Lease& operator[](std::size_t k) const { return open_[k]; }
+  const std::array<Steps, 3>& steps() const { return steps_; }
+
+ private:
+  template <class Operation>
+  std::span<const ferry::detail::Operand> list(const Operation& op, ferry::detail::Operand more);
+  Steps steps_of(std::size_t k) const;
+
+  const Where where_;
+  std::array<ferry::detail::Operand, 4> uses_{};
+  ferry::detail::OpenOperands open_;
+  std::array<Steps, 3> steps_;
 };
 
 }  // namespace ferry::ops::detail

@@ -116,6 +116,7 @@ std::optional<Reserve> reserve_within(const Stream& stream, const Job& job, cons
   if (!piece) piece = cutting.piece_within(room);
   if (!piece) return std::nullopt;
   Reserve reserve{*piece};
+  if (is_captured()) return reserve;
   const std::uint64_t each = std::max<std::uint64_t>(cutting.bytes(*piece), 1);
   for (std::uint64_t held = each; held <= std::min(room, total); held += each) {
     std::vector<Hold>& holds = reserve.pieces.emplace_back();
@@ -204,6 +205,7 @@ class Pipeline {
       run_plan(job_.name, stream_, plan_, region, inputs,
                {listing_.numbers.data(), listing_.numbers.size()}, outputs);
     };
+    if (is_captured()) return work();
     earlier_ = std::exchange(current_, {});
     if (!reserve_.pieces.empty()) reserve_.pieces.pop_front();
     const bool has_room = finds_room([&] {

@@ -10,6 +10,7 @@ std::uint64_t room_on(const Device& device) {
 }
 
 void require_readable(const Device& device, const AnyView& x) {
+  if (is_captured()) return;
   if (!x.is_current(host()) && !x.is_current(device)) x.read(host().new_stream()).release();
 }
 

@@ -4,11 +4,16 @@
 #include <cstdint>
 
 #include "ferry/ferry.h"
+#include "ferry/framework/capturing.h"
 
 namespace ferry::ops::detail {
 
 /// The most that tensors can hold on `device`, if nobody else uses it.
 std::uint64_t room_on(const Device& device);
+
+/// Whether the operation is being captured. The graph then decides what stays on the device and
+/// when the rest is uploaded, so the operation holds no memory and records no event.
+inline bool is_captured() noexcept { return ferry::detail::CallScope::is_captured(); }
 
 /// Runs `action`, and returns false if the device had no room for it.
 template <class Action>
@@ -30,7 +35,7 @@ bool runs_with_room(Attempt attempt) {
 }
 
 /// Throws now what reading `x` would throw after part of an output had changed, such as
-/// `kUninitialized`.
+/// `kUninitialized`. A graph does that for itself, when it is launched.
 void require_readable(const Device& device, const AnyView& x);
 
 /// Throws `kOutOfMemory`. `parts` is what the operation calls them, such as "tiles".

@@ -3,31 +3,41 @@
 #include <cmath>
 
 #include "ferry/ops/host/cpu.h"
+#include "ferry/tensor/open_operands.h"
 
 namespace ferry::ops::cpu {
 namespace {
 
-/// Enqueues `work(row)` for each row, of about `cost` simple operations.
+using ferry::detail::Mode;
+using ferry::detail::OpenOperands;
+
+/// Enqueues `work(row, data)` for each row, of about `cost` simple operations.
 template <class Work>
-void each_row(const Stream& stream, std::int64_t rows, double cost, Work work) {
-  stream.enqueue([=] {
+void each_row(OpenOperands& open, std::int64_t rows, double cost, Work work) {
+  open.enqueue([=](Data data) {
     share(rows, threads_for(rows * cost), [&](std::int64_t, std::int64_t begin, std::int64_t end) {
-      for (std::int64_t row = begin; row < end; ++row) work(row);
+      for (std::int64_t row = begin; row < end; ++row) work(row, data);
     });
   });
+  open.finish();
 }
 
 template <class T>
 void compute(T /*type*/, const Stream& stream, const Attention& op) {
-  const auto [in, earlier, added, out] =
-      acquire(stream, read(op.qkv), read(op.past), write_only(op.fresh), write_only(op.out));
+  const Where where(stream);
+  const ferry::detail::Operand operands[] = {{&op.qkv, Mode::kRead},
+                                             {&op.past, Mode::kRead},
+                                             {&op.fresh, Mode::kWriteOnly},
+                                             {&op.out, Mode::kWriteOnly}};
+  OpenOperands open(where, operands);
   const std::int64_t width = op.out.shape()[1];
   const std::int64_t depth = width / op.heads;
   const std::int64_t position = op.past.shape()[0];
   const std::int64_t tokens = op.out.shape()[0];
-  each_row(stream, tokens * op.heads, 4.0 * (position + tokens) * depth,
-           [=, heads = op.heads, qkv = as<T>(in), past = as<T>(earlier), fresh = as<T>(added),
-            y = as<T>(out)](std::int64_t job) {
+  each_row(open, tokens * op.heads, 4.0 * (position + tokens) * depth,
+           [=, heads = op.heads](std::int64_t job, Data data) {
+             const T *const qkv = static_cast<T*>(data[0]), *const past = static_cast<T*>(data[1]);
+             T *const fresh = static_cast<T*>(data[2]), *const y = static_cast<T*>(data[3]);
              const std::int64_t token = job / heads;
              const std::int64_t head = job % heads * depth;
              const T* const query = qkv + token * 3 * width + head;

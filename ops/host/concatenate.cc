@@ -46,11 +46,12 @@ void concatenate(const Stream& stream, std::span<const ferry::detail::Operand> u
   loops();  // So that a bad FERRY_CPU is the caller's error, not the stream's.
   const Where where(stream);
   ferry::detail::OpenOperands open(where, uses);
-  std::vector<Rows> all(uses.size());
+  std::vector<Rows> sizes(uses.size());
   for (std::size_t k = 0; k < uses.size(); ++k)
-    all[k] = {static_cast<std::byte*>(open[k].data),
-              static_cast<int64_t>(uses[k].handle->size_bytes() / rows)};
-  open.enqueue([all = std::move(all), rows] {
+    sizes[k].bytes = static_cast<int64_t>(uses[k].handle->size_bytes() / rows);
+  open.enqueue([sizes = std::move(sizes), rows](Data data) {
+    std::vector<Rows> all = sizes;
+    for (std::size_t k = 0; k < all.size(); ++k) all[k].data = static_cast<std::byte*>(data[k]);
     join(std::span(all).first(all.size() - 1), all.back(), static_cast<int64_t>(rows));
   });
   open.finish();

@@ -35,10 +35,8 @@ std::int64_t threads_for(double operations);
 void share(std::int64_t count, std::int64_t parts,
            const std::function<void(std::int64_t, std::int64_t, std::int64_t)>& work);
 
-template <class T, class Byte>
-auto* as(const Access<Byte>& access) {
-  return reinterpret_cast<std::conditional_t<std::is_const_v<Byte>, const T, T>*>(access.data());
-}
+/// The addresses of a host function's operands.
+using Data = std::span<void* const>;
 
 /// For the backends whose streams run host code. `function(T(), stream, operation)` gets the type
 /// that `dtype(operation)` names.

@@ -114,11 +114,11 @@ bool try_attend(const Stream& stream, const detail::AttentionWork& work) {
     const ferry::detail::Operand operands[] = {{&work.q, Mode::kRead},
                                                {&work.k, Mode::kRead},
                                                {&work.v, Mode::kRead},
-                                               {&work.out, Mode::kWriteOnly}};
+                                               {&work.out, Mode::kWriteOnly},
+                                               {&work.first_seen, Mode::kRead}};
     ferry::detail::OpenOperands open(where, operands);
     const auto heads = [&](std::size_t i, const AnyView& x) {
-      Heads opened{static_cast<std::byte*>(open[i].data),
-                   detail::stored_of("attention", x.dtype())};
+      Heads opened{nullptr, detail::stored_of("attention", x.dtype())};
       open.strides(i, opened.strides);
       return opened;
     };
@@ -133,7 +133,42 @@ bool try_attend(const Stream& stream, const detail::AttentionWork& work) {
       return x.strides[3] == 1 && x.strides[2] >= columns;
     };
     if (!has_rows(bands.k, sizes.depth) || !has_rows(bands.v, sizes.width)) return false;
-    open.enqueue([bands] { bands.run(); });
+    open.enqueue([bands, queries = work.q.shape()[2]](Data data) {
+      Bands all = bands;
+      const auto at = [&](int k) { return static_cast<std::byte*>(data[k]); };
+      all.q.data = at(0), all.k.data = at(1), all.v.data = at(2), all.out.data = at(3);
+      if (const auto* const first_seen = static_cast<const int64_t*>(data[4])) {
+        all.n.seen_by_first = *first_seen + 1;
+        all.n.keys = *first_seen + queries;
+      }
+      all.run();
+    });
+    open.finish();
+    return true;
+  });
+}
+
+bool try_put_rows(const Stream& stream, const AnyView& rows, const AnyView& position,
+                  const AnyView& cache) {
+  if (!serves(stream.device())) return false;
+  return detail::runs_with_room([&] {
+    const Where where(stream);
+    const ferry::detail::Operand operands[] = {
+        {&rows, Mode::kRead}, {&position, Mode::kRead}, {&cache, Mode::kReadWrite}};
+    ferry::detail::OpenOperands open(where, operands);
+    std::array<int64_t, 3> strides{};
+    open.strides(2, strides);
+    const int64_t heads = rows.shape()[1], depth = rows.shape()[2];
+    if (strides[2] != 1 && depth != 1) return false;
+    open.enqueue([=, count = rows.shape()[0] * heads,
+                  size = static_cast<int64_t>(rows.dtype().size)](Data data) {
+      const int64_t first = *static_cast<const int64_t*>(data[1]);
+      for (int64_t i = 0; first >= 0 && i < count; ++i) {
+        const int64_t to = (first + i / heads) * strides[0] + i % heads * strides[1];
+        std::copy_n(static_cast<const std::byte*>(data[0]) + i * depth * size, depth * size,
+                    static_cast<std::byte*>(data[2]) + to * size);
+      }
+    });
     open.finish();
     return true;
   });

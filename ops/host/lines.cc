@@ -197,8 +197,9 @@ void scan(const Stream& stream, const AnyTensor& x, const AnyTensor& out) {
   const Where where(stream);
   const Operand operands[] = {{&x, Mode::kRead}, {&out, Mode::kWriteOnly}};
   OpenOperands open(where, operands);
-  open.enqueue([=, lines = Lines(x.shape()), from = open[0].data, to = open[1].data] {
-    function(lines, stored, static_cast<const std::byte*>(from), static_cast<std::byte*>(to));
+  open.enqueue([=, lines = Lines(x.shape())](Data data) {
+    function(lines, stored, static_cast<const std::byte*>(data[0]),
+             static_cast<std::byte*>(data[1]));
   });
   open.finish();
 }
@@ -210,15 +211,16 @@ void scatter(const Stream& stream, const AnyTensor& values, const AnyTensor& ind
       {&values, Mode::kRead}, {&indices, Mode::kRead}, {&out, Mode::kReadWrite}};
   OpenOperands open(where, operands);
   if (out.dtype().size == 2) {
-    open.enqueue([lines = Lines(values.shape()), extent = out.shape()[1],
-                  stored = detail::stored_of("scatter_add", out.dtype()),
-                  widen = loops().moves(detail::stored_of("scatter_add", indices.dtype())).load,
-                  terms = open[0].data, places = open[1].data, sums = open[2].data] {
-      std::vector<int64_t> wide(lines.length);
-      widen(places, {1, lines.length, 0, 1}, wide.data());
-      scatter_runs(lines, extent, wide, stored, static_cast<const std::byte*>(terms),
-                   static_cast<std::byte*>(sums));
-    });
+    open.enqueue(
+        [lines = Lines(values.shape()), extent = out.shape()[1],
+         stored = detail::stored_of("scatter_add", out.dtype()),
+         widen = loops().moves(detail::stored_of("scatter_add", indices.dtype())).load](Data data) {
+          void *const terms = data[0], *const places = data[1], *const sums = data[2];
+          std::vector<int64_t> wide(lines.length);
+          widen(places, {1, lines.length, 0, 1}, wide.data());
+          scatter_runs(lines, extent, wide, stored, static_cast<const std::byte*>(terms),
+                       static_cast<std::byte*>(sums));
+        });
     return open.finish();
   }
   detail::Types<float, double, std::int32_t, int64_t>::dispatch(
@@ -228,8 +230,8 @@ void scatter(const Stream& stream, const AnyTensor& values, const AnyTensor& ind
                                               std::type_identity<Given>>::type;
         detail::Indices::dispatch(indices.dtype(), [&]<class Index>(Index) {
           open.enqueue([lines = Lines(values.shape()), extent = out.shape()[1],
-                        has_one_line = indices.size() != values.size(), terms = open[0].data,
-                        places = open[1].data, sums = open[2].data] {
+                        has_one_line = indices.size() != values.size()](Data data) {
+            void *const terms = data[0], *const places = data[1], *const sums = data[2];
             scatter_lines(lines, extent, has_one_line, static_cast<const T*>(terms),
                           static_cast<const Index*>(places), static_cast<T*>(sums));
           });

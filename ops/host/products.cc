@@ -240,21 +240,25 @@ struct Product {
 };
 
 template <class T, class Operation>
-void multiply(const Stream& stream, const Operation& op, const detail::Operands& operands) {
+void multiply(const Operation& op, detail::Operands&& operands, bool has_bias) {
   const auto matrices = [&](std::size_t i, DType dtype, bool transposed) {
-    return Matrices{operands.accesses[i].data(), operands.steps[i],
-                    detail::stored_of("gemm", dtype), transposed};
+    return Matrices{nullptr, operands.steps()[i], detail::stored_of("gemm", dtype), transposed};
   };
-  Product<T> product{matrices(0, op.a.dtype(), op.options.transpose_a),
-                     matrices(1, op.b.dtype(), op.options.transpose_b),
-                     matrices(2, op.c.dtype(), false),
-                     op.options,
-                     op.m,
-                     op.n,
-                     op.k};
-  if (operands.accesses.size() > 3)
-    product.bias = {operands.accesses[3].data(), {}, product.c.stored, false};
-  stream.enqueue([product, batch = op.batch] { product.run_batch(batch); });
+  const Product<T> form{matrices(0, op.a.dtype(), op.options.transpose_a),
+                        matrices(1, op.b.dtype(), op.options.transpose_b),
+                        matrices(2, op.c.dtype(), false),
+                        op.options,
+                        op.m,
+                        op.n,
+                        op.k};
+  operands->enqueue([form, has_bias, batch = op.batch](Data data) {
+    const auto at = [&](int k) { return static_cast<std::byte*>(data[k]); };
+    Product<T> product = form;
+    product.a.data = at(0), product.b.data = at(1), product.c.data = at(2);
+    if (has_bias) product.bias = {at(3), {}, product.c.stored, false};
+    product.run_batch(batch);
+  });
+  operands->finish();
 }
 
 template <class Operation>
@@ -262,7 +266,7 @@ void implement_product() {
   implement_on_host<Operation, detail::Floats>(
       [](const Operation& op) { return op.c.dtype(); },
       []<class T>(T, const Stream& stream, const Operation& op) {
-        multiply<std::conditional_t<sizeof(T) == 2, float, T>>(stream, op, {stream, op});
+        multiply<std::conditional_t<sizeof(T) == 2, float, T>>(op, {stream, op}, false);
       });
 }
 
@@ -275,7 +279,7 @@ bool multiply_with_bias(const Stream& stream, const Linear& layer) {
     return false;
   build();  // So that a bad FERRY_CPU is the caller's error, not the stream's.
   (op.c.dtype() == DType::kFloat64 ? multiply<double, Gemm>
-                                   : multiply<float, Gemm>)(stream, op, {stream, layer});
+                                   : multiply<float, Gemm>)(op, {stream, layer}, true);
   return true;
 }
 

@@ -58,14 +58,17 @@ bool try_rows(const Stream& stream, RowOperation operation,
   return detail::finds_room([&] {
     const Where where(stream);
     ferry::detail::OpenOperands open(where, std::span(operands).first(count));
-    const auto operand = [&](std::size_t k, const AnyView& x) {
-      return RowWork::Operand{open[k].data, detail::stored_of("a row operation", x.dtype())};
+    const auto operand = [](const AnyView& x) {
+      return RowWork::Operand{nullptr, detail::stored_of("a row operation", x.dtype())};
     };
-    RowWork work{.out = operand(inputs.size(), out), .columns = columns, .epsilon = epsilon};
-    for (std::size_t k = 0; k < inputs.size(); ++k) work.inputs[k] = operand(k, *inputs.begin()[k]);
-    float* const sums = column_sums ? static_cast<float*>(open[count - 1].data) : nullptr;
+    RowWork form{.out = operand(out), .columns = columns, .epsilon = epsilon};
+    for (std::size_t k = 0; k < inputs.size(); ++k) form.inputs[k] = operand(*inputs.begin()[k]);
     const bool needs_a_row = operation == RowOperation::kSoftmax && out.dtype().size == 2;
-    open.enqueue([=] {
+    open.enqueue([=, given = inputs.size(), has_sums = column_sums != nullptr](Data data) {
+      RowWork work = form;
+      for (std::size_t k = 0; k < given; ++k) work.inputs[k].data = data[k];
+      work.out.data = data[given];
+      float* const sums = has_sums ? static_cast<float*>(data[given + 1]) : nullptr;
       share(parts, threads, [&](int64_t, int64_t begin, int64_t end) {
         const auto row = needs_a_row ? std::make_unique_for_overwrite<float[]>(columns) : nullptr;
         const auto edge = [&](int64_t i) { return rows / parts * i + std::min(i, rows % parts); };

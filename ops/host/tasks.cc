@@ -16,7 +16,7 @@ using detail::kMostValues;
 using detail::Layout;
 using Kind = Instruction::Kind;
 
-/// A task with addresses in place of tensors. A stream must not own tensors, since their last
+/// A task without its tensors. A stream must not own tensors, since their last
 /// handle could wait for that stream.
 struct Work {
   Work(const detail::Task& task, const detail::OpenTask& open, const Layout& layout)
@@ -24,8 +24,13 @@ struct Work {
     for (const detail::Number* number : task.numbers) numbers.push_back(*number);
     for (std::size_t k = 0; k < layout.operands; ++k) {
       extras[k] = layout.extras[k];
-      data[k] = task.operands[k].view ? static_cast<std::byte*>(open.lease(k).data) : nullptr;
+      places[k] = task.operands[k].view ? open.place_of(k) : 0;
     }
+  }
+
+  /// Of an operand that is a tensor.
+  std::byte* start_of(int operand, Data data) const {
+    return static_cast<std::byte*>(data[places[operand]]);
   }
 
   std::shared_ptr<const detail::Program> program;
@@ -33,7 +38,7 @@ struct Work {
   Code code;
   detail::Small<detail::Number, 24> numbers;
   std::array<Layout::Extra, kMostOperands> extras;
-  std::array<std::byte*, kMostOperands> data;
+  std::array<std::size_t, kMostOperands> places;  // Among the open operands.
 };
 
 bool is_contiguous(const Block& block) { return block.outer == 1 && block.inner_stride == 1; }
@@ -46,8 +51,9 @@ bool needs_no_conversion(Stored stored) {
 /// One thread's tiles.
 class Worker {
  public:
-  explicit Worker(const Work& work)
+  Worker(const Work& work, Data data)
       : work_(work),
+        data_(data),
         tiling_(work.tiling),
         code_(work.code),
         capacity_(tiling_.rows * tiling_.columns),
@@ -181,7 +187,7 @@ class Worker {
     return band_offsets_[operand] + tile_offsets_[operand];
   }
   std::byte* address_of(const Instruction& instruction) const {
-    return work_.data[instruction.operand] +
+    return work_.start_of(instruction.operand, data_) +
            offset_of(instruction.operand) * size_of(instruction.stored);
   }
 
@@ -287,6 +293,7 @@ class Worker {
   }
 
   const Work& work_;
+  const Data data_;
   const Tiling& tiling_;
   const Code& code_;
   const std::int64_t capacity_, pitch_;
@@ -315,7 +322,7 @@ const detail::Value* copied_in_runs(const Work& work) {
 }
 
 /// Without tiles, which would be a second copy, and for a narrow type two conversions.
-void copy_runs(const Work& work, const detail::Value& source, std::int64_t begin,
+void copy_runs(const Work& work, Data data, const detail::Value& source, std::int64_t begin,
                std::int64_t end) {
   const Tiling& tiling = work.tiling;
   const bool gathers = source.op == Op::kGather;
@@ -330,7 +337,7 @@ void copy_runs(const Work& work, const detail::Value& source, std::int64_t begin
     const std::int64_t rows = tiling.place_band(i / tiling.tiles_in_band, band);
     const std::int64_t columns = tiling.place_tile(i % tiling.tiles_in_band, tile);
     const auto start_of = [&](int k, Stored stored) {
-      return work.data[k] + (band[k] + tile[k]) * size_of(stored);
+      return work.start_of(k, data) + (band[k] + tile[k]) * size_of(stored);
     };
     bool has_bad = false;
     if (gathers) {
@@ -361,18 +368,18 @@ void copy_runs(const Work& work, const detail::Value& source, std::int64_t begin
   }
 }
 
-void execute(const Work& work) {
+void execute(const Work& work, Data data) {
   const Tiling& tiling = work.tiling;
   if (const detail::Value* const source = copied_in_runs(work)) {
     return share(tiling.bands * tiling.tiles_in_band, tiling.threads,
                  [&](std::int64_t, std::int64_t begin, std::int64_t end) {
-                   copy_runs(work, *source, begin, end);
+                   copy_runs(work, data, *source, begin, end);
                  });
   }
   if (work.program->stages == 0) {
     return share(tiling.bands * tiling.tiles_in_band, tiling.threads,
                  [&](std::int64_t, std::int64_t begin, std::int64_t end) {
-                   Worker(work).run_tiles(begin, end);
+                   Worker(work, data).run_tiles(begin, end);
                  });
   }
   const std::int64_t each = tiling.splits == 1 ? 0 : Worker::saved_size(work);
@@ -380,7 +387,7 @@ void execute(const Work& work) {
       std::make_unique_for_overwrite<std::int64_t[]>(tiling.bands * tiling.splits * each);
   share(tiling.bands * tiling.splits, tiling.threads,
         [&](std::int64_t, std::int64_t begin, std::int64_t end) {
-          Worker worker(work);
+          Worker worker(work, data);
           for (std::int64_t i = begin; i < end; ++i) {
             tiling.splits == 1
                 ? worker.run_band(i)
@@ -392,7 +399,7 @@ void execute(const Work& work) {
         std::min(tiling.threads,
                  threads_for(static_cast<double>(tiling.bands * tiling.splits * each))),
         [&](std::int64_t, std::int64_t begin, std::int64_t end) {
-          Worker worker(work);
+          Worker worker(work, data);
           for (std::int64_t band = begin; band < end; ++band)
             worker.finish_splits(band, &saved[band * tiling.splits * each]);
         });
@@ -408,8 +415,9 @@ bool serves(const Device& device) {
 void run(const Stream& stream, const detail::Task& task) {
   const Where where(stream);
   detail::OpenTask open(where, task);
-  open->enqueue(
-      [work = std::make_shared<const Work>(task, open, Layout(task, open))] { execute(*work); });
+  open->enqueue([work = std::make_shared<const Work>(task, open, Layout(task, open))](Data data) {
+    execute(*work, data);
+  });
   open->finish();
 }
 

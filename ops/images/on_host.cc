@@ -64,25 +64,28 @@ void convolve_on_host(const Stream& stream, const Convolution& op) {
   const auto axis = [](const WindowSlide& s) {
     return cpu::ConvolveWork::Axis{s.in, s.out, s.taps, s.stride, s.padding, s.dilation};
   };
-  cpu::ConvolveWork work{axis(op.windows.down),
-                         axis(op.windows.across),
-                         static_cast<int64_t>(y.size()) / y.shape()[3],
-                         op.groups,
-                         op.inputs(),
-                         op.outputs(),
-                         has_relu};
-  const int64_t threads = cpu::threads_for(static_cast<double>(y.size()) * terms_of(work) / 4);
+  const cpu::ConvolveWork form{axis(op.windows.down),
+                               axis(op.windows.across),
+                               static_cast<int64_t>(y.size()) / y.shape()[3],
+                               op.groups,
+                               op.inputs(),
+                               op.outputs(),
+                               has_relu};
+  const int64_t threads = cpu::threads_for(static_cast<double>(y.size()) * terms_of(form) / 4);
   // From the pool, since the system would clear new pages at every call.
-  const SharedTensor<float> rooms({threads, room_for(loops, work)}, "a convolution's panels");
+  const SharedTensor<float> rooms({threads, room_for(loops, form)}, "a convolution's panels");
   {
     const std::array uses{gpu::reads(x),        gpu::reads(weights), gpu::reads(bias),
                           gpu::reads(residual), gpu::writes(y),      gpu::writes(rooms)};
     const Where where(stream);
     ferry::detail::OpenOperands open(where, uses);
-    const auto at = [&](int k) { return static_cast<float*>(open[k].data); };
-    work.x = at(0), work.weights = at(1), work.bias = at(2), work.residual = at(3), work.y = at(4);
-    open.enqueue(
-        [&loops, work, threads, memory = at(5)] { convolve(loops, work, threads, memory); });
+    open.enqueue([&loops, form, threads](cpu::Data data) {
+      const auto at = [&](int k) { return static_cast<float*>(data[k]); };
+      cpu::ConvolveWork work = form;
+      work.x = at(0), work.weights = at(1), work.bias = at(2), work.residual = at(3),
+      work.y = at(4);
+      convolve(loops, work, threads, at(5));
+    });
     open.finish();
   }
   if (!has_relu && op.activation != Activation::kNone)

@@ -309,11 +309,15 @@ void slide_on_host(const Stream& stream, const Sliding& op) {
                           gpu::writes(out)};
     const Where where(stream);
     ferry::detail::OpenOperands open(where, uses);
-    const auto at = [&](int k) { return static_cast<T*>(open[k].data); };
-    open.enqueue([loops = Loops<T>{op.kind, op.windows.down, op.windows.across,
-                                   columns_for_taps(op.windows.across), images, groups, op.inputs,
-                                   op.outputs, op.order == Order::kPixels, op.count_padding, at(0),
-                                   at(1), at(2), at(3)}] { loops.run(); });
+    open.enqueue(
+        [form = Loops<T>{op.kind, op.windows.down, op.windows.across,
+                         columns_for_taps(op.windows.across), images, groups, op.inputs, op.outputs,
+                         op.order == Order::kPixels, op.count_padding}](cpu::Data data) {
+          const auto at = [&](int k) { return static_cast<T*>(data[k]); };
+          Loops<T> loops = form;
+          loops.first = at(0), loops.second = at(1), loops.bias = at(2), loops.out = at(3);
+          loops.run();
+        });
     open.finish();
   });
   if (gives_weights) {
