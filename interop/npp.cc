@@ -5,6 +5,7 @@
 #include <limits>
 
 #include "ferry/ferry.h"
+#include "ferry/framework/capturing.h"
 #include "ferry/interop/detail/npp_abi.h"
 
 namespace ferry::npp {
@@ -187,7 +188,9 @@ void resize_crops(const Stream& stream, std::span<const Crop> crops, const AnyTe
   const SharedTensor<detail::Descriptor> images({2 * slots}, "NPP's images");
   const SharedTensor<detail::Regions> regions({slots}, "NPP's regions");
   // Allocated now, because a failure once the batch is open would cost it its contents.
+  // A capture that fails changes nothing, and what it has written the host may not touch.
   for (const Stream& side : {stream, Stream(host())}) {
+    if (ferry::detail::is_captured(stream)) break;
     static_cast<void>(acquire(side, write_only(images), write_only(regions)));
   }
   const auto accesses = acquire_all(stream, requests);

@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <bit>
 #include <memory>
+#include <mutex>
 
 #include "ferry/ops/detail/by_tiles.h"
 #include "ferry/ops/detail/operands.h"
@@ -26,7 +27,8 @@ struct Library {
 #undef FERRY_BIND
 };
 
-using Owned = std::unique_ptr<void, int (*)(void*)>;
+/// Shared, since a graph keeps them.
+using Owned = std::shared_ptr<void>;
 
 template <class Create, class... Arguments>
 Owned make(Create create, int (*destroy)(void*), Arguments... arguments) {
@@ -120,12 +122,21 @@ bool multiply_with_epilogue(const Stream& stream, const Linear& layer) {
                                         &found) != 0 ||
       found == 0)
     return false;
-  const float alpha = 1, beta = static_cast<float>(op.options.beta);
-  cuda::Cublas::check(
-      lt.cublasLtMatmul(blas.native(), product.get(), &alpha, weights, first.get(), x, second.get(),
-                        &beta, out, result.get(), out, result.get(), &choice.algorithm,
-                        open[3].data, workspace.size(), cuda::native(stream)),
-      "cublasLtMatmul");
+  // A graph gives the operands the same alignment wherever they are, so the choice still holds.
+  open.call([=, &lt, beta = static_cast<float>(op.options.beta), bytes = workspace.size(),
+             in_use = std::make_shared<std::mutex>()](const Stream& on,
+                                                      const ferry::detail::Locations& at) {
+    const float alpha = 1;
+    const cuda::Cublas handle(on);
+    const cuda::RelaxedContextGuard again(cuda::Context(on.device()));
+    const std::lock_guard lock(*in_use);
+    set(lt.cublasLtMatmulDescSetAttribute, product, kBiasPointer, at[2].data);
+    cuda::Cublas::check(
+        lt.cublasLtMatmul(handle.native(), product.get(), &alpha, at[1].data, first.get(),
+                          at[0].data, second.get(), &beta, at[4].data, result.get(), at[4].data,
+                          result.get(), &choice.algorithm, at[3].data, bytes, cuda::native(on)),
+        "cublasLtMatmul");
+  });
   open.finish();
   return true;
 }

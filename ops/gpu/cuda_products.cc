@@ -6,6 +6,7 @@
 #include "ferry/ops/detail/room.h"
 #include "ferry/ops/gpu/cublas_abi.h"
 #include "ferry/ops/gpu/declining.h"
+#include "ferry/ops/gpu/fixed_launch.h"
 #include "ferry/ops/gpu/products.h"
 #include "ferry/ops/gpu/source.h"
 #include "ferry/ops/indexing.h"
@@ -65,58 +66,59 @@ Product describe(const Operation& op, const std::array<detail::Steps, 3>& steps,
           static_cast<std::int64_t>(activation)};
 }
 
-/// `bias` may be empty.
-bool multiply_quickly(const Stream& stream, const Gemm& op, const AnyTensor& bias,
+/// `Described` is the operation, or the layer that it is the product of.
+template <class Operation, class Described>
+bool multiply_quickly(const Stream& stream, const Operation& op, const Described& all,
                       Activation activation) {
   const std::optional<Choice> choice = choose_kernel(stream, op);
   if (!choice) return false;
-  const auto& [kernel, config] = *choice;
-  const Product shape = describe(op, detail::dense_steps(op), activation);
-  op.options.beta == 0
-      ? launch(stream, kernel, config, read(op.a), read(op.b), read(bias), write_only(op.c), shape)
-      : launch(stream, kernel, config, read(op.a), read(op.b), read(bias), read_write(op.c), shape);
-  return true;
-}
-
-bool multiply_views_quickly(const Stream& stream, const StridedGemm& op) {
-  const std::optional<Choice> choice = choose_kernel(stream, op);
-  if (!choice) return false;
   // The kernels take the strides inside `Product`, and those are known only once acquired.
-  const detail::Operands operands(stream, op);
-  const auto& accesses = operands.accesses;
-  const void* const no_bias = nullptr;
-  launch(stream, choice->kernel, choice->config, accesses[0].data(), accesses[1].data(), no_bias,
-         accesses[2].data(), describe(op, operands.steps, Activation::kNone));
+  detail::Operands operands(stream, all);
+  const Product shape = describe(op, operands.steps(), activation);
+  const ferry::detail::Lease no_bias;
+  const std::array arguments{
+      argument_for(operands[0]), argument_for(operands[1]),
+      argument_for(std::is_same_v<Described, Linear> ? operands[3] : no_bias),
+      argument_for(operands[2]), KernelArgument{&shape, sizeof shape}};
+  operands->launch(choice->kernel, choice->config, arguments);
+  operands->finish();
   return true;
 }
 
 template <class Operation>
+bool multiply_plainly(const Stream& stream, const Operation& op) {
+  return multiply_quickly(stream, op, op, Activation::kNone);
+}
+
+template <class Operation>
 bool multiply_with_cublas(const Stream& stream, const Operation& op) {
-  const DType dtype = op.c.dtype();
-  const GemmOptions& options = op.options;
   // With nothing to multiply, cuBLAS would leave c as it is. It needs a and b of one type.
   if (op.k == 0 || op.a.dtype() != op.b.dtype()) return false;
   static auto* const function = reinterpret_cast<CublasGemm*>(cuda::Cublas::symbol(kGemmName));
-  const cuda::Cublas blas(stream);
-  const int type = cuda_type_of(dtype), inputs = cuda_type_of(op.a.dtype());
-  const int compute = type == kDouble                          ? kComputeDouble
-                      : inputs == kFloat && options.allow_tf32 ? kComputeTf32
-                                                               : kComputeFloat;
-  const std::array narrow{static_cast<float>(options.alpha), static_cast<float>(options.beta)};
-  const void* const alpha = type == kDouble ? static_cast<const void*>(&options.alpha) : &narrow[0];
-  const void* const beta = type == kDouble ? static_cast<const void*>(&options.beta) : &narrow[1];
-
-  const detail::Operands operands(stream, op);
-  const auto& accesses = operands.accesses;
-  const auto& [a, b, c] = operands.steps;
-  const cuda::RelaxedContextGuard current(cuda::Context(stream.device()));
-  // cuBLAS is column-major, so it is asked for the transposed product.
-  cuda::Cublas::check(
-      function(blas.native(), options.transpose_b, options.transpose_a, op.n, op.m, op.k, alpha,
-               accesses[1].data(), inputs, b.row, b.matrix, accesses[0].data(), inputs, a.row,
-               a.matrix, beta, accesses[2].data(), type, c.row, c.matrix, op.batch, compute,
-               kDefaultAlgorithm),
-      kGemmName);
+  // Making the handle can wait for the card, or show that the library has no code for it.
+  const cuda::Cublas is_usable(stream);
+  const int type = cuda_type_of(op.c.dtype()), inputs = cuda_type_of(op.a.dtype());
+  const int compute = type == kDouble                             ? kComputeDouble
+                      : inputs == kFloat && op.options.allow_tf32 ? kComputeTf32
+                                                                  : kComputeFloat;
+  detail::Operands operands(stream, op);
+  operands->call([=, options = op.options, steps = operands.steps(), batch = op.batch, m = op.m,
+                  n = op.n, k = op.k](const Stream& on, const ferry::detail::Locations& at) {
+    const std::array narrow{static_cast<float>(options.alpha), static_cast<float>(options.beta)};
+    const void* const alpha =
+        type == kDouble ? static_cast<const void*>(&options.alpha) : &narrow[0];
+    const void* const beta = type == kDouble ? static_cast<const void*>(&options.beta) : &narrow[1];
+    const auto& [a, b, c] = steps;
+    const cuda::Cublas blas(on);
+    const cuda::RelaxedContextGuard current(cuda::Context(on.device()));
+    // cuBLAS is column-major, so it is asked for the transposed product.
+    cuda::Cublas::check(
+        function(blas.native(), options.transpose_b, options.transpose_a, n, m, k, alpha,
+                 at[1].data, inputs, b.row, b.matrix, at[0].data, inputs, a.row, a.matrix, beta,
+                 at[2].data, type, c.row, c.matrix, batch, compute, kDefaultAlgorithm),
+        kGemmName);
+  });
+  operands->finish();
   return true;
 }
 
@@ -162,20 +164,19 @@ bool multiply_padded(const Stream& stream, const Operation& op) {
                   }));
   implement<Gemm>("cuda", or_decline(multiply_with_cublas<Gemm>));
   implement<Gemm>("cuda", or_decline(multiply_padded<Gemm>));
-  implement<Gemm>("cuda", or_decline([](const Stream& stream, const Gemm& op) {
-                    return multiply_quickly(stream, op, {}, Activation::kNone);
-                  }));
+  implement<Gemm>("cuda", or_decline(multiply_plainly<Gemm>));
   implement<StridedGemm>("cuda", or_decline(multiply_with_cublas<StridedGemm>));
   implement<StridedGemm>("cuda", or_decline(multiply_padded<StridedGemm>));
-  implement<StridedGemm>("cuda", or_decline(multiply_views_quickly));
+  implement<StridedGemm>("cuda", or_decline(multiply_plainly<StridedGemm>));
   implement<detail::MixedGemm>("cuda", or_decline(multiply_with_own_kernel));
   implement<detail::MixedGemm>("cuda", or_decline(multiply_with_cublas<StridedGemm>));
   implement<detail::MixedGemm>("cuda", or_decline(multiply_padded<StridedGemm>));
-  implement<detail::HalfLinear>("cuda", or_decline(multiply_with_epilogue));
   implement<Linear>("cuda", or_decline(multiply_with_epilogue));
   implement<Linear>("cuda", or_decline([](const Stream& stream, const Linear& op) {
-                      return multiply_quickly(stream, op.product, op.bias, op.activation);
+                      return multiply_quickly(stream, op.product, op, op.activation);
                     }));
+  // This comes last, so that whatever has been added since is a program's.
+  implement<detail::HalfLinear>("cuda", or_decline(multiply_with_epilogue));
 }
 
 }  // namespace

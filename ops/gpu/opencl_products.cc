@@ -54,31 +54,37 @@ bool multiply_with_clblast(const Stream& stream, const StridedGemm& op) {
   if (op.a.size_bytes() + op.b.size_bytes() + op.c.size_bytes() + bytes >
       detail::room_on(stream.device()) / 2)
     return false;
-  const SharedTensor<std::byte> workspace({std::max<std::size_t>(bytes, 1)}, "CLBlast's workspace");
-  const Access<std::byte> room = workspace.write_only(stream);
-  if (room.offset() != 0) return false;
+  const AnyTensor workspace(DType::kUInt8, {std::max<std::size_t>(bytes, 1)},
+                            "CLBlast's workspace");
 
   // It multiplies c by beta even if that is 0, and NaN would survive.
   if (options.beta == 0) {
     for (const AnyView* input : {&op.a, &op.b}) detail::require_readable(stream.device(), *input);
     assign(stream, op.c, 0);
   }
-  const detail::Operands operands(
-      stream, StridedGemm{op.a, op.b, op.c, {.beta = 1}, op.batch, op.m, op.n, op.k});
-  const auto buffer = [&](int k) { return operands.accesses[k].memory<opencl::Memory>().native(); };
-  for (std::int64_t i = 0; i < op.batch; ++i) {
-    const auto offset = [&](int k) {
-      return operands.accesses[k].offset() / sizeof(T) + i * operands.steps[k].matrix;
+  detail::Operands operands(
+      stream, StridedGemm{op.a, op.b, op.c, {.beta = 1}, op.batch, op.m, op.n, op.k}, &workspace);
+  operands->expect_work();
+  operands->call([=, steps = operands.steps(), batch = op.batch, m = op.m, n = op.n, k = op.k](
+                     const Stream& on, const ferry::detail::Locations& at) {
+    _cl_command_queue* own_queue = opencl::native(on);
+    const auto buffer = [&](int which) {
+      return boost::any_cast<const opencl::Memory&>(*at[which].memory).native();
     };
-    const int status = library->gemm(
-        kRowMajor, turn_a, turn_b, op.m, op.n, op.k, static_cast<T>(options.alpha), buffer(0),
-        offset(0), operands.steps[0].row, buffer(1), offset(1), operands.steps[1].row,
-        static_cast<T>(options.beta), buffer(2), offset(2), operands.steps[2].row, &queue, nullptr,
-        room.memory<opencl::Memory>().native());
-    if (status != 0)
-      throw Error(ErrorCode::kDevice,
-                  "CLBlast's gemm failed with status " + std::to_string(status));
-  }
+    for (std::int64_t i = 0; i < batch; ++i) {
+      const auto offset = [&](int which) {
+        return at[which].offset / sizeof(T) + i * steps[which].matrix;
+      };
+      const int status = library->gemm(
+          kRowMajor, turn_a, turn_b, m, n, k, static_cast<T>(options.alpha), buffer(0), offset(0),
+          steps[0].row, buffer(1), offset(1), steps[1].row, static_cast<T>(options.beta), buffer(2),
+          offset(2), steps[2].row, &own_queue, nullptr, buffer(3));
+      if (status != 0)
+        throw Error(ErrorCode::kDevice,
+                    "CLBlast's gemm failed with status " + std::to_string(status));
+    }
+  });
+  operands->finish();
   return true;
 }
 

@@ -29,7 +29,7 @@ struct Choice {
 /// One device's.
 class Choices {
  public:
-  using Key = std::array<int64_t, 22>;
+  using Key = std::array<int64_t, 23>;
 
   std::optional<Choice> find(const Key& key) {
     const std::lock_guard lock(mutex_);
@@ -75,7 +75,8 @@ class CudnnCall {
     Choices& choices = device.attached<Choices>([] { return std::make_unique<Choices>(); });
     const Choices::Key key = key_on(device);
     std::optional<Choice> choice = choices.find(key);
-    if (!choice) choice = choices.keep(key, fastest());
+    if (!choice)
+      choice = choices.keep(key, detail::is_captured() ? fastest_in_a_graph() : fastest());
     if (choice->way == Choice::Way::kNone) return false;
     run(*choice);
     deliver(op_.name(), stream_, op_.output(), out);
@@ -146,6 +147,7 @@ class CudnnCall {
             across.padding,
             across.dilation,
             can_fuse_,
+            detail::is_captured(),
             is_given(op_.bias) * 2 + is_given(op_.residual),
             static_cast<int64_t>(op_.activation),
             static_cast<int64_t>(detail::room_on(device))};
@@ -153,49 +155,89 @@ class CudnnCall {
 
   void run(const Choice& choice) {
     if (choice.way == Choice::Way::kDirect) return convolve_directly(stream_, op_, order_);
-    execute(*choice.plan);
+    execute(choice.plan);
     if (!choice.plan->is_fused && op_.has_epilogue())
       detail::evaluate(op_.name(), stream_, op_.y, op_.finished(op_.y));
   }
 
-  void execute(CudnnPlan& plan) {
-    Named named(op_, order_, plan.is_fused);
-    const AnyTensor workspace(DType::kUInt8, {plan.workspace_bytes}, "cuDNN's workspace");
+  void execute(const std::shared_ptr<CudnnPlan>& plan) {
+    Named named(op_, order_, plan->is_fused);
+    const AnyTensor workspace(DType::kUInt8, {plan->workspace_bytes}, "cuDNN's workspace");
     named.uses[named.count] = gpu::writes(workspace);
     const Where where(stream_);
     OpenOperands open(where, std::span(named.uses).first(named.count + 1));
-    std::array<void*, 5> addresses{};
     for (std::size_t k = 0; k < named.count; ++k) {
       if (!is_aligned(open[k]))
         throw Error(ErrorCode::kOutOfMemory, "an operand of cuDNN was evicted");
-      addresses[k] = open[k].data;
     }
-    const Description pack =
-        Description(kAddresses)
-            .set_all<int64_t>(kAddressIds, kOfInt64, std::span(named.ids).first(named.count))
-            .set_all<void*>(kAddressValues, kOfPointer, std::span(addresses).first(named.count))
-            .set(kAddressOfWorkspace, kOfPointer, open[named.count].data)
-            .finish();
-    const Session session(stream_);
-    const std::lock_guard lock(plan.in_use);
     open.expect_work();
-    FERRY_CUDNN(cudnnBackendExecute, session.handle(), plan.description.native(), pack.native());
+    open.call([plan, ids = named.ids, count = named.count](const Stream& on,
+                                                           const ferry::detail::Locations& at) {
+      std::array<void*, 5> addresses{};
+      for (std::size_t k = 0; k < count; ++k) addresses[k] = at[k].data;
+      const Description pack =
+          Description(kAddresses)
+              .set_all<int64_t>(kAddressIds, kOfInt64, std::span(ids).first(count))
+              .set_all<void*>(kAddressValues, kOfPointer, std::span(addresses).first(count))
+              .set(kAddressOfWorkspace, kOfPointer, at[count].data)
+              .finish();
+      const Session session(on);
+      const std::lock_guard lock(plan->in_use);
+      FERRY_CUDNN(cudnnBackendExecute, session.handle(), plan->description.native(), pack.native());
+    });
     open.finish();
+  }
+
+  /// For a call that is being captured, whose own tensors must not be touched.
+  Choice fastest_in_a_graph() const {
+    const ferry::detail::Uncaptured now;
+    const Stream stream = stream_.device().new_stream();
+    Convolution like = op_;
+    for (AnyView* x : {&like.x, &like.weights, &like.y, &like.bias, &like.residual}) {
+      if (!is_given(*x)) continue;
+      *x = x == &like.bias ? AnyView(AnyTensor(x->dtype(), x->shape()))
+                           : new_images(x->dtype(), x->shape(), order_);
+      detail::evaluate(op_.name(), stream, *x, uniform(1) - 0.5);
+    }
+    Session::prepare(stream);
+    CudnnCall rehearsal(stream, like, order_);
+    rehearsal.can_fuse_ = can_fuse_;
+    rehearsal.is_for_graph_ = true;
+    return rehearsal.fastest();
+  }
+
+  /// A small convolution takes the card less time than its call takes the host, and in a graph only
+  /// the card's time counts.
+  double seconds_in_a_graph(const Choice& choice, int count) {
+    const Graph graph = Graph::capture(stream_, [&] {
+      for (int i = 0; i < count; ++i) run(choice);
+    });
+    double least = INFINITY;
+    for (int i = 0; i < 4; ++i) least = std::min(least, seconds_of([&] { graph.launch(stream_); }));
+    return least / count;
+  }
+
+  template <class Work>
+  double seconds_of(Work work) const {
+    const auto start = std::chrono::steady_clock::now();
+    work();
+    stream_.synchronize();
+    return std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
   }
 
   /// Of one call among several in a row. One that is far behind `best` is not timed again.
   double seconds_for(const Choice& choice, double best) {
     const auto sample = [&](int count) {
-      const auto start = std::chrono::steady_clock::now();
-      for (int i = 0; i < count; ++i) run(choice);
-      stream_.synchronize();
-      return std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count() /
+      return seconds_of([&] {
+               for (int i = 0; i < count; ++i) run(choice);
+             }) /
              count;
     };
     const double first = sample(1);  // Loads its kernels too, which takes less than a second.
     const double once = first > 2 * best + 1 ? first : sample(1);
     if (once > 2 * best + 50e-6) return once;
     const int count = static_cast<int>(std::clamp(500e-6 / once, 1.0, 16.0));
+    if (is_for_graph_) return seconds_in_a_graph(choice, count);
     return std::min(sample(count), sample(count));
   }
 
@@ -237,6 +279,7 @@ class CudnnCall {
   Convolution op_;
   Order order_;
   bool can_fuse_;
+  bool is_for_graph_ = false;
 };
 
 }  // namespace

@@ -4,6 +4,7 @@
 #include "ferry/ops/detail/checks.h"
 #include "ferry/ops/detail/job.h"
 #include "ferry/ops/detail/lines.h"
+#include "ferry/ops/detail/room.h"
 #include "ferry/ops/detail/types.h"
 #include "ferry/ops/gpu/cudnn.h"
 #include "ferry/ops/gpu/declining.h"
@@ -15,6 +16,8 @@ namespace {
 
 using namespace gpu::cudnn;
 using detail::is_given;
+using ferry::detail::Locations;
+using ferry::detail::StreamWork;
 using std::int64_t;
 
 Owned make(Create* create, Destroy* destroy) {
@@ -90,8 +93,6 @@ struct Described {
 /// number. One that is `{}` gets a null address.
 class Arguments {
  public:
-  using Open = ferry::detail::OpenOperands;
-
   Arguments(const char* name, const Stream& stream, DType dtype)
       : name_(name), stream_(stream), dtype_(dtype) {}
 
@@ -109,21 +110,40 @@ class Arguments {
     return uses_.size() - 1;
   }
 
-  /// `call(handle, operands)` enqueues the work.
+  /// `call(handle, at)` enqueues the work. A graph keeps it.
   template <class Call>
   void run(Call call) {
-    {
-      const Where where(stream_);
-      Open open(where, uses_);
-      const Session session(stream_);
-      open.expect_work();
-      call(session.handle(), open);
-      open.finish();
-    }
+    const StreamWork work = [call](const Stream& on, const Locations& at) {
+      const Session session(on);
+      call(session.handle(), at);
+    };
+    if (detail::is_captured()) rehearse(work);
+    enqueue(stream_, uses_, work);
     for (const auto& [out, copy] : results_) detail::evaluate(name_, stream_, out, copy);
   }
 
  private:
+  static void enqueue(const Stream& stream, std::span<const gpu::Use> uses,
+                      const StreamWork& work) {
+    const Where where(stream);
+    ferry::detail::OpenOperands open(where, uses);
+    open.expect_work();
+    open.call(work);
+    open.finish();
+  }
+
+  /// cuDNN may refuse a network only when it runs. At a graph's launch that would be too late for
+  /// another way, so this tries it on other memory.
+  void rehearse(const StreamWork& work) const {
+    const ferry::detail::Uncaptured now;
+    std::deque<AnyTensor> tensors;
+    std::vector<gpu::Use> uses;
+    uses.reserve(views_.size());
+    for (const AnyView& x : views_)
+      uses.push_back(gpu::writes(tensors.emplace_back(DType::kUInt8, Shape{x.size_bytes()})));
+    enqueue(stream_.device().new_stream(), uses, work);
+  }
+
   const char* name_;
   const Stream& stream_;
   DType dtype_;
@@ -137,23 +157,25 @@ AnyTensor bytes(std::size_t count, const char* name) { return {DType::kUInt8, {c
 void run_with(int algorithm, const Stream& stream, const Network& network, const AnyView& y,
               const RecurrentState& last, std::optional<CudnnRecord>* record) {
   const int mode = record ? kTraining : kInference;
-  const Described d(stream, network, algorithm, mode);
+  const auto d = std::make_shared<const Described>(stream, network, algorithm, mode);
   const CudnnRecord made{stream.device(),
                          algorithm,
                          {network.dtype, network.shape_of_y(), "a recurrent network's tape"},
-                         bytes(record ? d.reserve_bytes : 0, "cuDNN's reserve")};
+                         bytes(record ? d->reserve_bytes : 0, "cuDNN's reserve")};
   Arguments all(kForward, stream, network.dtype);
   const std::size_t x = all.input(network.x), h = all.input(network.first.hidden),
                     c = all.input(network.first.cell), weights = all.input(*network.flat),
                     out = all.output(record ? made.y : y), last_h = all.output(last.hidden),
                     last_c = all.output(last.cell),
-                    workspace = all.add(gpu::writes, bytes(d.workspace_bytes, "cuDNN's workspace")),
+                    workspace =
+                        all.add(gpu::writes, bytes(d->workspace_bytes, "cuDNN's workspace")),
                     reserve = all.add(gpu::writes, made.reserve);
-  all.run([&](void* handle, const Arguments::Open& at) {
-    FERRY_CUDNN(cudnnRNNForward, handle, d.layers.get(), mode, nullptr, d.x.get(), at[x].data,
-                d.y.get(), at[out].data, d.state.get(), at[h].data, at[last_h].data, d.state.get(),
-                at[c].data, at[last_c].data, network.flat->size_bytes(), at[weights].data,
-                d.workspace_bytes, at[workspace].data, made.reserve.size(), at[reserve].data);
+  all.run([=, weight_bytes = network.flat->size_bytes(), reserve_bytes = made.reserve.size()](
+              void* handle, const Locations& at) {
+    FERRY_CUDNN(cudnnRNNForward, handle, d->layers.get(), mode, nullptr, d->x.get(), at[x].data,
+                d->y.get(), at[out].data, d->state.get(), at[h].data, at[last_h].data,
+                d->state.get(), at[c].data, at[last_c].data, weight_bytes, at[weights].data,
+                d->workspace_bytes, at[workspace].data, reserve_bytes, at[reserve].data);
   });
   if (!record) return;
   if (is_given(y)) detail::evaluate(kForward, stream, y, made.y);
@@ -174,7 +196,7 @@ void run_with_cudnn(const Stream& stream, const Network& network, const AnyView&
 
 void gradient_with_cudnn(const Stream& stream, const Network& network, const CudnnRecord& record,
                          const Gradients& gradients) {
-  const Described d(stream, network, record.algorithm, kTraining);
+  const auto d = std::make_shared<const Described>(stream, network, record.algorithm, kTraining);
   const auto zeros = [&](const Shape& shape) {
     AnyTensor tensor(network.dtype, shape, "a recurrent network's gradient");
     detail::evaluate(kGradient, stream, tensor, 0.0);
@@ -194,20 +216,21 @@ void gradient_with_cudnn(const Stream& stream, const Network& network, const Cud
                                         : AnyTensor(network.dtype, network.x.shape())),
                     dh = all.output(gradients.dfirst.hidden),
                     dc = all.output(gradients.dfirst.cell), dweights = all.add(gpu::updates, flat),
-                    workspace = all.add(gpu::writes, bytes(d.workspace_bytes, "cuDNN's workspace")),
+                    workspace =
+                        all.add(gpu::writes, bytes(d->workspace_bytes, "cuDNN's workspace")),
                     reserve = all.add(gpu::updates, record.reserve);
-  all.run([&](void* handle, const Arguments::Open& at) {
-    const std::size_t weight_bytes = network.flat->size_bytes();
-    FERRY_CUDNN(cudnnRNNBackwardData_v8, handle, d.layers.get(), nullptr, d.y.get(), at[y].data,
-                at[dy].data, d.x.get(), at[dx].data, d.state.get(), at[h].data, at[dlast_h].data,
-                at[dh].data, d.state.get(), at[c].data, at[dlast_c].data, at[dc].data, weight_bytes,
-                at[weights].data, d.workspace_bytes, at[workspace].data, record.reserve.size(),
-                at[reserve].data);
+  all.run([=, weight_bytes = network.flat->size_bytes(), reserve_bytes = record.reserve.size()](
+              void* handle, const Locations& at) {
+    FERRY_CUDNN(cudnnRNNBackwardData_v8, handle, d->layers.get(), nullptr, d->y.get(), at[y].data,
+                at[dy].data, d->x.get(), at[dx].data, d->state.get(), at[h].data, at[dlast_h].data,
+                at[dh].data, d->state.get(), at[c].data, at[dlast_c].data, at[dc].data,
+                weight_bytes, at[weights].data, d->workspace_bytes, at[workspace].data,
+                reserve_bytes, at[reserve].data);
     if (!wants_weights) return;
-    FERRY_CUDNN(cudnnRNNBackwardWeights_v8, handle, d.layers.get(), kAddGradients, nullptr,
-                d.x.get(), at[x].data, d.state.get(), at[h].data, d.y.get(), at[y].data,
-                weight_bytes, at[dweights].data, d.workspace_bytes, at[workspace].data,
-                record.reserve.size(), at[reserve].data);
+    FERRY_CUDNN(cudnnRNNBackwardWeights_v8, handle, d->layers.get(), kAddGradients, nullptr,
+                d->x.get(), at[x].data, d->state.get(), at[h].data, d->y.get(), at[y].data,
+                weight_bytes, at[dweights].data, d->workspace_bytes, at[workspace].data,
+                reserve_bytes, at[reserve].data);
   });
   int64_t done = 0;
   in_flat_order(gradients.dweights, [&](const AnyView& out) {
