@@ -8,6 +8,7 @@
 #include "ferry/ops/detail/product.h"
 #include "ferry/ops/detail/reduce.h"
 #include "ferry/ops/detail/sums_of_products.h"
+#include "ferry/ops/gpu/thin_product.h"
 #include "ferry/ops/primitives.h"
 
 namespace ferry::ops {
@@ -43,6 +44,9 @@ void checked_gemm(const Stream& stream, const Handle& a, const Handle& b, const 
                 kRule);
   if (c.size() == 0) return;
   const Device device = stream.device();
+  if (rank == 2 && m <= gpu::kMostThinRows &&
+      gpu::try_thin(stream, {a, b, {}, c, m, n, k, options, Activation::kNone}))
+    return;
   const auto at_once = [&] {
     if constexpr (std::is_same_v<Handle, AnyTensor>) {
       // Tensors need no look at their layout, which keeps a small product quick.

@@ -5,6 +5,7 @@
 #include "ferry/ops/detail/room.h"
 #include "ferry/ops/detail/sums_of_products.h"
 #include "ferry/ops/detail/types.h"
+#include "ferry/ops/gpu/thin_product.h"
 #include "ferry/ops/primitives.h"
 
 namespace ferry::ops {
@@ -57,6 +58,17 @@ void linear(const StreamAt& at, const AnyView& x, const AnyView& weights, const 
   if (out.size() == 0) return;
   const std::size_t rows = out.size() / outputs;
   const Shape rows_in{rows, inputs}, rows_out{rows, outputs};
+  if (gpu::try_thin(stream,
+                    {x,
+                     weights,
+                     bias,
+                     out,
+                     static_cast<std::int64_t>(rows),
+                     outputs,
+                     inputs,
+                     {.transpose_b = options.transposed, .beta = options.accumulate ? 1.0 : 0.0},
+                     options.activation}))
+    return;
   if (has_bias && try_fused(stream, x, weights, bias, out, rows_in, rows_out, options)) return;
 
   // The leading axes of a view may have gaps between them, and then cannot be joined.
