@@ -28,8 +28,8 @@ struct Sequence {
   AnyView q, k, v, out;
 };
 
-/// `first_seen` is the last key that the first of these queries sees, if the mask is causal.
-void attend_block(const Stream& stream, const Sequence& x, std::optional<int64_t> first_seen,
+/// `first_seen` is the last key that the first of these queries sees, if some are hidden.
+void attend_block(const Stream& stream, const Sequence& x, const std::optional<Expr>& first_seen,
                   double scale) {
   const int64_t heads = x.q.shape()[0], group = x.q.shape()[1], queries = x.q.shape()[2],
                 keys = x.k.shape()[1];
@@ -46,7 +46,7 @@ void attend_block(const Stream& stream, const Sequence& x, std::optional<int64_t
        as_matrices(scores), {.transpose_b = true, .alpha = scale});
 
   Expr seen = scores;
-  if (first_seen && queries > 1)
+  if (first_seen)
     seen = select(less_equal(column(), Graph::position(1) + *first_seen), seen, -INFINITY);
   const Expr each = exp(seen - Graph::fold(detail::Op::kMax, seen));
   // A card's matrix units need both factors in 16 bits.
@@ -73,7 +73,9 @@ int64_t most_scores(const Device& device) {
   return static_cast<int64_t>(std::min<std::uint64_t>(wanted, detail::room_on(device) / 32));
 }
 
-void attend(const Stream& stream, const Sequence& all, bool causal, double scale) {
+void attend_by_blocks(const Stream& stream, const Sequence& all,
+                      const detail::AttentionWork& work) {
+  const bool is_placed = detail::is_given(work.first_seen), causal = work.causal && !is_placed;
   const int64_t heads = all.q.shape()[0], group = all.q.shape()[1], queries = all.q.shape()[2],
                 keys = all.k.shape()[1];
   const int64_t most = most_scores(stream.device());
@@ -86,10 +88,13 @@ void attend(const Stream& stream, const Sequence& all, bool causal, double scale
       const Interval some(h, std::min(h + together, heads)),
           own(first, std::min(first + rows, queries));
       const Interval seen(0, causal ? keys - queries + own.end : keys);
+      std::optional<Expr> first_seen;
+      if (is_placed) first_seen = Expr(work.first_seen) + first;
+      if (causal && own.end - first > 1) first_seen = keys - queries + first;
       attend_block(stream,
                    {all.q.block({some, {0, group}, own}), all.k.block({some, seen}),
                     all.v.block({some, seen}), all.out.block({some, {0, group}, own})},
-                   causal ? std::optional(keys - queries + first) : std::nullopt, scale);
+                   first_seen, work.scale);
     }
   }
 }
@@ -124,6 +129,28 @@ AnyView keys_and_values(const AnyView& qkv) {
 }
 
 }  // namespace
+
+void detail::attend(const Stream& stream, const AttentionWork& work) {
+  if (cpu::try_attend(stream, work) || gpu::try_attend(stream, work)) return;
+  const int64_t batch = work.q.shape()[0], heads = work.q.shape()[1], queries = work.q.shape()[2];
+  const int64_t key_heads = work.k.shape()[1], keys = work.k.shape()[2], depth = work.k.shape()[3],
+                width = work.v.shape()[3];
+  // Dense sequences are simply more heads.
+  const bool are_dense =
+      work.q.is_dense() && work.k.is_dense() && work.v.is_dense() && work.out.is_dense();
+  const int64_t each = are_dense ? batch : 1, group = heads / key_heads;
+  for (int64_t i = 0; i < batch; i += each) {
+    const auto part = [&](const AnyView& x, const Shape& shape) {
+      return x.slice(i, i + each).reshaped(shape);
+    };
+    attend_by_blocks(stream,
+                     {part(work.q, {each * key_heads, group, queries, depth}),
+                      part(work.k, {each * key_heads, keys, depth}),
+                      part(work.v, {each * key_heads, keys, width}),
+                      part(work.out, {each * key_heads, group, queries, width})},
+                     work);
+  }
+}
 
 void attention(const StreamAt& at, const AnyView& q, const AnyView& k, const AnyView& v,
                const AnyView& out, const AttentionOptions& options) {
@@ -163,22 +190,7 @@ void attention(const StreamAt& at, const AnyView& q, const AnyView& k, const Any
   };
   const detail::AttentionWork work{input(q),     input(k),       input(v),
                                    batched(out), options.causal, scale};
-  if (cpu::try_attend(stream, work) || gpu::try_attend(stream, work)) return;
-  // Dense sequences are simply more heads.
-  const bool are_dense =
-      work.q.is_dense() && work.k.is_dense() && work.v.is_dense() && out.is_dense();
-  const int64_t each = are_dense ? batch : 1, group = heads / key_heads;
-  for (int64_t i = 0; i < batch; i += each) {
-    const auto part = [&](const AnyView& x, const Shape& shape) {
-      return x.slice(i, i + each).reshaped(shape);
-    };
-    attend(stream,
-           {part(work.q, {each * key_heads, group, queries, depth}),
-            part(work.k, {each * key_heads, keys, depth}),
-            part(work.v, {each * key_heads, keys, width}),
-            part(work.out, {each * key_heads, group, queries, width})},
-           options.causal, scale);
-  }
+  detail::attend(stream, work);
 }
 
 void causal_attention(const StreamAt& at, const AnyView& qkv, std::int64_t heads,

@@ -101,4 +101,24 @@ FERRY_API void attention(const StreamAt& stream, const AnyView& q, const AnyView
 FERRY_API void causal_attention(const StreamAt& stream, const AnyView& qkv, std::int64_t heads,
                                 const AnyView& cache, std::int64_t position, const AnyView& out);
 
+struct CachedAttentionOptions {
+  /// If given, float32 of [depth / 2]. The queries and the new keys are first turned as `rotary`
+  /// does it for Llama, pair i by the angle position * frequencies[i].
+  AnyView frequencies = {};
+  /// As in `AttentionOptions`.
+  std::optional<double> scale = {};
+};
+
+/// A step of decoding. q and out are [tokens, heads, depth], and k and v [tokens, key heads,
+/// depth]. k and v go into `keys` and `values`, [capacity, key heads, depth], from row `position`,
+/// and each token attends to the rows up to its own.
+///
+/// `position` is a number, or an int32 or int64 tensor of rank 0, with which one graph serves every
+/// step. The caches must then be finite throughout, so fill them with zeros first. A device cannot
+/// throw, so a tensor's position that leaves no room gives NaN, and the caches stay as they were.
+FERRY_API void cached_attention(const StreamAt& stream, const AnyView& q, const AnyView& k,
+                                const AnyView& v, const AnyView& keys, const AnyView& values,
+                                const Expr& position, const AnyView& out,
+                                const CachedAttentionOptions& options = {});
+
 }  // namespace ferry::ops

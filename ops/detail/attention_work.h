@@ -15,6 +15,19 @@ struct AttentionWork {
   AnyView q, k, v, out;
   bool causal;
   double scale;
+  /// If given, an int64 of rank 0: the last key that the first query sees, in place of the one that
+  /// `causal` implies. It leaves a key for each query.
+  AnyView first_seen = {};
+};
+
+/// By the backend's own kernel, or else by products and jobs. The device runs tasks.
+void attend(const Stream& stream, const AttentionWork& work);
+
+/// Checked arguments of `cached_attention` with a tensor for its position. No output overlaps
+/// another operand.
+struct CachedAttentionWork {
+  AnyView q, k, v, keys, values, position, out, frequencies;
+  double scale;
 };
 
 /// A problem is one key head of one sequence. Its rows are the queries of the `group` heads that
@@ -41,9 +54,14 @@ struct AttentionSizes {
 // it.
 namespace ferry::ops {
 namespace cpu {
+/// Puts dense `rows` in `cache`, which has their type, from the row that the int64 `position`
+/// gives. A negative one puts nothing.
+bool try_put_rows(const Stream& stream, const AnyView& rows, const AnyView& position,
+                  const AnyView& cache);
 bool try_attend(const Stream& stream, const detail::AttentionWork& work);
-}
+}  // namespace cpu
 namespace gpu {
+bool try_attend(const Stream& stream, const detail::CachedAttentionWork& work);
 bool try_attend(const Stream& stream, const detail::AttentionWork& work);
-}
+}  // namespace gpu
 }  // namespace ferry::ops
