@@ -14,17 +14,11 @@
 namespace ferry::ops::gpu {
 namespace {
 
-using detail::Stored;
 using std::int64_t;
 
 constexpr char kProduct[] =
 #include "ops/gpu/product.cl.inc"
     ;
-
-std::string types_of(const char* name, Stored stored) {
-  return text("typedef ", name_of(stored), " ", name, ";\n#define WIDEN_", name, "(x) ",
-              widened(stored, "x"), "\n#define NARROW_", name, "(x) ", narrowed(stored, "x"), "\n");
-}
 
 bool multiply_by_halves(const Stream& stream, const StridedGemm& op) {
   GemmOptions options = op.options;

@@ -22,6 +22,7 @@ extern "C" __global__ void __launch_bounds__(512)
   __shared__ T sums[kWarps][32 * kPerLane];
   __shared__ T largests[kWarps];
   __shared__ T totals[kWarps];
+  take_turn();
   const int lane = threadIdx.x % 32;
   const int warp = threadIdx.x / 32;
   const Long token = blockIdx.x;

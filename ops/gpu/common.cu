@@ -8,6 +8,14 @@ struct alignas(16) Pack {
   Element at[4];
 };
 
+/// As TAKE_TURN in prelude.cl.
+DEVICE void take_turn() {
+#if __CUDA_ARCH__ >= 900
+  asm volatile("griddepcontrol.launch_dependents;");
+  asm volatile("griddepcontrol.wait;" ::: "memory");
+#endif
+}
+
 DEVICE bool is_aligned(const void* pointer) { return reinterpret_cast<Long>(pointer) % 16 == 0; }
 
 DEVICE T ferry_max(T a, T b) { return a > b || a != a ? a : b; }

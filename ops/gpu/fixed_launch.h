@@ -19,6 +19,11 @@ inline Use updates(const ferry::detail::HandleBase& x) {
   return {&x, ferry::detail::Mode::kReadWrite};
 }
 
+/// The kernel adds the operand's offset itself where memory has no addresses.
+inline KernelArgument argument_for(const ferry::detail::Lease& lease) {
+  return {static_cast<const void*>(&lease.data), sizeof(void*), true, lease.memory, 0};
+}
+
 /// Where the operands lie, once they are open.
 class FixedOperands {
  public:
@@ -47,9 +52,7 @@ class FixedOperands {
   template <class Struct>
   void launch(const Kernel& kernel, const LaunchConfig& config, const Struct& values) {
     std::array<KernelArgument, ferry::detail::OpenOperands::kMost + 1> arguments;
-    for (std::size_t k = 0; k < uses_.size(); ++k)
-      arguments.at(k) = {static_cast<const void*>(&open_[k].data), sizeof(void*), true,
-                         open_[k].memory, 0};
+    for (std::size_t k = 0; k < uses_.size(); ++k) arguments.at(k) = argument_for(open_[k]);
     arguments.at(uses_.size()) = {&values, sizeof values};
     open_.launch(kernel, config, std::span(arguments).first(uses_.size() + 1));
     open_.finish();

@@ -4,6 +4,7 @@
 #include <cmath>
 #include <numbers>
 
+#include "ferry/ops/detail/checks.h"
 #include "ferry/ops/detail/room.h"
 #include "ferry/ops/gpu/declining.h"
 #include "ferry/ops/gpu/fixed_launch.h"
@@ -150,7 +151,7 @@ void attend(const Stream& stream, const AttentionWork& work, const AttentionPlan
 
 bool try_attend(const Stream& stream, const AttentionWork& work) {
   const Device device = stream.device();
-  if (device.hardware().backend != "cuda") return false;
+  if (device.hardware().backend != "cuda" || detail::is_given(work.first_seen)) return false;
   const std::optional plan = AttentionPlan::of(work, cuda::Context(device).info());
   if (!plan || work.size_bytes() > detail::room_on(device)) return false;
   return runs_if_supported(

@@ -134,6 +134,7 @@ class Generator {
     line(variant_.has_partials() ? "GLOBAL ulong* partials, " : "", "Arguments a) {");
     if (!variant_.is_map && variant_.lanes > 1) line("SHARED ulong board[", variant_.threads, "];");
     source_ += arguments;
+    line("TAKE_TURN;");
     if (variant_.has_partials() && !target_.is_cuda)
       line("partials += origin", variant_.operands.size(), " / 8;");
   }

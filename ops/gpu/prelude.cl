@@ -48,6 +48,19 @@ typedef unsigned long ulong;
 
 #endif
 
+// A kernel that is compiled with `early_start_option` lets the next one start, and then waits for
+// those before it.
+#if defined(FERRY_EARLY_READS) && __CUDA_ARCH__ >= 900
+#define LET_NEXT_KERNEL_START asm volatile("griddepcontrol.launch_dependents;")
+#define AWAIT_EARLIER_KERNELS asm volatile("griddepcontrol.wait;" ::: "memory")
+#else
+#define LET_NEXT_KERNEL_START
+#define AWAIT_EARLIER_KERNELS
+#endif
+#define TAKE_TURN        \
+  LET_NEXT_KERNEL_START; \
+  AWAIT_EARLIER_KERNELS
+
 #define UNROLL _Pragma("unroll")
 #define FLOAT_BITS(x) as_uint(x)
 #define BITS_FLOAT(x) as_float(x)

@@ -35,6 +35,7 @@ typedef struct {
                                               once; once = 0)
 
 ENTRY(SIDE* SIDE) product(GLOBAL uchar* left, GLOBAL uchar* right, GLOBAL uchar* out, Arguments s) {
+  TAKE_TURN;
   SHARED T rows[DEPTH][TILE + 4] __attribute__((aligned(16)));
   SHARED T columns[DEPTH][TILE + 4] __attribute__((aligned(16)));
   const long down = (s.m + TILE - 1) / TILE, across = (s.n + TILE - 1) / TILE;

@@ -25,6 +25,7 @@ struct Product {
 extern "C" __global__ void __launch_bounds__(512)
     row_by_columns(const T* a, const T* b, const T* bias, T* c, Product s) {
   __shared__ T warps[16][8];
+  take_turn();
   const Long first = blockIdx.x * 8LL + threadIdx.x % 2 * 4;
   T sums[4] = {};
   if (is_aligned(b) && s.n % 4 == 0 && s.b_down % 4 == 0 && first < s.n) {
@@ -56,6 +57,7 @@ extern "C" __global__ void __launch_bounds__(512)
 
 // A row times b transposed: a warp for each row of b.
 extern "C" __global__ void row_by_rows(const T* a, const T* b, const T* bias, T* c, Product s) {
+  take_turn();
   const Long column = blockIdx.x * 8LL + threadIdx.x / 32;
   if (column >= s.n) return;
   const T* const row = b + column * s.b_across;
@@ -75,6 +77,7 @@ extern "C" __global__ void row_by_rows(const T* a, const T* b, const T* bias, T*
 
 // Eight threads for each element of c: what counts at this size is latency.
 extern "C" __global__ void small(const T* a, const T* b, const T* bias, T* c, Product s) {
+  take_turn();
   const int element = (blockIdx.x * blockDim.x + threadIdx.x) / 32 * 4 + threadIdx.x % 4;
   const int i = element / static_cast<int>(s.n);
   const int j = element % static_cast<int>(s.n);

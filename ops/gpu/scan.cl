@@ -44,6 +44,7 @@ DEVICE T up_to_lane(T value, uint lane) {
 #endif
 
 ENTRY(THREADS) scan(GLOBAL uchar* from, GLOBAL uchar* to, GLOBAL uchar* before, Arguments a) {
+  TAKE_TURN;
   const uint lane = THREAD % LANES;
   for (ulong first = (ulong)BLOCK_X * (THREADS / LANES); first < a.count;
        first += (ulong)BLOCKS_X * (THREADS / LANES)) {

@@ -1,5 +1,6 @@
 #include "ferry/ops/gpu/source.h"
 
+#include "ferry/backends/cuda/detail/early_start.h"
 #include "ferry/ops/detail/types.h"
 
 namespace ferry::ops::gpu {
@@ -26,8 +27,10 @@ std::string prelude(DType dtype) {
 
 Kernel fixed_kernel(const Stream& stream, DType dtype, const char* name) {
   const Device device = stream.device();
-  return device.cached_kernel(std::string("ferry::ops ") + key_of(dtype) + name,
-                              [&] { return device.compile(prelude(dtype) + kFixed).kernel(name); });
+  return device.cached_kernel(std::string("ferry::ops ") + key_of(dtype) + name, [&] {
+    return device.compile(prelude(dtype) + kFixed, {cuda::detail::early_start_option()})
+        .kernel(name);
+  });
 }
 
 }  // namespace ferry::ops::gpu

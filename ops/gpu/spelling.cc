@@ -48,6 +48,11 @@ std::string narrowed(Stored stored, const std::string& value) {
               "(", value, ")");
 }
 
+std::string types_of(const char* name, Stored stored) {
+  return text("typedef ", name_of(stored), " ", name, ";\n#define WIDEN_", name, "(x) ",
+              widened(stored, "x"), "\n#define NARROW_", name, "(x) ", narrowed(stored, "x"), "\n");
+}
+
 std::string bits_of(Type type, const std::string& value) {
   return text(type == Type::kFloat    ? "as_uint"
               : type == Type::kDouble ? "as_ulong"

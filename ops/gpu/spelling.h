@@ -31,6 +31,9 @@ const char* name_of(detail::Stored stored);
 std::string widened(detail::Stored stored, const std::string& bits);
 std::string narrowed(detail::Stored stored, const std::string& value);
 
+/// Defines the type `name` as what memory has, with the macros WIDEN_name and NARROW_name.
+std::string types_of(const char* name, detail::Stored stored);
+
 /// Between a value and an unsigned integer with its bytes.
 std::string bits_of(detail::Type type, const std::string& value);
 std::string from_bits(detail::Type type, const std::string& bits);

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <bit>
 
+#include "ferry/backends/cuda/detail/early_start.h"
+
 namespace ferry::ops::gpu {
 namespace {
 
@@ -41,7 +43,7 @@ std::string Target::prelude() const {
 }
 
 std::vector<std::string> Target::options() const {
-  if (is_cuda) return {"--fmad=false"};
+  if (is_cuda) return {"--fmad=false", cuda::detail::early_start_option()};
   if (is_nvidia) return {"-cl-fp32-correctly-rounded-divide-sqrt"};
   return {};
 }

@@ -315,6 +315,7 @@ DEVICE void work(Place at, OPERANDS) {
 #endif
 
 ENTRY(THREADS) slide(OPERANDS) {
+  TAKE_TURN;
   const Index number = ((Index)BLOCK_Y * BLOCKS_X + BLOCK_X) * THREADS + THREAD;
   if (number < (Index)s.count) work(place_of(number, s), operand0, operand1, operand2, operand3, s);
 }
