@@ -23,6 +23,11 @@ int64_t side_of(int64_t pixels) {
   return side;
 }
 
+/// In a tensor, so that one graph serves every step.
+using Counter = ferry::SharedTensor<int64_t>;
+
+Counter no_steps() { return ferry::adopt(std::vector<int64_t>{0}).reshaped({}); }
+
 /// With its gradient, and an optimiser's state.
 struct Parameter {
   Parameter(const Shape& shape, double spread)
@@ -74,9 +79,11 @@ class Convolutional : public Model {
         third_({hidden, ops::pool_shape({1, kChannels, side, side}, pool_).size()}),
         last_({classes, hidden}) {}
 
-  void train(const Matrix& batch, const Labels& labels, double rate, const Matrix& loss) override {
+  void train(const Matrix& batch, const Labels& labels, const ops::Expr& rate,
+             const Matrix& loss) override {
     const ferry::Stream& s = stream_;
-    const Activations a = forward(batch, kDropout, ++step_);
+    ops::assign(s, step_, step_ + 1);
+    const Activations a = forward(batch, kDropout, step_);
     measure_loss(s, a.logits, labels, loss);
     const auto through_relu = [&](const Matrix& y, const Matrix& dy) {
       ops::assign(s, dy, ops::activation_gradient(kRelu, y, dy));
@@ -107,7 +114,7 @@ class Convolutional : public Model {
     Matrix images, first, second, kept, hidden, logits;
   };
 
-  Activations forward(const Matrix& batch, double dropout, int64_t seed) const {
+  Activations forward(const Matrix& batch, double dropout, const ops::Expr& seed) const {
     const int64_t count = batch.shape()[0];
     const auto convolved = [&](const Layer& layer, const Matrix& x) {
       const Matrix y({count, layer.bias.value.size(), side_, side_});
@@ -129,7 +136,8 @@ class Convolutional : public Model {
 
   Matrix predict(const Matrix& rows) override { return forward(rows, 0, 0).logits; }
 
-  int64_t side_, step_ = 0;
+  int64_t side_;
+  Counter step_ = no_steps();
   ops::PoolOptions pool_;
   Layer first_{{kChannels / 2, 1, 3, 3}}, second_{{kChannels, kChannels / 2, 3, 3}}, third_, last_;
 };
@@ -146,11 +154,13 @@ class Recurrent : public Model {
         hidden_bias_({4 * width}, 0),
         last_({classes, width}) {}
 
-  void train(const Matrix& batch, const Labels& labels, double rate, const Matrix& loss) override {
+  void train(const Matrix& batch, const Labels& labels, const ops::Expr& rate,
+             const Matrix& loss) override {
     const ferry::Stream& s = stream_;
     ops::RecurrentTape tape;
     const Matrix state = read(batch, &tape);
-    ops::assign(s, state, ops::dropout(state, kDropout, ++step_));
+    ops::assign(s, step_, step_ + 1);
+    ops::assign(s, state, ops::dropout(state, kDropout, step_));
     const Matrix logits = last_.dense(s, state);
     measure_loss(s, logits, labels, loss);
     const Matrix dstate = last_.dense_gradient(s, state, logits);
@@ -180,7 +190,8 @@ class Recurrent : public Model {
 
   Matrix predict(const Matrix& rows) override { return last_.dense(stream_, read(rows, nullptr)); }
 
-  int64_t side_, width_, step_ = 0;
+  int64_t side_, width_;
+  Counter step_ = no_steps();
   Parameter input_, hidden_, input_bias_, hidden_bias_;
   Layer last_;
 };

@@ -4,6 +4,7 @@
 #include <cstdint>
 
 #include "ferry/ferry.h"
+#include "ferry/ops/expression.h"
 
 namespace mlp {
 
@@ -15,8 +16,9 @@ class Model {
   explicit Model(ferry::Stream stream) : stream_(std::move(stream)) {}
   virtual ~Model() = default;
 
-  /// One step. The mean loss before it goes into `loss`, of rank 0. Waits for nothing.
-  virtual void train(const Matrix& batch, const Labels& labels, double rate,
+  /// One step. The mean loss before it goes into `loss`, of rank 0. It waits for nothing and keeps
+  /// all its state in tensors, so it can be captured. The rate is a number, or a tensor of rank 0.
+  virtual void train(const Matrix& batch, const Labels& labels, const ferry::ops::Expr& rate,
                      const Matrix& loss) = 0;
   /// The share of rows that it gets right.
   double accuracy(const Matrix& rows, const Labels& labels);

@@ -23,33 +23,37 @@ Network::Network(const ferry::Stream& stream, std::int64_t inputs, std::int64_t 
       weights2_(initial_weights({hidden, classes}, "weights 2")),
       bias2_(initial({classes}, 0, "bias 2")) {}
 
-Matrix Network::predict(const Matrix& batch) {
-  if (const std::int64_t rows = batch.shape()[0]; rows != ones_.shape()[0]) {
-    hidden_.resize({rows, bias1_.size()});
-    hidden_gradient_.resize(hidden_.shape());
-    logits_.resize({rows, bias2_.size()});
-    ones_.resize({rows});
-    ops::assign(stream_, ones_, 1.0);
-  }
-  ops::linear(stream_, batch, weights1_, bias1_, hidden_, {ops::Activation::kRelu});
-  ops::linear(stream_, hidden_, weights2_, bias2_, logits_);
-  return logits_;
+Matrix Network::hidden_for(const Matrix& batch) const {
+  const Matrix hidden({batch.shape()[0], bias1_.size()}, "hidden");
+  ops::linear(stream_, batch, weights1_, bias1_, hidden, {ops::Activation::kRelu});
+  return hidden;
 }
 
-void Network::train(const Matrix& batch, const Labels& labels, double rate, const Matrix& loss) {
-  predict(batch);
-  ops::cross_entropy(stream_, logits_, labels, loss);
-  ops::cross_entropy_gradient(stream_, logits_, labels, logits_);
-  ops::gemm(stream_, logits_, weights2_, hidden_gradient_, {.transpose_b = true});
-  ops::assign(stream_, hidden_gradient_,
-              ops::activation_gradient(ops::Activation::kRelu, hidden_, hidden_gradient_));
+Matrix Network::logits_for(const Matrix& hidden) const {
+  const Matrix logits({hidden.shape()[0], bias2_.size()}, "logits");
+  ops::linear(stream_, hidden, weights2_, bias2_, logits);
+  return logits;
+}
 
-  // Each gradient goes straight into its parameter.
-  const ops::GemmOptions descend{.transpose_a = true, .alpha = -rate, .beta = 1};
-  ops::gemm(stream_, hidden_, logits_, weights2_, descend);
-  ops::gemv(stream_, logits_, ones_, bias2_, descend);
-  ops::gemm(stream_, batch, hidden_gradient_, weights1_, descend);
-  ops::gemv(stream_, hidden_gradient_, ones_, bias1_, descend);
+void Network::train(const Matrix& batch, const Labels& labels, const ops::Expr& rate,
+                    const Matrix& loss) {
+  const ferry::Stream& s = stream_;
+  const Matrix hidden = hidden_for(batch), logits = logits_for(hidden);
+  const Matrix dlogits(logits.shape()), dhidden(hidden.shape()), ones({batch.shape()[0]});
+  ops::cross_entropy_gradient(s, logits, labels, dlogits);
+  ops::gemm(s, dlogits, weights2_, dhidden, {.transpose_b = true});
+  ops::assign(s, dhidden, ops::activation_gradient(ops::Activation::kRelu, hidden, dhidden) * rate);
+
+  // Each gradient, times the rate, goes straight into its parameter.
+  const ops::GemmOptions descend{.transpose_a = true, .alpha = -1, .beta = 1};
+  ops::gemm(s, batch, dhidden, weights1_, descend);
+  ops::assign(s, ones, 1);
+  ops::gemv(s, dhidden, ones, bias1_, descend);
+  const Matrix scaled(logits.shape());
+  ops::assign(s, scaled, dlogits * rate);
+  ops::gemm(s, hidden, scaled, weights2_, descend);
+  ops::gemv(s, scaled, ones, bias2_, descend);
+  ops::cross_entropy(s, logits, labels, loss);
 }
 
 }  // namespace mlp

@@ -12,13 +12,15 @@ class Network : public Model {
   Network(const ferry::Stream& stream, std::int64_t inputs, std::int64_t hidden,
           std::int64_t classes);
 
-  void train(const Matrix& batch, const Labels& labels, double rate, const Matrix& loss) override;
+  void train(const Matrix& batch, const Labels& labels, const ferry::ops::Expr& rate,
+             const Matrix& loss) override;
 
  private:
-  Matrix predict(const Matrix& batch) override;
+  Matrix hidden_for(const Matrix& batch) const;
+  Matrix logits_for(const Matrix& hidden) const;
+  Matrix predict(const Matrix& batch) override { return logits_for(hidden_for(batch)); }
 
   Matrix weights1_, bias1_, weights2_, bias2_;
-  Matrix hidden_, logits_, hidden_gradient_, ones_;
 };
 
 }  // namespace mlp

@@ -13,6 +13,8 @@
 namespace mlp {
 namespace {
 
+namespace ops = ferry::ops;
+
 struct Data {
   Matrix rows;
   Labels labels;
@@ -89,18 +91,32 @@ int train(const cli::Flags& flags, const Recipe& recipe) {
             << std::setprecision(4);
   const std::unique_ptr<Model> model =
       recipe.make(device, rows.shape()[1], flags.positive("hidden", 128), data.classes);
-  const Matrix losses({(trained - 1) / batch + 1}, "losses");
-  const Matrix mean({}, "mean loss");
+  // A step's graph finds its batch and its rate in these tensors. The last batch may be shorter.
+  const std::int64_t full = std::min(batch, trained), steps = (trained - 1) / batch + 1;
+  const Matrix inputs(rows.shape().with_rows(full), "batch"), step_size({}, "rate"),
+      mean({}, "mean loss");
+  const Labels truths({full}, "a batch's labels");
+  const auto capture = [&](std::int64_t size) {
+    return ferry::Graph::capture(device, [&] {
+      const Matrix loss({});
+      model->train(inputs.slice(0, size), truths.slice(0, size), step_size, loss);
+      ops::assign(device, mean, mean + loss / static_cast<double>(steps));
+    });
+  };
+  const ferry::Graph step = capture(full);
+  const ferry::Graph last_step = trained % full == 0 ? step : capture(trained % full);
+
   const std::int64_t epochs = flags.positive("epochs", 30);
   for (std::int64_t epoch = 1; epoch <= epochs; ++epoch) {
     const double share = recipe.has_pixels ? static_cast<double>(epochs - epoch + 1) / epochs : 1;
-    for (std::int64_t first = 0; first < trained; first += batch) {
-      const std::int64_t end = std::min(first + batch, trained);
-      Matrix loss = losses.slice(first / batch, first / batch + 1);
-      loss.reshape({});
-      model->train(data.rows.slice(first, end), data.labels.slice(first, end), rate * share, loss);
+    ops::assign(device, step_size, rate * share);
+    ops::assign(device, mean, 0);
+    for (std::int64_t first = 0; first < trained; first += full) {
+      const std::int64_t size = std::min(full, trained - first);
+      ops::copy(device, data.rows.slice(first, first + size), inputs.slice(0, size));
+      ops::copy(device, data.labels.slice(first, first + size), truths.slice(0, size));
+      (size == full ? step : last_step).launch(device);
     }
-    ferry::ops::sum(device, ferry::ops::Expr(losses) / static_cast<double>(losses.size()), mean);
     const auto result = mean.read(ferry::host());
     std::cout << "epoch " << epoch << ": loss " << *result.data() << '\n' << std::flush;
     if (!std::isfinite(*result.data()))
