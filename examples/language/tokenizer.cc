@@ -1,124 +1,197 @@
 #include "examples/language/tokenizer.h"
 
-#define PCRE2_CODE_UNIT_WIDTH 8
-#include <pcre2.h>
-
-#include <memory>
+#include <algorithm>
 
 #include "examples/language/json_file.h"
 
-namespace gpt2 {
+namespace language {
 namespace {
 
-constexpr std::string_view kEndOfText = "<|endoftext|>";
-// The model's definition of a word.
-constexpr char kWord[] =
-    R"('(?:[sdmt]|ll|ve|re)| ?\p{L}+| ?\p{N}+| ?[^\s\p{L}\p{N}]+|\s+(?!\S)|\s+)";
-
-/// The files spell each byte as a visible character: itself if it is one, else one from U+0100 on.
-std::string bytes_from_spelling(std::string_view spelling) {
-  static const std::string hidden = [] {
-    std::string bytes;
-    for (int byte = 0; byte < 256; ++byte) {
-      if (byte <= 32 || (byte >= 127 && byte <= 160) || byte == 173)
-        bytes += static_cast<char>(byte);
-    }
-    return bytes;
-  }();
-  std::string bytes;
-  for (std::size_t i = 0; i < spelling.size(); ++i) {
-    std::size_t code = static_cast<unsigned char>(spelling[i]);
-    if (code >= 0x80)
-      code = ++i < spelling.size() ? (code & 0x3F) << 6 | (spelling[i] & 0x3F) : SIZE_MAX;
-    if (code >= 256 + hidden.size())
-      throw std::runtime_error("'" + std::string(spelling) + "' does not spell bytes");
-    bytes += code < 256 ? static_cast<char>(code) : hidden[code - 256];
-  }
-  return bytes;
+/// Such as "<0x0A>".
+std::string token_for_byte(unsigned char byte) {
+  constexpr char kDigits[] = "0123456789ABCDEF";
+  return {'<', '0', 'x', kDigits[byte / 16], kDigits[byte % 16], '>'};
 }
 
-std::vector<std::string_view> words_of(std::string_view text) {
-  int error = 0;
-  std::size_t where = 0;
-  const std::unique_ptr<pcre2_code, void (*)(pcre2_code*)> pattern(
-      pcre2_compile(reinterpret_cast<PCRE2_SPTR>(kWord), PCRE2_ZERO_TERMINATED,
-                    PCRE2_UTF | PCRE2_UCP, &error, &where, nullptr),
-      pcre2_code_free);
-  const std::unique_ptr<pcre2_match_data, void (*)(pcre2_match_data*)> match(
-      pcre2_match_data_create(1, nullptr), pcre2_match_data_free);
-  std::vector<std::string_view> words;
-  for (std::size_t at = 0; at < text.size(); at += words.back().size()) {
-    if (pcre2_match(pattern.get(), reinterpret_cast<PCRE2_SPTR>(text.data()), text.size(), at,
-                    PCRE2_ANCHORED | (at == 0 ? 0 : PCRE2_NO_UTF_CHECK), match.get(),
-                    nullptr) < 0) {
-      throw ferry::Error(ferry::ErrorCode::kInvalidArgument, "the text is not UTF-8");
-    }
-    words.push_back(text.substr(at, pcre2_get_ovector_pointer(match.get())[1] - at));
+std::string byte_for_token(const std::string& text) {
+  for (int byte = 0; text.size() == 6 && text[0] == '<' && byte < 256; ++byte) {
+    if (text == token_for_byte(byte)) return {static_cast<char>(byte)};
   }
-  return words;
+  return text;
 }
 
 }  // namespace
 
 Tokenizer::Tokenizer(const std::filesystem::path& folder) {
-  from_json_file(folder / "vocab.json", [&](const nlohmann::json& vocabulary) {
-    for (const auto& [spelling, id] : vocabulary.get<std::map<std::string, int>>())
-      ids_[texts_[id] = bytes_from_spelling(spelling)] = id;
-    for (int byte = 0; byte < 256; ++byte) {
-      if (!ids_.contains({static_cast<char>(byte)}))
-        throw std::runtime_error("it has no token for byte " + std::to_string(byte));
+  const std::filesystem::path whole = folder / "tokenizer.json";
+  if (!std::filesystem::exists(whole) && std::filesystem::exists(folder / "vocab.json")) {
+    read_two_files(folder);
+  } else {
+    from_json_file(whole,
+                   [&](const nlohmann::json& description) { read_description(description); });
+  }
+}
+
+// Truncation and padding are left out, as transformers does unless it is asked for them.
+void Tokenizer::read_description(const nlohmann::json& description) {
+  read_model(description.at("model"));
+  splitter_.add_normalizer(option(description, "normalizer"));
+  splitter_.add_pre_tokenizer(option(description, "pre_tokenizer"));
+  read_post_processor(option(description, "post_processor"));
+  read_decoder(option(description, "decoder"));
+  for (const nlohmann::json& token : option(description, "added_tokens")) {
+    for (const char* key : {"single_word", "lstrip", "rstrip"}) require(token, key, false);
+    if (!option(description, "normalizer").is_null()) require(token, "normalized", false);
+    if (token.at("id") < 0) refuse_option("an added token's id", token["id"]);
+    added_[token.at("content").get<std::string>()] = token["id"];
+  }
+  added_.erase("");
+}
+
+void Tokenizer::read_model(const nlohmann::json& model) {
+  require(model, "type", "BPE");
+  require(model, "dropout", 0);
+  require(model, "continuing_subword_prefix", "");
+  require(model, "end_of_word_suffix", "");
+  joins_unknowns_ = option(model, "fuse_unk") == true;
+  falls_back_to_bytes_ = option(model, "byte_fallback") == true;
+  prefers_whole_words_ = option(model, "ignore_merges") == true;
+  for (const auto& [text, id] : model.at("vocab").items()) pairs_.add_token(text, id);
+  for (const nlohmann::json& merge : model.at("merges"))
+    merge.is_array() ? pairs_.add_merge(merge.at(0), merge.at(1)) : add_merge(merge);
+  if (const nlohmann::json& name = option(model, "unk_token"); !name.is_null())
+    unknown_ = pairs_.id_of(name);
+}
+
+void Tokenizer::read_post_processor(const nlohmann::json& description) {
+  if (description.is_null() || description.at("type") == "ByteLevel") return;
+  if (description["type"] == "Sequence") {
+    for (const nlohmann::json& part : description.at("processors")) read_post_processor(part);
+    return;
+  }
+  if (description["type"] != "TemplateProcessing")
+    refuse_option("the post_processor", description["type"]);
+  std::vector<int> opening;
+  std::vector<int>* side = &opening;
+  for (const nlohmann::json& piece : description.at("single")) {
+    if (piece.contains("Sequence")) {
+      side = &closing_;
+      continue;
     }
+    const std::string name = piece.at("SpecialToken").at("id");
+    for (const nlohmann::json& id : description.at("special_tokens").at(name).at("ids")) {
+      if (id < 0) refuse_option("the id of " + name, id);
+      side->push_back(id);
+    }
+  }
+  opening_.insert(opening_.begin(), opening.begin(), opening.end());
+}
+
+// Fuse and Strip concern the start of a whole text, and here tokens are decoded one by one.
+void Tokenizer::read_decoder(const nlohmann::json& description) {
+  if (description.is_null()) return;
+  const auto add_replacement = [&](const std::string& from, const std::string& to) {
+    decoders_.emplace_back([=](std::string text) { return replaced(std::move(text), from, to); });
+  };
+  const nlohmann::json& type = description.at("type");
+  if (type == "Sequence") {
+    for (const nlohmann::json& part : description.at("decoders")) read_decoder(part);
+  } else if (type == "ByteLevel") {
+    decoders_.emplace_back(bytes_from_spelling);
+  } else if (type == "ByteFallback") {
+    decoders_.emplace_back(byte_for_token);
+  } else if (type == "Metaspace") {
+    add_replacement(description.at("replacement"), " ");
+  } else if (type == "Replace" && description.at("pattern").contains("String")) {
+    add_replacement(description["pattern"]["String"], description.at("content"));
+  } else if (type != "Fuse" && type != "Strip") {
+    refuse_option("the decoder", type);
+  }
+}
+
+void Tokenizer::read_two_files(const std::filesystem::path& folder) {
+  from_json_file(folder / "vocab.json", [&](const nlohmann::json& vocabulary) {
+    for (const auto& [text, id] : vocabulary.get<std::map<std::string, int>>())
+      pairs_.add_token(text, id);
   });
   const std::filesystem::path path = folder / "merges.txt";
   std::ifstream merges(path);
   try {
     for (std::string line; std::getline(merges, line);) {
       if (line.ends_with('\r')) line.pop_back();
-      if (line.empty() || line.starts_with("#version")) continue;
-      const std::size_t space = line.find(' ');
-      const std::pair pair(bytes_from_spelling(line.substr(0, space)),
-                           bytes_from_spelling(line.substr(space + 1)));
-      if (space == std::string::npos || !ids_.contains(pair.first + pair.second))
-        throw std::runtime_error("'" + line + "' is not a merge of this vocabulary");
-      ranks_.emplace(pair, ranks_.size());
+      if (!line.empty() && !line.starts_with("#version")) add_merge(line);
     }
   } catch (const std::runtime_error& error) {
     throw bad_file(path, error.what());
   }
-  if (ranks_.empty()) throw bad_file(path, "it is missing or empty");
+  if (!pairs_.has_merges()) throw bad_file(path, "it is missing or empty");
+  const nlohmann::json by_bytes{{"type", "ByteLevel"}};
+  splitter_.add_pre_tokenizer(by_bytes);
+  read_decoder(by_bytes);
+  if (const std::optional<int> end = pairs_.id_of("<|endoftext|>")) added_["<|endoftext|>"] = *end;
+}
+
+void Tokenizer::add_merge(const std::string& line) {
+  const std::size_t space = std::min(line.find(' '), line.size());
+  pairs_.add_merge(line.substr(0, space), line.substr(std::min(space + 1, line.size())));
 }
 
 std::vector<int> Tokenizer::encode(std::string_view text) const {
-  const auto special = ids_.find(std::string(kEndOfText));
-  std::vector<int> tokens;
-  for (;;) {
-    const std::size_t end = special == ids_.end() ? std::string_view::npos : text.find(kEndOfText);
-    for (const std::string_view word : words_of(text.substr(0, end))) encode_word(word, tokens);
-    if (end == std::string_view::npos) return tokens;
-    tokens.push_back(special->second);
-    text.remove_prefix(end + kEndOfText.size());
+  require_utf8(text);
+  std::vector<int> tokens = opening_;
+  std::size_t done = 0;
+  const auto encode_until = [&](std::size_t end) {
+    for (const std::string& word : splitter_.words_of(text.substr(done, end - done), done == 0))
+      encode_word(word, tokens);
+  };
+  for (std::size_t at = 0; at < text.size(); at = std::max(at + 1, done)) {
+    // Of those that start here, the longest comes last.
+    auto longest = added_.end();
+    for (auto token = added_.lower_bound(text.substr(at, 1));
+         token != added_.end() && token->first[0] == text[at]; ++token) {
+      if (text.substr(at).starts_with(token->first)) longest = token;
+    }
+    if (longest == added_.end()) continue;
+    encode_until(at);
+    tokens.push_back(longest->second);
+    done = at + longest->first.size();
   }
+  encode_until(text.size());
+  tokens.insert(tokens.end(), closing_.begin(), closing_.end());
+  return tokens;
 }
 
-void Tokenizer::encode_word(std::string_view word, std::vector<int>& tokens) const {
-  std::vector<std::string> parts;
-  for (const char byte : word) parts.emplace_back(1, byte);
-  for (;;) {
-    std::pair best(SIZE_MAX, std::size_t{0});
-    for (std::size_t i = 0; i + 1 < parts.size(); ++i) {
-      const auto rank = ranks_.find({parts[i], parts[i + 1]});
-      if (rank != ranks_.end()) best = std::min(best, {rank->second, i});
+// A character that has no token and no stand-in is left out, as transformers does.
+void Tokenizer::encode_word(const std::string& word, std::vector<int>& tokens) const {
+  if (const std::optional<int> whole = pairs_.id_of(word); whole && prefers_whole_words_)
+    return tokens.push_back(*whole);
+  std::vector<int> parts;
+  for (std::size_t begin = 0, end = 1; begin < word.size(); begin = end++) {
+    while (end < word.size() && (word[end] & 0xC0) == 0x80) ++end;
+    const std::string character = word.substr(begin, end - begin);
+    const auto byte_token = [&](char byte) {
+      return pairs_.id_of(token_for_byte(byte)).value_or(-1);
+    };
+    if (const std::optional<int> id = pairs_.id_of(character)) {
+      parts.push_back(*id);
+    } else if (falls_back_to_bytes_ && std::ranges::count(character, -1, byte_token) == 0) {
+      std::ranges::transform(character, std::back_inserter(parts), byte_token);
+    } else if (unknown_ && !(joins_unknowns_ && !parts.empty() && parts.back() == *unknown_)) {
+      parts.push_back(*unknown_);
     }
-    if (best.first == SIZE_MAX) break;
-    parts[best.second] += parts[best.second + 1];
-    parts.erase(parts.begin() + best.second + 1);
   }
-  for (const std::string& part : parts) tokens.push_back(ids_.at(part));
+  std::ranges::copy(pairs_.merged(std::move(parts)), std::back_inserter(tokens));
 }
 
 std::string Tokenizer::decode(int token) const {
-  const auto found = texts_.find(token);
-  return found == texts_.end() ? "\uFFFD" : found->second;
+  const auto added =
+      std::ranges::find_if(added_, [&](const auto& one) { return one.second == token; });
+  if (added != added_.end()) return added->first;
+  const std::string* const known = pairs_.text_of(token);
+  if (!known) return "\uFFFD";
+  std::string text = *known;
+  for (const auto& decoder : decoders_) text = decoder(std::move(text));
+  return text;
 }
 
-}  // namespace gpt2
+}  // namespace language

@@ -1,31 +1,46 @@
-// GPT-2's byte-pair encoding.
+// Turning text into a model's tokens, and back.
 #pragma once
 
 #include <filesystem>
 #include <map>
-#include <string>
-#include <string_view>
-#include <unordered_map>
-#include <vector>
 
-namespace gpt2 {
+#include "examples/language/byte_pairs.h"
+#include "examples/language/words.h"
 
+namespace language {
+
+/// Byte-pair encodings: of bytes, as GPT-2 and Llama 3 have, and of characters, as Llama 2 has.
 class Tokenizer {
  public:
-  /// From vocab.json and merges.txt. Throws `kIo`, naming the file.
+  /// From tokenizer.json, or else from GPT-2's vocab.json and merges.txt. Throws `kIo`, naming the
+  /// file, and the option if it is one that is not implemented.
   explicit Tokenizer(const std::filesystem::path& folder);
 
-  /// Throws `kInvalidArgument` unless the text is UTF-8.
+  /// With the tokens that the model wants around a text. Throws `kInvalidArgument` unless the text
+  /// is UTF-8.
   std::vector<int> encode(std::string_view text) const;
   /// Bytes, which may be part of a character.
   std::string decode(int token) const;
 
  private:
-  void encode_word(std::string_view word, std::vector<int>& tokens) const;
+  void read_description(const nlohmann::json& description);
+  void read_model(const nlohmann::json& model);
+  void read_post_processor(const nlohmann::json& description);
+  void read_decoder(const nlohmann::json& description);
+  void read_two_files(const std::filesystem::path& folder);
+  void add_merge(const std::string& line);
+  void encode_word(const std::string& word, std::vector<int>& tokens) const;
 
-  std::unordered_map<std::string, int> ids_;
-  std::unordered_map<int, std::string> texts_;
-  std::map<std::pair<std::string, std::string>, std::size_t> ranks_;
+  WordSplitter splitter_;
+  BytePairs pairs_;
+  /// These are found in the text before it is split.
+  std::map<std::string, int, std::less<>> added_;
+  std::vector<int> opening_, closing_;
+  std::optional<int> unknown_;
+  bool joins_unknowns_ = false;
+  bool falls_back_to_bytes_ = false;
+  bool prefers_whole_words_ = false;
+  std::vector<std::function<std::string(std::string)>> decoders_;
 };
 
-}  // namespace gpt2
+}  // namespace language
