@@ -1,26 +1,61 @@
-// GPT-2 on any device, whether or not its weights fit there.
+// What the decoding loop needs of a language model.
 #pragma once
 
-#include <span>
+#include <memory>
+#include <nlohmann/json_fwd.hpp>
+#include <vector>
 
-#include "examples/language/weights.h"
+#include "examples/language/checkpoint.h"
+#include "ferry/ops/ops.h"
 
-namespace gpt2 {
+namespace language {
 
-class Model {
- public:
-  /// For a text of up to `capacity` tokens. Throws `kInvalidArgument` if the model has fewer
-  /// places.
-  Model(const ferry::Stream& stream, Weights weights, std::int64_t capacity);
-
-  /// Adds tokens to the text, and puts the scores of the next into `logits`.
-  void feed(std::span<const int> tokens, const Tensor& logits);
-
- private:
-  ferry::Stream stream_;
-  Weights weights_;
-  std::vector<Tensor> caches_;
-  std::int64_t position_ = 0;
+/// One layer's keys and values, each [capacity, key heads, depth].
+struct Cache {
+  Tensor keys, values;
 };
 
-}  // namespace gpt2
+/// It holds only parameters, which stay in their own type. All that it computes is in float32.
+/// There is no copy, wait or eviction in it: each operation's accesses bring what it needs.
+class Model {
+ public:
+  struct Sizes {
+    std::int64_t vocabulary, width, layers, heads, key_heads, depth, context;
+  };
+
+  virtual ~Model() = default;
+
+  const Sizes& sizes() const noexcept { return sizes_; }
+  /// [vocabulary, width]: a token's score is its row times the last result of `transform`.
+  const Tensor& scorer() const noexcept { return scorer_; }
+
+  /// `position` is that of the first of `tokens`, and an int64 of rank 0. `x` is [tokens, width].
+  virtual void embed(const ferry::Stream& stream, const Tensor& tokens, const Tensor& position,
+                     const Tensor& x) const = 0;
+  /// Takes `x` through the layers, and returns its last row, normalised.
+  virtual Tensor transform(const ferry::Stream& stream, const Tensor& x,
+                           const ferry::ops::Expr& position,
+                           std::span<const Cache> caches) const = 0;
+
+ protected:
+  Sizes sizes_{};
+  Tensor scorer_;
+};
+
+struct Architecture {
+  const char* program;
+  /// For the usage: a model that it runs.
+  const char* example;
+  /// What the names of its parameters may start with.
+  const char* prefix;
+  /// Throws `std::runtime_error` for an option of `config` that is wrong or not implemented.
+  std::unique_ptr<Model> (*make)(const nlohmann::json& config, const Parameters& parameters);
+};
+
+extern const Architecture kGpt2, kLlama;
+
+inline Tensor floats(const ferry::Shape& shape, const char* name) {
+  return {ferry::DType::kFloat32, shape, name};
+}
+
+}  // namespace language
