@@ -79,6 +79,9 @@ struct Claim {
   /// The copy that it keeps from being evicted, once it has one.
   Copy* copy = nullptr;
   mutable Notice notice = {};
+  /// A graph that runs in parts first claims all of their bytes, to keep other requests out. Such a
+  /// claim does no work, and has its request here. As with `notice`, nothing resets it.
+  std::uint64_t covers_parts_of = 0;
 
   /// Whether this must wait for `open`, which is of another request and overlaps it.
   bool is_excluded_by(const Claim& open) const noexcept {

@@ -38,7 +38,11 @@ class Launch {
   const std::vector<Item>& items() const noexcept { return plan_.layout.items; }
 
   Claim claim_for(const GraphPlan::Use& use) const {
-    return {use.bytes, intent_of(use.mode), &place_.device, by_};
+    return {.bytes = use.bytes,
+            .intent = intent_of(use.mode),
+            .device = &place_.device,
+            .by = by_,
+            .covers_parts_of = by_.request};
   }
 
   /// Waits holding nothing, as an access does.
