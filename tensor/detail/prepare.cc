@@ -209,8 +209,10 @@ void move_to_anchors(const Place& place, std::span<const Operand> operands,
     explaining(doing(place, operands[i].mode), elements.storage, elements.bytes, [&] {
       const ScopedClaim claim(elements.storage, elements.bytes, Intent::kRead, place.device);
       Requester requester{place.timeline};
-      absorb_into(place_in(*frames[i], elements.storage, place.device, requester, claim.id()).copy,
-                  requester);
+      Copy& anchored =
+          place_in(*frames[i], elements.storage, place.device, requester, claim.id()).copy;
+      requester.has_refuge = true;
+      absorb_into(anchored, requester);
     });
   }
 }

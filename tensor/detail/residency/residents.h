@@ -30,6 +30,8 @@ struct Requester {
   bool is_prefetch = false;
   /// It has counted as a round of the device's clock.
   bool has_ticked = false;
+  /// Whether a victim's bytes go to another copy on its device, as even the host's can.
+  bool has_refuge = false;
 };
 
 /// One attempt to make room for a block.

@@ -52,7 +52,8 @@ Standing standing_in(Ledger& ledger, const Copy& copy, const Requester& requeste
   const Pieces sole = only_in(ledger, copy, [](const Cell& cell) { return cell.is_current(); });
   standing.is_dirty = !sole.empty();
   // The host is where evicted bytes go, so its own have nowhere to go.
-  if (standing.is_dirty && (on_host || is_being_written(ledger, sole, requester)))
+  const bool is_stuck = on_host && !requester.has_refuge;
+  if (standing.is_dirty && (is_stuck || is_being_written(ledger, sole, requester)))
     standing.availability = Availability::kInUse;
   return standing;
 }
