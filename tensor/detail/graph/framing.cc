@@ -94,7 +94,9 @@ class Choice {
         twins_[i] = twin->second;
       } else if (!home_on(elements.storage, device)) {
         distinct.emplace(&elements.storage, i);
-        const std::size_t size = Pool::rounded(frames_[i].extent.size());
+        const Footprint& extent = frames_[i].extent;
+        const std::size_t lead = frames_[i].is_exact ? 0 : extent.offset() % Frame::kAlignment;
+        const std::size_t size = Pool::rounded(lead + extent.size());
         bytes_ += size;
         largest_ = std::max(largest_, size);
       }

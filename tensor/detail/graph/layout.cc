@@ -10,6 +10,8 @@ namespace {
 /// Bringing this much more costs less than a block and a transfer of its own.
 constexpr std::size_t kSmall = std::size_t{64} << 10;
 
+using Joins = Layout::Joins;
+
 struct Member {
   const StepOperand* operand;
   std::size_t* item;
@@ -19,8 +21,8 @@ struct Member {
 class Gatherer {
  public:
   Gatherer(std::vector<Item>& items, Storage& storage, DeviceState& device, std::size_t room,
-           bool is_fine)
-      : items_(items), storage_(storage), device_(device), room_(room), is_fine_(is_fine) {}
+           Joins joins)
+      : items_(items), storage_(storage), device_(device), room_(room), joins_(joins) {}
 
   void gather(std::vector<Member>& members) {
     // The exact frames come first, and of two that start together, the longer.
@@ -67,9 +69,12 @@ class Gatherer {
 
   bool should_join(Range earlier, Range later) const {
     const std::size_t both = earlier.join(later).size();
+    if (joins_ == Joins::kEquals)
+      return later.end == earlier.end && later.begin - earlier.begin < Frame::kAlignment;
     if (earlier.contains(later)) return true;
     if (both > device_.pool().block_limit()) return false;
-    if (!is_fine_) return later.begin <= earlier.end + std::max(kSmall, earlier.size() / 8);
+    if (joins_ == Joins::kNeighbours)
+      return later.begin <= earlier.end + std::max(kSmall, earlier.size() / 8);
     return both <= (earlier.overlaps(later) ? room_ / 8 : std::min(kSmall, room_ / 64));
   }
 
@@ -77,14 +82,14 @@ class Gatherer {
   Storage& storage_;
   DeviceState& device_;
   const std::size_t room_;
-  const bool is_fine_;
+  const Joins joins_;
   std::multimap<std::size_t, std::size_t> exact_;  // By their offset.
   std::optional<std::size_t> last_loose_;
 };
 
 }  // namespace
 
-Layout::Layout(const Recording& recording, DeviceState& device, std::size_t room, bool is_fine)
+Layout::Layout(const Recording& recording, DeviceState& device, std::size_t room, Joins joins)
     : item_of(recording.steps.size()) {
   // In the order of first use, so that the result does not depend on addresses.
   std::vector<std::pair<Storage*, DeviceState*>> keys;
@@ -99,7 +104,7 @@ Layout::Layout(const Recording& recording, DeviceState& device, std::size_t room
     }
   }
   for (const auto& [storage, where] : keys) {
-    Gatherer(items, *storage, *where, room, is_fine && where == &device)
+    Gatherer(items, *storage, *where, room, where == &device ? joins : Joins::kNeighbours)
         .gather(members[{storage, where}]);
   }
   for (Item& item : items) {
@@ -111,6 +116,13 @@ Layout::Layout(const Recording& recording, DeviceState& device, std::size_t room
 std::size_t Layout::size() const noexcept {
   return std::accumulate(items.begin(), items.end(), std::size_t{0},
                          [](std::size_t sum, const Item& item) { return sum + item.size; });
+}
+
+std::size_t Layout::size_for(std::size_t step) const {
+  std::size_t bytes = 0;
+  for (const std::size_t item : std::set(item_of[step].begin(), item_of[step].end()))
+    bytes += items[item].size;
+  return bytes;
 }
 
 }  // namespace ferry::detail

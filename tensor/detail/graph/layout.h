@@ -17,11 +17,15 @@ struct Item {
 };
 
 struct Layout {
-  /// With `is_fine`, slices of a tensor stay apart unless they overlap, so that each can come and
-  /// go by itself. Otherwise neighbours share a block, which makes for fewer.
-  Layout(const Recording& recording, DeviceState& device, std::size_t room, bool is_fine);
+  /// Which slices of a tensor share a block. Sharing makes for fewer blocks, and for no copies
+  /// between them, but then a slice cannot come and go by itself.
+  enum class Joins { kNeighbours, kOverlaps, kEquals };
+
+  Layout(const Recording& recording, DeviceState& device, std::size_t room, Joins joins);
 
   std::size_t size() const noexcept;
+  /// Of the items that a step needs at once.
+  std::size_t size_for(std::size_t step) const;
 
   std::vector<Item> items;
   /// For each operand of each step.

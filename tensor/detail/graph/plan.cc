@@ -7,8 +7,23 @@ namespace ferry::detail {
 namespace {
 
 Layout choose_layout(const Recording& recording, DeviceState& device, std::size_t room) {
-  Layout coarse(recording, device, room, false);
-  return coarse.size() <= room ? std::move(coarse) : Layout(recording, device, room, true);
+  Layout coarse(recording, device, room, Layout::Joins::kNeighbours);
+  if (coarse.size() <= room) return coarse;
+  const auto first_too_large = [&](const Layout& layout) {
+    std::size_t step = 0;
+    while (step < recording.steps.size() && layout.size_for(step) <= room) ++step;
+    return step;
+  };
+  Layout fine(recording, device, room, Layout::Joins::kOverlaps);
+  if (first_too_large(fine) == recording.steps.size()) return fine;
+  Layout finest(recording, device, room, Layout::Joins::kEquals);
+  const std::size_t step = first_too_large(finest);
+  if (step == recording.steps.size()) return finest;
+  throw Error(ErrorCode::kOutOfMemory, "the call captured at " + recording.steps[step].line +
+                                           " needs " + std::to_string(finest.size_for(step)) +
+                                           " bytes at once, and " + device.name() +
+                                           " has room for " + std::to_string(room) +
+                                           "; capture the graph again under this budget");
 }
 
 /// Finds where a step needs bytes in one item that its part has written in another, or the reverse.
@@ -100,12 +115,10 @@ std::set<std::size_t> necessary_cuts(const Recording& recording, const Layout& l
   return cuts;
 }
 
-std::vector<Tenant> tenants_of(const Recording& recording, const Layout& layout,
-                               const DeviceState& device, std::size_t room) {
+std::vector<Tenant> tenants_of(const Recording& recording, const Layout& layout) {
   std::vector<Tenant> tenants(layout.items.size());
   for (std::size_t i = 0; i < recording.steps.size(); ++i) {
     const Step& step = recording.steps[i];
-    std::size_t needed = 0;
     for (std::size_t k = 0; k < step.operands.size(); ++k) {
       const StepOperand& operand = step.operands[k];
       const Item& item = layout.items[layout.item_of[i][k]];
@@ -118,13 +131,6 @@ std::vector<Tenant> tenants_of(const Recording& recording, const Layout& layout,
           !is_unborn && (operand.reads() || operand.bytes.size() < item.frame.extent.size() / 2);
       if (is_new) visits.push_back({i, reads, false});
       visits.back().writes |= operand.writes();
-      needed += is_new ? size : 0;
-    }
-    if (needed > room) {
-      throw Error(ErrorCode::kOutOfMemory,
-                  "the call captured at " + step.line + " needs " + std::to_string(needed) +
-                      " bytes at once, and " + device.name() + " has room for " +
-                      std::to_string(room) + "; capture the graph again under this budget");
     }
   }
   return tenants;
@@ -158,8 +164,7 @@ GraphPlan::GraphPlan(const Recording& recording, DeviceState& device, std::size_
   std::set<std::size_t> cuts = necessary_cuts(recording, layout);
   std::vector<Absence> absences;
   if (layout.size() > room)
-    absences =
-        plan_absences(tenants_of(recording, layout, device, room), recording.steps.size(), room);
+    absences = plan_absences(tenants_of(recording, layout), recording.steps.size(), room);
   for (const Absence& absence : absences) {
     cuts.insert({absence.leaves_after + 1, absence.needed_at});
     if (absence.needed_at <= absence.leaves_after) stays[absence.tenant] = false;
