@@ -1,0 +1,142 @@
+// Graphs on a backend: with `ICapturing` and `IReserving` if it has them, and otherwise the core's.
+#include "tests/conformance/fixture.h"
+#include "tests/conformance/portable.h"
+#include "tests/support/views.h"
+
+namespace ferry::conformance {
+namespace {
+
+FERRY_KERNEL(twice_plus, (In(int, 1, x), Out(int, 1, y), Value(int, amount)), (i),
+             { y(i) = 2 * x(i) + amount; });
+
+Ints twice_plus_of(Ints values, int amount) {
+  for (int& value : values) value = 2 * value + amount;
+  return values;
+}
+
+using Graphs = OnDevice;
+FERRY_FOR_EACH_DEVICE(Graphs);
+
+TEST_P(Graphs, RunNothingUntilLaunchedAndThenFollowTheirTensors) {
+  const auto x = tensor_of(ramp(1000)), y = tensor_of(Ints(1000, 7));
+  const Graph graph = Graph::capture(stream, [&] {
+    const SharedTensor<int> between(x.shape());
+    parallel_for(stream, x.shape(), twice_plus, x, between, 1);
+    y.copy_from(stream, between);
+  });
+  EXPECT_TRUE(contents(y) == Ints(1000, 7));
+  EXPECT_EQ(meter.bytes_in(), 0);
+  std::vector<SharedTensor<int>> squatters;
+  for (int round = 0; round < 6; ++round) {
+    const Ints values = ramp(1000, 10 * round);
+    round % 2 == 0 ? assign(x, values) : probe.write(other, x, values);
+    graph.launch(round % 3 == 0 ? other : stream);
+    ASSERT_TRUE(contents(y) == twice_plus_of(values, 1)) << round;
+    if (device.is_host() || round < 3) continue;
+    // Another tensor takes the memory that they had.
+    for (const SharedTensor<int>& tensor : {x, y}) tensor.drop(device);
+    touch(squatters.emplace_back(tensor_of(ramp(1000))), stream);
+  }
+  for (const SharedTensor<int>& squatter : squatters)
+    EXPECT_TRUE(probe.read_now(stream, squatter) == ramp(1000));
+}
+
+TEST_P(Graphs, TakeKernelsOnSlicesAndCopiesOfViews) {
+  const std::optional<Kernel> add = add_kernel(device);
+  const auto x = counting({40, 64});
+  const SharedTensor<int> turned({64, 40});
+  const Graph graph = Graph::capture(stream, [&] {
+    if (add) launch(stream, *add, {1, 32}, read_write(x.reshaped({80, 32}).slice(3, 4)), 100);
+    turned.copy_from(stream, x.permute({1, 0}));
+  });
+  Ints expected = ramp(x.size());
+  for (int round = 0; round < 3; ++round) {
+    graph.launch(stream);
+    for (int i = 96; add && i < 128; ++i) expected[i] += 100;
+    ASSERT_TRUE(contents(turned.permute({1, 0})) == expected) << round;
+    if (!device.is_host()) x.drop(device);
+  }
+}
+
+TEST_P(Graphs, RunFunctionsInTheirTurnAtEachLaunch) {
+  const auto x = tensor_of(ramp(8)), y = tensor_of(ramp(8));
+  Ints order;
+  const Graph graph = Graph::capture(stream, [&] {
+    stream.enqueue([&] { order.push_back(1); });
+    parallel_for(stream, x.shape(), twice_plus, x, y, 0);
+    stream.enqueue([&] { order.push_back(2); });
+  });
+  stream.synchronize();
+  EXPECT_TRUE(order.empty());
+  for (int i = 0; i < 2; ++i) {
+    graph.launch(stream);
+    stream.synchronize();
+  }
+  EXPECT_EQ(order, (Ints{1, 2, 1, 2}));
+}
+
+TEST_P(Graphs, StreamWhatDoesNotFitTheBudget) {
+  if (device.is_host()) GTEST_SKIP() << "not offered: the host is where evicted bytes go";
+  constexpr int kCount = 50'000, kTensors = 12;
+  const std::uint64_t before = device.memory_budget();
+  device.set_memory_budget(sizeof(int) * kCount * 13 / 2);
+  std::vector<SharedTensor<int>> all;
+  all.reserve(kTensors);
+  for (int i = 0; i < kTensors; ++i) all.push_back(tensor_of(ramp(kCount, i)));
+  const Graph graph = Graph::capture(stream, [&] {
+    for (const SharedTensor<int>& x : all) parallel_for(stream, x.shape(), twice_plus, x, x, 1);
+  });
+  for (int round = 0; round < 3; ++round) {
+    graph.launch(stream);
+    EXPECT_LE(device.stats().allocated_bytes, device.memory_budget());
+  }
+  for (int i = 0; i < kTensors; ++i)
+    EXPECT_TRUE(contents(all[i]) ==
+                twice_plus_of(twice_plus_of(twice_plus_of(ramp(kCount, i), 1), 1), 1));
+  device.set_memory_budget(before);
+}
+
+TEST_P(Graphs, CaptureStepsInTheOrderThatIsAskedFor) {
+  auto* const capturing = find_extension<ICapturing>(backend_of(stream));
+  if (!capturing) GTEST_SKIP() << "not offered: ICapturing";
+  constexpr std::size_t kSize = 1 << 20;
+  const Bytes bytes = noise(kSize, 1);
+  const boost::any first = probe.allocate(bytes), second = probe.allocate(noise(kSize, 2)),
+                   third = probe.allocate(noise(kSize, 3));
+  const Region all{0, 0, kSize};
+  capturing->begin_capture();
+  EXPECT_EQ(capturing->end_capture(), nullptr);
+  capturing->begin_capture();
+  capturing->begin_step({});
+  backend.sync_out(first, backend, second, {&all, 1}, backend_of(stream));
+  capturing->begin_step(std::array<std::size_t, 1>{0});  // It has no work, and passes the order on.
+  capturing->begin_step(std::array<std::size_t, 1>{1});
+  backend.sync_out(second, backend, third, {&all, 1}, backend_of(stream));
+  const std::unique_ptr<IGraph> graph = capturing->end_capture();
+  stream.synchronize();
+  EXPECT_TRUE(same(probe.contents(third, kSize), noise(kSize, 3)));
+  graph->launch(backend_of(other));
+  other.synchronize();
+  EXPECT_TRUE(same(probe.contents(third, kSize), bytes));
+}
+
+TEST_P(Graphs, KeepReservedAddressesWhileTheMemoryComesAndGoes) {
+  auto* const reserving = find_extension<IReserving>(backend);
+  if (!reserving) GTEST_SKIP() << "not offered: IReserving";
+  auto* const addressing = find_extension<IAddressing>(backend);
+  for (const std::size_t size : {256, 5 << 20}) {
+    const boost::any memory = reserving->reserve_memory(size);
+    const void* const address = addressing ? addressing->address(memory) : nullptr;
+    for (unsigned round = 0; round < 2; ++round) {
+      reserving->commit(memory);
+      probe.upload(stream, memory, probe.buffer(noise(size, round)), {{0, 0, size}});
+      stream.synchronize();
+      EXPECT_TRUE(same(probe.contents(memory, size), noise(size, round)));
+      EXPECT_EQ(addressing ? addressing->address(memory) : nullptr, address);
+      reserving->decommit(memory);
+    }
+  }
+}
+
+}  // namespace
+}  // namespace ferry::conformance
