@@ -32,7 +32,8 @@ Actor::Actor(const World& world, Commons& commons, const Program& program, Trace
       trace_(trace),
       places_(world.places),
       referee_(world, subjects_, program.threads == 1, trace),
-      operations_(world, referee_, program.threads == 1) {
+      operations_(world, referee_, program.threads == 1),
+      graphs_(operations_, referee_, program.threads == 1, trace) {
   constexpr std::array kWidths{1, 2, 3, 6};
   Dice dice(program.seed);
   const View bands{world.bands, Layout::dense({1, {world.bands.shape()[0]}})};
@@ -77,8 +78,10 @@ void Actor::perform(Kind kind, Place& place, Dice& dice) {
       return operations_.write(place, nullptr, any_box(subject, dice), {.add = value});
     case Kind::kUpdate:
       return operations_.write(place, nullptr, any_box(subject, dice), {.keep = 3, .add = value});
-    case Kind::kCombine:
-      return combine(place, subject, dice);
+    case Kind::kCombine: {
+      const CapturedCall call = random_combination(subject, dice);
+      return operations_.write(place, &*call.in, call.out, *call.formula);
+    }
     case Kind::kCopy: {
       const auto [from, to] = random_pair(subject, dice);
       return operations_.copy(place, from, to);
@@ -128,6 +131,10 @@ void Actor::perform(Kind kind, Place& place, Dice& dice) {
       return;
     case Kind::kScatter:
       return scatter(place, any_handle(subject, dice), dice);
+    case Kind::kCapture:
+      return capture(place, subject, dice);
+    case Kind::kLaunch:
+      return graphs_.launch(place, dice);
     case Kind::kAddToCommons:
       return commons_.add(place, dice, trace_);
     case Kind::kCheckCommons:
@@ -137,7 +144,7 @@ void Actor::perform(Kind kind, Place& place, Dice& dice) {
   }
 }
 
-void Actor::combine(const Place& place, Subject& subject, Dice& dice) {
+CapturedCall Actor::random_combination(Subject& subject, Dice& dice) {
   auto [in, out] = random_pair(subject, dice);
   Formula formula{.take = 1, .keep = static_cast<Value>(dice.below(2)), .add = random_value(dice)};
   // With a shift, the result would depend on the order of a kernel's threads. So either work in
@@ -149,7 +156,25 @@ void Actor::combine(const Place& place, Subject& subject, Dice& dice) {
       formula.take = 0;
     }
   }
-  operations_.write(place, &in, out, formula);
+  return {in, out, formula};
+}
+
+void Actor::capture(const Place& place, Subject& subject, Dice& dice) {
+  std::vector<CapturedCall> calls;
+  for (std::int64_t left = dice.between(1, 6); left > 0; --left) {
+    Subject& target = dice.one_in(2) ? subject : partner_for(subject, dice);
+    if (dice.one_in(4)) {
+      const auto keep = static_cast<Value>(dice.below(2));
+      calls.push_back({std::nullopt, any_box(target, dice), Formula{0, keep, random_value(dice)}});
+      continue;
+    }
+    CapturedCall& call = calls.emplace_back(random_combination(target, dice));
+    call.detours = dice.one_in(3);
+    if (!dice.one_in(3)) continue;
+    std::tie(call.in, call.out) = random_pair(target, dice);
+    call.formula.reset();
+  }
+  graphs_.capture(place, std::move(calls));
 }
 
 void Actor::use_jointly(const Place& place, Subject& subject, Dice& dice) {
@@ -217,6 +242,7 @@ void Actor::install(Subject subject, Dice& dice) {
   trace_("  makes ", subject.root(), subject.memory ? ", over external memory" : "");
   Subject& slot = subjects_[subject.root().tensor];
   slot.check_gaps();
+  graphs_.forget_those_of(subject.root().tensor);
   slot = std::move(subject);
   for (std::size_t i = 1; i < slot.handles.size(); ++i) renew_handle(slot, dice);
   referee_.catch_up();

@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "tests/model/commons.h"
-#include "tests/model/operations.h"
+#include "tests/model/graphs.h"
 
 namespace ferry::model {
 
@@ -22,7 +22,8 @@ class Actor {
   static constexpr int kFirstOwn = 2;
 
   void perform(Step::Kind kind, Place& place, Dice& dice);
-  void combine(const Place& place, Subject& subject, Dice& dice);
+  CapturedCall random_combination(Subject& subject, Dice& dice);
+  void capture(const Place& place, Subject& subject, Dice& dice);
   void use_jointly(const Place& place, Subject& subject, Dice& dice);
   void scatter(const Place& place, const View& view, Dice& dice);
   void renew_handle(Subject& subject, Dice& dice);
@@ -44,6 +45,7 @@ class Actor {
   std::array<Subject, kTensorsForAThread> subjects_;
   Referee referee_;
   Operations operations_;
+  Graphs graphs_;
 };
 
 }  // namespace ferry::model

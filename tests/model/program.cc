@@ -15,7 +15,7 @@ struct KindInfo {
   double weight;
 };
 
-constexpr std::array<KindInfo, 22> kKinds{{{Kind::kFill, "fill", 16},
+constexpr std::array<KindInfo, 24> kKinds{{{Kind::kFill, "fill", 16},
                                            {Kind::kUpdate, "update", 16},
                                            {Kind::kCombine, "combine", 10},
                                            {Kind::kCopy, "copy", 8},
@@ -34,6 +34,8 @@ constexpr std::array<KindInfo, 22> kKinds{{{Kind::kFill, "fill", 16},
                                            {Kind::kBudget, "budget", 2},
                                            {Kind::kNewStream, "new stream", 1},
                                            {Kind::kScatter, "scatter", 0.1},
+                                           {Kind::kCapture, "capture", 3},
+                                           {Kind::kLaunch, "launch a graph", 10},
                                            {Kind::kAddToCommons, "add to the commons", 16},
                                            {Kind::kCheckCommons, "check the commons", 8},
                                            {Kind::kMoveCommons, "move the commons", 3}}};

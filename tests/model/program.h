@@ -31,6 +31,8 @@ struct Step {
     kBudget,
     kNewStream,
     kScatter,
+    kCapture,
+    kLaunch,
     kAddToCommons,
     kCheckCommons,
     kMoveCommons
