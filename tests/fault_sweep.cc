@@ -160,6 +160,32 @@ void with_write_backs(const Scene& s) {
   }
 }
 
+/// With functions, whose addresses are fixed, and with copies through a temporary.
+void as_a_graph(const Scene& s) {
+  const Stream stream = s.device.new_stream();
+  const Graph graph = Graph::capture(stream, [&] {
+    const Tensor sum({kCount});
+    add_up(stream, s.input.clone(), s.precious, sum);
+    s.output.copy_from(stream, sum.clone());
+  });
+  graph.launch(stream);
+  s.precious.drop(s.device);
+  graph.launch(s.device.new_stream());
+}
+
+void as_a_graph_in_parts(const Scene& s) {
+  constexpr int kSlice = kCount / 5;
+  const Stream stream = s.device.new_stream();
+  s.device.set_memory_budget(sizeof(int) * kCount + 4096);
+  const Graph graph = Graph::capture(stream, [&] {
+    for (int at = 0; at < kCount; at += kSlice) {
+      const auto part = [&](const Tensor& whole) { return whole.slice(at, at + kSlice); };
+      add_up(stream, part(s.input).clone(), part(s.precious), part(s.output));
+    }
+  });
+  for (int i = 0; i < 2; ++i) graph.launch(stream);
+}
+
 void expect_planted(const std::exception_ptr& failure) {
   try {
     if (failure) std::rethrow_exception(failure);
@@ -232,6 +258,9 @@ INSTANTIATE_TEST_SUITE_P(Tensors, FaultSweep,
                          ::testing::Combine(::testing::Values(round_trip,
                                                               across_streams_and_devices,
                                                               in_windows, with_housekeeping),
+                                            ::testing::Bool(), ::testing::Values(true)));
+INSTANTIATE_TEST_SUITE_P(Graphs, FaultSweep,
+                         ::testing::Combine(::testing::Values(as_a_graph, as_a_graph_in_parts),
                                             ::testing::Bool(), ::testing::Values(true)));
 INSTANTIATE_TEST_SUITE_P(
     Views, FaultSweep,

@@ -48,6 +48,30 @@ TEST(Trace, SaysWhatMovedAndWhy) {
   EXPECT_GE(by_name["wait sim:0"].size(), 1);
 }
 
+constexpr int kCaptureLine = __LINE__ + 4;
+void launch_a_graph_and_exit() {
+  const Device device = open("sim:0");
+  const auto x = tensor_of(ramp(64)), y = tensor_of(ramp(64));
+  const Graph graph = Graph::capture(device, [&] { add_on(device, x, 1), add_on(device, y, 1); });
+  graph.launch(device);
+  device.set_memory_budget(256);
+  graph.launch(device);
+  device.synchronize();
+  std::exit(0);
+}
+
+TEST(Trace, ShowsAGraphAndItsParts) {
+  const std::string path = ::testing::TempDir() + "/ferry-graph-trace.json";
+  const ScopedVariable trace("FERRY_TRACE", path);
+  EXPECT_EXIT(launch_a_graph_and_exit(), ::testing::ExitedWithCode(0), "^$");
+  std::map<std::string, nlohmann::json> by_name;
+  for (const auto& event : nlohmann::json::parse(read_file(path))) by_name[event["name"]] = event;
+  const auto line = [](int number) { return "tests/trace_test.cc:" + std::to_string(number); };
+  const std::string name = "graph of " + line(kCaptureLine);
+  EXPECT_EQ(by_name[name]["args"]["line"], line(kCaptureLine + 1));
+  EXPECT_EQ(by_name[name + ", part 2 of 2"]["args"]["line"], line(kCaptureLine + 3));
+}
+
 TEST(Trace, ThatCannotBeWrittenIsAnError) {
   const ScopedVariable trace("FERRY_TRACE", "/dev/null/trace.json");
   expect_in_new_process([] { EXPECT_FERRY_ERROR(open("sim"), kIo, "FERRY_TRACE: cannot write"); });
