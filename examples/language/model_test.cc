@@ -1,103 +1,102 @@
-// On a small made-up model. check_against_transformers.py compares the real one.
-#include "examples/language/model.h"
-
+// On small made-up models. check_against_transformers.py compares real ones.
 #include <nlohmann/json.hpp>
-#include <random>
 
-#include "examples/language/tokenizer.h"
+#include "examples/language/decoder.h"
+#include "examples/language/program.h"
 #include "ferry/interop/files.h"
 #include "tests/support/files.h"
 #include "tests/support/helpers.h"
 
-namespace gpt2 {
+namespace language {
 namespace {
 
 using namespace ferry::testing;
+using nlohmann::json;
 
-class Gpt2 : public ::testing::Test {
+class LanguageModel : public ::testing::TestWithParam<const Architecture*> {
  protected:
-  Gpt2() {
-    nlohmann::json vocabulary{{"ab", 256}, {"Ġab", 257}, {"<|endoftext|>", 258}};
-    for (int byte = 0, hidden = 256; byte < 256; ++byte) {
-      const int code = byte <= 32 || (byte >= 127 && byte <= 160) || byte == 173 ? hidden++ : byte;
-      vocabulary[code < 128 ? std::string(1, code)
-                            : std::string{static_cast<char>(0xC0 | code >> 6),
-                                          static_cast<char>(0x80 | (code & 63))}] = byte;
-    }
-    write_file(folder / "vocab.json", vocabulary.dump());
-    write_file(folder / "merges.txt", "#version: 0.2\na b\nĠ ab\n");
-    write_file(
-        folder / "config.json",
-        R"({"model_type": "gpt2", "n_embd": 16, "n_head": 2, "n_layer": 3, "vocab_size": 259, "n_positions": 8})");
-
-    add("wte.weight", {259, 16});
-    add("wpe.weight", {8, 16});
-    const auto affine = [&](const std::string& name, const ferry::Shape& shape) {
-      add(name + ".weight", shape);
-      add(name + ".bias", {shape.extents().back()});
-    };
-    affine("ln_f", {16});
-    for (const std::string layer : {"h.0.", "h.1.", "h.2."}) {
-      for (const char* name : {"ln_1", "ln_2"}) affine(layer + name, {16});
-      affine(layer + "attn.c_attn", {16, 48});
-      affine(layer + "attn.c_proj", {16, 16});
-      affine(layer + "mlp.c_fc", {16, 64});
-      affine(layer + "mlp.c_proj", {64, 16});
-    }
+  LanguageModel() {
+    write_file(folder / "config.json", config.dump());
+    GetParam()->make(config, [&](const std::string& name, const ferry::Shape& shape) {
+      const Tensor weights(ferry::DType::kBFloat16, shape);
+      ferry::ops::assign(ferry::host(), weights,
+                         ferry::ops::uniform(checkpoint.tensors.size()) - 0.5);
+      return checkpoint.tensors[name == "lm_head.weight" ? name : GetParam()->prefix + name] =
+                 weights;
+    });
     ferry::save_safetensors(folder / "model.safetensors", checkpoint);
   }
 
-  void add(const std::string& name, const ferry::Shape& shape) {
-    std::vector<float> values(shape.size());
-    for (float& value : values) value = random() % 1000 / 1000.0F - 0.5F;
-    (checkpoint.tensors[name] = tensor_of(values)).reshape(shape);
-  }
-
-  std::vector<float> logits(const ferry::Device& device, std::size_t at_a_time) const {
-    const std::vector<int> text{5, 257, 0, 99, 5, 258};
-    Model model(device, Weights(folder.path()), 6);
-    const ferry::SharedTensor<float> scores({259});
-    for (std::size_t i = 0; i < text.size(); i += at_a_time)
-      model.feed(std::span(text).subspan(i, at_a_time), scores);
-    return contents(scores);
-  }
+  std::unique_ptr<Model> load() const { return load_model(folder.path(), *GetParam()); }
 
   const TemporaryFolder folder;
+  json config = json::parse(
+      GetParam() == &kGpt2 ? R"({"model_type": "gpt2", "n_embd": 16, "n_head": 2, "n_layer": 3,
+                                      "vocab_size": 259, "n_positions": 8})"
+                           : R"({"model_type": "llama", "hidden_size": 16, "num_attention_heads": 4,
+                                      "num_key_value_heads": 2, "head_dim": 8, "intermediate_size": 48,
+                                      "num_hidden_layers": 3, "vocab_size": 259, "attention_bias": true,
+                                      "max_position_embeddings": 8})");
   ferry::Checkpoint checkpoint;
-  std::mt19937 random;
 };
+INSTANTIATE_TEST_SUITE_P(, LanguageModel, ::testing::Values(&kGpt2, &kLlama),
+                         [](const auto& test) { return test.param->program; });
 
-TEST_F(Gpt2, ScoresTheSameInAnyStepsOnAnyDeviceAndUnderABudget) {
-  const std::vector<float> expected = logits(ferry::host(), 6);
+TEST_P(LanguageModel, ScoresATokenAsItDoesAPromptOnAnyDeviceAndUnderABudget) {
+  const std::unique_ptr<Model> model = load();
   for (const std::string& name : first_device_of_each_backend()) {
-    const ferry::Device device = ferry::open(name);
-    if (!device.is_host()) device.set_memory_budget(24'000);
-    const std::vector<float> actual = logits(device, 1);
-    for (std::size_t i = 0; i < actual.size(); ++i)
-      ASSERT_NEAR(actual[i], expected[i], 1e-4) << name;
-    device.set_memory_budget(UINT64_MAX);
+    for (const std::uint64_t budget : {UINT64_MAX, std::uint64_t{14'000}}) {
+      const ferry::Device device = ferry::open(name);
+      if (!device.is_host()) device.set_memory_budget(budget);
+      Decoder stepping(device, *model, 8), at_once(ferry::host(), *model, 8);
+      std::vector<int> text{5, 257, 0};
+      text.push_back(stepping.start(text));
+      for (int i = 0; i < 4; ++i) text.push_back(stepping.next());
+      EXPECT_EQ(at_once.start(std::span(text).first(7)), text.back());
+      const std::vector<float> actual = contents(stepping.logits().as<float>()),
+                               expected = contents(at_once.logits().as<float>());
+      for (std::size_t i = 0; i < actual.size(); ++i)
+        ASSERT_NEAR(actual[i], expected[i], 1e-4) << name;
+      device.set_memory_budget(UINT64_MAX);
+    }
   }
 }
 
-TEST_F(Gpt2, TokenizesWordsAndBytes) {
-  const Tokenizer tokenizer(folder.path());
-  EXPECT_EQ(tokenizer.encode("ab  ab1é<|endoftext|>\n"),
-            (Ints{256, 32, 257, '1', 0xC3, 0xA9, 258, '\n'}));
-  EXPECT_EQ(tokenizer.decode(257), " ab");
-  EXPECT_FERRY_ERROR(tokenizer.encode("\xFF"), kInvalidArgument, "UTF-8");
+TEST_P(LanguageModel, LoadsFromShards) {
+  const int expected = Decoder(ferry::host(), *load(), 2).start(Ints{1, 2});
+  std::array<ferry::Checkpoint, 2> shards;
+  json index;
+  for (const auto& [name, tensor] : checkpoint.tensors) {
+    shards.at(name.size() % 2).tensors[name] = tensor;
+    index["weight_map"][name] = std::to_string(name.size() % 2) + ".safetensors";
+  }
+  std::filesystem::remove(folder / "model.safetensors");
+  write_file(folder / "model.safetensors.index.json", index.dump());
+  ferry::save_safetensors(folder / "0.safetensors", shards[0]);
+  EXPECT_FERRY_ERROR(load(), kIo, "1.safetensors");
+  ferry::save_safetensors(folder / "1.safetensors", shards[1]);
+  EXPECT_EQ(Decoder(ferry::host(), *load(), 2).start(Ints{1, 2}), expected);
 }
 
-TEST_F(Gpt2, NamesAMissingOrWrongFile) {
-  EXPECT_FERRY_ERROR(Model(ferry::host(), Weights(folder.path()), 9), kInvalidArgument, "takes 8");
-  checkpoint.tensors.erase("h.2.ln_1.bias");
-  ferry::save_safetensors(folder / "model.safetensors", checkpoint);
-  EXPECT_FERRY_ERROR(Weights(folder.path()), kIo, "model.safetensors: it has no 'h.2.ln_1.bias'");
-  write_file(folder / "config.json", "{}");
-  EXPECT_FERRY_ERROR(Weights(folder.path()), kIo, "config.json");
-  write_file(folder / "merges.txt", "x y\n");
-  EXPECT_FERRY_ERROR(Tokenizer(folder.path()), kIo, "merges.txt");
-  EXPECT_FERRY_ERROR(Tokenizer(folder / "absent"), kIo, "vocab.json: it is missing");
+TEST_P(LanguageModel, NamesAWrongFileOrAnOptionThatIsNotImplemented) {
+  EXPECT_FERRY_ERROR(Decoder(ferry::host(), *load(), 9), kInvalidArgument, "takes 8");
+  const json changes = json::parse(
+      GetParam() == &kGpt2
+          ? R"({"activation_function": "relu", "n_head": 0, "model_type": "bert"})"
+          : R"({"hidden_act": "gelu", "rope_scaling": {"rope_type": "yarn"}, "model_type": "qwen2",
+                "partial_rotary_factor": 0.5, "quantization_config": {}, "rope_interleaved": true})");
+  for (const auto& [key, value] : changes.items()) {
+    json changed = config;
+    changed[key] = value;
+    write_file(folder / "config.json", changed.dump());
+    EXPECT_FERRY_ERROR(load(), kIo, key);
+  }
+  config["vocab_size"] = 260;
+  write_file(folder / "config.json", config.dump());
+  EXPECT_FERRY_ERROR(load(), kIo, "is bfloat16 [259, 16]");
+  ferry::save_safetensors(folder / "model.safetensors", {});
+  EXPECT_FERRY_ERROR(load(), kIo, "model.safetensors: it has no '");
 }
 
 }  // namespace
-}  // namespace gpt2
+}  // namespace language
