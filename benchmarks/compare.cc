@@ -21,8 +21,8 @@ int run(const cli::Flags& flags) {
        {compare::acquire_rows, compare::overhead_rows, compare::guest_rows, compare::opencl_rows,
         compare::transfer_rows, compare::box_rows, compare::scale_rows, compare::update_rows,
         compare::checkpoint_rows, compare::portable_launch_rows, compare::portable_kernel_rows,
-        compare::ops_rows, compare::resnet_rows, compare::formula_rows, compare::gemm_rows,
-        compare::kmeans_rows, compare::heat_rows}) {
+        compare::ops_rows, compare::resnet_rows, compare::graph_rows, compare::language_rows,
+        compare::formula_rows, compare::gemm_rows, compare::kmeans_rows, compare::heat_rows}) {
     rows(table, device);
     device.release_cached_memory();
   }

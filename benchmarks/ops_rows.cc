@@ -120,8 +120,8 @@ void half_weights_rows(Table& table) {
 
 void pytorch_rows(Table& table, const ferry::Device& device) {
   bool wanted = false;
-  for (const char* name :
-       {"torch/axpy", "torch/sum", "torch/softmax", "torch/fused", "torch/mlp_step"})
+  for (const char* name : {"torch/axpy", "torch/sum", "torch/softmax", "torch/fused",
+                           "torch/mlp_step", "graph/mlp_step"})
     wanted |= on_cuda(table, name, device);
   if (!wanted) return;
   constexpr char kScript[] =
@@ -134,9 +134,9 @@ void pytorch_rows(Table& table, const ferry::Device& device) {
   const Tensor a = varied(s, {16384, 4096}), b = varied(s, a.shape()), c = varied(s, a.shape()),
                out = varied(s, a.shape());
   const Tensor scalar({});
+  double seconds = 0;
   const auto row = [&](const char* name, const char* baseline, Target target, int count,
                        auto work) {
-    double seconds = 0;
     if (!(theirs >> seconds)) return table.skip(name, "needs python3 with PyTorch for CUDA");
     table.measure({name, baseline, target, 11}, on_stream(s, count, work), [=] { return seconds; });
   };
@@ -153,6 +153,13 @@ void pytorch_rows(Table& table, const ferry::Device& device) {
   const mlp::Labels labels = ferry::adopt(std::vector<std::int32_t>(64, 3));
   row("torch/mlp_step", "PyTorch's replayed CUDA graph", Target::at_most(1), 200,
       [&] { network.train(batch, labels, 0.01, scalar); });
+  if (!theirs) return table.skip("graph/mlp_step", "needs python3 with PyTorch for CUDA");
+  const Tensor rate({});
+  ops::assign(s, rate, 0.01);
+  const ferry::Graph step =
+      ferry::Graph::capture(s, [&] { network.train(batch, labels, rate, scalar); });
+  table.measure({"graph/mlp_step", "PyTorch's replayed CUDA graph", Target::at_most(0.5), 11},
+                on_stream(s, 200, [&] { step.launch(s); }), [=] { return seconds; });
 }
 
 }  // namespace

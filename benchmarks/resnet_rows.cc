@@ -13,7 +13,7 @@ namespace compare {
 namespace {
 
 void resnet_row(Table& table, const std::string& name, const ferry::Device& device, int batch,
-                double target) {
+                double target, bool is_graph = false) {
   if (!table.wants(name)) return;
   constexpr char kScript[] =
 #include "benchmarks/resnet_baselines.py.inc"
@@ -36,10 +36,13 @@ void resnet_row(Table& table, const std::string& name, const ferry::Device& devi
   const ferry::Stream stream = device.default_stream();
   const resnet::Tensor images({batch, 3, 224, 224});
   ferry::ops::assign(stream, images, ferry::ops::normal(1));
+  resnet::Tensor logits;
+  const auto run = [&] { logits = network.logits(stream, images); };
+  const auto graph = is_graph ? std::optional(ferry::Graph::capture(stream, run)) : std::nullopt;
   const Sampler own = [&] {
     return time_each(1,
                      [&] {
-                       for (int i = 0; i < 4; ++i) network.logits(stream, images);
+                       for (int i = 0; i < 4; ++i) graph ? graph->launch(stream) : run();
                        stream.synchronize();
                      }) /
            4;
@@ -56,6 +59,8 @@ void resnet_row(Table& table, const std::string& name, const ferry::Device& devi
 
 void resnet_rows(Table& table, const ferry::Device& device) {
   if (on_cuda(table, "resnet/card", device)) resnet_row(table, "resnet/card", device, 64, 0.8);
+  if (on_cuda(table, "graph/resnet", device))
+    resnet_row(table, "graph/resnet", device, 1, 0.7, true);
   resnet_row(table, "resnet/cpu/one", ferry::host(), 1, 1);
   resnet_row(table, "resnet/cpu/sixteen", ferry::host(), 16, 1);
 }

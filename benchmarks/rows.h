@@ -31,6 +31,10 @@ void portable_launch_rows(Table& table, const ferry::Device& device);
 void ops_rows(Table& table, const ferry::Device& device);
 /// ResNet-18 beside PyTorch, on a CUDA `device` and on the host.
 void resnet_rows(Table& table, const ferry::Device& device);
+/// Graphs of small kernels, beside bare CUDA graphs.
+void graph_rows(Table& table, const ferry::Device& device);
+/// A token of GPT-2, and of a Llama that fits the card or the budget.
+void language_rows(Table& table, const ferry::Device& device);
 /// A tiny formula, and one that does not fit the budget.
 void formula_rows(Table& table, const ferry::Device& device);
 /// A product of matrices that do not fit the budget.
