@@ -55,6 +55,17 @@ TEST(Manual, Operations) {
   EXPECT_EQ(contents(x), (Floats{-1, 1, 1, -1}));
 }
 
+#include "docs/graphs.md.inc"
+
+TEST(Manual, Graphs) {
+  for (const std::string& name : first_device_of_each_backend()) {
+    const auto x = tensor_of<float>({1, 7});
+    approach(ferry::open(name), x, tensor_of<float>({4, 4}));
+    EXPECT_FLOAT_EQ(contents(x)[0], 3.25) << name;
+    EXPECT_FLOAT_EQ(contents(x)[1], 4.75) << name;
+  }
+}
+
 #include "docs/layers.md.inc"
 
 TEST(Manual, Layers) {
