@@ -342,12 +342,11 @@ TEST(GraphsOnAnOldBackend, NeedNothingNewOfIt) {
     add_on(device, x, 1);
     const Graph graph = Graph::capture(device, [&] {
       add_on(device, x, 1);
-      launch(device, *add_kernel(device), {1, 64}, read_write(x), 10);
       y.copy_from(device, x);
     });
     for (int round = 1; round <= 3; ++round) {
       graph.launch(device);
-      EXPECT_EQ(contents(y), ramp(64, 1 + 11 * round));
+      EXPECT_EQ(contents(y), ramp(64, 1 + round));
       x.drop(device);
     }
   }

@@ -79,7 +79,7 @@ class Convolutional : public Model {
         third_({hidden, ops::pool_shape({1, kChannels, side, side}, pool_).size()}),
         last_({classes, hidden}) {}
 
-  void train(const Matrix& batch, const Labels& labels, const ops::Expr& rate,
+  void train(const Matrix& batch, const Labels& labels, const Rate& rate,
              const Matrix& loss) override {
     const ferry::Stream& s = stream_;
     ops::assign(s, step_, step_ + 1);
@@ -101,7 +101,7 @@ class Convolutional : public Model {
                               first_.weights.gradient, first_.bias.gradient, kSameSize);
     for (const Layer* layer : {&first_, &second_, &third_, &last_}) {
       for (const Parameter* p : {&layer->weights, &layer->bias})
-        ops::sgd(s, p->gradient, p->value, p->first, rate, {.weight_decay = 1e-4});
+        ops::sgd(s, p->gradient, p->value, p->first, formula_for(rate), {.weight_decay = 1e-4});
     }
   }
 
@@ -154,7 +154,7 @@ class Recurrent : public Model {
         hidden_bias_({4 * width}, 0),
         last_({classes, width}) {}
 
-  void train(const Matrix& batch, const Labels& labels, const ops::Expr& rate,
+  void train(const Matrix& batch, const Labels& labels, const Rate& rate,
              const Matrix& loss) override {
     const ferry::Stream& s = stream_;
     ops::RecurrentTape tape;
@@ -169,7 +169,7 @@ class Recurrent : public Model {
                             weights(&Parameter::gradient), {});
     for (const Parameter* p :
          {&input_, &hidden_, &input_bias_, &hidden_bias_, &last_.weights, &last_.bias})
-      ops::adam(s, p->gradient, p->value, p->first, p->second, rate, step_);
+      ops::adam(s, p->gradient, p->value, p->first, p->second, formula_for(rate), step_);
   }
 
  private:

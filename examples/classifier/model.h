@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <variant>
 
 #include "ferry/ferry.h"
 #include "ferry/ops/expression.h"
@@ -11,14 +12,21 @@ namespace mlp {
 using Matrix = ferry::SharedTensor<float>;
 using Labels = ferry::SharedTensor<std::int32_t>;
 
+/// A graph keeps the numbers that it has captured, so a rate that changes is a tensor of rank 0.
+using Rate = std::variant<double, Matrix>;
+
+inline ferry::ops::Expr formula_for(const Rate& rate) {
+  return std::visit([](const auto& value) { return ferry::ops::Expr(value); }, rate);
+}
+
 class Model {
  public:
   explicit Model(ferry::Stream stream) : stream_(std::move(stream)) {}
   virtual ~Model() = default;
 
   /// One step. The mean loss before it goes into `loss`, of rank 0. It waits for nothing and keeps
-  /// all its state in tensors, so it can be captured. The rate is a number, or a tensor of rank 0.
-  virtual void train(const Matrix& batch, const Labels& labels, const ferry::ops::Expr& rate,
+  /// all its state in tensors, so it can be captured.
+  virtual void train(const Matrix& batch, const Labels& labels, const Rate& rate,
                      const Matrix& loss) = 0;
   /// The share of rows that it gets right.
   double accuracy(const Matrix& rows, const Labels& labels);

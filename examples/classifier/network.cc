@@ -35,24 +35,26 @@ Matrix Network::logits_for(const Matrix& hidden) const {
   return logits;
 }
 
-void Network::train(const Matrix& batch, const Labels& labels, const ops::Expr& rate,
+void Network::train(const Matrix& batch, const Labels& labels, const Rate& rate,
                     const Matrix& loss) {
   const ferry::Stream& s = stream_;
+  if (const std::int64_t rows = batch.shape()[0]; rows != ones_.shape()[0])
+    ones_ = ferry::adopt(std::vector(rows, 1.0F));
   const Matrix hidden = hidden_for(batch), logits = logits_for(hidden);
-  const Matrix dlogits(logits.shape()), dhidden(hidden.shape()), ones({batch.shape()[0]});
+  const Matrix dlogits(logits.shape()), dhidden(hidden.shape());
   ops::cross_entropy_gradient(s, logits, labels, dlogits);
+  // The products below can multiply by a number. A tensor scales the gradient that they start from.
+  const double* const number = std::get_if<double>(&rate);
+  if (!number) ops::assign(s, dlogits, dlogits * formula_for(rate));
   ops::gemm(s, dlogits, weights2_, dhidden, {.transpose_b = true});
-  ops::assign(s, dhidden, ops::activation_gradient(ops::Activation::kRelu, hidden, dhidden) * rate);
+  ops::assign(s, dhidden, ops::activation_gradient(ops::Activation::kRelu, hidden, dhidden));
 
-  // Each gradient, times the rate, goes straight into its parameter.
-  const ops::GemmOptions descend{.transpose_a = true, .alpha = -1, .beta = 1};
+  // Each gradient goes straight into its parameter.
+  const ops::GemmOptions descend{.transpose_a = true, .alpha = number ? -*number : -1, .beta = 1};
   ops::gemm(s, batch, dhidden, weights1_, descend);
-  ops::assign(s, ones, 1);
-  ops::gemv(s, dhidden, ones, bias1_, descend);
-  const Matrix scaled(logits.shape());
-  ops::assign(s, scaled, dlogits * rate);
-  ops::gemm(s, hidden, scaled, weights2_, descend);
-  ops::gemv(s, scaled, ones, bias2_, descend);
+  ops::gemv(s, dhidden, ones_, bias1_, descend);
+  ops::gemm(s, hidden, dlogits, weights2_, descend);
+  ops::gemv(s, dlogits, ones_, bias2_, descend);
   ops::cross_entropy(s, logits, labels, loss);
 }
 

@@ -12,7 +12,7 @@ class Network : public Model {
   Network(const ferry::Stream& stream, std::int64_t inputs, std::int64_t hidden,
           std::int64_t classes);
 
-  void train(const Matrix& batch, const Labels& labels, const ferry::ops::Expr& rate,
+  void train(const Matrix& batch, const Labels& labels, const Rate& rate,
              const Matrix& loss) override;
 
  private:
@@ -21,6 +21,8 @@ class Network : public Model {
   Matrix predict(const Matrix& batch) override { return logits_for(hidden_for(batch)); }
 
   Matrix weights1_, bias1_, weights2_, bias2_;
+  /// One for each row of the last batch.
+  Matrix ones_;
 };
 
 }  // namespace mlp
