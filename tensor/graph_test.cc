@@ -320,6 +320,22 @@ TEST_P(GraphsUnderABudget, UploadLittleMoreThanDoesNotFit) {
   EXPECT_LE(device.stats().peak_bytes, kRoom * kBytes);
 }
 
+TEST_P(GraphsUnderABudget, GiveUpOnlyTheRoomThatOthersHold) {
+  const auto uploaded = [&](std::size_t room, std::size_t taken) {
+    device.set_memory_budget(room * kBytes);
+    const Tensor other = tensor_of(Ints(taken * kCount, 0));
+    const std::shared_ptr<void> held = other.read(s).retain();
+    const Graph graph = capture_sweep(false);
+    for (int i = 0; i < 4; ++i) graph.launch(s);
+    const Meter meter(device);
+    graph.launch(s);
+    EXPECT_TRUE(contents(total) == Ints(kCount, kWeights));
+    return meter.bytes_in();
+  };
+  EXPECT_EQ(uploaded(21, 1), uploaded(20, 0));
+  EXPECT_EQ(uploaded(30, 20), uploaded(10, 0));
+}
+
 TEST_P(GraphsUnderABudget, FollowTheBudgetAndWhatOthersHold) {
   const Graph graph = capture_sweep(false);
   const Tensor other = tensor_of(Ints(4 * kCount, 0));
@@ -342,11 +358,12 @@ TEST(GraphsOnAnOldBackend, NeedNothingNewOfIt) {
     add_on(device, x, 1);
     const Graph graph = Graph::capture(device, [&] {
       add_on(device, x, 1);
+      launch(device, device.compile("").kernel("add"), {1, 64}, read_write(x), 10);
       y.copy_from(device, x);
     });
     for (int round = 1; round <= 3; ++round) {
       graph.launch(device);
-      EXPECT_EQ(contents(y), ramp(64, 1 + round));
+      EXPECT_EQ(contents(y), ramp(64, 1 + 11 * round));
       x.drop(device);
     }
   }

@@ -16,7 +16,7 @@ class Launch {
   Launch(const Recording& recording, const GraphPlan& plan, const Where& where, const Place& place)
       : recording_(recording), plan_(plan), where_(where), place_(place), holds_(items().size()) {}
 
-  bool run() {
+  std::optional<std::size_t> run() {
     claim_all();
     require_inputs();
     for (std::size_t item = 0; item < items().size(); ++item) {
@@ -31,7 +31,8 @@ class Launch {
       if (!stage.departures.empty()) place_.timeline.now().try_mark();
       for (const std::size_t item : stage.departures) send_away(item);
     }
-    return has_room_;
+    start_on_next_launch();
+    return room_found_;
   }
 
  private:
@@ -108,7 +109,7 @@ class Launch {
   /// Starts the upload of what `part` will read of the item. If that fails, the part tries again.
   void bring(std::size_t item, const Part& part) {
     const auto inputs = part.inputs().find(item);
-    if (!has_room_ || inputs == part.inputs().end()) return;
+    if (room_found_ || inputs == part.inputs().end()) return;
     const Item& wanted = items()[item];
     Storage& storage = *wanted.storage;
     try {
@@ -124,11 +125,43 @@ class Launch {
     }
   }
 
+  /// A graph is usually launched again, and the link would be idle until then.
+  void start_on_next_launch() noexcept {
+    if (plan_.stages.empty()) return;
+    try {
+      for (const auto [item, needed_in] : plan_.stages.front().arrivals)
+        bring(item, *plan_.stages[needed_in].part);
+    } catch (...) {  // Ignored: this launch is complete, and the next one tries again.
+    }
+  }
+
+  /// All that could be evicted has gone by now. So the graph can count on what it has there, and on
+  /// what the limit leaves, unless that would have been enough and the backend has refused it.
+  std::size_t room_after_refusing(const Part& part) const {
+    std::vector<bool> is_needed(items().size());
+    for (std::size_t step = part.begin(); step < part.end(); ++step) {
+      for (const std::size_t item : plan_.layout.item_of[step]) is_needed[item] = true;
+    }
+    std::size_t there = 0, missing = 0;
+    for (std::size_t i = 0; i < items().size(); ++i) {
+      const Item& item = items()[i];
+      if (item.frame.find_in(Storage::Locked(*item.storage)->copies, place_.device)) {
+        there += item.size;
+      } else if (is_needed[i]) {
+        missing += item.size;
+      }
+    }
+    const Pool& pool = place_.device.pool();
+    const std::size_t left = pool.limit() - std::min(pool.limit(), pool.allocated());
+    return there + (left < missing ? left : 0);
+  }
+
   void run_part(Part& part) {
     std::optional<Error> refusal;
     if (try_run(part, refusal)) return;
     // Something that the plan did not know of has taken room.
-    if (std::exchange(has_room_, false)) {
+    if (!room_found_) {
+      room_found_ = room_after_refusing(part);
       for (std::optional<ScopedClaim>& hold : holds_) hold.reset();
       if (try_run(part, refusal)) return;
     }
@@ -148,7 +181,7 @@ class Launch {
       return part.try_run(there, Place(there), &by_, nullptr, refusal);
     }
     const auto keep = [&](std::size_t item, Copy& copy) {
-      if (!has_room_ || items()[item].size == 0) return;
+      if (room_found_ || items()[item].size == 0) return;
       const ClaimId claim = hold_for(item);
       Storage::Locked(copy.storage)->bind(claim, copy);
     };
@@ -184,13 +217,14 @@ class Launch {
   const Claimant by_ = Claimant::next();
   std::deque<ScopedClaim> claims_;
   std::vector<std::optional<ScopedClaim>> holds_;  // For each item.
-  bool has_room_ = true;
+  /// Once a part has been refused. The plan is then no longer followed.
+  std::optional<std::size_t> room_found_;
 };
 
 }  // namespace
 
-bool launch_by_parts(const Recording& recording, const GraphPlan& plan, const Where& where,
-                     const Place& place) {
+std::optional<std::size_t> launch_by_parts(const Recording& recording, const GraphPlan& plan,
+                                           const Where& where, const Place& place) {
   return Launch(recording, plan, where, place).run();
 }
 

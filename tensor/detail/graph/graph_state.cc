@@ -5,8 +5,9 @@
 namespace ferry::detail {
 namespace {
 
-/// Whatever took the room may have gone by then.
-constexpr int kLaunchesOnLessRoom = 64;
+/// Whatever took the room may have gone by then. Finding out costs two plans, so the wait doubles
+/// each time that it has not.
+constexpr int kLaunchesOnLessRoom = 32, kMostDoublings = 7;
 
 }  // namespace
 
@@ -41,25 +42,27 @@ std::shared_ptr<const GraphPlan> GraphState::current_plan() {
   std::shared_ptr<const GraphPlan> old;  // It goes after the lock has.
   const std::lock_guard again(lock_);
   old = std::exchange(plan_, made);
-  planned_for_ = room;
+  if (std::exchange(planned_for_, room) != room) shortages_ = 0;
   launches_on_less_ = 0;
   return made;
 }
 
 // Open accesses, exports or other programs have some of the device, and only trying tells how much.
-void GraphState::count_on_less_room(const GraphPlan& plan) {
+void GraphState::count_on_less_room(const GraphPlan& plan, std::size_t found) {
   if (device_->is_host()) return;
   const std::size_t tried = std::min(plan.room, plan.layout.size());
   std::shared_ptr<const GraphPlan> made;
   try {
-    made = std::make_shared<const GraphPlan>(recording_, *device_, tried - tried / 8, name_);
+    made = std::make_shared<const GraphPlan>(recording_, *device_,
+                                             std::min(found, tried - tried / 128), name_);
   } catch (...) {
     return;  // This launch has been enqueued, and the next can go the same way.
   }
   const std::lock_guard lock(lock_);
   if (plan_.get() != &plan) return;
   plan_.swap(made);
-  launches_on_less_ = kLaunchesOnLessRoom;
+  launches_on_less_ = kLaunchesOnLessRoom << shortages_;
+  shortages_ = std::min(shortages_ + 1, kMostDoublings);
 }
 
 void GraphState::launch(const Where& where, const Place& place) {
@@ -72,7 +75,8 @@ void GraphState::launch(const Where& where, const Place& place) {
     if (&all.device() == &place.device && all.try_run(where, place, nullptr, nullptr, refusal))
       return;
   }
-  if (!launch_by_parts(recording_, *plan, where, place)) count_on_less_room(*plan);
+  if (const auto found = launch_by_parts(recording_, *plan, where, place))
+    count_on_less_room(*plan, *found);
 }
 
 }  // namespace ferry::detail

@@ -21,7 +21,7 @@ class GraphState {
   [[noreturn]] void refuse(const DeviceState& device) const;
   std::size_t limit() const noexcept;
   std::shared_ptr<const GraphPlan> current_plan();
-  void count_on_less_room(const GraphPlan& plan);
+  void count_on_less_room(const GraphPlan& plan, std::size_t found);
 
   const std::shared_ptr<DeviceState> device_;
   const Recording recording_;
@@ -33,6 +33,8 @@ class GraphState {
   std::size_t planned_for_;
   /// If the plan counts on less than that, the launches until it tries for all of it again.
   int launches_on_less_ = 0;
+  /// How often that has been so under this limit.
+  int shortages_ = 0;
 };
 
 }  // namespace ferry::detail
