@@ -62,6 +62,39 @@ TEST_F(CudaGraphs, TakeTheUsersCallsAndSurviveEviction) {
   }
 }
 
+TEST_F(CudaGraphs, KeepTheAttributesOfTheUsersLaunch) {
+  constexpr char kStoreClusterSize[] = R"(.version 7.8
+.target sm_90
+.address_size 64
+.visible .entry store(.param .u64 to) {
+  .reg .u64 address;
+  .reg .u32 size;
+  ld.param.u64 address, [to];
+  mov.u32 size, %cluster_nctarank;
+  st.u32 [address], size;
+})";
+  constexpr int kClusterDimensions = 4;
+  const cuda::ContextGuard current{cuda::Context(gpu)};
+  CUmod_st* module = nullptr;
+  CUfunc_st* store = nullptr;
+  if (call_driver("cuModuleLoadData", &module, &kStoreClusterSize[0]) != 0)
+    GTEST_SKIP() << "the card has no clusters of blocks";
+  ASSERT_EQ(call_driver("cuModuleGetFunction", &store, module, &"store"[0]), 0);
+  const SharedTensor<int> size({1});
+  const Graph graph = Graph::capture(stream, [&] {
+    const auto out = size.write_only(stream);
+    cuda::detail::LaunchAttribute pairs{kClusterDimensions, {2, 1, 1}};
+    const cuda::detail::LaunchWithAttributes call{{4, 1, 1}, {1, 1, 1}, 0, cuda::native(stream),
+                                                  &pairs,    1};
+    void* address = out.data();
+    void* arguments = &address;
+    EXPECT_EQ(call_driver("cuLaunchKernelEx", &call, store, &arguments, nullptr), 0);
+  });
+  graph.launch(stream);
+  EXPECT_EQ(contents(size), Ints{2});
+  EXPECT_EQ(call_driver("cuModuleUnload", module), 0);
+}
+
 TEST_F(CudaGraphs, TakeTheUsersCublasCall) {
   constexpr int kSize = 96, kTerms = 20'000;  // So that cuBLAS wants a workspace.
   const auto a = tensor_of(std::vector(kSize * kTerms, 1.0F));
