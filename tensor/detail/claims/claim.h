@@ -63,6 +63,7 @@ struct Claim {
            intent == Intent::kDiscard;
   }
   bool is_this_threads() const noexcept { return by.thread == this_thread_id(); }
+  bool covers_parts() const noexcept { return covers_parts_of == by.request; }
   /// Whether it gives way to earlier requests. A fetch's wider claim has had its turn already.
   bool queues() const noexcept { return intent != Intent::kFetch; }
   /// When it was first found in somebody's way, which is `now` if it never was before.
@@ -81,7 +82,7 @@ struct Claim {
   mutable Notice notice = {};
   /// A graph that runs in parts first claims all of their bytes, to keep other requests out. Such a
   /// claim does no work, and has its request here. As with `notice`, nothing resets it.
-  std::uint64_t covers_parts_of = 0;
+  mutable std::uint64_t covers_parts_of = 0;
 
   /// Whether this must wait for `open`, which is of another request and overlaps it.
   bool is_excluded_by(const Claim& open) const noexcept {

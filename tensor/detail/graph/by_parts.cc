@@ -14,13 +14,13 @@ namespace {
 class Launch {
  public:
   Launch(const Recording& recording, const GraphPlan& plan, const Where& where, const Place& place)
-      : recording_(recording), plan_(plan), where_(where), place_(place), holds_(items().size()) {}
+      : recording_(recording), plan_(plan), where_(where), place_(place) {}
 
   std::optional<std::size_t> run() {
     claim_all();
     require_inputs();
     for (std::size_t item = 0; item < items().size(); ++item) {
-      if (plan_.stays[item]) hold_if_there(item);
+      if (plan_.stays[item]) keep_if_there(item, true);
     }
     for (const GraphPlan::Stage& stage : plan_.stages) {
       for (const auto [item, needed_in] : stage.arrivals)
@@ -39,11 +39,7 @@ class Launch {
   const std::vector<Item>& items() const noexcept { return plan_.layout.items; }
 
   Claim claim_for(const GraphPlan::Use& use) const {
-    return {.bytes = use.bytes,
-            .intent = intent_of(use.mode),
-            .device = &place_.device,
-            .by = by_,
-            .covers_parts_of = by_.request};
+    return {use.bytes, intent_of(use.mode), &place_.device, by_};
   }
 
   /// Waits holding nothing, as an access does.
@@ -65,6 +61,9 @@ class Launch {
       }
       waiting->wait();
     }
+    for (std::size_t i = 0; i < claims_.size(); ++i)
+      Storage::Locked(*plan_.uses[i].storage)->claims[claims_[i].id()].claim.covers_parts_of =
+          by_.request;
   }
 
   void add_claim(Storage& storage, ClaimId id) {
@@ -86,24 +85,18 @@ class Launch {
     }
   }
 
-  /// A claim that the launch binds to the item's copy, so that only the plan evicts that.
-  ClaimId hold_for(std::size_t item) {
-    const Item& held = items()[item];
-    if (!holds_[item]) {
-      const Claim claim{held.used, Intent::kRead, &place_.device, by_};
-      const ClaimId id = Storage::Locked(*held.storage)->claims.open(claim);
-      holds_[item].emplace(*held.storage, id);
-    }
-    return holds_[item]->id();
+  /// So that this launch evicts the copy only where the plan says. Other threads still may.
+  void keep(Copy& copy) const {
+    const Storage::Locked ledger(copy.storage);
+    copy.kept_for = by_.request;
   }
 
-  void hold_if_there(std::size_t item) {
-    const Item& held = items()[item];
-    if (held.size == 0) return;
-    const ClaimId claim = hold_for(item);
-    const Storage::Locked ledger(*held.storage);
-    if (Copy* const copy = held.frame.find_in(ledger->copies, place_.device))
-      ledger->bind(claim, *copy);
+  void keep_if_there(std::size_t item, bool keeps) const {
+    const Item& wanted = items()[item];
+    if (wanted.size == 0) return;
+    const Storage::Locked ledger(*wanted.storage);
+    if (Copy* const copy = wanted.frame.find_in(ledger->copies, place_.device))
+      copy->kept_for = keeps ? std::optional(by_.request) : std::nullopt;
   }
 
   /// Starts the upload of what `part` will read of the item. If that fails, the part tries again.
@@ -116,7 +109,11 @@ class Launch {
       explaining({"prefetch", &place_.device, &place_.site}, storage, wanted.frame.extent, [&] {
         const RoomWait never_waits;
         Requester requester{place_.timeline, by_.request, true, true};
-        Copy& copy = place_in(wanted.frame, storage, place_.device, requester, hold_for(item)).copy;
+        const Claim reading{wanted.used, Intent::kRead, &place_.device, by_};
+        const ClaimId id = Storage::Locked(storage)->claims.open(reading);
+        const ScopedClaim claim(storage, id);
+        Copy& copy = place_in(wanted.frame, storage, place_.device, requester, id).copy;
+        keep(copy);
         for (const Footprint& piece : inputs->second)
           fetch(copy, piece, {&piece, 1}, Lead::nobody(), Gaps::kSkip);
       });
@@ -162,7 +159,7 @@ class Launch {
     // Something that the plan did not know of has taken room.
     if (!room_found_) {
       room_found_ = room_after_refusing(part);
-      for (std::optional<ScopedClaim>& hold : holds_) hold.reset();
+      for (std::size_t item = 0; item < items().size(); ++item) keep_if_there(item, false);
       if (try_run(part, refusal)) return;
     }
     if (part.end() - part.begin() == 1) throw Error(*refusal);
@@ -180,12 +177,10 @@ class Launch {
       const Where there(cpu, place_.site);
       return part.try_run(there, Place(there), &by_, nullptr, refusal);
     }
-    const auto keep = [&](std::size_t item, Copy& copy) {
-      if (room_found_ || items()[item].size == 0) return;
-      const ClaimId claim = hold_for(item);
-      Storage::Locked(copy.storage)->bind(claim, copy);
+    const auto on_open = [&](std::size_t item, Copy& copy) {
+      if (!room_found_ && items()[item].size != 0) keep(copy);
     };
-    return part.try_run(where_, place_, &by_, keep, refusal);
+    return part.try_run(where_, place_, &by_, on_open, refusal);
   }
 
   static void forget(const Vacancy& vacancy) {
@@ -197,7 +192,7 @@ class Launch {
 
   /// If it cannot be saved it stays, and whoever needs its room hears why.
   void send_away(std::size_t item) {
-    holds_[item].reset();
+    keep_if_there(item, false);
     const Item& leaving = items()[item];
     const std::string& name = leaving.storage->name();
     const Cause cause(name, leaving.frame.extent.hull().begin, leaving.frame.extent.hull().end,
@@ -216,7 +211,6 @@ class Launch {
   const Place& place_;
   const Claimant by_ = Claimant::next();
   std::deque<ScopedClaim> claims_;
-  std::vector<std::optional<ScopedClaim>> holds_;  // For each item.
   /// Once a part has been refused. The plan is then no longer followed.
   std::optional<std::size_t> room_found_;
 };

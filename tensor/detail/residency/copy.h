@@ -72,6 +72,8 @@ class Copy : public boost::intrusive::list_base_hook<> {
   std::uint8_t growths = 0;
   /// The claims that are bound to it.
   std::uint32_t users = 0;
+  /// The request of a graph's launch that will need it again. Only others may evict it.
+  std::optional<std::uint64_t> kept_for;
   /// Changes only when it is rescued.
   std::shared_ptr<DeviceState> device;
   std::unique_ptr<Block> block;

@@ -22,7 +22,8 @@ void Outlook::add(Copy& copy, const Search& search) {
     const ThreadId thread = claim.by.thread;
     const bool is_bound = claim.copy == &copy || ClaimTable::kind_of(claim.intent) == Kind::kChore;
     // A write elsewhere keeps the copy's bytes from being saved, unless it is this request's.
-    if (!is_bound && (!claim.writes() || claim.is_this_threads())) return false;
+    if (!is_bound && (!claim.writes() || claim.covers_parts() || claim.is_this_threads()))
+      return false;
     if (claim.is_this_threads() || thread == Claimant::kExported || was_lost_in_fork(thread))
       return true;
     one.noticed = std::min(one.noticed, claim.noticed(taken));

@@ -37,6 +37,7 @@ Standing standing_by_claims(Ledger& ledger, const Copy& copy) {
 Standing standing_in(Ledger& ledger, const Copy& copy, const Requester& requester) {
   Standing standing = standing_by_claims(ledger, copy);
   if (standing.availability != Availability::kFree) return standing;
+  if (copy.kept_for == requester.request) return {Availability::kInUse};
   standing.is_awaited = copy.awaited;
   const Timeline& stream = requester.stream;
   copy.cells().for_each([&](const Cell& cell) {
@@ -89,7 +90,8 @@ bool is_being_written(const Ledger& ledger, const Pieces& pieces, const Requeste
         Kind::kWriter, piece,
         // An own write on the host may already have been ordered before the write-back.
         [&](const Claim& claim) {
-          return claim.by.request != requester.request || claim.device->is_host();
+          return !claim.covers_parts() &&
+                 (claim.by.request != requester.request || claim.device->is_host());
         });
   });
 }

@@ -82,7 +82,7 @@ class Look {
   /// Two guards in the memory itself see each other's writes, as any two pointers do.
   void refuse_conflicts(const Wrap& alias, const Footprint& part) const {
     const auto check = [&](const Claim& open) {
-      if (open.covers_parts_of == claim_.by.request) return false;
+      if (open.covers_parts() && open.by.request == claim_.by.request) return false;
       if (is_at_home(claim_, wrap_) && is_at_home(open, alias)) return false;
       if (!open.writes()) {
         // Another thread could be fetching the old bytes, and note them as current too late.
