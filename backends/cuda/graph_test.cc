@@ -177,6 +177,24 @@ TEST_F(CudaGraphs, LetOtherThreadsWaitForTheStreamDuringACapture) {
   EXPECT_EQ(contents(y)[0], 7);
 }
 
+TEST_F(CudaGraphs, TakeNoWorkOfAnotherThreadOnTheSameStream) {
+  const auto x = tensor_of(ramp(32)), y = tensor_of(ramp(32)), counts = tensor_of(Ints(32, 0));
+  const Kernel add = kernel("add");
+  int launches = 0;
+  {
+    const std::jthread other([&](const std::stop_token& stop) {
+      for (; !stop.stop_requested(); ++launches) {
+        launch(stream, add, {1, 32}, read_write(counts), 1);
+        if (launches % 8 == 0) counts.drop(gpu);
+      }
+    });
+    for (int i = 0; i < 500; ++i)
+      static_cast<void>(
+          Graph::capture(stream, [&] { copy_and_set(cuda::native(stream), x, y, 1, 7); }));
+  }
+  EXPECT_EQ(contents(counts), Ints(32, launches));
+}
+
 // The first kernel ends only when the second has run.
 TEST_F(CudaGraphs, RunIndependentWorkSideBySide) {
   const Module module = gpu.compile(R"(

@@ -63,6 +63,7 @@ void copy_rows(CudaStream& on, const Source& source, const Target& target, const
                                  side_of(rows, rows.target, target, "target"), rows.width,
                                  rows.height};
   const Current api(on.context());
+  const detail::Submission submission(on);
   if (copy.source.host) {
     detail::HostMemory(on.context())
         .before_upload(detail::address_of(copy.source.host), on.handle());
@@ -93,14 +94,15 @@ void Memory::write(const Stream& stream, std::size_t offset,
 void Memory::read_async(const Stream& stream, std::size_t offset,
                         std::span<std::byte> target) const {
   const Region region{offset, 0, target.size()};
-  allocation_->download(target, {&region, 1}, stream_for(stream, *this).handle());
+  allocation_->download(target, {&region, 1},
+                        detail::Submission(stream_for(stream, *this)).handle());
   allocation_->used_on(stream);
 }
 
 void Memory::write_async(const Stream& stream, std::size_t offset,
                          std::span<const std::byte> source) const {
   const Region region{0, offset, source.size()};
-  allocation_->upload(source, {&region, 1}, stream_for(stream, *this).handle());
+  allocation_->upload(source, {&region, 1}, detail::Submission(stream_for(stream, *this)).handle());
   allocation_->used_on(stream);
 }
 

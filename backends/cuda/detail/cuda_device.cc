@@ -32,7 +32,7 @@ CopySide host_side(const boost::any& memory, const ContextState& context) {
   return {kMemoryHost, address_of(bytes.data()), bytes.size(), context.handle()};
 }
 
-CUstream_st* handle_of(IStream& stream) { return static_cast<CudaStream&>(stream).handle(); }
+Submission submission_to(IStream& stream) { return Submission(static_cast<CudaStream&>(stream)); }
 
 bool is_cuda(const IDevice& device) {
   return boost::typeindex::type_id_runtime(device) == boost::typeindex::type_id<CudaDevice>();
@@ -75,7 +75,7 @@ SyncResult CudaDevice::sync_in(const boost::any& target, IDevice& other, const b
     return SyncResult::kEnqueued;
   }
   if (!ferry::native::is_host(other)) return SyncResult::kNoRoute;
-  allocation_in(target).upload(host_bytes(source), regions, handle_of(stream));
+  allocation_in(target).upload(host_bytes(source), regions, submission_to(stream).handle());
   return SyncResult::kEnqueued;
 }
 
@@ -84,7 +84,7 @@ SyncResult CudaDevice::sync_out(const boost::any& source, IDevice& other, const 
   // A peer pulls instead, on the stream that wants the data.
   if (&other == this) return sync_in(target, other, source, regions, stream);
   if (!ferry::native::is_host(other)) return SyncResult::kNoRoute;
-  allocation_in(source).download(host_bytes(target), regions, handle_of(stream));
+  allocation_in(source).download(host_bytes(target), regions, submission_to(stream).handle());
   return SyncResult::kEnqueued;
 }
 
@@ -96,7 +96,8 @@ void CudaDevice::copy_on_device(const boost::any& source, const boost::any& targ
   const Current api(*context_);
   const bool local = from.context == to.context;
   const bool by_kernel = local && worth_scattering(regions);
-  Scatter scatter(*context_, handle_of(stream));
+  const Submission submission = submission_to(stream);
+  Scatter scatter(*context_, submission.handle());
   int reachable = 0;
   if (regions.empty() && from.context->ordinal() != info_.ordinal &&
       api->cuDeviceCanAccessPeer(&reachable, info_.ordinal, from.context->ordinal()) == kSuccess &&
@@ -111,12 +112,12 @@ void CudaDevice::copy_on_device(const boost::any& source, const boost::any& targ
     if (by_kernel && scatter.add(from_address, to_address, region.size)) continue;
     if (local) {
       context_->check(
-          api->cuMemcpyDtoDAsync(to_address, from_address, region.size, handle_of(stream)),
+          api->cuMemcpyDtoDAsync(to_address, from_address, region.size, submission.handle()),
           "cuMemcpyDtoDAsync");
     } else {
       context_->check(
           api->cuMemcpyPeerAsync(to_address, to.context->handle(), from_address,
-                                 from.context->handle(), region.size, handle_of(stream)),
+                                 from.context->handle(), region.size, submission.handle()),
           "cuMemcpyPeerAsync");
     }
   }
@@ -128,7 +129,7 @@ SyncResult CudaDevice::pitched_in(const boost::any& target, IDevice& other,
                                   IStream& stream) {
   if (!is_cuda(other) && !ferry::native::is_host(other)) return SyncResult::kNoRoute;
   copy_boxes(*context_, is_cuda(other) ? device_side(source) : host_side(source, *context_),
-             device_side(target), boxes, handle_of(stream));
+             device_side(target), boxes, submission_to(stream).handle());
   return SyncResult::kEnqueued;
 }
 
@@ -138,7 +139,7 @@ SyncResult CudaDevice::pitched_out(const boost::any& source, IDevice& other,
   if (&other == this) return pitched_in(target, other, source, boxes, stream);
   if (!ferry::native::is_host(other)) return SyncResult::kNoRoute;
   copy_boxes(*context_, device_side(source), host_side(target, *context_), boxes,
-             handle_of(stream));
+             submission_to(stream).handle());
   return SyncResult::kEnqueued;
 }
 

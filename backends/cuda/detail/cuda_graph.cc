@@ -52,9 +52,10 @@ class CudaGraph final : public IGraph {
 
   void launch(IStream& stream) override {
     auto& on = static_cast<CudaStream&>(stream);
+    const Submission submission(on);
     // The driver lets one thread at a time use a graph.
     const std::lock_guard lock(mutex_);
-    if (on.capture.is_on() && on.capture.is_this_threads()) return on.capture.add(graph);
+    if (submission.is_captured()) return on.capture.add(graph);
     if (!executable_) instantiate();
     context_->check(
         on.submit([&](const Driver& api) { return api.cuGraphLaunch(executable_, on.handle()); }),
@@ -92,14 +93,24 @@ void StreamCapture::begin_capture() {
                 "CUDA cannot capture calls on its null stream; capture on another stream");
   }
   ContextState& context = stream_.context();
-  const std::lock_guard lock(mutex_);
+  std::unique_lock lock(mutex_);
+  const auto deadline = std::chrono::steady_clock::now() + kLongestWaitForACapture;
+  for (int none = 0; !submitters_.compare_exchange_strong(none, kWhileOn); none = 0) {
+    if (std::chrono::steady_clock::now() > deadline)
+      throw Error(ErrorCode::kAccessConflict, "other threads keep enqueuing on the stream");
+    ended_.wait_for(lock, std::chrono::microseconds(10));
+  }
   thread_ = std::this_thread::get_id();
   has_steps_ = false;
   ends_of_steps_.clear();
-  // In the other modes, the driver would refuse the allocations of the libraries that are called.
-  context.check(Current(context)->cuStreamBeginCapture(stream_.handle(), kCaptureRelaxed),
-                "cuStreamBeginCapture");
-  is_on_ = true;
+  try {
+    // In the other modes, the driver would refuse the allocations of the libraries that are called.
+    context.check(Current(context)->cuStreamBeginCapture(stream_.handle(), kCaptureRelaxed),
+                  "cuStreamBeginCapture");
+  } catch (...) {
+    submitters_ -= kWhileOn;
+    throw;
+  }
 }
 
 StreamCapture::Nodes StreamCapture::last_nodes(CUgraph_st** graph) const {
@@ -174,7 +185,7 @@ std::unique_ptr<IGraph> StreamCapture::end_capture() {
     context.clean_up(
         [&](const Driver& api) { result = api.cuStreamEndCapture(stream_.handle(), &graph); });
     has_steps = has_steps_;
-    is_on_ = false;
+    submitters_ -= kWhileOn;
     ended_.notify_all();
   }
   auto made = std::make_unique<CudaGraph>(stream_.shared_context());

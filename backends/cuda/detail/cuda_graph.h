@@ -18,7 +18,17 @@ class StreamCapture final : public ICapturing {
  public:
   explicit StreamCapture(CudaStream& stream) noexcept : stream_(stream) {}
 
-  bool is_on() const noexcept { return is_on_.load(std::memory_order_acquire); }
+  bool is_on() const noexcept { return submitters_.load(std::memory_order_acquire) < 0; }
+  /// Keeps other threads' captures off the stream until `leave`. Returns false, and must then not
+  /// be left, if this thread is capturing. It waits and throws as `is_this_threads` does.
+  bool enter() {
+    while (submitters_.fetch_add(1, std::memory_order_acquire) < 0) [[unlikely]] {
+      leave();
+      if (is_this_threads()) return false;
+    }
+    return true;
+  }
+  void leave() noexcept { submitters_.fetch_sub(1, std::memory_order_release); }
   /// Returns true at once if this thread is capturing. Otherwise it waits a while for the capture
   /// to end, since its work would go into the other thread's graph.
   bool is_this_threads();
@@ -32,6 +42,8 @@ class StreamCapture final : public ICapturing {
   std::unique_ptr<IGraph> end_capture() override;
 
  private:
+  static constexpr int kWhileOn = -(1 << 30);
+
   using Nodes = std::vector<CUgraphNode_st*>;
 
   /// Those that the next node would follow.
@@ -39,7 +51,8 @@ class StreamCapture final : public ICapturing {
   void follow(Nodes nodes);
 
   CudaStream& stream_;
-  std::atomic<bool> is_on_{false};
+  /// The threads that are enqueuing. While a capture is on, `kWhileOn` is added.
+  std::atomic<int> submitters_{0};
   std::mutex mutex_;
   std::condition_variable ended_;
   std::thread::id thread_;

@@ -62,7 +62,7 @@ std::shared_ptr<IEvent> CudaStream::record() {
 std::shared_ptr<ITimedEvent> CudaStream::record_timed() {
   const Current api(*context_);
   auto event = std::make_shared<TimedEvent>(context_);
-  context_->check(api->cuEventRecord(event->handle(), handle_), "cuEventRecord");
+  context_->check(api->cuEventRecord(event->handle(), Submission(*this).handle()), "cuEventRecord");
   return event;
 }
 
@@ -83,7 +83,9 @@ void CudaStream::synchronize() {
   context_->check(api->cuStreamSynchronize(handle_), "cuStreamSynchronize");
 }
 
-std::shared_ptr<void> CudaStream::close_gate() { return detail::close_gate(*context_, handle_); }
+std::shared_ptr<void> CudaStream::close_gate() {
+  return detail::close_gate(*context_, Submission(*this).handle());
+}
 
 void CudaStream::check_usable() {
   context_->check_alive();

@@ -9,6 +9,24 @@
 
 namespace ferry::cuda::detail {
 
+/// Held while work is enqueued on a stream, so that it cannot end up in another thread's graph.
+class Submission {
+ public:
+  explicit Submission(const CudaStream& stream);
+  explicit Submission(const Stream& stream);
+  ~Submission();
+  Submission(const Submission&) = delete;
+  Submission& operator=(const Submission&) = delete;
+
+  CUstream_st* handle() const noexcept;
+  /// Whether this thread is capturing the stream.
+  bool is_captured() const noexcept { return !has_entered_; }
+
+ private:
+  const CudaStream& stream_;
+  const bool has_entered_;
+};
+
 class CudaStream final : public IStream, public IGates, public IStreamCheck, public ITiming {
  public:
   enum class Origin { kFerrys, kPool, kCallers };
@@ -39,6 +57,7 @@ class CudaStream final : public IStream, public IGates, public IStreamCheck, pub
   /// threads fight over, and drivers from 13.0 are seen to go by the stream's context anyway.
   template <class Call>
   Result submit(Call call) const {
+    const Submission submission(*this);
     const Driver& api = driver();
     if (handle_ && api.version >= 13000) {
       // Asking about a reset first would add a fiftieth to each launch, so that is done on failure.
@@ -59,7 +78,7 @@ class CudaStream final : public IStream, public IGates, public IStreamCheck, pub
   void check_access() override;
   void* extension(const boost::typeindex::type_index& type) override;
 
-  StreamCapture capture{*this};
+  mutable StreamCapture capture{*this};
   LazyHandle cublas;
   LazyHandle cudnn;
 
@@ -75,5 +94,16 @@ class CudaStream final : public IStream, public IGates, public IStreamCheck, pub
   std::vector<std::shared_ptr<IEvent>> events_;
   std::size_t oldest_ = 0;
 };
+
+inline Submission::Submission(const CudaStream& stream)
+    : stream_(stream), has_entered_(stream.capture.enter()) {}
+
+inline Submission::Submission(const Stream& stream) : Submission(CudaStream::of(stream)) {}
+
+inline Submission::~Submission() {
+  if (has_entered_) stream_.capture.leave();
+}
+
+inline CUstream_st* Submission::handle() const noexcept { return stream_.handle(); }
 
 }  // namespace ferry::cuda::detail
