@@ -9,6 +9,12 @@ Anchor::Anchor(IDevice& device, std::size_t size)
     address_ = addressing->address(memory_);
 }
 
+bool Anchor::try_take() noexcept {
+  ThreadId taker = taker_;
+  return (taker == kNobody || (taker != kSettled && was_lost_in_fork(taker))) &&
+         taker_.compare_exchange_strong(taker, this_thread_id());
+}
+
 void Anchor::commit() {
   const std::lock_guard lock(mutex_);
   if (commits_ == 0 && reserving_) reserving_->commit(memory_);

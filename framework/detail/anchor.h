@@ -5,6 +5,7 @@
 #include <boost/any.hpp>
 
 #include "ferry/framework/detail/locks.h"
+#include "ferry/framework/detail/thread_id.h"
 #include "ferry/framework/extensions.h"
 
 namespace ferry::detail {
@@ -29,14 +30,19 @@ class Anchor {
 
   /// Only one block may be in use there. Whoever gets true may ask the pool for it, and the pool
   /// calls `give_back` when it has the block again.
-  bool try_take() noexcept { return !is_taken_.exchange(true); }
-  void give_back() noexcept { is_taken_ = false; }
+  bool try_take() noexcept;
+  /// The taker has made a copy of the block. Until then, a forked child that has lost the taker may
+  /// take its place.
+  void settle() noexcept { taker_ = kSettled; }
+  void give_back() noexcept { taker_ = kNobody; }
 
  private:
+  static constexpr ThreadId kNobody = 0, kSettled = UINT64_MAX;
+
   IReserving* const reserving_;
   const boost::any memory_;
   void* address_ = nullptr;
-  std::atomic<bool> is_taken_{false};
+  std::atomic<ThreadId> taker_{kNobody};
   Mutex mutex_;
   int commits_ = 0;
 };
