@@ -25,6 +25,12 @@ void refuse_if_captured(const Stream& stream, const char* call) {
   refuse_if_captured(*Handles::state(stream)->timeline, call);
 }
 
+void prepare_streams(const Stream& stream, void (*prepare)(const Stream&)) {
+  prepare(stream);
+  if (ICapture* const capture = capture_of(*Handles::state(stream)->timeline))
+    capture->add_preparation(prepare);
+}
+
 CallScope::CallScope(const Stream& stream) noexcept {
   if (this_capture) [[unlikely]] {
     capture_ = capture_of(*Handles::state(stream)->timeline);

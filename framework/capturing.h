@@ -14,6 +14,11 @@ FERRY_API bool is_captured(const Stream& stream) noexcept;
 /// Throws `kInvalidArgument`, naming `call`, if `is_captured(stream)`.
 FERRY_API void refuse_if_captured(const Stream& stream, const char* call);
 
+/// Calls `prepare(stream)`, which makes what a library needs on a stream and may block. If the
+/// stream is being captured, the graph calls it too for each stream that it uses, while it holds no
+/// tensor.
+FERRY_API void prepare_streams(const Stream& stream, void (*prepare)(const Stream&));
+
 /// Lasts for a call that was given `stream`. If that is being captured, so is the work that the
 /// call leaves to the host's default stream.
 class FERRY_API CallScope {

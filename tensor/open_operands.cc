@@ -47,7 +47,8 @@ void OpenOperands::capture(HostWork work) {
 }
 
 void OpenOperands::capture(StreamWork work) {
-  Recorder::current()->add(Place(where_), {pointers_, operands_.size()}, std::move(work));
+  Recorder::current()->add(Place(where_), {pointers_, operands_.size()}, std::move(work),
+                           has_work_);
   has_work_ = true;
 }
 

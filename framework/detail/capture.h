@@ -22,6 +22,7 @@ class ICapture {
 
   virtual void add_function(StreamState& stream, std::function<void()> function) = 0;
   virtual void add_wait(const Event& event) = 0;
+  virtual void add_preparation(void (*prepare)(const Stream&)) = 0;
   /// For a call that does not know its own line, such as " in the capture at main.cc:7".
   virtual std::string whereabouts() const = 0;
 

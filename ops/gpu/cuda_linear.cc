@@ -4,6 +4,8 @@
 #include <memory>
 #include <mutex>
 
+#include "ferry/backends/cuda/detail/cuda_stream.h"
+#include "ferry/framework/capturing.h"
 #include "ferry/ops/detail/by_tiles.h"
 #include "ferry/ops/detail/operands.h"
 #include "ferry/ops/gpu/cublas_abi.h"
@@ -74,6 +76,7 @@ bool multiply_with_epilogue(const Stream& stream, const Linear& layer) {
   if (is_narrow && (op.k | op.n) % 8 != 0) return false;
   if (!detail::may_fuse_layers(stream.device())) return false;
   const cuda::Cublas blas(stream);
+  ferry::detail::prepare_streams(stream, [](const Stream& on) { const cuda::Cublas made(on); });
   const Library& lt = Library::get();
   const AnyTensor workspace(DType::kUInt8, {workspace_bytes(stream.device(), op)},
                             "cuBLASLt's workspace");
@@ -127,6 +130,7 @@ bool multiply_with_epilogue(const Stream& stream, const Linear& layer) {
              in_use = std::make_shared<std::mutex>()](const Stream& on,
                                                       const ferry::detail::Locations& at) {
     const float alpha = 1;
+    const cuda::detail::Submission submission(on);
     const cuda::Cublas handle(on);
     const cuda::RelaxedContextGuard again(cuda::Context(on.device()));
     const std::lock_guard lock(*in_use);

@@ -2,6 +2,8 @@
 #include <algorithm>
 #include <optional>
 
+#include "ferry/backends/cuda/detail/cuda_stream.h"
+#include "ferry/framework/capturing.h"
 #include "ferry/ops/detail/operands.h"
 #include "ferry/ops/detail/room.h"
 #include "ferry/ops/gpu/cublas_abi.h"
@@ -96,7 +98,7 @@ bool multiply_with_cublas(const Stream& stream, const Operation& op) {
   if (op.k == 0 || op.a.dtype() != op.b.dtype()) return false;
   static auto* const function = reinterpret_cast<CublasGemm*>(cuda::Cublas::symbol(kGemmName));
   // Making the handle can wait for the card, or show that the library has no code for it.
-  const cuda::Cublas is_usable(stream);
+  ferry::detail::prepare_streams(stream, [](const Stream& on) { const cuda::Cublas made(on); });
   const int type = cuda_type_of(op.c.dtype()), inputs = cuda_type_of(op.a.dtype());
   const int compute = type == kDouble                             ? kComputeDouble
                       : inputs == kFloat && op.options.allow_tf32 ? kComputeTf32
@@ -109,6 +111,7 @@ bool multiply_with_cublas(const Stream& stream, const Operation& op) {
         type == kDouble ? static_cast<const void*>(&options.alpha) : &narrow[0];
     const void* const beta = type == kDouble ? static_cast<const void*>(&options.beta) : &narrow[1];
     const auto& [a, b, c] = steps;
+    const cuda::detail::Submission submission(on);
     const cuda::Cublas blas(on);
     const cuda::RelaxedContextGuard current(cuda::Context(on.device()));
     // cuBLAS is column-major, so it is asked for the transposed product.

@@ -4,7 +4,9 @@
 #include <memory>
 #include <span>
 
+#include "ferry/backends/cuda/detail/cuda_stream.h"
 #include "ferry/ferry.h"
+#include "ferry/framework/capturing.h"
 #include "ferry/ops/gpu/cudnn_abi.h"
 
 namespace ferry::ops::gpu {
@@ -37,13 +39,16 @@ int type_of(DType dtype);
 class Session {
  public:
   explicit Session(const Stream& stream)
-      : cudnn_(stream), current_(cuda::Context(stream.device())) {}
+      : submission_(stream), cudnn_(stream), current_(cuda::Context(stream.device())) {}
   /// The first for a stream may wait for the whole card, which should not happen under a guard.
-  static void prepare(const Stream& stream) { const cuda::Cudnn made(stream); }
+  static void prepare(const Stream& stream) {
+    ferry::detail::prepare_streams(stream, [](const Stream& on) { const cuda::Cudnn made(on); });
+  }
 
   void* handle() const noexcept { return cudnn_.native(); }
 
  private:
+  cuda::detail::Submission submission_;
   cuda::Cudnn cudnn_;
   cuda::RelaxedContextGuard current_;
 };

@@ -46,6 +46,7 @@ struct Described {
     if (std::max({sums, static_cast<double>(n.x.size()), static_cast<double>(n.flat->size())}) >
         INT32_MAX / 2)
       throw Error(ErrorCode::kUnsupported, "the network is too large for cuDNN's 32-bit sizes");
+    Session::prepare(stream);
     const Session session(stream);
     const int type = type_of(n.dtype), batch = static_cast<int>(n.batch()),
               width = static_cast<int>(n.width());

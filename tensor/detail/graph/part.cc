@@ -35,6 +35,7 @@ class Part::Enqueuer {
         continue;
       }
       flush();
+      has_work_ |= command.may_fail_midway;
       try {
         command.on_stream(stream_, {at.data(), at.size()});
       } catch (const Error& error) {
@@ -189,7 +190,7 @@ std::shared_ptr<const Part::Built> Part::graphs_for(const Place& place,
     return built_;
   const bool is_due = builds_left_ > 0 && (!built_ || lie_at(leases, moved_to_));
   lock.unlock();
-  if (!find_extension<ICapturing>(place.timeline.backend())) return nullptr;
+  if (!recording_.builder || !find_extension<ICapturing>(place.timeline.backend())) return nullptr;
   std::vector<void*> addresses = addresses_of(leases);
   std::shared_ptr<const Built> made;
   try {
@@ -210,8 +211,8 @@ std::shared_ptr<const Part::Built> Part::build(std::span<Lease* const> leases) c
   built->graphs.resize(runs_.size());
   if (std::ranges::none_of(runs_, &Run::suits_backend)) return built;
   const Copies copies = copies_of(leases);
-  // Other threads may be using the stream that it is launched on.
-  const Stream stream = Device(device().shared_from_this()).new_stream();
+  const std::lock_guard lock(recording_.builder->mutex);
+  const Stream& stream = recording_.builder->stream;
   auto* const backend = find_extension<ICapturing>(backend_of(stream));
   for (std::size_t r = 0; backend && r < runs_.size(); ++r) {
     const auto [begin, end, suits_backend] = runs_[r];

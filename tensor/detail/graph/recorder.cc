@@ -258,9 +258,12 @@ void Recorder::add(const Place& place, std::span<Lease* const> leases, HostWork 
                .suits_backend = false});
 }
 
-void Recorder::add(const Place& place, std::span<Lease* const> leases, StreamWork work) {
+void Recorder::add(const Place& place, std::span<Lease* const> leases, StreamWork work,
+                   bool may_fail_midway) {
   add_command(place.device, line_of(place.site),
-              {.on_stream = std::move(work), .operands = operands_of(leases)});
+              {.on_stream = std::move(work),
+               .operands = operands_of(leases),
+               .may_fail_midway = may_fail_midway});
 }
 
 void Recorder::add_kernel(const Place& place, IKernel& kernel, const LaunchConfig& config,
@@ -295,6 +298,7 @@ void Recorder::append(const Recording& other, const Place& place) {
   std::vector<Step> steps = other.steps;
   recording_.steps.reserve(std::bit_ceil(earlier + steps.size()));
   recording_.events.insert(recording_.events.end(), other.events.begin(), other.events.end());
+  recording_.preparations.insert(other.preparations.begin(), other.preparations.end());
   recording_.scratch.insert(other.scratch.begin(), other.scratch.end());
   for (const auto& [storage, bytes, first, last] : other.vacancies)
     recording_.vacancies.push_back({storage, bytes, earlier + first, earlier + last});
@@ -348,6 +352,10 @@ Recording Recorder::finish() {
       used.insert(recording_.storages.extract(operand.storage));
   }
   recording_.storages = std::move(used);
+  if (foreign_) {
+    recording_.builder = Builder::of(stream_.device());
+    for (const auto prepare : recording_.preparations) prepare(recording_.builder->stream);
+  }
   return std::move(recording_);
 }
 

@@ -33,7 +33,8 @@ class Recorder final : public ICapture {
 
   /// The work is told where the operands of `leases` are.
   void add(const Place& place, std::span<Lease* const> leases, HostWork work);
-  void add(const Place& place, std::span<Lease* const> leases, StreamWork work);
+  void add(const Place& place, std::span<Lease* const> leases, StreamWork work,
+           bool may_fail_midway);
   /// Throws as the launch would, if the kernel can tell.
   void add_kernel(const Place& place, IKernel& kernel, const LaunchConfig& config,
                   std::span<const KernelArgument> arguments);
@@ -41,6 +42,9 @@ class Recorder final : public ICapture {
   void note_other_memory() noexcept;
   void add_function(StreamState& stream, std::function<void()> function) override;
   void add_wait(const Event& event) override { recording_.events.push_back(event); }
+  void add_preparation(void (*prepare)(const Stream&)) override {
+    recording_.preparations.insert(prepare);
+  }
   /// Another graph's steps.
   void append(const Recording& other, const Place& place);
 

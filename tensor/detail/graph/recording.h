@@ -7,6 +7,7 @@
 #include <string>
 #include <vector>
 
+#include "ferry/tensor/detail/graph/builder.h"
 #include "ferry/tensor/detail/storage.h"
 #include "ferry/tensor/open_operands.h"
 
@@ -34,6 +35,8 @@ struct Command {
   std::vector<std::size_t> operands;
   /// Whether `ICapturing` can record it.
   bool suits_backend = true;
+  /// Whether it can throw after some of its work is under way.
+  bool may_fail_midway = false;
 };
 
 /// All that was enqueued from when an access opened until none was open. A launch never cuts one.
@@ -63,6 +66,10 @@ struct Recording {
   std::vector<Step> steps;
   /// What the stream was told to wait for.
   std::vector<Event> events;
+  /// As `prepare_streams` was given them.
+  std::set<void (*)(const Stream&)> preparations;
+  /// Null if the backend has no `ICapturing`.
+  std::shared_ptr<Builder> builder;
   /// The storages whose contents matter only during a launch.
   std::set<const Storage*> scratch;
   std::vector<Vacancy> vacancies;
