@@ -1,6 +1,9 @@
 #include "ferry/tensor/detail/graph/graph_state.h"
 
 #include "ferry/tensor/detail/graph/by_parts.h"
+#include "ferry/tensor/detail/graph/usage.h"
+#include "ferry/tensor/detail/movement/fetch.h"
+#include "ferry/tensor/detail/prepare.h"
 
 namespace ferry::detail {
 namespace {
@@ -65,8 +68,37 @@ void GraphState::count_on_less_room(const GraphPlan& plan, std::size_t found) {
   shortages_ = std::min(shortages_ + 1, kMostDoublings);
 }
 
+// The tensor may have no name, so the error says which call wants it.
+void GraphState::refuse_unwritten(const Error& error) const {
+  std::map<const Storage*, Usage> usages;
+  for (const Step& step : recording_.steps) {
+    for (const StepOperand& operand : step.operands) {
+      Storage& storage = *operand.storage;
+      Usage& usage = usages.try_emplace(&storage, storage.size()).first->second;
+      try {
+        if (operand.reads() && !storage.is_borrowed() && !usage.writes_any(operand.bytes))
+          require_initialised(*Storage::Locked(storage), operand.bytes, storage.size());
+      } catch (const Error&) {
+        throw Error(error.code(), "for the call captured at " + step.line + ": " + error.what());
+      }
+      usage.note(operand.bytes, operand.mode);
+    }
+  }
+  throw Error(error.code(), "for the graph " + name_ + ": " + error.what());
+}
+
 void GraphState::launch(const Where& where, const Place& place) {
+  try {
+    run(where, place);
+  } catch (const Error& error) {
+    if (error.code() == ErrorCode::kUninitialized) refuse_unwritten(error);
+    throw;
+  }
+}
+
+void GraphState::run(const Where& where, const Place& place) {
   const std::shared_ptr<const GraphPlan> plan = current_plan();
+  for (const auto prepare : recording_.preparations) prepare(where.stream());
   for (const Event& event : recording_.events)
     place.timeline.wait(*Handles::state(event), Need::kData);
   if (plan->stages.size() == 1) {

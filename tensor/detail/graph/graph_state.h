@@ -19,6 +19,8 @@ class GraphState {
 
  private:
   [[noreturn]] void refuse(const DeviceState& device) const;
+  [[noreturn]] void refuse_unwritten(const Error& error) const;
+  void run(const Where& where, const Place& place);
   std::size_t limit() const noexcept;
   std::shared_ptr<const GraphPlan> current_plan();
   void count_on_less_room(const GraphPlan& plan, std::size_t found);
