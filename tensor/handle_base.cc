@@ -144,7 +144,7 @@ std::vector<Device> HandleBase::devices() const {
 
 void HandleBase::discard() const {
   if (const Recorder* const recorder = Recorder::current())
-    recorder->require_unused("discard", *this, nullptr);
+    refuse_to_capture("discard" + recorder->whereabouts(), "it would run now, and only once");
   if (bytes_ != 0) detail::discard(Elements(*this));
 }
 
