@@ -2,6 +2,7 @@
 
 #include <queue>
 #include <stdexcept>
+#include <unordered_set>
 
 namespace language {
 namespace {
@@ -34,6 +35,19 @@ std::optional<int> BytePairs::id_of(const std::string& text) const {
 const std::string* BytePairs::text_of(int id) const {
   const auto found = texts_.find(id);
   return found == texts_.end() ? nullptr : &found->second;
+}
+
+std::size_t BytePairs::count_without_merge() const {
+  std::unordered_set<int> made;
+  for (const auto& [pair, merge] : merges_) made.insert(merge.result);
+  std::size_t count = 0;
+  for (const auto& [text, id] : ids_) {
+    bool is_pair = false;
+    for (std::size_t cut = 1; cut < text.size() && !is_pair && !made.contains(id); ++cut)
+      is_pair = ids_.contains(text.substr(0, cut)) && ids_.contains(text.substr(cut));
+    count += is_pair;
+  }
+  return count;
 }
 
 std::vector<int> BytePairs::merged(std::vector<int> tokens) const {

@@ -19,6 +19,8 @@ class BytePairs {
   /// Null if there is no such token.
   const std::string* text_of(int id) const;
   bool has_merges() const noexcept { return !merges_.empty(); }
+  /// The tokens that are two others side by side, and that no merge makes.
+  std::size_t count_without_merge() const;
 
   /// Merges the tokens of one word for as long as any two neighbours can be, in n log n steps.
   std::vector<int> merged(std::vector<int> tokens) const;

@@ -20,15 +20,50 @@ std::string byte_for_token(const std::string& text) {
   return text;
 }
 
+/// transformers lets tokenizer_config.json overrule where tokenizer.json puts a space before a
+/// text.
+nlohmann::json overruled(nlohmann::json description, const nlohmann::json& settings) {
+  const nlohmann::json& adds_space = option(settings, "add_prefix_space");
+  const nlohmann::json normalizers = option(option(description, "normalizer"), "normalizers");
+  nlohmann::json& splitter = description["pre_tokenizer"];
+  // Older files of Llama 2's kind say with two normalizers what a Metaspace does.
+  if (splitter.is_null() && normalizers.size() == 2 &&
+      option(normalizers[0], "type") == "Prepend" &&
+      (adds_space == false || option(settings, "legacy") == false)) {
+    splitter = {{"type", "Metaspace"},
+                {"replacement", normalizers[0].at("prepend")},
+                {"prepend_scheme", "first"},
+                {"split", false}};
+    description["normalizer"] = nullptr;
+  }
+  if (option(splitter, "type") == "Metaspace" && adds_space == false)
+    splitter["prepend_scheme"] = "never";
+  if (option(splitter, "type") == "ByteLevel" && !adds_space.is_null())
+    splitter["add_prefix_space"] = adds_space;
+  return description;
+}
+
 }  // namespace
 
 Tokenizer::Tokenizer(const std::filesystem::path& folder) {
-  const std::filesystem::path whole = folder / "tokenizer.json";
-  if (!std::filesystem::exists(whole) && std::filesystem::exists(folder / "vocab.json")) {
-    read_two_files(folder);
-  } else {
+  const std::filesystem::path whole = folder / "tokenizer.json",
+                              more = folder / "tokenizer_config.json";
+  const bool has_settings = std::filesystem::exists(more);
+  const auto settings =
+      !has_settings ? nlohmann::json() : from_json_file(more, [](const nlohmann::json& all) {
+        require(all, "split_special_tokens", false);
+        return all;
+      });
+  if (std::filesystem::exists(whole) || !std::filesystem::exists(folder / "vocab.json")) {
     from_json_file(whole,
-                   [&](const nlohmann::json& description) { read_description(description); });
+                   [&](const nlohmann::json& all) { read_description(overruled(all, settings)); });
+    return;
+  }
+  read_two_files(folder);
+  try {
+    read_settings_of_two_files(settings);
+  } catch (const std::exception& error) {
+    throw bad_file(more, error.what());
   }
 }
 
@@ -39,13 +74,16 @@ void Tokenizer::read_description(const nlohmann::json& description) {
   splitter_.add_pre_tokenizer(option(description, "pre_tokenizer"));
   read_post_processor(option(description, "post_processor"));
   read_decoder(option(description, "decoder"));
-  for (const nlohmann::json& token : option(description, "added_tokens")) {
-    for (const char* key : {"single_word", "lstrip", "rstrip"}) require(token, key, false);
-    if (!option(description, "normalizer").is_null()) require(token, "normalized", false);
-    if (token.at("id") < 0) refuse_option("an added token's id", token["id"]);
-    added_[token.at("content").get<std::string>()] = token["id"];
-  }
-  added_.erase("");
+  for (const nlohmann::json& token : option(description, "added_tokens"))
+    add_special(token, token.at("id"), !option(description, "normalizer").is_null());
+}
+
+void Tokenizer::add_special(const nlohmann::json& token, const nlohmann::json& id,
+                            bool has_normalizer) {
+  for (const char* key : {"single_word", "lstrip", "rstrip"}) require(token, key, false);
+  if (has_normalizer) require(token, "normalized", false);
+  if (id < 0) refuse_option("an added token's id", id);
+  if (const std::string text = token.at("content"); !text.empty()) added_[text] = id;
 }
 
 void Tokenizer::read_model(const nlohmann::json& model) {
@@ -125,10 +163,35 @@ void Tokenizer::read_two_files(const std::filesystem::path& folder) {
     throw bad_file(path, error.what());
   }
   if (!pairs_.has_merges()) throw bad_file(path, "it is missing or empty");
-  const nlohmann::json by_bytes{{"type", "ByteLevel"}};
+  // A few such tokens may be special ones.
+  if (const std::size_t count = pairs_.count_without_merge(); count > 32)
+    throw bad_file(path,
+                   "it seems cut short: it makes none of " + std::to_string(count) + " tokens");
+  if (const std::optional<int> end = pairs_.id_of("<|endoftext|>")) added_["<|endoftext|>"] = *end;
+  if (const std::filesystem::path added = folder / "added_tokens.json";
+      std::filesystem::exists(added)) {
+    from_json_file(added, [&](const nlohmann::json& ids) {
+      for (const auto& [text, id] : ids.items()) add_special({{"content", text}}, id, false);
+    });
+  }
+}
+
+void Tokenizer::read_settings_of_two_files(const nlohmann::json& settings) {
+  const nlohmann::json by_bytes{{"type", "ByteLevel"},
+                                {"add_prefix_space", option(settings, "add_prefix_space")}};
   splitter_.add_pre_tokenizer(by_bytes);
   read_decoder(by_bytes);
-  if (const std::optional<int> end = pairs_.id_of("<|endoftext|>")) added_["<|endoftext|>"] = *end;
+  for (const auto& [id, token] : option(settings, "added_tokens_decoder").items())
+    add_special(token, nlohmann::json::parse(id), false);
+  for (const auto& [key, side] : {std::pair<std::string, std::vector<int>*>{"bos_token", &opening_},
+                                  {"eos_token", &closing_}}) {
+    if (option(settings, "add_" + key) != true) continue;
+    const nlohmann::json token = settings.value(key, nlohmann::json("<|endoftext|>"));
+    const std::string text = token.is_object() ? token.at("content") : token;
+    const std::optional<int> id = added_.contains(text) ? added_[text] : pairs_.id_of(text);
+    if (!id) refuse_option(key, token);
+    side->push_back(*id);
+  }
 }
 
 void Tokenizer::add_merge(const std::string& line) {

@@ -12,8 +12,9 @@ namespace language {
 /// Byte-pair encodings: of bytes, as GPT-2 and Llama 3 have, and of characters, as Llama 2 has.
 class Tokenizer {
  public:
-  /// From tokenizer.json, or else from GPT-2's vocab.json and merges.txt. Throws `kIo`, naming the
-  /// file, and the option if it is one that is not implemented.
+  /// From tokenizer.json, or else from GPT-2's vocab.json and merges.txt, with what
+  /// tokenizer_config.json says of them. Throws `kIo`, naming the file, and the option if it is one
+  /// that is not implemented.
   explicit Tokenizer(const std::filesystem::path& folder);
 
   /// With the tokens that the model wants around a text. Throws `kInvalidArgument` unless the text
@@ -28,6 +29,8 @@ class Tokenizer {
   void read_post_processor(const nlohmann::json& description);
   void read_decoder(const nlohmann::json& description);
   void read_two_files(const std::filesystem::path& folder);
+  void read_settings_of_two_files(const nlohmann::json& settings);
+  void add_special(const nlohmann::json& token, const nlohmann::json& id, bool has_normalizer);
   void add_merge(const std::string& line);
   void encode_word(const std::string& word, std::vector<int>& tokens) const;
 

@@ -54,6 +54,40 @@ TEST_F(Tokenizers, GiveTheSameFromOneFileOrFromTwo) {
   }
 }
 
+TEST_F(Tokenizers, FollowTheirSettings) {
+  write_file(folder / "vocab.json", byte_vocabulary().dump());
+  write_file(folder / "merges.txt", "a b\nĠ ab\n");
+  write_file(folder / "added_tokens.json", R"({"<y>": 301})");
+  write_file(folder / "tokenizer_config.json", R"({"add_prefix_space": true, "add_bos_token": true,
+      "added_tokens_decoder": {"300": {"content": "<x>"}}})");
+  EXPECT_EQ(Tokenizer(folder.path()).encode("ab<x><y>"), (Ints{258, 257, 300, 301}));
+  EXPECT_EQ(from(of_bytes()).encode("ab"), Ints{257});
+
+  const json of_characters = json::parse(R"({
+      "model": {"type": "BPE", "vocab": {"_": 0, "a": 1}, "merges": []},
+      "added_tokens": [{"id": 2, "content": "<s>"}],
+      "normalizer": {"type": "Sequence", "normalizers": [{"type": "Prepend", "prepend": "_"},
+          {"type": "Replace", "pattern": {"String": " "}, "content": "_"}]}})");
+  for (const auto& [settings, expected] :
+       std::map<std::string, Ints>{{"{}", {0, 1, 2, 0, 1}},
+                                   {R"({"legacy": false})", {0, 1, 2, 1}},
+                                   {R"({"add_prefix_space": false})", {1, 2, 1}}}) {
+    write_file(folder / "tokenizer_config.json", settings);
+    EXPECT_EQ(from(of_characters).encode("a<s>a"), expected) << settings;
+  }
+  write_file(folder / "tokenizer_config.json", R"({"split_special_tokens": true})");
+  EXPECT_FERRY_ERROR(from(of_bytes()), kIo, "split_special_tokens");
+}
+
+TEST_F(Tokenizers, RefuseMergesThatAreCutShort) {
+  json vocabulary = byte_vocabulary();
+  for (char second = 'A'; second <= 'z'; ++second)
+    vocabulary[std::string{'x', second}] = 300 + second;
+  write_file(folder / "vocab.json", vocabulary.dump());
+  write_file(folder / "merges.txt", "a b\n");
+  EXPECT_FERRY_ERROR(Tokenizer(folder.path()), kIo, "cut short");
+}
+
 TEST_F(Tokenizers, SplitAndWrapAsTheFileSays) {
   json all = of_bytes();
   EXPECT_EQ(from(all).encode("123<|"), (Ints{259, '3', 300}));
