@@ -1,5 +1,6 @@
 #include "examples/language/checkpoint.h"
 
+#include <algorithm>
 #include <set>
 
 #include "examples/language/json_file.h"
@@ -20,30 +21,46 @@ std::set<std::string> shards_in(const nlohmann::json& index) {
 
 }  // namespace
 
-Parameters load_parameters(const std::filesystem::path& folder, const std::string& prefix) {
-  const std::filesystem::path whole = folder / "model.safetensors",
-                              index = folder / "model.safetensors.index.json";
-  const bool is_sharded = !std::filesystem::exists(whole) && std::filesystem::exists(index);
-  std::map<std::string, Tensor> stored;
-  for (const std::string& file :
-       is_sharded ? from_json_file(index, shards_in) : std::set{whole.filename().string()})
-    stored.merge(ferry::load_safetensors(folder / file).tensors);
-
-  return [stored, prefix, path = is_sharded ? index : whole](const std::string& name,
-                                                             const ferry::Shape& shape) {
-    const auto found = stored.find(stored.contains(name) ? name : prefix + name);
-    if (found == stored.end()) throw bad_file(path, "it has no '" + name + "'");
-    const Tensor& tensor = found->second;
-    const ferry::DType dtype = tensor.dtype();
-    if (tensor.shape() != shape ||
-        (dtype != ferry::DType::kFloat32 && dtype != ferry::DType::kFloat16 &&
-         dtype != ferry::DType::kBFloat16)) {
-      throw bad_file(path,
-                     "'" + name + "' is " + to_string(dtype) + ' ' + to_string(tensor.shape()) +
-                         ", and config.json needs floats of up to 32 bits in " + to_string(shape));
+Checkpoint::Checkpoint(const std::filesystem::path& folder, std::string prefix)
+    : path_(folder / "model.safetensors"), prefix_(std::move(prefix)) {
+  std::set files{path_.filename().string()};
+  if (!std::filesystem::exists(path_)) {
+    path_ += ".index.json";
+    if (!std::filesystem::exists(path_)) {
+      throw bad_file(folder,
+                     "it has neither model.safetensors nor model.safetensors.index.json, and "
+                     "weights in other formats are not read");
     }
-    return tensor;
-  };
+    files = from_json_file(path_, shards_in);
+  }
+  for (const std::string& file : files)
+    stored_.merge(ferry::load_safetensors(folder / file).tensors);
+}
+
+const Tensor* Checkpoint::find(const std::string& name) const {
+  const auto found = stored_.find(stored_.contains(name) ? name : prefix_ + name);
+  return found == stored_.end() ? nullptr : &found->second;
+}
+
+Tensor Checkpoint::operator()(const std::string& name, const ferry::Shape& shape) const {
+  const Tensor* const tensor = find(name);
+  if (!tensor) throw bad_file(path_, "it has no '" + name + "'");
+  const ferry::DType dtype = tensor->dtype();
+  if (tensor->shape() != shape ||
+      (dtype != ferry::DType::kFloat32 && dtype != ferry::DType::kFloat16 &&
+       dtype != ferry::DType::kBFloat16)) {
+    throw bad_file(path_,
+                   "'" + name + "' is " + to_string(dtype) + ' ' + to_string(tensor->shape()) +
+                       ", and config.json needs floats of up to 32 bits in " + to_string(shape));
+  }
+  return *tensor;
+}
+
+bool Checkpoint::differ(const std::string& first, const std::string& second) const {
+  const Tensor *const a = find(first), *const b = find(second);
+  if (!a || !b) return false;
+  const auto [x, y] = ferry::acquire(ferry::host(), ferry::read(*a), ferry::read(*b));
+  return !std::ranges::equal(x.span(), y.span());
 }
 
 }  // namespace language

@@ -3,6 +3,7 @@
 
 #include <filesystem>
 #include <functional>
+#include <map>
 
 #include "ferry/ferry.h"
 
@@ -13,8 +14,24 @@ using Tensor = ferry::AnyTensor;
 /// Gives the parameter of that name and shape, in float32, float16 or bfloat16.
 using Parameters = std::function<Tensor(const std::string& name, const ferry::Shape& shape)>;
 
-/// From model.safetensors, or from the shards that model.safetensors.index.json lists. Names may
-/// have `prefix` or lack it. This and the result throw `kIo`, naming the file.
-Parameters load_parameters(const std::filesystem::path& folder, const std::string& prefix);
+class Checkpoint {
+ public:
+  /// From model.safetensors, or from the shards that model.safetensors.index.json lists. Names may
+  /// have `prefix` or lack it. Throws `kIo`, naming the file.
+  Checkpoint(const std::filesystem::path& folder, std::string prefix);
+
+  /// As `Parameters`. Throws `kIo` too.
+  Tensor operator()(const std::string& name, const ferry::Shape& shape) const;
+  /// Whether it has both, with other bytes in each.
+  bool differ(const std::string& first, const std::string& second) const;
+
+ private:
+  /// Null if it has none.
+  const Tensor* find(const std::string& name) const;
+
+  std::filesystem::path path_;
+  std::string prefix_;
+  std::map<std::string, Tensor> stored_;
+};
 
 }  // namespace language

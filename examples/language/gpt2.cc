@@ -13,11 +13,11 @@ class Gpt2 : public Model {
       : epsilon_(number_in(config, "layer_norm_epsilon", 1e-5)) {
     if (option(config, "model_type") != "gpt2")
       refuse_option("model_type", option(config, "model_type"));
-    require(config, "activation_function", "gelu_new");
+    if (option(config, "activation_function") != "gelu_pytorch_tanh")
+      require(config, "activation_function", "gelu_new");
     require(config, "scale_attn_weights", true);
     require(config, "scale_attn_by_inverse_layer_idx", false);
     require(config, "add_cross_attention", false);
-    require(config, "tie_word_embeddings", true);
     require(config, "quantization_config");
     const std::int64_t width = count_in(config, "n_embd"), heads = count_in(config, "n_head");
     const std::int64_t inner = count_in(config, "n_inner", 4 * width);
@@ -36,7 +36,10 @@ class Gpt2 : public Model {
     const auto dense = [&](const std::string& name, std::int64_t in, std::int64_t out) {
       return Affine{get(name + ".weight", {in, out}), get(name + ".bias", {out})};
     };
-    scorer_ = get("wte.weight", {sizes_.vocabulary, width});
+    tokens_ = get("wte.weight", {sizes_.vocabulary, width});
+    scorer_ = option(config, "tie_word_embeddings") == false
+                  ? get("lm_head.weight", tokens_.shape())
+                  : tokens_;
     positions_ = get("wpe.weight", {sizes_.context, width});
     for (std::int64_t i = 0; i < sizes_.layers; ++i) {
       const std::string layer = "h." + std::to_string(i);
@@ -55,7 +58,7 @@ class Gpt2 : public Model {
       places = Tensor(position.dtype(), tokens.shape(), "positions");
       ops::assign(s, places, position + ops::column());
     }
-    ops::assign(s, x, ops::gather(scorer_, 0, tokens) + ops::gather(positions_, 0, places));
+    ops::assign(s, x, ops::gather(tokens_, 0, tokens) + ops::gather(positions_, 0, places));
   }
 
   Tensor transform(const ferry::Stream& s, const Tensor& x, const ops::Expr& position,
@@ -99,7 +102,7 @@ class Gpt2 : public Model {
   };
 
   double epsilon_;
-  Tensor positions_;
+  Tensor tokens_, positions_;
   std::vector<Layer> layers_;
   Affine final_norm_;
 };
@@ -110,6 +113,7 @@ std::unique_ptr<Model> make(const nlohmann::json& config, const Parameters& para
 
 }  // namespace
 
-constinit const Architecture kGpt2{"gpt2", "openai-community/gpt2", "transformer.", make};
+constinit const Architecture kGpt2{"gpt2", "openai-community/gpt2", "transformer.", "wte.weight",
+                                   make};
 
 }  // namespace language

@@ -50,7 +50,7 @@ class Llama : public Model {
       : epsilon_(number_in(config, "rms_norm_eps", 1e-6)) {
     if (option(config, "model_type") != "llama")
       refuse_option("model_type", option(config, "model_type"));
-    require(config, "hidden_act", "silu");
+    if (option(config, "hidden_act") != "swish") require(config, "hidden_act", "silu");
     require(config, "sliding_window");
     require(config, "quantization_config");
     const std::int64_t width = count_in(config, "hidden_size"),
@@ -160,6 +160,7 @@ std::unique_ptr<Model> make(const nlohmann::json& config, const Parameters& para
 
 }  // namespace
 
-constinit const Architecture kLlama{"llama", "HuggingFaceTB/SmolLM2-135M-Instruct", "model.", make};
+constinit const Architecture kLlama{"llama", "HuggingFaceTB/SmolLM2-135M-Instruct", "model.",
+                                    "embed_tokens.weight", make};
 
 }  // namespace language

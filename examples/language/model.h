@@ -48,6 +48,8 @@ struct Architecture {
   const char* example;
   /// What the names of its parameters may start with.
   const char* prefix;
+  /// The parameter that has each token's vector.
+  const char* embedding;
   /// Throws `std::runtime_error` for an option of `config` that is wrong or not implemented.
   std::unique_ptr<Model> (*make)(const nlohmann::json& config, const Parameters& parameters);
 };

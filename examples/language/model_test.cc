@@ -78,6 +78,19 @@ TEST_P(LanguageModel, LoadsFromShards) {
   EXPECT_EQ(Decoder(ferry::host(), *load(), 2).start(Ints{1, 2}), expected);
 }
 
+TEST_P(LanguageModel, TiesItsScoresOnlyIfTheFileHasNoOthers) {
+  config["tie_word_embeddings"] = true;
+  write_file(folder / "config.json", config.dump());
+  const Tensor own(ferry::DType::kFloat32, {259, 16});
+  ferry::ops::assign(ferry::host(), own, 1);
+  checkpoint.tensors["lm_head.weight"] = own;
+  ferry::save_safetensors(folder / "model.safetensors", checkpoint);
+  EXPECT_EQ(load()->scorer().dtype(), ferry::DType::kFloat32);
+  checkpoint.tensors.erase("lm_head.weight");
+  ferry::save_safetensors(folder / "model.safetensors", checkpoint);
+  EXPECT_EQ(load()->scorer().dtype(), ferry::DType::kBFloat16);
+}
+
 TEST_P(LanguageModel, NamesAWrongFileOrAnOptionThatIsNotImplemented) {
   EXPECT_FERRY_ERROR(Decoder(ferry::host(), *load(), 9), kInvalidArgument, "takes 8");
   const json changes = json::parse(

@@ -22,8 +22,9 @@ std::string usage_of(const Architecture& architecture) {
 
 DIR holds a model as published, such as )" +
          architecture.example + R"(: config.json,
-model.safetensors or its shards, and tokenizer.json or else vocab.json and merges.txt. BYTES, such
-as 256M, limits the memory used on the device. --ids also prints the tokens' numbers, and --logits
+model.safetensors or its shards, and tokenizer.json or else vocab.json and merges.txt. Each token
+is the likeliest one, so a model's settings for sampling are not used. BYTES, such as 256M, limits
+the memory used on a device other than the host. --ids also prints the tokens' numbers, and --logits
 saves each step's scores.
 )";
 }
@@ -40,6 +41,20 @@ std::set<int> end_tokens_in(const std::filesystem::path& folder) {
     });
   }
   return tokens;
+}
+
+/// These would change which token is chosen even without sampling.
+void require_plain_choice(const std::filesystem::path& folder) {
+  const std::filesystem::path path = folder / "generation_config.json";
+  if (!std::filesystem::exists(path)) return;
+  from_json_file(path, [](const nlohmann::json& config) {
+    for (const char* key : {"num_beams", "repetition_penalty"}) require(config, key, 1);
+    for (const char* key : {"no_repeat_ngram_size", "min_length", "min_new_tokens"})
+      require(config, key, 0);
+    for (const char* key : {"suppress_tokens", "begin_suppress_tokens", "bad_words_ids",
+                            "sequence_bias", "forced_bos_token_id", "forced_eos_token_id"})
+      require(config, key, nlohmann::json::array());
+  });
 }
 
 void report(const ferry::Device& device, const std::vector<int>* ids,
@@ -65,9 +80,12 @@ int run(const cli::Flags& flags, const Architecture& architecture) {
     throw std::invalid_argument("--model and a --prompt are needed");
   const std::int64_t most = std::min<std::int64_t>(flags.positive("tokens", 32), INT32_MAX);
   const std::filesystem::path folder = flags.path("model");
+  if (flags.has("logits") && !is_directory(absolute(flags.path("logits")).parent_path()))
+    throw bad_file(flags.path("logits"), "its folder does not exist");
   const std::unique_ptr<Model> model = load_model(folder, architecture);
   const std::int64_t vocabulary = model->sizes().vocabulary;
   const Tokenizer tokenizer(folder);
+  require_plain_choice(folder);
   const std::set<int> end_tokens = end_tokens_in(folder);
   std::vector<int> text = tokenizer.encode(flags.text("prompt"));
   if (text.empty()) throw std::invalid_argument("the tokenizer has no token for the prompt");
@@ -99,10 +117,13 @@ int run(const cli::Flags& flags, const Architecture& architecture) {
 std::unique_ptr<Model> load_model(const std::filesystem::path& folder,
                                   const Architecture& architecture) {
   const std::filesystem::path path = folder / "config.json";
-  const auto config = from_json_file(path, [](const nlohmann::json& all) { return all; });
-  const Parameters parameters = load_parameters(folder, architecture.prefix);
+  auto config = from_json_file(path, [](const nlohmann::json& all) { return all; });
+  const Checkpoint checkpoint(folder, architecture.prefix);
+  // As in transformers, scores of their own are used even if the config says that they are tied.
+  if (config.is_object() && checkpoint.differ("lm_head.weight", architecture.embedding))
+    config["tie_word_embeddings"] = false;
   try {
-    return architecture.make(config, parameters);
+    return architecture.make(config, std::cref(checkpoint));
   } catch (const ferry::Error&) {
     throw;
   } catch (const std::runtime_error& error) {
