@@ -20,7 +20,7 @@ class Launch {
     claim_all();
     require_inputs();
     for (std::size_t item = 0; item < items().size(); ++item) {
-      if (plan_.stays[item]) keep_if_there(item, true);
+      if (plan_.stays[item]) keep_if_there(item);
     }
     for (const GraphPlan::Stage& stage : plan_.stages) {
       for (const auto [item, needed_in] : stage.arrivals)
@@ -91,12 +91,19 @@ class Launch {
     copy.kept_for = by_.request;
   }
 
-  void keep_if_there(std::size_t item, bool keeps) const {
+  void keep_if_there(std::size_t item) const {
     const Item& wanted = items()[item];
     if (wanted.size == 0) return;
     const Storage::Locked ledger(*wanted.storage);
     if (Copy* const copy = wanted.frame.find_in(ledger->copies, place_.device))
-      copy->kept_for = keeps ? std::optional(by_.request) : std::nullopt;
+      copy->kept_for = by_.request;
+  }
+
+  void stop_keeping(std::size_t item) const {
+    const Item& unwanted = items()[item];
+    Storage::Locked(*unwanted.storage)->copies.visit(unwanted.frame.extent, [&](Copy& copy) {
+      if (copy.kept_for == by_.request && unwanted.frame.accepts(copy)) copy.kept_for.reset();
+    });
   }
 
   /// Starts the upload of what `part` will read of the item. If that fails, the part tries again.
@@ -159,7 +166,7 @@ class Launch {
     // Something that the plan did not know of has taken room.
     if (!room_found_) {
       room_found_ = room_after_refusing(part);
-      for (std::size_t item = 0; item < items().size(); ++item) keep_if_there(item, false);
+      for (std::size_t item = 0; item < items().size(); ++item) stop_keeping(item);
       if (try_run(part, refusal)) return;
     }
     if (part.end() - part.begin() == 1) throw Error(*refusal);
@@ -192,7 +199,7 @@ class Launch {
 
   /// If it cannot be saved it stays, and whoever needs its room hears why.
   void send_away(std::size_t item) {
-    keep_if_there(item, false);
+    stop_keeping(item);
     const Item& leaving = items()[item];
     const std::string& name = leaving.storage->name();
     const Cause cause(name, leaving.frame.extent.hull().begin, leaving.frame.extent.hull().end,
