@@ -80,12 +80,12 @@ class Planner {
     std::map<std::size_t, std::size_t> bytes_by_size;
     for (const Tenant& tenant : tenants) bytes_by_size[tenant.size] += tenant.size;
     for (std::size_t t = 0; t < tenants.size(); ++t) {
-      const auto& [size, visits] = tenants[t];
+      const auto& [size, visits, is_saved] = tenants[t];
       for (std::size_t i = 0; size != 0 && i < visits.size(); ++i) {
         const Tenant::Visit &from = visits[i], &to = visits[(i + 1) % visits.size()];
         in_use_.add(from.step, from.step + 1, size);
         const std::size_t length = (to.step + steps - from.step - 1) % steps;
-        const std::size_t trips = to.reads ? 1 + from.writes : 0;
+        const std::size_t trips = to.reads + (is_saved || (to.reads && from.writes));
         if (length != 0) {
           gaps_.push_back({{t, from.step, to.step, to.step, to.reads},
                            size,
@@ -125,10 +125,13 @@ class Planner {
       Outcome outcome = pack(rank, room_ - ahead);
       std::map<std::size_t, std::size_t> uploads;
       for (const Gap& gap : outcome.away) uploads[gap.size] += gap.absence.is_uploaded;
-      std::size_t blocks = 0;
-      for (const auto& [size, count] : uploads) blocks += std::min<std::size_t>(count, 2) * size;
-      const std::size_t in_use = uploads.empty() ? 0 : uploads.rbegin()->first;
-      const std::size_t wanted = std::min(blocks - std::min(blocks, in_use), room_ / 4);
+      std::size_t blocks = 0, in_use = 0;
+      for (const auto& [size, count] : uploads) {
+        if (count == 0 || size > room_ / 4) continue;
+        blocks += std::min<std::size_t>(count, 2) * size;
+        in_use = size;
+      }
+      const std::size_t wanted = std::min(blocks - in_use, room_ / 4);
       if (wanted <= ahead || round == 3) return outcome;
       ahead = wanted;
     }

@@ -18,6 +18,8 @@ struct Tenant {
 
   std::size_t size = 0;
   std::vector<Visit> visits;  // In order, one for each step.
+  /// Leaving means a write-back even if the next visit does not read it, as for a user's result.
+  bool is_saved = false;
 };
 
 /// A time that a tenant spends off the device. If `needed_at` is not after `leaves_after`, it is

@@ -122,7 +122,7 @@ std::vector<Tenant> tenants_of(const Recording& recording, const Layout& layout)
     for (std::size_t k = 0; k < step.operands.size(); ++k) {
       const StepOperand& operand = step.operands[k];
       const Item& item = layout.items[layout.item_of[i][k]];
-      auto& [size, visits] = tenants[layout.item_of[i][k]];
+      auto& [size, visits, is_saved] = tenants[layout.item_of[i][k]];
       size = item.size;
       const bool is_new = visits.empty() || visits.back().step != i;
       // A write of a small part leaves the rest as it was, for a later step to read.
@@ -131,6 +131,7 @@ std::vector<Tenant> tenants_of(const Recording& recording, const Layout& layout)
           !is_unborn && (operand.reads() || operand.bytes.size() < item.frame.extent.size() / 2);
       if (is_new) visits.push_back({i, reads, false});
       visits.back().writes |= operand.writes();
+      is_saved |= operand.writes() && !recording.scratch.contains(operand.storage);
     }
   }
   return tenants;
