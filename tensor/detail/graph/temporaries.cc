@@ -1,7 +1,5 @@
 #include "ferry/tensor/detail/graph/temporaries.h"
 
-#include <bit>
-
 #include "ferry/tensor/detail/graph/usage.h"
 
 namespace ferry::detail {
@@ -56,25 +54,18 @@ std::vector<Temporary> find_temporaries(Recording& recording, const DeviceState&
   return found;
 }
 
-/// One of eight sizes in each power of two, so that temporaries that keep growing fit old places.
-std::size_t size_class(std::size_t bytes) {
-  const std::size_t step = std::max(std::bit_floor(bytes) / 8, Frame::kAlignment);
-  return (bytes + step - 1) / step * step;
-}
-
 class Packer {
  public:
   Packer(Recording& recording, DeviceState& device)
       : recording_(recording),
         has_addresses_(find_extension<IAddressing>(device.backend()) != nullptr),
-        most_apart_(std::min(kMostBytesApart, device.pool().limit() / 64)),
-        largest_padded_(device.pool().block_limit() / 16) {}
+        most_apart_(std::min(kMostBytesApart, device.pool().limit() / 64)) {}
 
   bool can_move(const Temporary& temporary) const {
     const Frame whole{Range{0, temporary.storage->size()}, true};
     return temporary.is_only_on_device &&
            std::ranges::all_of(temporary.operands, [&](const StepOperand* operand) {
-             return has_addresses_ ? !operand->frame.is_exact : operand->frame == whole;
+             return !operand->frame.is_exact || (!has_addresses_ && operand->frame == whole);
            });
   }
 
@@ -85,15 +76,20 @@ class Packer {
       free_.emplace(places_[place].size, place);
     }
     const std::size_t bytes = temporary.storage->size();
-    const auto fit = free_.lower_bound(bytes);
+    const std::size_t size = Pool::rounded(bytes);
+    // The smallest that is large enough, or else the largest, which then grows.
+    auto fit = free_.lower_bound(bytes);
+    if (fit != free_.begin() && (fit == free_.end() || fit->first / 2 > size)) --fit;
     std::size_t place = places_.size();
-    if (fit != free_.end() && fit->first / 2 <= Pool::rounded(bytes) && total_ > most_apart_) {
+    if (fit != free_.end() && fit->first / 2 <= size && size / 2 <= fit->first &&
+        total_ > most_apart_) {
       place = free_.extract(fit).mapped();
     } else {
-      places_.push_back(
-          {total_, bytes <= largest_padded_ ? size_class(bytes) : Pool::rounded(bytes)});
-      total_ += places_.back().size;
+      places_.emplace_back();
     }
+    const std::size_t growth = size - std::min(size, places_[place].size);
+    places_[place].size += growth;
+    total_ += growth;
     places_[place].tenants.push_back(&temporary);
     busy_.emplace(temporary.last_step, place);
   }
@@ -101,14 +97,16 @@ class Packer {
   /// Without addresses, an operand must keep its offset in its block, so each place is a slab.
   void finish() {
     Storage* const one = has_addresses_ && total_ != 0 ? make_slab(total_) : nullptr;
-    for (const Place& place : places_)
-      one ? move_in(place, *one, place.offset) : move_in(place, *make_slab(place.size), 0);
+    std::size_t offset = 0;
+    for (const Place& place : places_) {
+      one ? move_in(place, *one, offset) : move_in(place, *make_slab(place.size), 0);
+      offset += place.size;
+    }
   }
 
  private:
   struct Place {
-    std::size_t offset;
-    std::size_t size;
+    std::size_t size = 0;
     std::vector<const Temporary*> tenants = {};
   };
 
@@ -123,10 +121,11 @@ class Packer {
     for (std::size_t i = 0; i < place.tenants.size(); ++i) {
       const Temporary& tenant = *place.tenants[i];
       for (StepOperand* operand : tenant.operands) {
-        Footprint& extent = operand->frame.extent;
+        const Footprint& extent = operand->frame.extent;
         operand->storage = &slab;
         operand->bytes = operand->bytes.at(operand->bytes.offset() + offset);
-        extent = has_addresses_ ? extent.at(extent.offset() + offset) : Range{0, place.size};
+        // Any copy that holds the start of a slab begins there.
+        operand->frame = {extent.at(extent.offset() + offset)};
       }
       const bool is_last = i + 1 == place.tenants.size();
       recording_.vacancies.push_back(
@@ -141,8 +140,6 @@ class Packer {
   Recording& recording_;
   const bool has_addresses_;
   const std::size_t most_apart_;
-  /// Padding a larger one could keep its step from fitting the device.
-  const std::size_t largest_padded_;
   std::vector<Place> places_;
   std::size_t total_ = 0;
   std::multimap<std::size_t, std::size_t> busy_;  // Places, by their tenant's last step.
