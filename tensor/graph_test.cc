@@ -350,6 +350,75 @@ TEST_P(GraphsUnderABudget, FollowTheBudgetAndWhatOthersHold) {
   }
 }
 
+TEST_P(GraphsUnderABudget, LeaveRoomForEachOthersParts) {
+  device.set_memory_budget(4 * kBytes);
+  const auto count_up = [&] {
+    const Stream own = device.new_stream();
+    std::vector<Tensor> all(6);
+    std::ranges::generate(all, [] { return tensor_of(Ints(kCount, 0)); });
+    const Graph graph = Graph::capture(own, [&] {
+      for (int round = 0; round < 2; ++round) {
+        for (const Tensor& x : all) GetParam() == 0 ? add_on(own, x, 1) : fill_on(own, x, 20);
+      }
+    });
+    for (int i = 0; i < 10; ++i) EXPECT_NO_THROW(graph.launch(own));
+    for (const Tensor& x : all) EXPECT_TRUE(contents(x) == Ints(kCount, 20));
+  };
+  const std::array threads{std::jthread(count_up), std::jthread(count_up), std::jthread(count_up),
+                           std::jthread(count_up)};
+}
+
+TEST_F(Graphs, GiveTheMemoryOfATemporaryToALargerOne) {
+  constexpr std::size_t kLargest = 1 << 18;
+  device.set_memory_budget(64 * kLargest);
+  const Graph graph = Graph::capture(s, [&] {
+    for (std::size_t bytes = kLargest / 64; bytes <= kLargest; bytes += kLargest / 64) {
+      const Tensor temporary({bytes / sizeof(int)});
+      temporary.slice(0, 1000).copy_from(s, x);
+      y.copy_from(s, temporary.slice(0, 1000));
+    }
+  });
+  graph.launch(s);
+  EXPECT_EQ(contents(y), ramp(1000));
+  EXPECT_LT(device.stats().peak_bytes, 3 * kLargest);
+}
+
+TEST_F(Graphs, KeepTilesAndTheirHalosInOnePlace) {
+  constexpr int kSide = 258, kTile = 32;
+  const Tensor a = tensor_of(ramp(kSide * kSide)).reshaped({kSide, kSide}), b = a.clone();
+  device.set_memory_budget(a.size_bytes() * 7 / 4);
+  const Graph graph = Graph::capture(s, [&] {
+    for (const auto& [from, to] : {std::pair(a, b), {b, a}}) {
+      for (int i = 1; i < kSide - 1; i += kTile) {
+        for (int j = 1; j < kSide - 1; j += kTile) {
+          to.block({{i, i + kTile}, {j, j + kTile}})
+              .copy_from(s, from.block({{i - 1, i - 1 + kTile}, {j, j + kTile}}));
+        }
+      }
+    }
+  });
+  for (int i = 0; i < 2; ++i) graph.launch(s);
+  const Meter meter(device);
+  graph.launch(s);
+  EXPECT_LT(meter.bytes_in() + meter.bytes_out(), 2 * a.size_bytes());
+  EXPECT_EQ(contents(a)[100 * kSide + 7], 94 * kSide + 7);
+}
+
+TEST_F(Graphs, NameTheCallThatReadsWhatNobodyWrote) {
+  const Tensor unwritten({1000});
+  const int line = __LINE__ + 3;
+  const Graph graph = Graph::capture(s, [&] {
+    y.copy_from(s, x);
+    y.copy_from(s, unwritten);
+  });
+  EXPECT_FERRY_ERROR(graph.launch(s), kUninitialized, "captured at tensor/" + here(line));
+}
+
+TEST_F(Graphs, DoNotDiscardDuringACapture) {
+  EXPECT_FERRY_ERROR(Graph::capture(s, [&] { x.discard(); }), kInvalidArgument, "discard");
+  EXPECT_EQ(contents(x), ramp(1000));
+}
+
 TEST(GraphsOnAnOldBackend, NeedNothingNewOfIt) {
   for (const bool reaches_itself : {true, false}) {
     const Device device = fake_device(

@@ -21,14 +21,19 @@ class Chooser {
     const Footprint whole = Range{0, storage.size()};
     if (home_on(storage, device_)) return {whole, true};
     if (!is_anchored_ && !has_fixed_offsets_) {
-      const bool keeps_strides = bytes.is_contiguous() || is_affordable(bytes.hull(), bytes, 16);
+      // Tiles that keep their strides can share a block with their neighbours and halos.
+      const bool is_tile = bytes.hull().size() / 32 <= bytes.size();
+      const bool keeps_strides =
+          bytes.is_contiguous() || is_affordable(bytes.hull(), bytes, is_tile ? 3 : 16);
       return keeps_strides ? Frame{bytes.hull()} : Frame{bytes, true};
     }
     const Footprint least = least_extent(bytes, storage.size());
     if (is_anchored_) {
       if (Frame known = anchored_frame(storage, least); known.anchor) return known;
     }
-    return {is_affordable(whole, bytes, 8) ? whole : least, true};
+    if (is_affordable(whole, bytes, 8)) return {whole, true};
+    // The start of a tensor has the same offset in any copy that holds it.
+    return {least, is_anchored_ || !least.is_contiguous() || least.offset() != 0};
   }
 
  private:
