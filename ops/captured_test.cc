@@ -172,6 +172,27 @@ TEST_P(Captured, WorksInABudgetThatItsOperandsExceed) {
   device.set_memory_budget(UINT64_MAX);
 }
 
+// Each call fits only if it is not charged for the blocks that other calls use.
+TEST(CapturedInATightBudget, ACallNeedsOnlyItsOwnBytes) {
+  for (const std::string& name : first_device_of_each_backend()) {
+    const Device device = open(name);
+    if (device.is_host()) continue;
+    const auto a = tensor_of(std::vector(2304, 1.0F)), b = tensor_of(std::vector(2304, 2.0F));
+    const SharedTensor<float> total({});
+    device.set_memory_budget(12'000);
+    const Graph graph = Graph::capture(device, [&] {
+      const SharedTensor<float> temporary({768});
+      ops::assign(device, temporary, a.slice(0, 768) + b.slice(0, 768));
+      ops::assign(device, a.slice(0, 768), temporary * 2);
+      ops::assign(device, b, b + 1);
+      ops::sum(device, a, total);
+    });
+    graph.launch(device);
+    EXPECT_EQ(contents(total)[0], 768 * 6 + 1536) << name;
+    device.set_memory_budget(UINT64_MAX);
+  }
+}
+
 TEST(CapturedOnAPlugIn, FallsBackToTheHostAtEachLaunch) {
   for (const auto& [name, make] : kCases) {
     SCOPED_TRACE(name);
@@ -195,8 +216,7 @@ TEST(CapturedOnSim, NamesTheLineOfAnOperationOnAnotherStream) {
     ops::assign(s, x, 1);
     ops::sum(host(), x, total);
   };
-  EXPECT_FERRY_ERROR(Graph::capture(s, calls), kInvalidArgument,
-                     "captured_test.cc:" + line);
+  EXPECT_FERRY_ERROR(Graph::capture(s, calls), kInvalidArgument, "captured_test.cc:" + line);
 }
 
 }  // namespace

@@ -14,6 +14,7 @@ using Joins = Layout::Joins;
 
 struct Member {
   const StepOperand* operand;
+  std::size_t step;
   std::size_t* item;
 };
 
@@ -30,9 +31,10 @@ class Gatherer {
       const auto& [extent, is_exact, anchor] = member.operand->frame;
       return std::tuple(!is_exact, extent.offset(), SIZE_MAX - extent.hull().end);
     });
-    for (const auto [operand, item] : members) {
+    for (const auto [operand, step, item] : members) {
       const Frame& frame = operand->frame;
-      *item = frame.is_exact ? exact_item(frame) : loose_item(frame.extent.hull());
+      *item = frame.is_exact ? exact_item(frame) : loose_item(frame.extent.hull(), step);
+      if (frame.is_exact) exact_in_step_.emplace(step, *item);
       items_[*item].used = operand->bytes;
     }
   }
@@ -50,9 +52,13 @@ class Gatherer {
     return (known != last ? known : exact_.emplace(frame.extent.offset(), add(frame)))->second;
   }
 
-  std::size_t loose_item(Range bytes) {
+  std::size_t loose_item(Range bytes, std::size_t step) {
     // In another block, it would have to be copied to and from that one.
-    if (auto before = exact_.upper_bound(bytes.begin); before != exact_.begin()) {
+    for (auto [own, end] = exact_in_step_.equal_range(step); own != end; ++own) {
+      if (Frame{bytes}.accepts(items_[own->second].frame.extent)) return own->second;
+    }
+    if (auto before = exact_.upper_bound(bytes.begin);
+        before != exact_.begin() && joins_ != Joins::kEquals) {
       const std::size_t item = (--before)->second;
       if (Frame{bytes}.accepts(items_[item].frame.extent)) return item;
     }
@@ -84,6 +90,7 @@ class Gatherer {
   const std::size_t room_;
   const Joins joins_;
   std::multimap<std::size_t, std::size_t> exact_;  // By their offset.
+  std::multimap<std::size_t, std::size_t> exact_in_step_;
   std::optional<std::size_t> last_loose_;
 };
 
@@ -100,7 +107,7 @@ Layout::Layout(const Recording& recording, DeviceState& device, std::size_t room
     for (std::size_t k = 0; k < step.operands.size(); ++k) {
       const auto [entry, is_new] = members.try_emplace({step.operands[k].storage, step.device});
       if (is_new) keys.push_back(entry->first);
-      entry->second.push_back({&step.operands[k], &item_of[i][k]});
+      entry->second.push_back({&step.operands[k], i, &item_of[i][k]});
     }
   }
   for (const auto& [storage, where] : keys) {
