@@ -10,9 +10,9 @@ namespace {
 /// A chain of small kernels, captured and instantiated by hand.
 class BareGraph {
  public:
-  BareGraph(const ferry::Device& device, int length) : bare_(device) {
+  BareGraph(const ferry::Device& device, int length, const float* x, const float* y)
+      : bare_(device) {
     CUfunc_st* const add = bare_.kernel(kAddSource, "add");
-    const Address x = bare_.memory(1024), y = bare_.memory(1024);
     ok(bare_->cuStreamBeginCapture(stream_, ferry::cuda::detail::kCaptureRelaxed));
     for (int i = 0; i < length; ++i) bare_.launch(add, 1, 256, stream_, x, y);
     CUgraph_st* graph = nullptr;
@@ -56,11 +56,19 @@ void chain_rows(Table& table, const ferry::Device& device, int length) {
   const auto x = ones(256), y = ones(256);
   const ferry::Stream s = device.new_stream();
   const ferry::Kernel add = device.compile(kAddSource).kernel("add");
-  const BareGraph theirs(device, length);
   const auto row = [&](const char* kind, bool waits, Target target, auto step) {
     const ferry::Graph graph = ferry::Graph::capture(s, [&] {
       for (int i = 0; i < length; ++i) step();
     });
+    // A kernel this small takes a tenth longer at some addresses than at others, so both sides
+    // get the same.
+    graph.launch(s);
+    const auto address_of = [&](const auto& tensor) {
+      const auto access = tensor.read(s);
+      return access.data();
+    };
+    const BareGraph theirs(device, length, address_of(x), address_of(y));
+    s.synchronize();
     table.measure({name + kind, "a bare CUDA graph", target, 201},
                   launches([&] { graph.launch(s); }, [&] { s.synchronize(); }, waits),
                   launches([&] { theirs.launch(); }, [&] { theirs.wait(); }, waits));
