@@ -17,15 +17,6 @@ int type_of(ContextState& context, CUgraphNode_st* node) {
   return type;
 }
 
-std::vector<CUgraphNode_st*> nodes_of(ContextState& context, CUgraph_st* graph) {
-  const Current api(context);
-  std::size_t count = 0;
-  context.check(api->cuGraphGetNodes(graph, nullptr, &count), "cuGraphGetNodes");
-  std::vector<CUgraphNode_st*> all(count);
-  if (count != 0) context.check(api->cuGraphGetNodes(graph, all.data(), &count), "cuGraphGetNodes");
-  return all;
-}
-
 class CudaGraph final : public IGraph {
  public:
   explicit CudaGraph(std::shared_ptr<ContextState> context) : context_(std::move(context)) {}
@@ -41,7 +32,15 @@ class CudaGraph final : public IGraph {
   CudaGraph(const CudaGraph&) = delete;
   CudaGraph& operator=(const CudaGraph&) = delete;
 
-  std::vector<CUgraphNode_st*> nodes() const { return nodes_of(*context_, graph); }
+  std::vector<CUgraphNode_st*> nodes() const {
+    const Current api(*context_);
+    std::size_t count = 0;
+    context_->check(api->cuGraphGetNodes(graph, nullptr, &count), "cuGraphGetNodes");
+    std::vector<CUgraphNode_st*> all(count);
+    if (count != 0)
+      context_->check(api->cuGraphGetNodes(graph, all.data(), &count), "cuGraphGetNodes");
+    return all;
+  }
 
   void instantiate() {
     CUgraphExec_st* made = nullptr;
@@ -158,20 +157,9 @@ void StreamCapture::add(CUgraph_st* graph) {
   const Nodes before = last_nodes(&whole);
   CUgraphNode_st* node = nullptr;
   ContextState& context = stream_.context();
-  const Current api(context);
-  // A lone kernel starts sooner as a node of its own than inside a child graph.
-  if (const Nodes inner = nodes_of(context, graph);
-      inner.size() == 1 && type_of(context, inner[0]) == kKernelNode) {
-    KernelNode kernel;
-    context.check(api->cuGraphKernelNodeGetParams(inner[0], &kernel), "cuGraphKernelNodeGetParams");
-    context.check(api->cuGraphAddKernelNode(&node, whole, before.data(), before.size(), &kernel),
-                  "cuGraphAddKernelNode");
-    context.check(api->cuGraphKernelNodeCopyAttributes(node, inner[0]),
-                  "cuGraphKernelNodeCopyAttributes");
-  } else {
-    context.check(api->cuGraphAddChildGraphNode(&node, whole, before.data(), before.size(), graph),
-                  "cuGraphAddChildGraphNode");
-  }
+  context.check(
+      Current(context)->cuGraphAddChildGraphNode(&node, whole, before.data(), before.size(), graph),
+      "cuGraphAddChildGraphNode");
   follow({node});
 }
 

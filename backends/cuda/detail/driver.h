@@ -149,11 +149,6 @@ struct LaunchWithAttributes {
   unsigned attribute_count;
 };
 
-/// Only the driver reads and writes it.
-struct KernelNode {
-  std::array<std::uint64_t, 9> words = {};
-};
-
 struct MemoryLocation {
   int type = 0;
   int id = 0;
@@ -205,14 +200,10 @@ struct MemoryAccess {
   X(cuGetErrorString, 6000, Result, const char**)                                                 \
   X(cuGraphAddChildGraphNode, 10000, CUgraphNode_st**, CUgraph_st*, CUgraphNode_st* const*,       \
     std::size_t, CUgraph_st*)                                                                     \
-  X(cuGraphAddKernelNode, 12000, CUgraphNode_st**, CUgraph_st*, CUgraphNode_st* const*,           \
-    std::size_t, const KernelNode*)                                                               \
   X(cuGraphDestroy, 10000, CUgraph_st*)                                                           \
   X(cuGraphExecDestroy, 10000, CUgraphExec_st*)                                                   \
   X(cuGraphGetNodes, 10000, CUgraph_st*, CUgraphNode_st**, std::size_t*)                          \
   X(cuGraphInstantiateWithFlags, 11040, CUgraphExec_st**, CUgraph_st*, unsigned long long)        \
-  X(cuGraphKernelNodeCopyAttributes, 11000, CUgraphNode_st*, CUgraphNode_st*)                     \
-  X(cuGraphKernelNodeGetParams, 12000, CUgraphNode_st*, KernelNode*)                              \
   X(cuGraphLaunch, 10000, CUgraphExec_st*, CUstream_st*)                                          \
   X(cuGraphNodeGetType, 10000, CUgraphNode_st*, int*)                                             \
   X(cuInit, 2000, unsigned)                                                                       \

@@ -29,10 +29,6 @@ struct ferry::testing::Plain<CUlaunchConfig> {
   using type = cuda::detail::LaunchWithAttributes;
 };
 template <>
-struct ferry::testing::Plain<CUDA_KERNEL_NODE_PARAMS_v2> {
-  using type = cuda::detail::KernelNode;
-};
-template <>
 struct ferry::testing::Plain<CUmemAllocationProp> {
   using type = cuda::detail::MemoryProperties;
 };
@@ -93,10 +89,6 @@ TEST(DriverAbi, LaunchAttributesMatch) {
   EXPECT_EQ(offsetof(LaunchWithAttributes, shared_bytes), offsetof(CUlaunchConfig, sharedMemBytes));
   EXPECT_EQ(offsetof(LaunchWithAttributes, stream), offsetof(CUlaunchConfig, hStream));
   EXPECT_EQ(offsetof(LaunchWithAttributes, attribute_count), offsetof(CUlaunchConfig, numAttrs));
-}
-
-TEST(DriverAbi, KernelNodeMatches) {
-  EXPECT_EQ(sizeof(KernelNode), sizeof(CUDA_KERNEL_NODE_PARAMS_v2));
 }
 
 TEST(DriverAbi, VirtualMemoryMatches) {
