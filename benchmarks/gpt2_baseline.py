@@ -29,13 +29,13 @@ words, places = torch.randn(WORDS, WIDTH) * 0.02, torch.randn(1024, WIDTH) * 0.0
 SHAPES = (WIDTH, 3 * WIDTH), (WIDTH, WIDTH), (WIDTH, 4 * WIDTH), (4 * WIDTH, WIDTH)
 layers = [[norm(), norm(), *(dense(*shape) for shape in SHAPES)] for _ in range(LAYERS)]
 caches = [[torch.zeros(HEADS, CAPACITY, WIDTH // HEADS) for _ in "kv"] for _ in range(LAYERS)]
-final = norm()
+final, rows = norm(), torch.arange(CAPACITY)
 token, position = torch.zeros(1, dtype=torch.long), torch.zeros(1, dtype=torch.long)
 
 
 def step() -> None:
     x = words[token] + places[position]
-    hidden = torch.arange(CAPACITY) > position
+    hidden = rows > position
     for (first, second, qkv, out, up, down), (keys, values) in zip(layers, caches, strict=True):
         mixed = functional.linear(functional.layer_norm(x, (WIDTH,), *first), *qkv)
         q, k, v = mixed.view(3, HEADS, 1, -1)
@@ -49,7 +49,8 @@ def step() -> None:
     position.add_(1)
 
 
-compiled = torch.compile(step, fullgraph=True)
+# With this tuning, products of one row become kernels that fuse with their neighbours.
+compiled = torch.compile(step, fullgraph=True, options={"coordinate_descent_tuning": True})
 with torch.cuda.stream(torch.cuda.Stream()):
     torch.cuda.synchronize()
     for _ in range(3):
