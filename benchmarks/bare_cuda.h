@@ -38,7 +38,7 @@ class BareCuda {
   template <class... Arguments>
   void launch(CUfunc_st* kernel, unsigned grid, unsigned block, CUstream_st* stream,
               Arguments... arguments) const {
-    void* values[] = {&arguments...};
+    void* values[] = {static_cast<void*>(&arguments)...};
     ok(api_.cuLaunchKernel(kernel, grid, 1, 1, block, 1, 1, 0, stream, values, nullptr));
   }
 

@@ -37,7 +37,8 @@ struct Step {
   /// Turns rows of [tokens, any heads, depth].
   Values turned(Values x, const Values& frequencies) const {
     for (std::size_t row = 0; turns && row < x.size() / depth; ++row) {
-      const auto place = static_cast<float>(position + row / (x.size() / depth / tokens));
+      const std::size_t token = row / (x.size() / depth / tokens);
+      const auto place = static_cast<float>(position + token);
       for (int64_t i = 0; i < depth / 2; ++i) {
         double &a = x[row * depth + i], &b = x[row * depth + depth / 2 + i];
         const double angle = dtype == DType::kFloat64 ? place * frequencies[i]

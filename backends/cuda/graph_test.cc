@@ -87,7 +87,7 @@ TEST_F(CudaGraphs, KeepTheAttributesOfTheUsersLaunch) {
     const cuda::detail::LaunchWithAttributes call{{4, 1, 1}, {1, 1, 1}, 0, cuda::native(stream),
                                                   &pairs,    1};
     void* address = out.data();
-    void* arguments = &address;
+    void* arguments = static_cast<void*>(&address);
     EXPECT_EQ(call_driver("cuLaunchKernelEx", &call, store, &arguments, nullptr), 0);
   });
   graph.launch(stream);

@@ -185,7 +185,8 @@ std::vector<std::string> WordSplitter::words_of(std::string_view text, bool is_f
   std::erase(words, "");
   for (const Stage& stage : stages_) {
     Words next;
-    for (std::string& word : words) stage(std::move(word), is_first && &word == words.data(), next);
+    for (std::size_t i = 0; i < words.size(); ++i)
+      stage(std::move(words[i]), is_first && i == 0, next);
     std::erase(next, "");
     words = std::move(next);
   }

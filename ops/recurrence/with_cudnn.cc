@@ -113,7 +113,7 @@ class Arguments {
 
   /// `call(handle, at)` enqueues the work. A graph keeps it.
   template <class Call>
-  void run(Call call) {
+  void run(const Call& call) {
     const StreamWork work = [call](const Stream& on, const Locations& at) {
       const Session session(on);
       call(session.handle(), at);
