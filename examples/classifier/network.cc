@@ -23,39 +23,35 @@ Network::Network(const ferry::Stream& stream, std::int64_t inputs, std::int64_t 
       weights2_(initial_weights({hidden, classes}, "weights 2")),
       bias2_(initial({classes}, 0, "bias 2")) {}
 
-Matrix Network::hidden_for(const Matrix& batch) const {
-  const Matrix hidden({batch.shape()[0], bias1_.size()}, "hidden");
-  ops::linear(stream_, batch, weights1_, bias1_, hidden, {ops::Activation::kRelu});
-  return hidden;
-}
-
-Matrix Network::logits_for(const Matrix& hidden) const {
-  const Matrix logits({hidden.shape()[0], bias2_.size()}, "logits");
-  ops::linear(stream_, hidden, weights2_, bias2_, logits);
-  return logits;
+Matrix Network::predict(const Matrix& batch) {
+  if (const std::int64_t rows = batch.shape()[0]; rows != ones_.shape()[0]) {
+    for (Matrix* x : {&hidden_, &dhidden_}) *x = Matrix({rows, bias1_.size()});
+    for (Matrix* x : {&logits_, &dlogits_}) *x = Matrix({rows, bias2_.size()});
+    ones_ = ferry::adopt(std::vector(rows, 1.0F));
+  }
+  ops::linear(stream_, batch, weights1_, bias1_, hidden_, {ops::Activation::kRelu});
+  ops::linear(stream_, hidden_, weights2_, bias2_, logits_);
+  return logits_;
 }
 
 void Network::train(const Matrix& batch, const Labels& labels, const Rate& rate,
                     const Matrix& loss) {
   const ferry::Stream& s = stream_;
-  if (const std::int64_t rows = batch.shape()[0]; rows != ones_.shape()[0])
-    ones_ = ferry::adopt(std::vector(rows, 1.0F));
-  const Matrix hidden = hidden_for(batch), logits = logits_for(hidden);
-  const Matrix dlogits(logits.shape()), dhidden(hidden.shape());
-  ops::cross_entropy_gradient(s, logits, labels, dlogits);
+  predict(batch);
+  ops::cross_entropy_gradient(s, logits_, labels, dlogits_);
   // The products below can multiply by a number. A tensor scales the gradient that they start from.
   const double* const number = std::get_if<double>(&rate);
-  if (!number) ops::assign(s, dlogits, dlogits * formula_for(rate));
-  ops::gemm(s, dlogits, weights2_, dhidden, {.transpose_b = true});
-  ops::assign(s, dhidden, ops::activation_gradient(ops::Activation::kRelu, hidden, dhidden));
+  if (!number) ops::assign(s, dlogits_, dlogits_ * formula_for(rate));
+  ops::gemm(s, dlogits_, weights2_, dhidden_, {.transpose_b = true});
+  ops::assign(s, dhidden_, ops::activation_gradient(ops::Activation::kRelu, hidden_, dhidden_));
 
   // Each gradient goes straight into its parameter.
   const ops::GemmOptions descend{.transpose_a = true, .alpha = number ? -*number : -1, .beta = 1};
-  ops::gemm(s, batch, dhidden, weights1_, descend);
-  ops::gemv(s, dhidden, ones_, bias1_, descend);
-  ops::gemm(s, hidden, dlogits, weights2_, descend);
-  ops::gemv(s, dlogits, ones_, bias2_, descend);
-  ops::cross_entropy(s, logits, labels, loss);
+  ops::gemm(s, batch, dhidden_, weights1_, descend);
+  ops::gemv(s, dhidden_, ones_, bias1_, descend);
+  ops::gemm(s, hidden_, dlogits_, weights2_, descend);
+  ops::gemv(s, dlogits_, ones_, bias2_, descend);
+  ops::cross_entropy(s, logits_, labels, loss);
 }
 
 }  // namespace mlp

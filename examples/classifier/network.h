@@ -16,13 +16,12 @@ class Network : public Model {
              const Matrix& loss) override;
 
  private:
-  Matrix hidden_for(const Matrix& batch) const;
-  Matrix logits_for(const Matrix& hidden) const;
-  Matrix predict(const Matrix& batch) override { return logits_for(hidden_for(batch)); }
+  Matrix predict(const Matrix& batch) override;
 
   Matrix weights1_, bias1_, weights2_, bias2_;
-  /// One for each row of the last batch.
-  Matrix ones_;
+  // These have a row for each example of the last batch. Keeping them makes a step cheaper to
+  // enqueue.
+  Matrix hidden_, dhidden_, logits_, dlogits_, ones_;
 };
 
 }  // namespace mlp
