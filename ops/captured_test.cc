@@ -203,8 +203,12 @@ TEST(CapturedOnAPlugIn, FallsBackToTheHostAtEachLaunch) {
     for (const Tensors* tensors : {&eager, &captured}) tensors->fill(1);
     directly(device);
     graph.launch(device);
-    for (std::size_t i = 0; i < eager.outputs.size(); ++i)
-      EXPECT_TRUE(values_of(eager.outputs[i]) == values_of(captured.outputs[i])) << i;
+    // scatter_add adds in any order there.
+    for (std::size_t i = 0; i < eager.outputs.size(); ++i) {
+      const Values expected = values_of(eager.outputs[i]), actual = values_of(captured.outputs[i]);
+      for (std::size_t j = 0; j < actual.size(); ++j)
+        ASSERT_NEAR(actual[j], expected[j], 1e-5) << i;
+    }
   }
 }
 
