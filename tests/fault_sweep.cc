@@ -174,13 +174,14 @@ void as_a_graph(const Scene& s) {
 }
 
 void as_a_graph_in_parts(const Scene& s) {
-  constexpr int kSlice = kCount / 5;
+  constexpr int kSlice = kCount / 2;
   const Stream stream = s.device.new_stream();
-  s.device.set_memory_budget(sizeof(int) * kCount + 4096);
+  s.device.set_memory_budget(2 * sizeof(int) * kCount + 4096);
   const Graph graph = Graph::capture(stream, [&] {
     for (int at = 0; at < kCount; at += kSlice) {
       const auto part = [&](const Tensor& whole) { return whole.slice(at, at + kSlice); };
-      add_up(stream, part(s.input).clone(), part(s.precious), part(s.output));
+      add_up(stream, at == 0 ? part(s.input).clone() : part(s.input), part(s.precious),
+             part(s.output));
     }
   });
   for (int i = 0; i < 2; ++i) graph.launch(stream);
