@@ -1,4 +1,4 @@
-"""Compares //examples:gpt2 or //examples:llama with transformers: tokens and logits.
+"""Compares //examples:gpt2 or //examples:llama with transformers: tokens, logits and speed.
 
 usage: check_against_transformers.py PROGRAM MODEL_DIR DEVICE[=BUDGET]...
 
@@ -11,6 +11,7 @@ import pathlib
 import subprocess
 import sys
 import tempfile
+import time
 from typing import Any
 
 import numpy as np
@@ -27,12 +28,18 @@ PROMPTS = [
 ]
 
 
-def greedy_text(model: Any, ids: list[int], count: int) -> list[int]:
-    tokens = torch.tensor([ids], device=model.device)
-    text = model.generate(
-        tokens, attention_mask=torch.ones_like(tokens), max_new_tokens=count, do_sample=False
-    )
-    return [int(token) for token in text[0]]
+def greedy_text(model: Any, ids: list[int], count: int) -> tuple[list[int], float]:
+    """The text, and the seconds for a token after the second."""
+    ends = np.atleast_1d(model.generation_config.eos_token_id)
+    text, past, fresh = list(ids), None, ids
+    times: list[float] = []
+    with torch.inference_mode():
+        while len(times) < count and (not times or text[-1] not in ends):
+            out = model(torch.tensor([fresh], device=model.device), past_key_values=past)
+            past, fresh = out.past_key_values, [int(out.logits[0, -1].argmax())]
+            text += fresh
+            times.append(time.perf_counter())
+    return text, (times[-1] - times[1]) / (len(times) - 2) if len(times) > 2 else np.nan
 
 
 def logits_along(model: Any, text: list[int], prompt_length: int) -> Any:
@@ -68,7 +75,7 @@ def main(program: str, folder: str, *runs: str) -> int:
     failures = 0
     for prompt in PROMPTS:
         ids = tokenizer.encode(prompt).ids
-        text = greedy_text(exact, ids, 32)
+        text, seconds = greedy_text(exact, ids, 32)
         logits = logits_along(exact, text, len(ids))
         theirs = float(np.abs(logits_along(rounded, text, len(ids)) - logits).max())
         for run in runs:
@@ -77,8 +84,10 @@ def main(program: str, folder: str, *runs: str) -> int:
             error = float(np.abs(scores - logits).max()) if same else np.inf
             # Real logits reach the hundreds, and float32 rounds in proportion on both sides.
             failures += not error < min(theirs, 5e-5 * float(np.abs(logits).max()))
+            ours = 1 / float(facts.get("tokens a second", "nan"))
             print(
                 f"{run}: same tokens {same}, logits within {error:.1e} (bfloat16: {theirs:.1e}),"
+                f" {ours * 1e3:.3f} ms a token (transformers: {seconds * 1e3:.2f}),"
                 f" peak {facts['peak bytes']}, uploaded {facts['bytes to device']}",
                 flush=True,
             )
