@@ -18,8 +18,9 @@ struct Frame {
                     : other.is_contiguous() && other.offset() % kAlignment == 0 &&
                           other.hull().contains(extent.hull());
   }
+  /// An evicted copy stays in its table, without a block, until it has been written back.
   bool accepts(const Copy& copy) const {
-    return accepts(copy.extent) && (!anchor || copy.block->anchor == anchor);
+    return copy.has_memory() && accepts(copy.extent) && (!anchor || copy.block->anchor == anchor);
   }
 
   /// Null if the device has no such copy that takes accesses.
