@@ -105,42 +105,69 @@ class Header {
 };
 
 /// An array in Fortran order is a row-major one with its axes reversed.
-AnyTensor in_row_major_order(const AnyTensor& stored) {
+AnyView in_fortran_order(const AnyTensor& stored) {
   const auto extents = stored.shape().extents();
   const std::vector<std::int64_t> reversed(extents.rbegin(), extents.rend());
   std::vector<std::int64_t> axes(extents.size());
   std::iota(axes.rbegin(), axes.rend(), 0);
+  return stored.reshaped(Shape(reversed)).permute(axes);
+}
+
+AnyTensor in_row_major_order(const AnyView& stored) {
+  if (stored.is_dense()) return AnyTensor::from_dense(stored);
   AnyTensor result(stored.dtype(), stored.shape(), stored.name());
-  result.copy_from(host(), stored.reshaped(Shape(reversed)).permute(axes));
+  result.copy_from(host(), stored);
   return result;
 }
 
-void swap_bytes(const AnyTensor& tensor) {
+}  // namespace
+
+detail::StoredNpy detail::map_npy(const std::filesystem::path& path) {
+  const FileBytes file(path);
+  if (!file.bytes.starts_with(kMagic)) {
+    bad_file(file.bytes.starts_with("PK") ? "it is not a .npy file but an archive, such as .npz"
+                                          : "it is not a .npy file");
+  }
+  const std::uint64_t version = file.number(kMagic.size(), 2);
+  if (version < 1 || version > 3) bad_file("its format version is not 1.0, 2.0 or 3.0");
+  const std::size_t start = version == 1 ? 10 : 12;
+  const std::uint64_t length = file.number(8, start - 8);
+  if (length > kLongestHeader) bad_file("its header is longer than 64 KiB");
+
+  const Header header(file.part(start, length, "the header"));
+  const AnyTensor tensor =
+      file.tensor(start + length, *header.dtype, *header.shape, path.filename());
+  return {*header.fortran ? in_fortran_order(tensor) : tensor,
+          header.big_endian && tensor.dtype().size > 1};
+}
+
+void detail::swap_bytes(const AnyTensor& tensor) {
   const std::size_t word = alignment_of(tensor.dtype());
   const auto access = tensor.read_write(host());
   for (std::size_t at = 0; at < access.size(); at += word)
     std::ranges::reverse(access.span().subspan(at, word));
 }
 
-}  // namespace
+std::string detail::npy_header(DType dtype, const Shape& shape) {
+  const auto* const type =
+      std::ranges::find_if(kTypes, [&](const auto& known) { return known.second == dtype; });
+  if (type == std::end(kTypes)) bad_file("the format has no type for " + to_string(dtype));
+  if (shape.rank() > kMostAxes) bad_file("the tensor has more than 64 axes");
+  std::string text = std::string("{'descr': '") + (dtype.size == 1 ? '|' : '<') +
+                     std::string(type->first) + "', 'fortran_order': False, 'shape': (";
+  for (const std::int64_t extent : shape.extents()) text += std::to_string(extent) + ", ";
+  text += ")}";
+  text.append(63 - (10 + text.size()) % 64, ' ') += '\n';
+  const std::string prefix{1, 0, static_cast<char>(text.size()),
+                           static_cast<char>(text.size() >> 8)};
+  return std::string(kMagic) + prefix + text;
+}
 
 AnyTensor load_npy(const std::filesystem::path& path) {
   return detail::naming("load", path, [&] {
-    const detail::FileBytes file(path);
-    if (!file.bytes.starts_with(kMagic)) {
-      bad_file(file.bytes.starts_with("PK") ? "it is not a .npy file but an archive, such as .npz"
-                                            : "it is not a .npy file");
-    }
-    const std::uint64_t version = file.number(kMagic.size(), 2);
-    if (version < 1 || version > 3) bad_file("its format version is not 1.0, 2.0 or 3.0");
-    const std::size_t start = version == 1 ? 10 : 12;
-    const std::uint64_t length = file.number(8, start - 8);
-    if (length > kLongestHeader) bad_file("its header is longer than 64 KiB");
-
-    const Header header(file.part(start, length, "the header"));
-    AnyTensor tensor = file.tensor(start + length, *header.dtype, *header.shape, path.filename());
-    if (*header.fortran && tensor.shape().rank() > 1) tensor = in_row_major_order(tensor);
-    if (header.big_endian && tensor.dtype().size > 1) swap_bytes(tensor);
+    const detail::StoredNpy stored = detail::map_npy(path);
+    AnyTensor tensor = in_row_major_order(stored.elements);
+    if (stored.is_big_endian) detail::swap_bytes(tensor);
     return tensor;
   });
 }
@@ -150,20 +177,8 @@ void save_npy(const std::filesystem::path& path, const AnyTensor& tensor) {
 }
 
 void detail::save_view_as_npy(const std::filesystem::path& path, const AnyView& view) {
-  detail::naming("save", path, [&] {
-    const auto* const type = std::ranges::find_if(
-        kTypes, [&](const auto& known) { return known.second == view.dtype(); });
-    if (type == std::end(kTypes)) bad_file("the format has no type for " + to_string(view.dtype()));
-    if (view.shape().rank() > detail::kMostAxes) bad_file("the tensor has more than 64 axes");
-    std::string text = std::string("{'descr': '") + (view.dtype().size == 1 ? '|' : '<') +
-                       std::string(type->first) + "', 'fortran_order': False, 'shape': (";
-    for (const std::int64_t extent : view.shape().extents()) text += std::to_string(extent) + ", ";
-    text += ")}";
-    text.append(63 - (10 + text.size()) % 64, ' ') += '\n';
-    const std::string prefix{1, 0, static_cast<char>(text.size()),
-                             static_cast<char>(text.size() >> 8)};
-    detail::save_atomically(path, std::string(kMagic) + prefix + text, {&view, 1});
-  });
+  naming("save", path,
+         [&] { Replacement(path, npy_header(view.dtype(), view.shape()), {&view, 1}).commit(); });
 }
 
 }  // namespace ferry

@@ -225,8 +225,8 @@ void save_safetensors(const std::filesystem::path& path,
     text.append(-text.size() % 8, ' ');
     const std::uint64_t length = text.size();
     if (length > kLongestHeader) bad_file("the header would have over 100,000,000 bytes");
-    detail::save_atomically(path, std::string(reinterpret_cast<const char*>(&length), 8) + text,
-                            tensors);
+    const std::string start = std::string(reinterpret_cast<const char*>(&length), 8) + text;
+    detail::Replacement(path, start, tensors).commit();
   });
 }
 

@@ -118,27 +118,45 @@ AnyTensor FileBytes::tensor(std::uint64_t offset, DType dtype, const Shape& shap
                               false, owner, name, pinnable});
 }
 
-void save_atomically(const fs::path& path, std::string_view header,
-                     std::span<const AnyView> views) {
+Replacement::Replacement(const fs::path& target, std::string_view header,
+                         std::span<const AnyView> views) {
   std::error_code error;
-  const fs::path target = fs::weakly_canonical(path, error);  // A link keeps pointing at the file.
+  target_ = fs::weakly_canonical(fs::absolute(target, error), error);  // A link stays a link.
   if (error) bad_file(error.message());
   struct stat old{};
-  const bool replaces = stat(target.c_str(), &old) == 0;
-  if (replaces && !S_ISREG(old.st_mode)) bad_file("it is not a file");
-
-  const fs::path temporary =
-      target.parent_path() / (".ferry-" + std::to_string(std::random_device()()));
-  const Descriptor file(temporary, O_WRONLY | O_CREAT | O_EXCL);
+  if (stat(target_.c_str(), &old) == 0) {
+    if (!S_ISREG(old.st_mode)) bad_file("it is not a file");
+    permissions_ = old.st_mode & 0777;
+  }
+  path_ = target_.parent_path() / (".ferry-" + std::to_string(std::random_device()()));
+  const Descriptor file(path_, O_WRONLY | O_CREAT | O_EXCL);
   try {
-    if (replaces && fchmod(file.number, old.st_mode & 0777) != 0) throw_errno();
+    // Nobody else may read more than of the old file, but the owner must be able to open it again.
+    if (permissions_ && fchmod(file.number, *permissions_ | S_IWUSR) != 0) throw_errno();
     file.write_all(std::as_bytes(std::span(header)));
     for (const AnyView& view : views) write_elements(file, view);
-    if (fsync(file.number) != 0 || rename(temporary.c_str(), target.c_str()) != 0) throw_errno();
+    if (fsync(file.number) != 0) throw_errno();
   } catch (...) {
-    unlink(temporary.c_str());
+    unlink(path_.c_str());
     throw;
   }
+}
+
+Replacement::~Replacement() {
+  if (!path_.empty()) unlink(path_.c_str());
+}
+
+void Replacement::commit() {
+  if (permissions_ && chmod(path_.c_str(), *permissions_) != 0) throw_errno();
+  if (rename(path_.c_str(), target_.c_str()) != 0) throw_errno();
+  path_.clear();
+}
+
+void write_at(const fs::path& path, std::uint64_t offset, const AnyView& view) {
+  const Descriptor file(path, O_WRONLY);
+  if (lseek(file.number, static_cast<off_t>(offset), SEEK_SET) < 0) throw_errno();
+  write_elements(file, view);
+  if (fsync(file.number) != 0) throw_errno();
 }
 
 }  // namespace ferry::detail

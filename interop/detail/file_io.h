@@ -8,6 +8,7 @@
 #include <string_view>
 
 #include "ferry/framework/error.h"
+#include "ferry/interop/npy_parts.h"
 #include "ferry/tensor/shared_tensor.h"
 
 namespace ferry::detail {
@@ -34,10 +35,6 @@ struct FileBytes {
   /// The whole mapping, so that the file's tensors share their pins. Empty if it is not mapped.
   std::span<const std::byte> pinnable;
 };
-
-/// Writes the header, and then each view's elements in row-major order.
-void save_atomically(const std::filesystem::path& path, std::string_view header,
-                     std::span<const AnyView> views);
 
 /// Runs `action`, and makes any `Error` from it name the file. A bad shape is the file's fault.
 template <class Action>
