@@ -24,6 +24,8 @@ constexpr int kLooks = 2000;
 constexpr long kMostThreads = 4096;
 constexpr std::size_t kCacheLine = 64;
 
+std::atomic<int> processes_on_these_cores{1};
+
 /// Returns whether `condition` came true. Yielding leaves the core to any thread with real work.
 template <class Condition>
 bool spin_until(Condition condition) {
@@ -213,10 +215,13 @@ class Team {
 }  // namespace
 
 int thread_count() noexcept {
-  return detail::once([] {
-    const long asked = std::strtol(detail::environment("OMP_NUM_THREADS").c_str(), nullptr, 10);
-    return asked > 0 ? static_cast<int>(std::min(asked, kMostThreads)) : detail::cores();
+  const int asked = detail::once([] {
+    const long number = std::strtol(detail::environment("OMP_NUM_THREADS").c_str(), nullptr, 10);
+    return static_cast<int>(std::clamp(number, 0L, kMostThreads));
   });
+  if (asked != 0) return asked;
+  const int sharers = processes_on_these_cores.load(std::memory_order_relaxed);
+  return sharers == 1 ? detail::cores() : std::max(detail::cores() / sharers, 1);
 }
 
 void for_each_part(std::int64_t parts, const std::function<void(std::int64_t)>& work) {
@@ -226,3 +231,9 @@ void for_each_part(std::int64_t parts, const std::function<void(std::int64_t)>& 
 }
 
 }  // namespace ferry::native
+
+void ferry::detail::share_cores(int processes) noexcept {
+  std::atomic<int>& most = native::processes_on_these_cores;
+  for (int seen = most; seen < processes && !most.compare_exchange_weak(seen, processes);) {
+  }
+}
