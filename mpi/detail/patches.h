@@ -1,0 +1,62 @@
+// Where one rank keeps the elements that it has, and when it rearranges them.
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "ferry/mpi/detail/distribution.h"
+#include "ferry/mpi/detail/plan.h"
+
+namespace ferry::mpi::detail {
+
+/// The bookkeeping alone. Each change is added to a plan, which someone else carries out.
+class Patches {
+ public:
+  explicit Patches(std::size_t element_size) : element_size_(element_size) {}
+
+  std::size_t count() const noexcept { return patches_.size(); }
+  std::uint64_t hash() const noexcept;
+
+  /// Adds `piece` to a message that this rank sends, from whichever patches have it.
+  void pack(const Tile& piece, Plan::Message& message);
+  /// Adds `piece` to a message that this rank receives into `patch`.
+  void unpack(const Tile& piece, std::size_t patch, Plan::Message& message);
+
+  /// Finds or makes the patch for a read of `share`, whose frame is not empty.
+  std::size_t place_read(const Share& share, Plan& plan);
+  /// The same for a share that is only written. Call `forget` first.
+  std::size_t place_write(const Share& share, Plan& plan);
+  /// Copies into `patch` what it lacks of `wanted`, from the others.
+  void fill(std::size_t patch, Area wanted, Plan& plan);
+  /// Makes stale whatever any rank is about to write.
+  void forget(const Distribution& write);
+  void note_write(std::size_t patch, const Share& share);
+  Plan::Place place_of(std::size_t patch, const Tile& frame) const;
+
+  /// Ends the plan. Frees or shrinks the patches that are mostly of no use, apart from `target`.
+  void tidy(std::optional<std::size_t> target, Plan& plan);
+
+ private:
+  struct Patch {
+    Tile tile;
+    Area current = {};
+    /// The views that were given out for writing, and that nobody has read from yet. The user may
+    /// still be about to write through them, so their elements must stay where they are.
+    std::vector<Tile> open = {};
+
+    /// Whether the elements of `frame` make a box in it, and so a view.
+    bool can_show(const Tile& frame) const;
+  };
+
+  std::size_t create(const Tile& tile, Plan& plan);
+  void close_views(const Tile& read);
+  void copy(const Area& area, std::size_t from, std::size_t to, Plan& plan);
+  /// Moves a patch's current elements elsewhere if that frees much more memory than it takes.
+  bool try_to_empty(std::size_t patch, std::optional<std::size_t> target, Plan& plan);
+  bool is_mostly_unused(const Patch& patch, std::int64_t used) const;
+
+  std::size_t element_size_;
+  std::vector<Patch> patches_;
+};
+
+}  // namespace ferry::mpi::detail

@@ -1,0 +1,59 @@
+// What one rank must allocate, copy, send and receive for an access, as a value.
+#pragma once
+
+#include <cstddef>
+#include <optional>
+#include <vector>
+
+#include "ferry/mpi/detail/moves.h"
+
+namespace ferry::mpi::detail {
+
+enum class Mode { kRead, kReadWrite, kWriteOnly };
+
+/// A longer message travels in chunks, so that its buffers stay small and its count fits an `int`.
+inline constexpr std::size_t kChunkBytes = std::size_t{16} << 20;
+
+/// A *patch* is an ordinary tensor that holds a tile of the distributed one, packed. Patches are
+/// named by their place in a list: the rank's present ones, followed by `created`.
+struct Plan {
+  /// Elements of one patch.
+  struct Place {
+    std::size_t patch;
+    Selection elements;
+  };
+  struct Copy {
+    Place from;
+    Place to;
+  };
+  /// A message is a row of packed tiles. This is the part of one of them that one patch has.
+  struct Packing {
+    Place place;
+    std::int64_t offset;  // Of the tile in the message, in elements.
+    Shape shape;          // Of the tile.
+    Selection elements;   // In the tile.
+  };
+  struct Message {
+    int peer;
+    std::int64_t size = 0;  // In elements.
+    std::vector<Packing> packings = {};
+  };
+  /// The nth chunk of every message that has one.
+  struct Round {
+    std::vector<Message> sends;
+    std::vector<Message> receives;
+  };
+
+  std::vector<Shape> created;
+  std::vector<Copy> copies;
+  /// Cells of a new patch that get no value. They are zeroed, so that any view of it can be read.
+  std::vector<Place> blanks;
+  std::vector<Round> rounds;
+  /// The patches that are left afterwards, in their new order.
+  std::vector<std::size_t> kept;
+  /// The view, unless it has no elements.
+  std::optional<Place> result;
+  Shape result_shape;
+};
+
+}  // namespace ferry::mpi::detail
