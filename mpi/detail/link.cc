@@ -1,0 +1,225 @@
+#include "ferry/mpi/detail/link.h"
+
+#include <algorithm>
+#include <chrono>
+#include <set>
+#include <thread>
+#include <utility>
+
+#include "ferry/mpi/detail/check.h"
+#include "ferry/mpi/detail/hash.h"
+#include "ferry/mpi/detail/runtime.h"
+
+namespace ferry::mpi::detail {
+namespace {
+
+using Clock = std::chrono::steady_clock;
+using std::chrono::milliseconds;
+
+// None of these is a time limit: a rank may be as late as it likes.
+constexpr std::chrono::microseconds kBeforeYielding{100};
+constexpr milliseconds kBetweenLooks{2};
+constexpr milliseconds kBeforeAsking{50};
+/// The other rank's answer says more than a stray message does, so it gets time to arrive.
+constexpr milliseconds kBeforeLookingForStrays{1000};
+/// A rank that is about to fail first lets its messages to and from healthy ranks end.
+constexpr milliseconds kGrace{250};
+
+constexpr int kRankBits = 24;
+constexpr std::size_t kExcerptBytes = 4096;
+
+}  // namespace
+
+Link::Link(MPI_Comm parent) {
+  start_mpi();
+  int is_inter = 0;
+  if (parent == MPI_COMM_NULL || (MPI_Comm_test_inter(parent, &is_inter), is_inter != 0))
+    throw Error(ErrorCode::kInvalidArgument, "the communicator is null, or an intercommunicator");
+  // A rank that has not come yet may be waiting for this one's answer on another communicator.
+  MPI_Request request = MPI_REQUEST_NULL;
+  check(MPI_Comm_idup(parent, &data_, &request), "MPI_Comm_idup");
+  for (int is_done = 0; is_done == 0; std::this_thread::yield()) {
+    attend_to_all();
+    check(MPI_Test(&request, &is_done, MPI_STATUS_IGNORE), "MPI_Test");
+  }
+  MPI_Comm_set_errhandler(data_, MPI_ERRORS_RETURN);
+  MPI_Comm_rank(data_, &rank_);
+  MPI_Comm_size(data_, &size_);
+  int* highest_tag = nullptr;
+  int has_tag = 0;
+  MPI_Comm_get_attr(MPI_COMM_WORLD, MPI_TAG_UB, static_cast<void*>(&highest_tag), &has_tag);
+  tags_ = *highest_tag;
+  MPI_Comm control = MPI_COMM_NULL;
+  check(MPI_Comm_dup(data_, &control), "MPI_Comm_dup");
+  watch_ = std::make_shared<Watch>(data_, control);
+  enlist(watch_);
+}
+
+void Link::exchange(const Step& step, std::span<const Buffer> sends,
+                    std::span<const Buffer> receives) {
+  watch_->post(step, sends, receives);
+  // The tag stands for every call so far, so a message of a rank that has made others never
+  // matches.
+  const auto tag = static_cast<int>(mix(step.hash, step.round) % tags_);
+  requests_.assign(sends.size() + receives.size(), MPI_REQUEST_NULL);
+  pending_.resize(requests_.size());
+  try {
+    std::size_t i = 0;
+    for (const auto& [peer, data, size] : receives) {
+      pending_[i] = {peer, true};
+      check(MPI_Irecv(data, static_cast<int>(size), MPI_BYTE, peer, tag, data_, &requests_[i++]),
+            "MPI_Irecv");
+    }
+    for (const auto& [peer, data, size] : sends) {
+      pending_[i] = {peer, false};
+      check(MPI_Isend(data, static_cast<int>(size), MPI_BYTE, peer, tag, data_, &requests_[i++]),
+            "MPI_Isend");
+    }
+  } catch (...) {
+    give_up(step, current_error("rank " + std::to_string(rank_) + " failed: "));
+  }
+  wait(step);
+}
+
+void Link::collective(const Step& step, const Collective& start) {
+  watch_->post_collective(step);
+  if (step.round == 0) agree(step);
+  if (start) run(step, start);
+}
+
+void Link::agree(const Step& step) {
+  // Each number is a hash with a rank in its lowest bits, so the largest and the smallest of them
+  // name two ranks that differ. They are signed because some MPIs compare all integers so.
+  struct Buffers {
+    std::array<std::int64_t, 2> extremes;
+    std::array<std::string, 2> excerpts;
+  };
+  const auto buffers = std::make_shared<Buffers>();
+  auto& [extremes, excerpts] = *buffers;
+  const auto own = static_cast<std::int64_t>(step.hash << kRankBits >> 1) >> kRankBits << kRankBits;
+  extremes = {own + rank_, -(own + rank_)};
+  std::array<int, 2> ranks{};
+  try {
+    run(step, [data = extremes.data()](MPI_Comm all, MPI_Request* request) {
+      return MPI_Iallreduce(MPI_IN_PLACE, data, 2, MPI_INT64_T, MPI_MAX, all, request);
+    });
+    if (extremes[0] >> kRankBits == -extremes[1] >> kRankBits) return;
+    for (std::size_t i = 0; i < 2; ++i) {
+      ranks[i] = static_cast<int>(std::abs(extremes[i]) % (1 << kRankBits));
+      (excerpts[i] = watch_->excerpt(step)).resize(kExcerptBytes);
+      run(step, [data = excerpts[i].data(), root = ranks[i]](MPI_Comm all, MPI_Request* request) {
+        return MPI_Ibcast(data, kExcerptBytes, MPI_CHAR, root, all, request);
+      });
+    }
+  } catch (...) {
+    watch_->keep(buffers);
+    throw;
+  }
+  give_up(step, {ErrorCode::kInvalidArgument,
+                 Journal::difference(ranks[0], excerpts[0], ranks[1], excerpts[1])});
+}
+
+void Link::run(const Step& step, const Collective& start) {
+  requests_.assign(1, MPI_REQUEST_NULL);
+  pending_.assign(1, {});
+  check(start(data_, requests_.data()), "a collective of MPI's");
+  wait(step);
+}
+
+bool Link::test() {
+  int count = 0;
+  completed_.resize(requests_.size());
+  check(MPI_Testsome(static_cast<int>(requests_.size()), requests_.data(), &count,
+                     completed_.data(), MPI_STATUSES_IGNORE),
+        "MPI_Testsome");
+  return std::ranges::all_of(requests_, [](MPI_Request each) { return each == MPI_REQUEST_NULL; });
+}
+
+void Link::wait(const Step& step) {
+  constexpr int kTestsBetweenClocks = 16;
+  if (test()) return;
+  for (const auto end = Clock::now() + kBeforeYielding; Clock::now() < end;) {
+    for (int i = 0; i < kTestsBetweenClocks; ++i) {
+      if (test()) return;
+    }
+  }
+  wait_with_suspicion(step);
+}
+
+void Link::wait_with_suspicion(const Step& step) {
+  const Clock::time_point start = Clock::now();
+  Clock::time_point last_look = start, last_healthy = start;
+  for (bool has_asked = false; !test(); std::this_thread::yield()) {
+    const Clock::time_point now = Clock::now();
+    if (now - last_look < kBetweenLooks) continue;
+    last_look = now;
+    attend_to_all();
+    std::optional<Error> error = watch_->own_failure(step);
+    bool has_hope = false;
+    for (std::size_t i = 0; i < requests_.size(); ++i) {
+      if (requests_[i] == MPI_REQUEST_NULL) continue;
+      const std::optional<Error> news = watch_->bad_news(pending_[i].peer, step);
+      has_hope |= !news;
+      if (!error) error = news;
+    }
+    if (error && (!has_hope || now - last_healthy > kGrace)) give_up(step, *error);
+    if (error) continue;
+    last_healthy = now;
+    if (now - start > kBeforeAsking && !std::exchange(has_asked, true)) ask_those_awaited(step);
+    if (now - start > kBeforeLookingForStrays) {
+      if (const std::optional<Error> stray = find_stray_message()) give_up(step, *stray);
+    }
+  }
+}
+
+void Link::ask_those_awaited(const Step& step) {
+  std::set<int> peers;
+  for (std::size_t i = 0; i < requests_.size(); ++i) {
+    if (requests_[i] == MPI_REQUEST_NULL) continue;
+    // A collective does not say whom it lacks, but every rank is some other rank's partner.
+    const std::vector<int> some =
+        pending_[i].peer ? std::vector{*pending_[i].peer} : watch_->partners();
+    peers.insert(some.begin(), some.end());
+  }
+  for (const int peer : peers) watch_->ask(peer, step);
+}
+
+// A rank's messages arrive in order. So if a later one is here while the awaited one has not even
+// begun to arrive, that was never sent.
+std::optional<Error> Link::find_stray_message() {
+  for (std::size_t i = 0; i < requests_.size(); ++i) {
+    if (requests_[i] == MPI_REQUEST_NULL || !pending_[i].is_receive) continue;
+    const int peer = *pending_[i].peer;
+    int has_stray = 0, is_done = 0, is_cancelled = 0;
+    check(MPI_Iprobe(peer, MPI_ANY_TAG, data_, &has_stray, MPI_STATUS_IGNORE), "MPI_Iprobe");
+    if (has_stray == 0) continue;
+    // Cancelling succeeds only for a receive that no message has matched.
+    MPI_Status status;
+    check(MPI_Cancel(&requests_[i]), "MPI_Cancel");
+    check(MPI_Test(&requests_[i], &is_done, &status), "MPI_Test");
+    if (is_done != 0) MPI_Test_cancelled(&status, &is_cancelled);
+    if (is_cancelled != 0)
+      return Error(ErrorCode::kInvalidArgument, Journal::difference(rank_, {}, peer, {}));
+    pending_[i].is_receive = false;  // It is matched, and need not be looked at again.
+  }
+  return std::nullopt;
+}
+
+void Link::give_up(const Step& step, const Error& error) {
+  for (std::size_t i = 0; i < requests_.size(); ++i) {
+    // MPI has no way to drop a collective, so that request is left as it is.
+    if (requests_[i] == MPI_REQUEST_NULL || !pending_[i].peer) continue;
+    if (pending_[i].is_receive) MPI_Cancel(&requests_[i]);
+    MPI_Request_free(&requests_[i]);
+  }
+  watch_->fail(step, error);
+  attend_to_all();
+  throw Error(error);
+}
+
+void Link::report(const Step& step) const noexcept {
+  watch_->fail(step, current_error("rank " + std::to_string(rank_) + " failed: "));
+  attend_to_all();
+}
+
+}  // namespace ferry::mpi::detail

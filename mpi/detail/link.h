@@ -1,0 +1,67 @@
+// The blocking calls to MPI that move data. They end with an error where MPI's own would hang.
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <span>
+#include <vector>
+
+#include "ferry/mpi/detail/watch.h"
+
+namespace ferry::mpi::detail {
+
+/// One thread at a time uses it, and takes the steps in order.
+class Link {
+ public:
+  struct Buffer {
+    int peer;
+    void* data;
+    std::size_t size;
+  };
+  /// Starts a nonblocking collective, and returns MPI's code.
+  using Collective = std::function<int(MPI_Comm, MPI_Request*)>;
+
+  /// Collective over `parent`, which it duplicates.
+  explicit Link(MPI_Comm parent);
+
+  int rank() const noexcept { return rank_; }
+  int size() const noexcept { return size_; }
+  MPI_Comm communicator() const noexcept { return data_; }
+  Watch& watch() const noexcept { return *watch_; }
+
+  // If one of these throws, this rank has failed, and MPI may go on using the buffers.
+
+  void exchange(const Step& step, std::span<const Buffer> sends, std::span<const Buffer> receives);
+  /// In a call's first round, the ranks first check that they have all made the same calls, because
+  /// MPI's collectives are undefined if their arguments differ. `start` may be empty.
+  void collective(const Step& step, const Collective& start);
+
+  /// Tells the other ranks of the exception that is being handled, as this rank's own failure.
+  void report(const Step& step) const noexcept;
+
+ private:
+  struct Pending {
+    std::optional<int> peer;  // None for a collective.
+    bool is_receive = false;
+  };
+
+  void agree(const Step& step);
+  void run(const Step& step, const Collective& start);
+  void wait(const Step& step);
+  void wait_with_suspicion(const Step& step);
+  bool test();
+  void ask_those_awaited(const Step& step);
+  std::optional<Error> find_stray_message();
+  [[noreturn]] void give_up(const Step& step, const Error& error);
+
+  MPI_Comm data_ = MPI_COMM_NULL;
+  int rank_ = 0;
+  int size_ = 0;
+  std::uint64_t tags_ = 0;
+  std::shared_ptr<Watch> watch_;
+  std::vector<MPI_Request> requests_;
+  std::vector<Pending> pending_;  // For each request.
+  std::vector<int> completed_;
+};
+
+}  // namespace ferry::mpi::detail

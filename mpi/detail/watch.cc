@@ -1,0 +1,229 @@
+#include "ferry/mpi/detail/watch.h"
+
+#include <algorithm>
+#include <cstring>
+#include <random>
+#include <utility>
+
+#include "ferry/mpi/detail/check.h"
+
+namespace ferry::mpi::detail {
+namespace {
+
+/// A rank that fails tells this many on each side of it, which in a small job is all.
+constexpr int kToldOnEachSide = 32;
+constexpr std::size_t kLongestNote = 3500;
+
+}  // namespace
+
+Watch::Watch(MPI_Comm data, MPI_Comm control) : data_(data), control_(control) {
+  MPI_Comm_rank(control_, &rank_);
+  MPI_Comm_size(control_, &size_);
+  counts_.resize(size_);
+  id_ = std::random_device()();
+  check(MPI_Bcast(&id_, 1, MPI_UINT64_T, 0, control_), "MPI_Bcast");
+}
+
+Step Watch::begin_call(const Signature& call) {
+  const std::lock_guard lock(mutex_);
+  if (failure_)
+    throw Error(failure_->error.code(),
+                std::string("the communicator has failed: ") + failure_->error.what());
+  if (has_left_) throw Error(ErrorCode::kInvalidArgument, "MPI has been finalised");
+  journal_.add(call);
+  ++unfinished_;
+  return {journal_.calls(), 0, *journal_.hash_at(journal_.calls())};
+}
+
+void Watch::hold() noexcept {
+  const std::lock_guard lock(mutex_);
+  ++unfinished_;
+}
+
+void Watch::release() noexcept {
+  const std::lock_guard lock(mutex_);
+  if (--unfinished_ == 0) posted_ = {journal_.calls(), UINT64_MAX};
+}
+
+void Watch::reach(const Step& step) {
+  if (failure_ && !failure_->step.is_after(step)) throw Error(failure_->error);
+  posted_ = step;
+}
+
+void Watch::post_collective(const Step& step) {
+  const std::lock_guard lock(mutex_);
+  reach(step);
+  ++collectives_;
+}
+
+void Watch::fail(const Step& step, const Error& error) noexcept {
+  const std::lock_guard lock(mutex_);
+  set_failure(step, error);
+}
+
+void Watch::set_failure(const Step& step, const Error& error) {
+  if (failure_ && !failure_->step.is_after(step)) return;
+  failure_.emplace(Failure{step, error});
+  has_spread_failure_ = false;
+}
+
+void Watch::leave(bool by_exception) noexcept {
+  const std::lock_guard lock(mutex_);
+  if (std::exchange(has_left_, true) || !by_exception) return;
+  // The exception may end in a call of the user's to MPI, where this rank would answer nobody.
+  set_failure({journal_.calls() + 1},
+              {ErrorCode::kDevice,
+               "rank " + std::to_string(rank_) + " left the communicator because of an exception"});
+}
+
+void Watch::keep(std::shared_ptr<void> memory) {
+  const std::lock_guard lock(mutex_);
+  has_leftovers_ = true;
+  kept_.push_back(std::move(memory));
+}
+
+void Watch::ask(int peer, const Step& step) {
+  const std::lock_guard lock(mutex_);
+  send(peer, Kind::kQuestion, step, {}, journal_.excerpt(step.call));
+}
+
+std::optional<Error> Watch::bad_news(std::optional<int> peer, const Step& step) const {
+  const std::lock_guard lock(mutex_);
+  for (const auto& [from, notice] : notices_) {
+    if (from == peer.value_or(from) && !notice.header.step.is_after(step))
+      return Error(notice.header.code, notice.text);
+  }
+  return std::nullopt;
+}
+
+std::optional<Error> Watch::own_failure(const Step& step) const {
+  const std::lock_guard lock(mutex_);
+  if (!failure_ || failure_->step.is_after(step)) return std::nullopt;
+  return failure_->error;
+}
+
+std::string Watch::excerpt(const Step& step) const {
+  const std::lock_guard lock(mutex_);
+  return journal_.excerpt(step.call);
+}
+
+std::vector<int> Watch::partners() const {
+  std::vector<int> found;
+  for (std::int64_t distance = 1; distance < size_; distance *= 2) {
+    found.push_back(static_cast<int>((rank_ + distance) % size_));
+    found.push_back(static_cast<int>((rank_ + size_ - distance) % size_));
+  }
+  std::ranges::sort(found);
+  found.erase(std::ranges::unique(found).begin(), found.end());
+  return found;
+}
+
+bool Watch::attend() noexcept {
+  const std::lock_guard lock(mutex_);
+  if (is_closed_) return false;
+  try {
+    receive_all();
+    std::erase_if(questions_, [&](const auto& each) { return answer(each.first, each.second); });
+    if (failure_ && !std::exchange(has_spread_failure_, true)) spread_failure();
+    outgoing_.remove_if([](Outgoing& note) {
+      int is_sent = 0;
+      check(MPI_Test(&note.request, &is_sent, MPI_STATUS_IGNORE), "MPI_Test");
+      return is_sent != 0;
+    });
+    is_closed_ = has_left_ && unfinished_ == 0 && try_to_close();
+  } catch (...) {
+    set_failure({}, current_error("rank " + std::to_string(rank_) + " failed: "));
+    has_leftovers_ = true;
+    is_closed_ = has_left_ && unfinished_ == 0;
+  }
+  return !is_closed_;
+}
+
+void Watch::send(int peer, Kind kind, const Step& step, ErrorCode code, const std::string& text) {
+  const Header header{id_, kind, code, step, counts_[peer], collectives_};
+  Outgoing& note = outgoing_.emplace_back();
+  note.bytes.assign(reinterpret_cast<const char*>(&header), sizeof header) +=
+      text.substr(0, kLongestNote);
+  check(MPI_Isend(note.bytes.data(), static_cast<int>(note.bytes.size()), MPI_BYTE, peer, 0,
+                  control_, &note.request),
+        "MPI_Isend");
+}
+
+void Watch::receive_all() {
+  for (;;) {
+    int has_one = 0, size = 0;
+    MPI_Status status;
+    check(MPI_Iprobe(MPI_ANY_SOURCE, 0, control_, &has_one, &status), "MPI_Iprobe");
+    if (has_one == 0) return;
+    MPI_Get_count(&status, MPI_BYTE, &size);
+    std::string bytes(size, '\0');
+    check(MPI_Recv(bytes.data(), size, MPI_BYTE, status.MPI_SOURCE, 0, control_, MPI_STATUS_IGNORE),
+          "MPI_Recv");
+    Header header{};
+    std::memcpy(&header, bytes.data(), std::min(bytes.size(), sizeof header));
+    if (header.id != id_) continue;
+    (header.kind == Kind::kNotice ? notices_ : questions_)[status.MPI_SOURCE] = {
+        header, bytes.substr(sizeof header)};
+  }
+}
+
+bool Watch::answer(int peer, const Note& question) {
+  const Header& asked = question.header;
+  const std::uint64_t call = asked.step.call;
+  const bool has_failed = failure_ && !failure_->step.is_after(asked.step);
+  const bool has_posted = !asked.step.is_after(posted_);
+  // A rank that is too far ahead to remember the call can still tell that it sent too little.
+  const bool is_short = counts_[peer].sent < asked.counts.received ||
+                        counts_[peer].received < asked.counts.sent ||
+                        collectives_ < asked.collectives;
+  if (journal_.hash_at(call).value_or(asked.step.hash) != asked.step.hash ||
+      (!has_failed && has_posted && is_short)) {
+    set_failure(asked.step,
+                {ErrorCode::kInvalidArgument,
+                 Journal::difference(rank_, journal_.excerpt(call), peer, question.text)});
+  } else if (has_left_ && call > journal_.calls()) {
+    set_failure({journal_.calls() + 1},
+                {ErrorCode::kDevice, "rank " + std::to_string(rank_) +
+                                         " left the communicator before call " +
+                                         std::to_string(journal_.calls() + 1)});
+  } else if (!has_failed) {
+    // It is kept even when all is posted, because this rank may yet fail in that step.
+    return posted_.is_after(asked.step);
+  }
+  send(peer, Kind::kNotice, failure_->step, failure_->error.code(), failure_->error.what());
+  return true;
+}
+
+void Watch::spread_failure() {
+  const std::vector<int> far = partners();
+  for (int peer = 0; peer < size_; ++peer) {
+    const int distance = std::min(std::abs(peer - rank_), size_ - std::abs(peer - rank_));
+    const bool is_told = distance <= kToldOnEachSide || counts_[peer].sent != 0 ||
+                         counts_[peer].received != 0 || std::ranges::binary_search(far, peer);
+    if (is_told && peer != rank_)
+      send(peer, Kind::kNotice, failure_->step, failure_->error.code(), failure_->error.what());
+  }
+}
+
+bool Watch::try_to_close() {
+  if (!closing_) {
+    const std::uint64_t hash = *journal_.hash_at(journal_.calls());
+    last_words_ = {hash, ~hash, failure_ && failure_->step.call <= journal_.calls()};
+    check(MPI_Iallreduce(MPI_IN_PLACE, last_words_.data(), 3, MPI_UINT64_T, MPI_BOR, control_,
+                         &closing_.emplace()),
+          "MPI_Iallreduce");
+  }
+  int have_all_left = 0;
+  check(MPI_Test(&*closing_, &have_all_left, MPI_STATUS_IGNORE), "MPI_Test");
+  if (have_all_left == 0) return false;
+  receive_all();
+  for (Outgoing& note : outgoing_) MPI_Request_free(&note.request);
+  if (!outgoing_.empty()) has_leftovers_ = true;
+  MPI_Comm_free(&control_);
+  // Unless all made the same calls with no failure, some data may never have been received. A new
+  // communicator in the same context could be given it.
+  if (last_words_[0] == ~last_words_[1] && last_words_[2] == 0) MPI_Comm_free(&data_);
+  return true;
+}
+
+}  // namespace ferry::mpi::detail
