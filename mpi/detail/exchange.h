@@ -1,0 +1,63 @@
+// Carries out a plan's messages: packing, MPI, and unpacking.
+#pragma once
+
+#include <optional>
+#include <span>
+#include <vector>
+
+#include "ferry/mpi/detail/plan.h"
+#include "ferry/mpi/detail/session.h"
+#include "ferry/tensor/shared_tensor.h"
+
+namespace ferry::mpi::detail {
+
+/// The patches, in the plan's numbering.
+using PatchList = std::span<const ferry::AnyTensor>;
+
+AnyView view_of(PatchList patches, const Plan::Place& place);
+
+/// Copies on `stream`, or on `fallback` if its device has no room.
+void copy_where_it_fits(const Stream& stream, const Stream& fallback, const AnyView& to,
+                        const AnyView& from);
+
+class Exchange {
+ public:
+  explicit Exchange(std::shared_ptr<const Plan> plan, DType dtype);
+
+  /// The patches must be the same each time.
+  void run(Call& call, PatchList patches, bool has_direct_cuda);
+
+ private:
+  /// One chunk of a message, as views.
+  struct Parcel {
+    struct Packing {
+      AnyView in_patch;
+      AnyView in_buffer;
+    };
+
+    int peer;
+    AnyView buffer;  // Dense.
+    /// None if the buffer is itself a part of a patch.
+    std::vector<Packing> packings = {};
+  };
+  struct Round {
+    std::vector<Parcel> sends;
+    std::vector<Parcel> receives;
+  };
+  /// Two tensors that successive rounds use in turn, so that one is copied while the other travels.
+  using Staging = std::array<ferry::AnyTensor, 2>;
+
+  Round bind(std::size_t round, PatchList patches, bool in_place, Staging& out, Staging& in) const;
+  std::vector<Parcel> bind(std::span<const Plan::Message> messages, PatchList patches,
+                           bool in_place, ferry::AnyTensor& staging) const;
+  static void run_on_host(Call& call, const Round& round);
+  static void run_direct(Call& call, const Round& round);
+
+  std::shared_ptr<const Plan> plan_;
+  DType dtype_;
+  Traffic traffic_;
+  /// A small exchange on the calling thread keeps its views and buffers for the next time.
+  std::optional<Round> kept_;
+};
+
+}  // namespace ferry::mpi::detail

@@ -1,0 +1,55 @@
+// One rank's part of a distributed tensor.
+#pragma once
+
+#include <string>
+#include <unordered_map>
+
+#include "ferry/mpi/detail/exchange.h"
+#include "ferry/mpi/detail/planner.h"
+#include "ferry/mpi/layout.h"
+
+namespace ferry::mpi::detail {
+
+/// All that changes in it does so under its session's lock.
+class TensorState {
+ public:
+  TensorState(const Communicator& ranks, DType dtype, Shape shape, std::string name);
+
+  AnyView access(const Stream& stream, const Layout& layout, Mode mode);
+  /// A tensor with the same contents and patches. What is read through it is forgotten with it.
+  TensorState snapshot() const;
+
+  const Communicator communicator;
+  const DType dtype;
+  const Shape shape;
+  const std::string name;
+
+ private:
+  /// What is worth keeping about a plan while the patches stay the same.
+  struct Routine {
+    Signature signature;
+    Exchange exchange;
+    std::optional<AnyView> result = {};
+  };
+
+  std::string label() const;
+  Signature signature_of(const Distribution& layout, Mode mode) const;
+  std::shared_ptr<const Plan> plan_or_refuse(Call& call, const Layout& layout, Mode mode);
+  AnyView carry_out(Call& call, const Plan& plan, Routine& routine);
+  void blank(const Call& call, const AnyView& cells) const;
+
+  std::uint64_t number_ = 0;  // Of the call that made it.
+  Planner planner_;
+  std::vector<ferry::AnyTensor> patches_;
+  /// Each routine keeps its plan alive.
+  std::unordered_map<const Plan*, Routine> routines_;
+};
+
+/// The library's way into a `Layout`.
+struct Layouts {
+  static const SharedDistribution& of(const Layout& layout) noexcept {
+    return layout.distribution_;
+  }
+};
+
+}  // namespace ferry::mpi::detail
