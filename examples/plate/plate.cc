@@ -8,8 +8,6 @@
 namespace heat {
 namespace {
 
-// `tall` is a block with one more row above and below, and `wide` the same with one more column on
-// each side. One view around both would do too, but would fetch four corners that nobody reads.
 FERRY_KERNEL(relax, (In(float, 2, tall), In(float, 2, wide), Out(float, 2, v)), (i, j),
              { v(i, j) = 0.25F * (tall(i, j) + tall(i + 2, j) + wide(i, j) + wide(i, j + 2)); });
 
@@ -27,6 +25,11 @@ ferry::Interval share(std::int64_t extent, std::int64_t part, std::int64_t parts
 }
 
 }  // namespace
+
+void relax_block(const ferry::Stream& stream, const ferry::TensorView<float>& tall,
+                 const ferry::TensorView<float>& wide, const ferry::TensorView<float>& out) {
+  ferry::parallel_for(stream, out.shape(), relax, tall, wide, out);
+}
 
 Plate::Plate(const ferry::SharedTensor<float>& grid, const std::vector<ferry::Device>& devices,
              std::int64_t rows, std::int64_t columns)
@@ -58,9 +61,8 @@ Plate::Plate(const ferry::SharedTensor<float>& grid, const std::vector<ferry::De
 void Plate::step() {
   for (const auto& [stream, rows, columns] : blocks_) {
     const std::uint64_t before = stream.device().stats().bytes_in;
-    const ferry::TensorView<float> out = next_.block({rows, columns});
-    ferry::parallel_for(stream, out.shape(), relax, now_.block({grown(rows), columns}),
-                        now_.block({rows, grown(columns)}), out);
+    relax_block(stream, now_.block({grown(rows), columns}), now_.block({rows, grown(columns)}),
+                next_.block({rows, columns}));
     bytes_arrived_ += stream.device().stats().bytes_in - before;
   }
   if (!blocks_.empty()) std::swap(now_, next_);

@@ -8,6 +8,12 @@
 
 namespace heat {
 
+/// Enqueues the kernel. `tall` is a block with one more row above and below, and `wide` the same
+/// with one more column on each side. One view around both would do too, but would fetch four
+/// corners that nobody reads.
+void relax_block(const ferry::Stream& stream, const ferry::TensorView<float>& tall,
+                 const ferry::TensorView<float>& wide, const ferry::TensorView<float>& out);
+
 class Plate {
  public:
   /// Cuts the inner cells of `grid` into `rows` x `columns` blocks, and gives them to `devices` in
