@@ -1,6 +1,7 @@
 // A classifier with one hidden layer, trained by SGD on any device.
 #pragma once
 
+#include <array>
 #include <cstdint>
 
 #include "examples/classifier/model.h"
@@ -15,10 +16,19 @@ class Network : public Model {
   void train(const Matrix& batch, const Labels& labels, const Rate& rate,
              const Matrix& loss) override;
 
+ protected:
+  /// The weights and the bias of the first layer, and then of the second.
+  using Parameters = std::array<Matrix, 4>;
+
+  /// Sets `into` to `keep` times itself, plus `share` of the step that `train` would take.
+  void add_step(const Matrix& batch, const Labels& labels, const Rate& rate, const Matrix& loss,
+                const Parameters& into, double share, double keep);
+
+  Parameters parameters_;
+
  private:
   Matrix predict(const Matrix& batch) override;
 
-  Matrix weights1_, bias1_, weights2_, bias2_;
   // These have a row for each example of the last batch. Keeping them makes a step cheaper to
   // enqueue.
   Matrix hidden_, dhidden_, logits_, dlogits_, ones_;

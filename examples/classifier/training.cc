@@ -96,15 +96,17 @@ int train(const cli::Flags& flags, const Recipe& recipe) {
   const Matrix inputs(rows.shape().with_rows(full), "batch"), step_size({}, "rate"),
       mean({}, "mean loss");
   const Labels truths({full}, "a batch's labels");
-  const auto capture = [&](std::int64_t size) {
-    return ferry::Graph::capture(device, [&] {
+  const auto step_for = [&](std::int64_t size) -> std::function<void()> {
+    const auto calls = [&, size] {
       const Matrix loss({});
       model->train(inputs.slice(0, size), truths.slice(0, size), step_size, loss);
       ops::assign(device, mean, mean + loss / static_cast<double>(steps));
-    });
+    };
+    if (!recipe.is_captured) return calls;
+    return [&, graph = ferry::Graph::capture(device, calls)] { graph.launch(device); };
   };
-  const ferry::Graph step = capture(full);
-  const ferry::Graph last_step = trained % full == 0 ? step : capture(trained % full);
+  const std::function<void()> step = step_for(full);
+  const std::function<void()> last_step = trained % full == 0 ? step : step_for(trained % full);
 
   const std::int64_t epochs = flags.positive("epochs", 30);
   for (std::int64_t epoch = 1; epoch <= epochs; ++epoch) {
@@ -115,7 +117,7 @@ int train(const cli::Flags& flags, const Recipe& recipe) {
       const std::int64_t size = std::min(full, trained - first);
       ops::copy(device, data.rows.slice(first, first + size), inputs.slice(0, size));
       ops::copy(device, data.labels.slice(first, first + size), truths.slice(0, size));
-      (size == full ? step : last_step).launch(device);
+      (size == full ? step : last_step)();
     }
     const auto result = mean.read(ferry::host());
     std::cout << "epoch " << epoch << ": loss " << *result.data() << '\n' << std::flush;

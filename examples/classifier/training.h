@@ -16,6 +16,8 @@ struct Recipe {
   double rate;  // Unless the flags give another.
   /// Whether a row is an image. Its pixels then keep one scale, and the rate falls towards 0.
   bool has_pixels = false;
+  /// Whether a step can be captured in a graph, which one that calls MPI cannot.
+  bool is_captured = true;
 };
 
 /// The flags that `train` reads.
