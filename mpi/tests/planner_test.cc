@@ -1,0 +1,72 @@
+// The bookkeeping at sizes that no test can start ranks for.
+#include "ferry/mpi/detail/planner.h"
+
+#include <gtest/gtest.h>
+
+#include <algorithm>
+
+namespace ferry::mpi::detail {
+namespace {
+
+SharedDistribution shared(Distribution layout) {
+  return std::make_shared<const Distribution>(std::move(layout));
+}
+
+std::vector<int> peers_of(const std::vector<Plan::Message>& messages) {
+  std::vector<int> peers;
+  peers.reserve(messages.size());
+  for (const Plan::Message& message : messages) peers.push_back(message.peer);
+  std::ranges::sort(peers);
+  return peers;
+}
+
+TEST(Planner, AHaloAmong65536RanksSettlesIntoOnePlanWithFourNeighbours) {
+  const Shape shape{1 << 16, 1 << 16};
+  std::vector<std::vector<Interval>> boxes;
+  for (int top = 0; top < shape[0]; top += 256) {
+    for (int left = 0; left < shape[1]; left += 256)
+      boxes.push_back({{top, top + 256}, {left, left + 256}});
+  }
+  for (const auto& partition : {on_grid(65536, shape, {256, 256}), listed(65536, shape, boxes)}) {
+    const SharedDistribution own = shared({shape, partition});
+    Planner planner(1000, sizeof(float));
+    std::vector<std::shared_ptr<const Plan>> reads;
+    for (int step = 0; step < 4; ++step) {
+      EXPECT_TRUE(planner.plan(own, Mode::kWriteOnly)->rounds.empty());
+      reads.push_back(planner.plan(shared(own->grown({1, 1}, false)), Mode::kRead));
+    }
+    EXPECT_EQ(reads[2], reads[3]);
+    EXPECT_TRUE(reads[3]->created.empty() && reads[3]->copies.empty());
+    EXPECT_EQ(reads[3]->kept.size(), 1);
+    ASSERT_EQ(reads[3]->rounds.size(), 1);
+    EXPECT_EQ(peers_of(reads[3]->rounds[0].sends), (std::vector{744, 999, 1001, 1256}));
+    EXPECT_EQ(peers_of(reads[3]->rounds[0].receives), (std::vector{744, 999, 1001, 1256}));
+  }
+}
+
+TEST(Planner, CopiesBetweenCyclicLayoutsDoNotGrowWithTheirBlocks) {
+  const auto packings = [](std::int64_t side) {
+    const Shape shape{side, side};
+    Planner planner(0, 1);
+    planner.plan(shared({shape, on_grid(4, shape, {2, 2}, Shape{3, 3})}), Mode::kWriteOnly);
+    const auto plan =
+        planner.plan(shared({shape, on_grid(4, shape, {2, 2}, Shape{4, 4})}), Mode::kRead);
+    return plan->rounds.at(0).sends.at(0).packings.size();
+  };
+  EXPECT_EQ(packings(240), packings(4800));
+}
+
+TEST(Planner, HalosAlongEachAxisInTurnShareOnePatch) {
+  const Shape shape{300, 300};
+  const SharedDistribution own = shared({shape, on_grid(9, shape, {3, 3})});
+  Planner planner(4, sizeof(float));
+  for (int step = 0; step < 3; ++step) {
+    planner.plan(own, Mode::kWriteOnly);
+    for (const std::vector<std::int64_t>& halo : {std::vector{1L, 0L}, {0L, 1L}})
+      EXPECT_EQ(planner.plan(shared(own->grown(halo, true)), Mode::kRead)->copies.empty(),
+                step > 0);
+  }
+}
+
+}  // namespace
+}  // namespace ferry::mpi::detail
