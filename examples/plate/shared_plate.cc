@@ -22,10 +22,14 @@ std::vector<mpi::Box> middle_then_strips(const mpi::Layout& inner) {
   std::vector<mpi::Box> parts;
   for (std::size_t axis = 0; axis < 2; ++axis) {
     ferry::Interval& rest = middle[axis];
-    if (block[axis].begin > all[axis].begin && rest.end - rest.begin > 1)
-      parts.emplace_back(middle)[axis].end = ++rest.begin;
-    if (block[axis].end < all[axis].end && rest.end - rest.begin > 1)
-      parts.emplace_back(middle)[axis].begin = --rest.end;
+    if (block[axis].begin > all[axis].begin && rest.end - rest.begin > 1) {
+      parts.emplace_back(middle)[axis].end = rest.begin + 1;
+      ++rest.begin;
+    }
+    if (block[axis].end < all[axis].end && rest.end - rest.begin > 1) {
+      parts.emplace_back(middle)[axis].begin = rest.end - 1;
+      --rest.end;
+    }
   }
   parts.insert(parts.begin(), middle);
   return parts;
