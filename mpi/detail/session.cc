@@ -1,6 +1,9 @@
 #include "ferry/mpi/detail/session.h"
 
+#include <thread>
+
 #include "ferry/backends/native/host.h"
+#include "ferry/backends/native/threads.h"
 #include "ferry/framework/capturing.h"
 #include "ferry/mpi/detail/check.h"
 #include "ferry/mpi/detail/machine.h"
@@ -137,6 +140,9 @@ void Call::run(const Guards& guards, Work work) {
   session_.wire_has_work_ = true;
   carrier_.enqueue([ticket] { ticket->run(); });
   ++step_.round;
+  // A caller that runs ahead on the only core would keep earlier messages waiting for its whole
+  // time slice, and the device with them.
+  if (native::thread_count() == 1) std::this_thread::yield();
 }
 
 void Call::finish_earlier_calls() {

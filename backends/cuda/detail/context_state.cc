@@ -2,9 +2,16 @@
 
 #include <algorithm>
 #include <map>
+#include <thread>
+
+#include "ferry/backends/native/threads.h"
 
 namespace ferry::cuda::detail {
 namespace {
+
+// The driver spins while it waits. A process with fewer cores than this, such as a rank that its
+// launcher has bound to one, would keep that core from the thread that the card is waiting for.
+constexpr int kCoresToSpinOn = 4;
 
 bool is_fault(Result result) { return std::ranges::find(kFaults, result) != kFaults.end(); }
 
@@ -91,9 +98,11 @@ bool ContextState::wait_event(CUevent_st* event, bool block) {
     }
   }
   const Current api(*this);
-  const Result result = block ? api->cuEventSynchronize(event) : api->cuEventQuery(event);
+  const bool spins = block && native::thread_count() >= kCoresToSpinOn;
+  Result result = spins ? api->cuEventSynchronize(event) : api->cuEventQuery(event);
+  for (; block && result == kNotReady; result = api->cuEventQuery(event)) std::this_thread::yield();
   if (result == kNotReady) return false;
-  check(result, block ? "cuEventSynchronize" : "cuEventQuery");
+  check(result, spins ? "cuEventSynchronize" : "cuEventQuery");
   return true;
 }
 
