@@ -9,12 +9,15 @@
 
 namespace ferry::mpi::detail {
 
-inline void check(int code, const char* call) {
-  if (code == MPI_SUCCESS) return;
+[[noreturn]] inline void throw_mpi_error(int code, const char* call) {
   std::string text(MPI_MAX_ERROR_STRING, '\0');
   int length = 0;
   MPI_Error_string(code, text.data(), &length);
   throw Error(ErrorCode::kDevice, call + (" failed: " + text.substr(0, length)));
+}
+
+inline void check(int code, const char* call) {
+  if (code != MPI_SUCCESS) throw_mpi_error(code, call);
 }
 
 /// The exception that is being handled, as an `Error` whose message begins with `prefix`.

@@ -7,7 +7,7 @@ namespace {
 
 constexpr std::uint64_t kMostBytesKept = std::uint64_t{1} << 20;
 
-using Buffers = boost::container::small_vector<Link::Buffer, 8>;
+using Buffers = Link::Buffers;
 
 /// Opens the accesses, and lists the addresses.
 template <class Round>
@@ -24,16 +24,11 @@ std::pair<Buffers, Buffers> open(const Round& round, Guards& guards) {
 
 auto exchanging(std::pair<Buffers, Buffers> buffers) {
   return [buffers = std::move(buffers)](Link& link, const Step& step) {
-    link.exchange(step, {buffers.first.data(), buffers.first.size()},
-                  {buffers.second.data(), buffers.second.size()});
+    link.exchange(step, buffers.first, buffers.second);
   };
 }
 
 }  // namespace
-
-AnyView view_of(PatchList patches, const Plan::Place& place) {
-  return select(patches[place.patch], place.elements);
-}
 
 void copy_where_it_fits(const Stream& stream, const Stream& fallback, const AnyView& to,
                         const AnyView& from) {
@@ -61,18 +56,22 @@ void Exchange::run(Call& call, PatchList patches, bool has_direct_cuda) {
   if (plan_->rounds.empty()) return;
   call.count(traffic_);
   const Device device = call.stream().device();
-  if (device.is_host() && call.blocks() && kept_) return run_on_host(call, *kept_);
+  if (device.is_host() && call.blocks()) return run_here(call, patches);
 
   const bool is_direct = has_direct_cuda && device.hardware().backend == "cuda";
   if (is_direct) call.block();
   Staging out, in;
   for (std::size_t i = 0; i < plan_->rounds.size(); ++i) {
-    Round round = bind(i, patches, is_direct || device.is_host(), out, in);
-    is_direct ? run_direct(call, round) : run_on_host(call, round);
-    if (device.is_host() && call.blocks() &&
-        traffic_.bytes_sent + traffic_.bytes_received <= kMostBytesKept)
-      kept_ = std::move(round);
+    const Round round = bind(i, patches, is_direct || device.is_host(), out, in);
+    is_direct ? run_direct(call, round) : run_through_host(call, round);
   }
+}
+
+void Exchange::run_here(Call& call, PatchList patches) {
+  if (!kept_ && traffic_.bytes_sent + traffic_.bytes_received <= kMostBytesKept)
+    kept_.emplace(plan_->rounds.front(), patches, dtype_);
+  if (kept_) return kept_->run(call);
+  for (const Plan::Round& round : plan_->rounds) HostRound(round, patches, dtype_).run(call);
 }
 
 Exchange::Round Exchange::bind(std::size_t round, PatchList patches, bool in_place, Staging& out,
@@ -115,7 +114,7 @@ std::vector<Exchange::Parcel> Exchange::bind(std::span<const Plan::Message> mess
 
 // Every copy and access here is Ferry's own, so it pins the buffers, orders each copy after the
 // work that wrote its source, and makes only those kernels wait that read what arrives.
-void Exchange::run_on_host(Call& call, const Round& round) {
+void Exchange::run_through_host(Call& call, const Round& round) {
   const Stream& carrier = call.carrier();
   for (const Parcel& parcel : round.sends) {
     for (const auto& [in_patch, in_buffer] : parcel.packings)
@@ -123,8 +122,7 @@ void Exchange::run_on_host(Call& call, const Round& round) {
   }
   {
     Guards guards(carrier);
-    auto work = exchanging(open(round, guards));
-    call.blocks() ? call.run_now(guards, work) : call.run(guards, std::move(work));
+    call.run(guards, exchanging(open(round, guards)));
   }
   if (round.receives.empty()) return;
   const Stream upload = call.upload_stream();

@@ -5,16 +5,12 @@
 #include <span>
 #include <vector>
 
+#include "ferry/mpi/detail/host_round.h"
 #include "ferry/mpi/detail/plan.h"
 #include "ferry/mpi/detail/session.h"
 #include "ferry/tensor/shared_tensor.h"
 
 namespace ferry::mpi::detail {
-
-/// The patches, in the plan's numbering.
-using PatchList = std::span<const ferry::AnyTensor>;
-
-AnyView view_of(PatchList patches, const Plan::Place& place);
 
 /// Copies on `stream`, or on `fallback` if its device has no room.
 void copy_where_it_fits(const Stream& stream, const Stream& fallback, const AnyView& to,
@@ -50,14 +46,15 @@ class Exchange {
   Round bind(std::size_t round, PatchList patches, bool in_place, Staging& out, Staging& in) const;
   std::vector<Parcel> bind(std::span<const Plan::Message> messages, PatchList patches,
                            bool in_place, ferry::AnyTensor& staging) const;
-  static void run_on_host(Call& call, const Round& round);
+  void run_here(Call& call, PatchList patches);
+  static void run_through_host(Call& call, const Round& round);
   static void run_direct(Call& call, const Round& round);
 
   std::shared_ptr<const Plan> plan_;
   DType dtype_;
   Traffic traffic_;
-  /// A small exchange on the calling thread keeps its views and buffers for the next time.
-  std::optional<Round> kept_;
+  /// A small exchange on the calling thread keeps its views and its buffer for the next time.
+  std::optional<HostRound> kept_;
 };
 
 }  // namespace ferry::mpi::detail

@@ -55,8 +55,7 @@ Link::Link(MPI_Comm parent) {
   enlist(watch_);
 }
 
-void Link::exchange(const Step& step, std::span<const Buffer> sends,
-                    std::span<const Buffer> receives) {
+void Link::exchange(const Step& step, const Buffers& sends, const Buffers& receives) {
   watch_->post(step, sends, receives);
   // The tag stands for every call so far, so a message of a rank that has made others never
   // matches.

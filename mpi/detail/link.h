@@ -1,9 +1,9 @@
 // The blocking calls to MPI that move data. They end with an error where MPI's own would hang.
 #pragma once
 
+#include <boost/container/small_vector.hpp>
 #include <functional>
 #include <memory>
-#include <span>
 #include <vector>
 
 #include "ferry/mpi/detail/watch.h"
@@ -18,6 +18,7 @@ class Link {
     void* data;
     std::size_t size;
   };
+  using Buffers = boost::container::small_vector<Buffer, 8>;
   /// Starts a nonblocking collective, and returns MPI's code.
   using Collective = std::function<int(MPI_Comm, MPI_Request*)>;
 
@@ -31,7 +32,7 @@ class Link {
 
   // If one of these throws, this rank has failed, and MPI may go on using the buffers.
 
-  void exchange(const Step& step, std::span<const Buffer> sends, std::span<const Buffer> receives);
+  void exchange(const Step& step, const Buffers& sends, const Buffers& receives);
   /// In a call's first round, the ranks first check that they have all made the same calls, because
   /// MPI's collectives are undefined if their arguments differ. `start` may be empty.
   void collective(const Step& step, const Collective& start);

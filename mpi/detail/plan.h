@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "ferry/mpi/detail/moves.h"
+#include "ferry/tensor/shared_tensor.h"
 
 namespace ferry::mpi::detail {
 
@@ -55,5 +56,12 @@ struct Plan {
   std::optional<Place> result;
   Shape result_shape;
 };
+
+/// The patches, in a plan's numbering.
+using PatchList = std::span<const ferry::AnyTensor>;
+
+inline AnyView view_of(PatchList patches, const Plan::Place& place) {
+  return select(patches[place.patch], place.elements);
+}
 
 }  // namespace ferry::mpi::detail
