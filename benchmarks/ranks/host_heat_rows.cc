@@ -4,6 +4,7 @@
 #include "benchmarks/ranks/rows.h"
 #include "examples/plate/shared_plate.h"
 #include "ferry/backends/native/flat_box.h"
+#include "ferry/backends/native/threads.h"
 
 namespace compare {
 namespace {
@@ -76,6 +77,8 @@ class HandPlate {
     turn_ ^= 1;
   }
 
+  bool uses_threads = true;
+
   float at(std::int64_t i, std::int64_t j) { return grid(turn_)[(i + 1) * pitch_ + j + 1]; }
 
  private:
@@ -90,7 +93,17 @@ class HandPlate {
   static float mean(const float* u, std::int64_t pitch) {
     return 0.25F * (u[-pitch] + u[pitch] + u[-1] + u[1]);
   }
+  /// A rank that has several cores uses them on a large block, as Ferry's kernel does.
   void relax(std::int64_t top, std::int64_t bottom, std::int64_t left, std::int64_t right) {
+    const std::int64_t rows = bottom - top;
+    const int parts =
+        rows * width_ < (1 << 15) || !uses_threads ? 1 : ferry::native::thread_count();
+    if (parts == 1) return relax_rows(top, bottom, left, right);
+    ferry::native::for_each_part(parts, [&](std::int64_t part) {
+      relax_rows(top + rows * part / parts, top + rows * (part + 1) / parts, left, right);
+    });
+  }
+  void relax_rows(std::int64_t top, std::int64_t bottom, std::int64_t left, std::int64_t right) {
     for (std::int64_t i = top; i < bottom; ++i) {
       const float* __restrict const u = grid(turn_) + i * pitch_;
       float* __restrict const v = grid(turn_ ^ 1) + i * pitch_;
@@ -126,10 +139,16 @@ void measure(Table& table, const mpi::Communicator& ranks, const std::string& na
                 [&](std::int64_t i, std::int64_t j) { return by_hand.at(i, j); });
   const auto steps =
       static_cast<int>(std::max<std::size_t>((ranks.size() << 24) / shape.size(), 4));
-  table.measure({name, "hand-written, overlapped or not", Target::at_most(target), 31},
-                on_all_ranks(steps, [&] { plate.step(); }),
-                quicker(on_all_ranks(steps, [&] { by_hand.step(true); }),
-                        on_all_ranks(steps, [&] { by_hand.step(false); })));
+  const auto hand = [&](bool overlaps, bool uses_threads) {
+    return on_all_ranks(steps, [&, overlaps, uses_threads] {
+      by_hand.uses_threads = uses_threads;
+      by_hand.step(overlaps);
+    });
+  };
+  const Sampler ferry = on_all_ranks(steps, [&] { plate.step(); });
+  const Sampler plain = quicker(hand(false, true), hand(false, false));
+  table.measure({name, "hand-written, overlapped if that is quicker", Target::at_most(target), 31},
+                ferry, quicker(plain, quicker(hand(true, true), hand(true, false))));
 }
 
 }  // namespace
@@ -141,6 +160,7 @@ void host_heat_rows(Table& table, const mpi::Communicator& ranks) {
   measure(table, ranks, "heat/strips_of_8192", {ranks.size(), 1}, {8192, 8192}, 1.05);
   measure(table, ranks, "heat/256_each", cut, {256 * cut[0], 256 * cut[1]}, 1.3);
   measure(table, ranks, "heat/strips_256_each", {ranks.size(), 1}, {256 * ranks.size(), 256}, 1.3);
+  measure(table, ranks, "heat/columns_256_each", {1, ranks.size()}, {256, 256 * ranks.size()}, 1.3);
 }
 
 }  // namespace compare
