@@ -1,4 +1,11 @@
-# Defines ferry::ferry, and ferry::conformance for backends' tests, wherever this tree is moved to.
+# Defines ferry::ferry, ferry::conformance for backends' tests, and ferry::mpi if that was built,
+# wherever this tree is moved to.
+if(ferry_FIND_REQUIRED_mpi AND NOT EXISTS "${CMAKE_CURRENT_LIST_DIR}/ferry-mpi.cmake")
+  set(ferry_FOUND FALSE)
+  set(ferry_NOT_FOUND_MESSAGE "This Ferry was built without MPI: install it again with mpicc on the path.")
+  return()
+endif()
+
 if(TARGET ferry::ferry)
   return()
 endif()
@@ -24,5 +31,7 @@ set_target_properties(ferry::conformance PROPERTIES
   IMPORTED_LOCATION "${_ferry_prefix}/lib/libferry-conformance.so.@VERSION@"
   IMPORTED_SONAME "libferry-conformance.so.@MAJOR@"
   INTERFACE_LINK_LIBRARIES ferry::ferry)
+
+include("${CMAKE_CURRENT_LIST_DIR}/ferry-mpi.cmake" OPTIONAL)
 
 unset(_ferry_prefix)

@@ -37,10 +37,12 @@ def _package_impl(ctx):
         steps.append("ln -s {}.{} \"$tree/lib/{}\"".format(stem, VERSION, library.basename))
         steps.append("ln -s {} \"$tree/lib/{}\"".format(library.basename, stem))
     steps += [copy("755 -s", program.path, "bin/" + program.basename) for program in ctx.files.programs]
+    values = dict(ctx.attr.substitutions, MAJOR = MAJOR, VERSION = VERSION)
+    script = "; ".join(["s|@{}@|{}|".format(name, value) for name, value in values.items()])
     for template in ctx.files.templates:
         folder = {"cmake": "lib/cmake/ferry/", "pc": "lib/pkgconfig/"}.get(template.extension, "share/doc/ferry/")
         steps.append(copy(644, template.path, folder + template.basename))
-        steps.append("sed -i 's/@VERSION@/{}/; s/@MAJOR@/{}/' \"$tree/{}\"".format(VERSION, MAJOR, folder + template.basename))
+        steps.append("sed -i '{}' \"$tree/{}\"".format(script, folder + template.basename))
 
     tarball = ctx.actions.declare_file("ferry-{}.tar.gz".format(VERSION))
     steps.append("tar -C \"$tree\" --sort=name --owner=0 --group=0 --mtime=2026-01-01 -czf {} bin include lib share".format(tarball.path))
@@ -53,6 +55,7 @@ ferry_package = rule(
         "headers": attr.label_list(doc = "Libraries whose public headers to install."),
         "libraries": attr.label_list(),
         "programs": attr.label_list(),
+        "substitutions": attr.string_dict(doc = "What replaces each @NAME@ in the templates."),
         "templates": attr.label_list(allow_files = True),
     },
 )
