@@ -52,4 +52,4 @@ def snippets(name, srcs):
             outs = [src + ".inc"],
             cmd = "sed -n '/^```cpp/,/^```$$/{/^```/d; /^#include/d; s/<<<.*>>>//; p}' $< > $@",
         )
-    cc_library(name = name, textual_hdrs = [src + ".inc" for src in srcs], visibility = ["//tests:__pkg__"])
+    cc_library(name = name, textual_hdrs = [src + ".inc" for src in srcs], visibility = ["//:__subpackages__"])
