@@ -5,7 +5,7 @@ load("@rules_cc//cc:defs.bzl", "CcInfo", "cc_shared_library")
 VERSION = "0.1.0"
 MAJOR = VERSION.split(".")[0]
 
-def shared_library(name, **kwargs):
+def shared_library(name, linkopts = [], **kwargs):
     """NAME.so.MAJOR, which exports only Ferry's API."""
     file = "{}.so.{}".format(name, MAJOR)
     cc_shared_library(
@@ -15,10 +15,10 @@ def shared_library(name, **kwargs):
         user_link_flags = [
             "-Wl,--version-script=$(location //tools/packaging:exports.lds)",
             "-Wl,-soname," + file,
-            "-Wl,-rpath,$$ORIGIN",
+            "-Wl,-rpath,$ORIGIN",
             # Its threads and its registry last as long as the process.
             "-Wl,-z,nodelete",
-        ],
+        ] + linkopts,
         **kwargs
     )
 
