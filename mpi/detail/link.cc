@@ -78,11 +78,13 @@ void Link::exchange(const Step& step, const Buffers& sends, const Buffers& recei
     give_up(step, current_error("rank " + std::to_string(rank_) + " failed: "));
   }
   wait(step);
+  // Once this rank has failed, its peers abandon their sends, and may be overwriting them.
+  if (const std::optional<Error> error = watch_->own_failure(step)) throw Error(*error);
 }
 
 void Link::collective(const Step& step, const Collective& start) {
   watch_->post_collective(step);
-  if (step.round == 0) agree(step);
+  agree(step);
   if (start) run(step, start);
 }
 
@@ -128,10 +130,18 @@ void Link::run(const Step& step, const Collective& start) {
 bool Link::test() {
   int count = 0;
   completed_.resize(requests_.size());
+  statuses_.resize(requests_.size());
   check(MPI_Testsome(static_cast<int>(requests_.size()), requests_.data(), &count,
-                     completed_.data(), MPI_STATUSES_IGNORE),
+                     completed_.data(), statuses_.data()),
         "MPI_Testsome");
-  return std::ranges::all_of(requests_, [](MPI_Request each) { return each == MPI_REQUEST_NULL; });
+  for (int i = 0; i < count; ++i) {
+    const Pending& ended = pending_[completed_[i]];
+    int is_cancelled = 0;
+    if (ended.is_cancelling) MPI_Test_cancelled(&statuses_[i], &is_cancelled);
+    if (is_cancelled != 0) cancelled_from_ = ended.peer;
+  }
+  return cancelled_from_ ||
+         std::ranges::all_of(requests_, [](MPI_Request each) { return each == MPI_REQUEST_NULL; });
 }
 
 void Link::wait(const Step& step) {
@@ -165,10 +175,10 @@ void Link::wait_with_suspicion(const Step& step) {
     if (error) continue;
     last_healthy = now;
     if (now - start > kBeforeAsking && !std::exchange(has_asked, true)) ask_those_awaited(step);
-    if (now - start > kBeforeLookingForStrays) {
-      if (const std::optional<Error> stray = find_stray_message()) give_up(step, *stray);
-    }
+    if (now - start > kBeforeLookingForStrays) cancel_behind_strays();
   }
+  if (const std::optional<int> peer = std::exchange(cancelled_from_, std::nullopt))
+    give_up(step, {ErrorCode::kInvalidArgument, Journal::difference(rank_, {}, *peer, {})});
 }
 
 void Link::ask_those_awaited(const Step& step) {
@@ -184,35 +194,48 @@ void Link::ask_those_awaited(const Step& step) {
 }
 
 // A rank's messages arrive in order. So if a later one is here while the awaited one has not even
-// begun to arrive, that was never sent.
-std::optional<Error> Link::find_stray_message() {
+// begun to arrive, that was never sent. Cancelling tells: it succeeds only if nothing has matched.
+void Link::cancel_behind_strays() {
   for (std::size_t i = 0; i < requests_.size(); ++i) {
     if (requests_[i] == MPI_REQUEST_NULL || !pending_[i].is_receive) continue;
-    const int peer = *pending_[i].peer;
-    int has_stray = 0, is_done = 0, is_cancelled = 0;
-    check(MPI_Iprobe(peer, MPI_ANY_TAG, data_, &has_stray, MPI_STATUS_IGNORE), "MPI_Iprobe");
-    if (has_stray == 0) continue;
-    // Cancelling succeeds only for a receive that no message has matched.
-    MPI_Status status;
-    check(MPI_Cancel(&requests_[i]), "MPI_Cancel");
-    check(MPI_Test(&requests_[i], &is_done, &status), "MPI_Test");
-    if (is_done != 0) MPI_Test_cancelled(&status, &is_cancelled);
-    if (is_cancelled != 0)
-      return Error(ErrorCode::kInvalidArgument, Journal::difference(rank_, {}, peer, {}));
-    pending_[i].is_receive = false;  // It is matched, and need not be looked at again.
+    int has_stray = 0;
+    check(MPI_Iprobe(*pending_[i].peer, MPI_ANY_TAG, data_, &has_stray, MPI_STATUS_IGNORE),
+          "MPI_Iprobe");
+    if (has_stray != 0) cancel(i);
   }
-  return std::nullopt;
+}
+
+void Link::cancel(std::size_t request) {
+  if (!std::exchange(pending_[request].is_cancelling, true)) MPI_Cancel(&requests_[request]);
+}
+
+// A send cannot be cancelled, and its memory is the user's to overwrite once this has thrown. A
+// late rank would then get the new values with no error. So a transfer is abandoned only if the
+// rank at its other end has failed too.
+void Link::let_transfers_end(const Step& step) {
+  const auto is_live = [&](std::size_t i) {
+    return requests_[i] != MPI_REQUEST_NULL && pending_[i].peer;
+  };
+  for (std::size_t i = 0; i < requests_.size(); ++i) {
+    if (!is_live(i)) continue;
+    pending_[i].is_receive ? cancel(i) : watch_->ask(*pending_[i].peer, step);
+  }
+  for (bool is_waiting = true; is_waiting; std::this_thread::yield()) {
+    attend_to_all();
+    test();
+    is_waiting = false;
+    for (std::size_t i = 0; i < requests_.size(); ++i)
+      is_waiting |= is_live(i) && !watch_->bad_news(pending_[i].peer, step);
+  }
+  // MPI has no way to drop a collective, so that request is left as it is.
+  for (std::size_t i = 0; i < requests_.size(); ++i) {
+    if (is_live(i)) MPI_Request_free(&requests_[i]);
+  }
 }
 
 void Link::give_up(const Step& step, const Error& error) {
-  for (std::size_t i = 0; i < requests_.size(); ++i) {
-    // MPI has no way to drop a collective, so that request is left as it is.
-    if (requests_[i] == MPI_REQUEST_NULL || !pending_[i].peer) continue;
-    if (pending_[i].is_receive) MPI_Cancel(&requests_[i]);
-    MPI_Request_free(&requests_[i]);
-  }
   watch_->fail(step, error);
-  attend_to_all();
+  let_transfers_end(step);
   throw Error(error);
 }
 

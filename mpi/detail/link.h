@@ -33,8 +33,9 @@ class Link {
   // If one of these throws, this rank has failed, and MPI may go on using the buffers.
 
   void exchange(const Step& step, const Buffers& sends, const Buffers& receives);
-  /// In a call's first round, the ranks first check that they have all made the same calls, because
-  /// MPI's collectives are undefined if their arguments differ. `start` may be empty.
+  /// The ranks first check that all have come this far by the same calls. MPI's collectives are
+  /// undefined if their arguments differ, and cannot be cancelled if a rank stays away. `start` may
+  /// be empty.
   void collective(const Step& step, const Collective& start);
 
   /// Tells the other ranks of the exception that is being handled, as this rank's own failure.
@@ -44,6 +45,7 @@ class Link {
   struct Pending {
     std::optional<int> peer;  // None for a collective.
     bool is_receive = false;
+    bool is_cancelling = false;
   };
 
   void agree(const Step& step);
@@ -52,7 +54,9 @@ class Link {
   void wait_with_suspicion(const Step& step);
   bool test();
   void ask_those_awaited(const Step& step);
-  std::optional<Error> find_stray_message();
+  void cancel_behind_strays();
+  void cancel(std::size_t request);
+  void let_transfers_end(const Step& step);
   [[noreturn]] void give_up(const Step& step, const Error& error);
 
   MPI_Comm data_ = MPI_COMM_NULL;
@@ -63,6 +67,8 @@ class Link {
   std::vector<MPI_Request> requests_;
   std::vector<Pending> pending_;  // For each request.
   std::vector<int> completed_;
+  std::vector<MPI_Status> statuses_;
+  std::optional<int> cancelled_from_;  // The peer of a receive that was cancelled unmatched.
 };
 
 }  // namespace ferry::mpi::detail

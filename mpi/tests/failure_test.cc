@@ -168,6 +168,29 @@ TEST(Leaving, ARankThatReturnsEarlyIsNamed) {
   });
 }
 
+TEST(Leaving, ALateRankGetsWhatAFailedOneHadSentAndNotItsLaterWrites) {
+  on_first(3, [](const Communicator& ranks) {
+    if (ranks.rank() == 1) return void(mpi::Tensor<int>(ranks, {3 << 18}));
+    const mpi::Tensor<int> x(ranks, {3 << 18});
+    const Layout own = Layout::blocks(ranks, x.shape());
+    write_indices(host(), x, own);
+    const TensorView<int> old = x.read(host(), own);
+    // Rank 0 needs rank 1's first element, and sends its whole block to rank 2 in place.
+    const Layout crossed =
+        Layout::boxes(ranks, x.shape(), {{{1 << 18, (1 << 18) + 1}}, {{0, 0}}, own.box(0)});
+    if (ranks.rank() == 0) {
+      EXPECT_FERRY_ERROR(x.read(host(), crossed), kDevice, "rank 1 left");
+      return add_on(host(), old, 5);
+    }
+    std::this_thread::sleep_for(std::chrono::milliseconds(600));
+    try {
+      EXPECT_TRUE(contents(x.read(host(), crossed)) == ramp(1 << 18));
+    } catch (const Error& error) {
+      EXPECT_TRUE(std::strstr(error.what(), "rank 1 left")) << error.what();
+    }
+  });
+}
+
 TEST_P(Failures, ALateRankIsNoFailure) {
   on_first(3, [&](const Communicator& ranks) {
     const mpi::Tensor<int> x(ranks, {6});
