@@ -1,10 +1,12 @@
 #include "ferry/mpi/detail/runtime.h"
 
-#include <unistd.h>
+#include <pthread.h>
 
+#include <algorithm>
 #include <chrono>
 #include <condition_variable>
 #include <cstdlib>
+#include <set>
 #include <thread>
 
 #include "ferry/mpi/detail/check.h"
@@ -15,8 +17,13 @@ namespace {
 using Clock = std::chrono::steady_clock;
 
 constexpr std::chrono::milliseconds kBetweenRounds{50};
+constexpr std::chrono::microseconds kBetweenLastLooks{200};
 /// How long a process that exits with an error waits for the other ranks to leave too.
 constexpr std::chrono::seconds kLastWait{2};
+
+Clock::time_point deadline_for(int exit_status) {
+  return exit_status == 0 ? Clock::time_point::max() : Clock::now() + kLastWait;
+}
 
 class Runtime {
  public:
@@ -31,7 +38,7 @@ class Runtime {
     int is_finalised = 0, is_initialised = 0, level = 0, key = 0;
     MPI_Finalized(&is_finalised);
     if (is_finalised != 0) throw Error(ErrorCode::kInvalidArgument, "MPI has been finalised");
-    if (process_ != 0) return;
+    if (has_started_) return;
     MPI_Initialized(&is_initialised);
     if (is_initialised == 0) {
       check(MPI_Init_thread(nullptr, nullptr, MPI_THREAD_MULTIPLE, &level), "MPI_Init_thread");
@@ -49,11 +56,20 @@ class Runtime {
           "MPI_Comm_create_keyval");
     check(MPI_Comm_set_attr(MPI_COMM_SELF, key, nullptr), "MPI_Comm_set_attr");
     MPI_Comm_free_keyval(&key);
-    process_ = getpid();
+    pthread_atfork(nullptr, nullptr, [] { get().is_forked_child_ = true; });
+    has_started_ = true;
   }
 
   int level() const noexcept { return level_; }
   bool has_ended() const noexcept { return has_ended_; }
+  bool is_forked_child() const noexcept { return is_forked_child_; }
+
+  // Exit handlers run in reverse order, so one that is added now runs before the driver's.
+  void finish_before_exit(const std::string& backend) {
+    const std::lock_guard lock(mutex_);
+    if (backends_.insert(backend).second)
+      on_exit([](int status, void*) { get().wait_until_idle(deadline_for(status)); }, nullptr);
+  }
 
   void enlist(std::shared_ptr<Watch> watch) {
     const std::lock_guard lock(mutex_);
@@ -85,16 +101,25 @@ class Runtime {
     }
   }
 
+  void wait_until_idle(Clock::time_point deadline) noexcept {
+    const auto is_idle = [&] {
+      const std::lock_guard lock(mutex_);
+      return std::ranges::all_of(watches_, &Watch::is_idle);
+    };
+    while (!is_forked_child_ && !is_idle() && Clock::now() < deadline)
+      std::this_thread::sleep_for(kBetweenLastLooks);
+  }
+
   /// Leaves every communicator, and returns whether the other ranks have too.
   bool wind_up(Clock::time_point deadline) noexcept {
     {
       const std::lock_guard lock(mutex_);
       is_ending_ = true;
-      for (const std::shared_ptr<Watch>& watch : watches_) watch->leave(false);
+      for (const std::shared_ptr<Watch>& watch : watches_) watch->leave(Watch::Leaving::kQuietly);
     }
     stop_.notify_all();
     if (attendant_.joinable()) attendant_.join();
-    for (; attend(); std::this_thread::sleep_for(std::chrono::microseconds(200))) {
+    for (; attend(); std::this_thread::sleep_for(kBetweenLastLooks)) {
       if (Clock::now() > deadline) return false;
     }
     return has_ended_ = true;
@@ -102,10 +127,10 @@ class Runtime {
 
   void finalise(int status) noexcept {
     int is_finalised = 0;
-    if (process_ != getpid() || (MPI_Finalized(&is_finalised), is_finalised != 0)) return;
+    if (is_forked_child_ || (MPI_Finalized(&is_finalised), is_finalised != 0)) return;
     // MPI_Finalize waits for all ranks. After an error the others may be in calls of the user's
     // that never end, so it is left out, and the launcher then ends the job.
-    if (wind_up(status == 0 ? Clock::time_point::max() : Clock::now() + kLastWait)) MPI_Finalize();
+    if (wind_up(deadline_for(status))) MPI_Finalize();
   }
 
   std::mutex mutex_;
@@ -113,7 +138,10 @@ class Runtime {
   std::thread attendant_;
   std::list<std::shared_ptr<Watch>> watches_;
   std::list<std::shared_ptr<Watch>> abandoned_;
-  pid_t process_ = 0;  // A forked child must not finalise its parent's MPI.
+  std::set<std::string> backends_;
+  bool has_started_ = false;
+  // A child shares its parent's connections, and must leave them alone.
+  std::atomic<bool> is_forked_child_{false};
   bool is_ending_ = false;
   std::atomic<int> level_{MPI_THREAD_SINGLE};
   std::atomic<bool> has_ended_{false};
@@ -122,21 +150,24 @@ class Runtime {
 }  // namespace
 
 void start_mpi() {
-  Runtime::get().start();
+  if (!is_forked_child()) Runtime::get().start();
   require_thread_level();
 }
 
 bool may_use_threads() noexcept { return Runtime::get().level() == MPI_THREAD_MULTIPLE; }
 
 bool may_call_mpi_here() noexcept {
-  if (Runtime::get().has_ended()) return false;
+  if (Runtime::get().has_ended() || is_forked_child()) return false;
   int is_main = 0;
   return Runtime::get().level() >= MPI_THREAD_SERIALIZED ||
          (MPI_Is_thread_main(&is_main), is_main != 0);
 }
 
+bool is_forked_child() noexcept { return Runtime::get().is_forked_child(); }
+
 void require_thread_level() {
   if (may_call_mpi_here()) return;
+  if (is_forked_child()) throw Error(ErrorCode::kUnsupported, "a forked child cannot use MPI");
   if (Runtime::get().has_ended())
     throw Error(ErrorCode::kInvalidArgument, "MPI has been finalised");
   throw Error(ErrorCode::kUnsupported,
@@ -145,6 +176,8 @@ void require_thread_level() {
 }
 
 void enlist(std::shared_ptr<Watch> watch) { Runtime::get().enlist(std::move(watch)); }
+
+void finish_before_exit(const std::string& backend) { Runtime::get().finish_before_exit(backend); }
 
 void attend_to_all() noexcept {
   if (may_call_mpi_here()) Runtime::get().attend();

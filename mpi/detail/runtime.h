@@ -2,6 +2,7 @@
 #pragma once
 
 #include <memory>
+#include <string>
 
 #include "ferry/mpi/detail/watch.h"
 
@@ -14,6 +15,7 @@ void start_mpi();
 /// Whether Ferry's own threads may call MPI: whether its level is `MPI_THREAD_MULTIPLE`.
 bool may_use_threads() noexcept;
 bool may_call_mpi_here() noexcept;
+bool is_forked_child() noexcept;
 /// Throws `kUnsupported`, naming the level that this thread would need.
 void require_thread_level();
 
@@ -21,5 +23,9 @@ void require_thread_level();
 /// always by `attend_to_all` and in `MPI_Finalize`.
 void enlist(std::shared_ptr<Watch> watch);
 void attend_to_all() noexcept;
+
+/// Has the process wait at exit for the messages in streams, before this backend's driver shuts
+/// down. The backend is open.
+void finish_before_exit(const std::string& backend);
 
 }  // namespace ferry::mpi::detail

@@ -68,13 +68,17 @@ Session::Session(MPI_Comm parent) : link_(std::make_shared<Link>(parent)) {
     has_direct_cuda_ = uses_direct_cuda();
   } catch (...) {
     link_->report({});
-    link_->watch().leave(true);
+    link_->watch().leave(Watch::Leaving::kByException);
     throw;
   }
 }
 
 Session::~Session() {
-  link_->watch().leave(std::uncaught_exceptions() > exceptions_at_birth_);
+  if (is_forked_child()) return;
+  // An exception may end in MPI_Abort, and without a thread this rank answers only inside Ferry.
+  using enum Watch::Leaving;
+  const bool is_unwinding = std::uncaught_exceptions() > exceptions_at_birth_;
+  link_->watch().leave(is_unwinding ? kByException : may_use_threads() ? kQuietly : kAloud);
   attend_to_all();
 }
 
@@ -138,6 +142,10 @@ void Call::run(const Guards& guards, Work work) {
   const auto ticket = std::make_shared<Ticket>(session_.link_, step_, carrier_.record(),
                                                guards.retain(), std::move(work));
   session_.wire_has_work_ = true;
+  if (const Device device = stream_.device(); device != session_.last_device_) {
+    finish_before_exit(device.hardware().backend);
+    session_.last_device_ = device;
+  }
   carrier_.enqueue([ticket] { ticket->run(); });
   ++step_.round;
   // A caller that runs ahead on the only core would keep earlier messages waiting for its whole

@@ -48,6 +48,7 @@ class Session {
   /// The host stream that makes the calls to MPI which the caller does not wait for, in order.
   std::optional<Stream> wire_;
   bool wire_has_work_ = false;
+  std::optional<Device> last_device_;  // Of a call that the wire has served.
   /// For each device, where arrivals are uploaded, so that the user's streams need not wait.
   std::vector<Stream> upload_streams_;
   std::unordered_set<std::uint64_t> agreed_;

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 #include <cstring>
-#include <random>
+
 #include <utility>
 
 #include "ferry/mpi/detail/check.h"
@@ -20,16 +20,15 @@ Watch::Watch(MPI_Comm data, MPI_Comm control) : data_(data), control_(control) {
   MPI_Comm_rank(control_, &rank_);
   MPI_Comm_size(control_, &size_);
   counts_.resize(size_);
-  id_ = std::random_device()();
-  check(MPI_Bcast(&id_, 1, MPI_UINT64_T, 0, control_), "MPI_Bcast");
 }
 
 Step Watch::begin_call(const Signature& call) {
   const std::lock_guard lock(mutex_);
+  if (has_left_) throw Error(ErrorCode::kInvalidArgument, "MPI has been finalised");
   if (failure_)
     throw Error(failure_->error.code(),
                 std::string("the communicator has failed: ") + failure_->error.what());
-  if (has_left_) throw Error(ErrorCode::kInvalidArgument, "MPI has been finalised");
+
   journal_.add(call);
   ++unfinished_;
   return {journal_.calls(), 0, *journal_.hash_at(journal_.calls())};
@@ -67,13 +66,22 @@ void Watch::set_failure(const Step& step, const Error& error) {
   has_spread_failure_ = false;
 }
 
-void Watch::leave(bool by_exception) noexcept {
+void Watch::leave(Leaving how) noexcept {
   const std::lock_guard lock(mutex_);
-  if (std::exchange(has_left_, true) || !by_exception) return;
-  // The exception may end in a call of the user's to MPI, where this rank would answer nobody.
-  set_failure({journal_.calls() + 1},
-              {ErrorCode::kDevice,
-               "rank " + std::to_string(rank_) + " left the communicator because of an exception"});
+  if (std::exchange(has_left_, true) || how == Leaving::kQuietly) return;
+  const std::string reason = how == Leaving::kByException ? ", because of an exception" : "";
+  set_failure({journal_.calls() + 1}, {ErrorCode::kDevice, farewell().what() + reason});
+}
+
+Error Watch::farewell() const {
+  return {ErrorCode::kDevice, "rank " + std::to_string(rank_) +
+                                  " left the communicator before call " +
+                                  std::to_string(journal_.calls() + 1)};
+}
+
+bool Watch::is_idle() const noexcept {
+  const std::lock_guard lock(mutex_);
+  return unfinished_ == 0;
 }
 
 void Watch::keep(std::shared_ptr<void> memory) {
@@ -140,7 +148,9 @@ bool Watch::attend() noexcept {
 }
 
 void Watch::send(int peer, Kind kind, const Step& step, ErrorCode code, const std::string& text) {
-  const Header header{id_, kind, code, step, counts_[peer], collectives_};
+  if (phase_ == Phase::kCountingNotes) return;
+  ++notes_sent_less_received_;
+  const Header header{kind, code, step, counts_[peer], collectives_};
   Outgoing& note = outgoing_.emplace_back();
   note.bytes.assign(reinterpret_cast<const char*>(&header), sizeof header) +=
       text.substr(0, kLongestNote);
@@ -161,7 +171,7 @@ void Watch::receive_all() {
           "MPI_Recv");
     Header header{};
     std::memcpy(&header, bytes.data(), std::min(bytes.size(), sizeof header));
-    if (header.id != id_) continue;
+    --notes_sent_less_received_;
     (header.kind == Kind::kNotice ? notices_ : questions_)[status.MPI_SOURCE] = {
         header, bytes.substr(sizeof header)};
   }
@@ -182,10 +192,7 @@ bool Watch::answer(int peer, const Note& question) {
                 {ErrorCode::kInvalidArgument,
                  Journal::difference(rank_, journal_.excerpt(call), peer, question.text)});
   } else if (has_left_ && call > journal_.calls()) {
-    set_failure({journal_.calls() + 1},
-                {ErrorCode::kDevice, "rank " + std::to_string(rank_) +
-                                         " left the communicator before call " +
-                                         std::to_string(journal_.calls() + 1)});
+    set_failure({journal_.calls() + 1}, farewell());
   } else if (!has_failed) {
     // It is kept even when all is posted, because this rank may yet fail in that step.
     return posted_.is_after(asked.step);
@@ -205,23 +212,32 @@ void Watch::spread_failure() {
   }
 }
 
+// MPI reuses a freed communicator's context, and would give a message that is still on its way to
+// the successor, which may be the user's. So once all ranks have left and send no more notes, they
+// count those in flight until there are none.
 bool Watch::try_to_close() {
-  if (!closing_) {
+  if (phase_ == Phase::kOpen) {
     const std::uint64_t hash = *journal_.hash_at(journal_.calls());
     last_words_ = {hash, ~hash, failure_ && failure_->step.call <= journal_.calls()};
     check(MPI_Iallreduce(MPI_IN_PLACE, last_words_.data(), 3, MPI_UINT64_T, MPI_BOR, control_,
-                         &closing_.emplace()),
+                         &closing_),
           "MPI_Iallreduce");
+    phase_ = Phase::kAwaitingAll;
   }
-  int have_all_left = 0;
-  check(MPI_Test(&*closing_, &have_all_left, MPI_STATUS_IGNORE), "MPI_Test");
-  if (have_all_left == 0) return false;
-  receive_all();
-  for (Outgoing& note : outgoing_) MPI_Request_free(&note.request);
-  if (!outgoing_.empty()) has_leftovers_ = true;
+  int has_ended = 0;
+  check(MPI_Test(&closing_, &has_ended, MPI_STATUS_IGNORE), "MPI_Test");
+  if (has_ended == 0) return false;
+  if (std::exchange(phase_, Phase::kCountingNotes) == Phase::kAwaitingAll ||
+      notes_in_flight_ != 0) {
+    notes_in_flight_ = notes_sent_less_received_;
+    check(MPI_Iallreduce(MPI_IN_PLACE, &notes_in_flight_, 1, MPI_INT64_T, MPI_SUM, control_,
+                         &closing_),
+          "MPI_Iallreduce");
+    return false;
+  }
+  if (!outgoing_.empty()) return false;
   MPI_Comm_free(&control_);
-  // Unless all made the same calls with no failure, some data may never have been received. A new
-  // communicator in the same context could be given it.
+  // Unless all made the same calls with no failure, some data may never be received.
   if (last_words_[0] == ~last_words_[1] && last_words_[2] == 0) MPI_Comm_free(&data_);
   return true;
 }

@@ -55,8 +55,15 @@ class Watch {
   void post_collective(const Step& step);
   /// This rank takes no part in `step` or anything after it. `error` is for other ranks to throw.
   void fail(const Step& step, const Error& error) noexcept;
+  enum class Leaving {
+    kQuietly,     // Only ranks that ask are told.
+    kAloud,       // For a rank that may not be there to answer.
+    kByException  // The same, with that reason.
+  };
   /// It makes no more calls. The work that it has enqueued goes on.
-  void leave(bool by_exception) noexcept;
+  void leave(Leaving how) noexcept;
+  /// Whether none of that work is left.
+  bool is_idle() const noexcept;
   /// Keeps memory for good, which a request that could not be cancelled may still use.
   void keep(std::shared_ptr<void> memory);
 
@@ -84,7 +91,6 @@ class Watch {
   };
   enum class Kind : int { kQuestion, kNotice };
   struct Header {
-    std::uint64_t id;
     Kind kind;
     ErrorCode code;
     Step step;
@@ -112,14 +118,13 @@ class Watch {
   /// Returns whether the question is settled.
   bool answer(int peer, const Note& question);
   void spread_failure();
+  Error farewell() const;
   bool try_to_close();
 
   MPI_Comm data_;
   MPI_Comm control_;
   int rank_ = 0;
   int size_ = 0;
-  /// MPI may reuse a freed communicator's context, and then deliver a late note to its successor.
-  std::uint64_t id_ = 0;
 
   mutable std::mutex mutex_;
   Journal journal_;
@@ -134,7 +139,11 @@ class Watch {
   std::map<int, Note> notices_;
   std::list<Outgoing> outgoing_;
   std::vector<std::shared_ptr<void>> kept_;
-  std::optional<MPI_Request> closing_;
+  enum class Phase { kOpen, kAwaitingAll, kCountingNotes };
+  Phase phase_ = Phase::kOpen;
+  MPI_Request closing_ = MPI_REQUEST_NULL;
+  std::int64_t notes_sent_less_received_ = 0;
+  std::int64_t notes_in_flight_ = 0;
   std::array<std::uint64_t, 3> last_words_{};
   bool is_closed_ = false;
   std::atomic<bool> has_leftovers_{false};

@@ -161,7 +161,6 @@ TEST_P(Failures, ARankThatLeavesByAnExceptionIsNamed) {
 }
 
 TEST(Leaving, ARankThatReturnsEarlyIsNamed) {
-  if (!has_thread_multiple()) GTEST_SKIP() << "with no thread, a rank answers only inside Ferry";
   on_first(6, [](const Communicator& ranks) {
     if (ranks.rank() == 4) return;
     EXPECT_FERRY_ERROR(ranks.synchronize(), kDevice, "rank 4 left the communicator before call 1");

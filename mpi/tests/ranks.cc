@@ -86,8 +86,8 @@ extern "C" int MPI_Isend(const void* data, int count, MPI_Datatype type, int pee
 
 extern "C" int MPI_Iallreduce(const void* in, void* out, int count, MPI_Datatype type,
                               MPI_Op operation, MPI_Comm ranks, MPI_Request* request) {
-  // Only the closing of a communicator uses this operation, and it may come at any time.
-  if (operation != MPI_BOR) ++ferry::testing::collectives;
+  // Closing a communicator uses others, at any time.
+  if (operation == MPI_MAX) ++ferry::testing::collectives;
   return PMPI_Iallreduce(in, out, count, type, operation, ranks, request);
 }
 

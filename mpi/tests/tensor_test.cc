@@ -1,4 +1,7 @@
 // What a distributed tensor promises beyond its values: memory, overlap and limits.
+#include <sys/wait.h>
+#include <unistd.h>
+
 #include <future>
 #include <thread>
 
@@ -199,6 +202,20 @@ TEST(Guest, AnotherThreadNeedsAThreadLevel) {
     EXPECT_FERRY_ERROR(call(), kUnsupported, "MPI_THREAD_SERIALIZED");
     ranks.synchronize();
   });
+}
+
+TEST(Guest, AForkedChildLeavesMpiAlone) {
+  std::optional<Communicator> ranks(std::in_place);
+  const pid_t child = fork();
+  if (child == 0) {
+    const bool refuses = throws([&] { ranks->synchronize(); }, ErrorCode::kUnsupported, "forked");
+    ranks.reset();
+    _exit(refuses ? 0 : 1);
+  }
+  int status = -1;
+  waitpid(child, &status, 0);
+  EXPECT_EQ(status, 0);
+  ranks->synchronize();
 }
 
 TEST(Guest, AGraphRefusesToCaptureMessages) {
