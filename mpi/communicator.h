@@ -39,7 +39,7 @@ class FERRY_API Communicator : public ferry::detail::Handle<detail::Session> {
 
   int rank() const noexcept;
   int size() const noexcept;
-  /// Its place among the ranks on this machine, to choose a GPU by.
+  /// Its place among this communicator's ranks on this machine, to choose a GPU by.
   int local_rank() const noexcept;
   Traffic traffic() const noexcept;
 

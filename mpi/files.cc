@@ -86,7 +86,7 @@ Box box_of(const Tile& tile) {
 void write_elements(const AnyTensor& tensor, const fs::path& file, std::uint64_t offset,
                     Teamwork& team) {
   const Communicator& ranks = tensor.communicator();
-  const Shape axes = tensor.shape().rank() == 0 ? Shape{1} : tensor.shape();
+  const Shape axes = detail::with_an_axis(tensor.shape());
   const std::size_t size = tensor.dtype().size;
   const std::size_t most =
       std::min(detail::kChunkBytes / size, (axes.size() + ranks.size() - 1) / ranks.size());

@@ -10,9 +10,7 @@ namespace {
 
 using detail::Distribution;
 using detail::Tile;
-
-/// A tile needs an axis in order to be empty, so a scalar is laid out as one element of a vector.
-Shape with_an_axis(const Shape& shape) { return shape.rank() == 0 ? Shape{1} : shape; }
+using detail::with_an_axis;
 
 Tile frame_of(const Distribution& distribution, int rank) {
   if (rank < 0 || rank >= distribution.ranks()) {

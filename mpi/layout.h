@@ -26,8 +26,9 @@ enum class Corners { kIncluded, kLeftOut };
 /// A *share* for each rank: some indices along each axis, and all their combinations. An access
 /// gives a view of those elements, packed in order.
 ///
-/// It is a cheap value. Nothing here communicates or blocks. A shape, grid or box that does not fit
-/// is `kInvalidShape`, and a wrong rank or number of ranks is `kInvalidArgument`.
+/// It is a cheap value, for tensors of the communicator that it was made with. Nothing here
+/// communicates or blocks. A shape, grid or box that does not fit is `kInvalidShape`, and a wrong
+/// rank or number of ranks is `kInvalidArgument`.
 class FERRY_API Layout {
  public:
   /// One box each, whose extents differ by at most one. `grid` says how many ranks lie along each
@@ -46,7 +47,8 @@ class FERRY_API Layout {
   static Layout boxes(const Communicator& ranks, const Shape& shape, const std::vector<Box>& boxes);
 
   /// Each share with the elements up to `halo` away, as far as the tensor goes. An empty share
-  /// stays empty. Corners that are left out are in the view, but hold no particular value.
+  /// stays empty. Corners that are left out are in the view, but hold no particular value, and such
+  /// a layout can only be read.
   [[nodiscard]] Layout grown(std::int64_t halo, Corners corners = Corners::kIncluded) const;
   /// The same with a width for each axis.
   [[nodiscard]] Layout grown(std::initializer_list<std::int64_t> halo,

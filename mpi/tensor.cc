@@ -28,6 +28,8 @@ AnyView AnyTensor::write_only(const Where& where, const Layout& layout) const {
   return state_->access(where.stream(), layout, detail::Mode::kWriteOnly);
 }
 
+void AnyTensor::forget_copies(const Where& where) const { state_->forget_copies(where.stream()); }
+
 void AnyTensor::require(DType dtype) const {
   if (dtype == state_->dtype) return;
   throw Error(ErrorCode::kInvalidArgument, "a distributed tensor of " + to_string(state_->dtype) +

@@ -46,6 +46,11 @@ class FERRY_API AnyTensor : public ferry::detail::Handle<detail::TensorState> {
   /// Sends nothing. Every element of the view must be written.
   [[nodiscard]] AnyView write_only(const Where& where, const Layout& layout) const;
 
+  /// Collective. Each rank keeps only the elements that it was the last to write, and gives back
+  /// the memory of what it has read, once you have no views of that. It sends nothing. Elements
+  /// that must move for this do so on `where`.
+  void forget_copies(const Where& where) const;
+
   /// Aliases this. Throws `kInvalidArgument` unless the element type is `dtype_of<T>`.
   template <class T>
   [[nodiscard]] Tensor<T> as() const {

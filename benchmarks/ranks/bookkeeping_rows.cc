@@ -30,14 +30,15 @@ class SimulatedRank {
   }
 
   Sampler later_steps() const {
-    return [this, planner = std::make_shared<detail::Planner>(rank_, sizeof(float))] {
+    return [this,
+            planner = std::make_shared<detail::Planner>(rank_, blocks_->shape(), sizeof(float))] {
       return time_each(1000, [&] { step(*planner); });
     };
   }
   Sampler first_steps() const {
     return [this] {
       return time_each(20, [&] {
-        detail::Planner planner(rank_, sizeof(float));
+        detail::Planner planner(rank_, blocks_->shape(), sizeof(float));
         step(planner);
       });
     };
@@ -48,9 +49,29 @@ class SimulatedRank {
   detail::SharedDistribution blocks_;
 };
 
+/// Each step writes a new row and reads it with a halo, so no access comes twice.
+Sampler marching(int rows) {
+  return [rows] {
+    const ferry::Shape shape{rows, 1024};
+    const detail::Distribution columns(shape, detail::on_grid(4, shape, {1, 4}));
+    detail::Planner planner(1, shape, sizeof(float));
+    int row = 0;
+    return time_each(rows, [&] {
+      const detail::Distribution own =
+          columns.within({detail::index_set(row, row + 1), detail::index_set(0, shape[1])});
+      ++row;
+      planner.plan(std::make_shared<const detail::Distribution>(own), detail::Mode::kWriteOnly);
+      planner.plan(std::make_shared<const detail::Distribution>(own.grown({0, 1}, true)),
+                   detail::Mode::kRead);
+    });
+  };
+}
+
 }  // namespace
 
 void bookkeeping_rows(Table& table) {
+  table.measure({"bookkeeping/marching", "among 500 earlier steps, not 50,000", Target::none(), 3},
+                marching(50000), marching(500));
   for (const bool lists_boxes : {false, true}) {
     const std::string name = lists_boxes ? "bookkeeping/boxes" : "bookkeeping/blocks";
     if (!table.wants(name) && !table.wants(name + "_first")) continue;

@@ -104,6 +104,14 @@ void Distribution::remove_from(Area& area) const {
   for (const int rank : ranks_near(area)) area.remove(share_of(rank).used);
 }
 
+void Distribution::require_writable() const {
+  require_disjoint();
+  for (const Change& change : changes_) {
+    if (const Halo* const halo = std::get_if<Halo>(&change); halo && !halo->has_corners)
+      throw Error(ErrorCode::kInvalidArgument, "a halo without corners can only be read");
+  }
+}
+
 void Distribution::require_disjoint() const {
   if (is_known_disjoint_) return;
   for (int rank = 0; rank < ranks(); ++rank) {

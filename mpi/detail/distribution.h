@@ -41,8 +41,9 @@ class Distribution {
   std::vector<int> ranks_near(const Area& area) const;
   /// Takes away whatever any rank uses.
   void remove_from(Area& area) const;
-  /// Throws `kInvalidArgument`, naming two ranks that use the same element.
-  void require_disjoint() const;
+  /// Throws `kInvalidArgument` if two ranks use the same element, naming them, or if a view would
+  /// have corners that are not its rank's to write.
+  void require_writable() const;
 
  private:
   struct Halo {
@@ -52,6 +53,7 @@ class Distribution {
   /// A tile is the box that shares are cut down to.
   using Change = std::variant<Halo, Tile>;
 
+  void require_disjoint() const;
   Tile widened(Tile tile, const Halo& halo) const;
 
   Shape shape_;

@@ -7,54 +7,33 @@
 
 namespace ferry::mpi::detail {
 
-void History::add(const SharedDistribution& layout, bool writes) {
-  // An entry goes once a later one says all that it did. A loop thus comes back to the same list.
-  std::erase_if(entries_, [&](const Entry& entry) {
-    if (entry.layout->hash() == layout->hash()) return writes || !entry.writes;
-    return writes && layout->is_solid() && holds(layout->bounds(), entry.layout->bounds());
-  });
-  entries_.push_back({layout, writes});
-}
-
-std::uint64_t History::hash() const noexcept {
-  std::uint64_t hash = 0;
-  for (const Entry& entry : entries_) hash = mix(hash, entry.layout->hash(), entry.writes);
-  return hash;
-}
-
 template <class Visitor>
-void History::trace(int reader, Area wanted, Visitor visitor) const {
-  for (auto entry = entries_.rbegin(); entry != entries_.rend() && !wanted.empty(); ++entry) {
-    const Distribution& layout = *entry->layout;
+Area Past::trace(std::optional<int> reader, Area wanted, Visitor visitor) const {
+  for (const PastAccess* access : accesses_) {
+    const Distribution& layout = *access->layout;
     if (!wanted.overlaps(layout.bounds())) continue;
-    if (entry->writes) {
+    if (access->writes) {
       visitor(layout, wanted);
       layout.remove_from(wanted);
-    } else {
-      wanted.remove(layout.share_of(reader).used);
+    } else if (reader) {
+      wanted.remove(layout.share_of(*reader).used);
     }
   }
+  return wanted;
 }
 
-Area History::unwritten(Area area) const {
-  for (auto entry = entries_.rbegin(); entry != entries_.rend() && !area.empty(); ++entry) {
-    if (entry->writes) entry->layout->remove_from(area);
-  }
-  return area;
-}
-
-void History::require_written(const Distribution& read) const {
+void Past::require_written(const Distribution& read) const {
   constexpr int kMostNamed = 8;
   Area doubtful(read.bounds());
-  for (auto entry = entries_.rbegin(); entry != entries_.rend() && !doubtful.empty(); ++entry) {
-    if (entry->layout->hash() == read.hash()) return;
-    if (entry->layout->is_solid()) doubtful.remove(entry->layout->bounds());
+  for (const PastAccess* access : accesses_) {
+    if (access->layout->hash() == read.hash()) return;
+    if (access->layout->is_solid()) doubtful.remove(access->layout->bounds());
   }
   // Every rank looks at every share that is in doubt, so that all of them throw or none does.
   std::string ranks, example;
   int count = 0;
   for (const int rank : read.ranks_near(doubtful)) {
-    const Area missing = unwritten(read.share_of(rank).used);
+    const Area missing = trace(std::nullopt, read.share_of(rank).used, [](const auto&...) {});
     if (missing.empty()) continue;
     if (count == 0) example = to_string(missing.tiles().front());
     if (++count > kMostNamed) break;
@@ -66,10 +45,10 @@ void History::require_written(const Distribution& read) const {
                   " would read elements that nobody wrote, such as " + example);
 }
 
-Tile History::written_by(int rank, std::size_t axes) const {
+Tile Past::around_writes_of(int rank, std::size_t axes) const {
   Tile around(axes);
-  for (const Entry& entry : entries_) {
-    const Tile frame = entry.writes ? entry.layout->share_of(rank).frame : Tile(axes);
+  for (const PastAccess* access : accesses_) {
+    const Tile frame = access->writes ? access->layout->share_of(rank).frame : Tile(axes);
     if (is_empty(frame)) continue;
     for (std::size_t axis = 0; axis < axes; ++axis)
       around[axis] = joined(around[axis], frame[axis]);
@@ -77,7 +56,7 @@ Tile History::written_by(int rank, std::size_t axes) const {
   return around;
 }
 
-std::vector<int> History::senders_to(int rank, const Distribution& read) const {
+std::vector<int> Past::senders_to(int rank, const Distribution& read) const {
   std::vector<int> found;
   trace(rank, read.share_of(rank).used, [&](const Distribution& write, const Area& rest) {
     const std::vector<int> near = write.ranks_near(rest);
@@ -89,22 +68,74 @@ std::vector<int> History::senders_to(int rank, const Distribution& read) const {
   return found;
 }
 
-std::vector<int> History::receivers_from(int rank, const Distribution& read) const {
-  std::vector<int> found = read.ranks_near(Area(written_by(rank, read.shape().rank())));
+std::vector<int> Past::receivers_from(int rank, const Distribution& read) const {
+  std::vector<int> found = read.ranks_near(Area(around_writes_of(rank, read.shape().rank())));
   std::erase(found, rank);
   return found;
 }
 
-Area History::between(int sender, int receiver, const Distribution& read) const {
-  Area moving;
+Area Past::written_by(int writer, std::optional<int> reader, Area wanted) const {
+  Area found;
+  trace(reader, std::move(wanted), [&](const Distribution& write, const Area& rest) {
+    const Area written = write.share_of(writer).used;
+    for (const Tile& tile : written.tiles()) found.add(rest.within(tile));
+  });
+  return found;
+}
+
+Area Past::between(int sender, int receiver, const Distribution& read) const {
   // Starting from the sender's own surroundings keeps all other writers out of the sums.
-  const Tile around = written_by(sender, read.shape().rank());
-  trace(receiver, read.share_of(receiver).used.within(around),
-        [&](const Distribution& write, const Area& rest) {
-          const Area written = write.share_of(sender).used;
-          for (const Tile& tile : written.tiles()) moving.add(rest.within(tile));
-        });
-  return moving;
+  const Tile around = around_writes_of(sender, read.shape().rank());
+  return written_by(sender, receiver, read.share_of(receiver).used.within(around));
+}
+
+Area Past::last_written_by(int rank, Area area) const {
+  return written_by(rank, std::nullopt, std::move(area));
+}
+
+void History::add(const SharedDistribution& layout, bool writes) {
+  if (is_empty(layout->bounds())) return;
+  // An access goes once a later one says all that it did. A loop thus comes back to the same list.
+  for (const std::size_t time : index_.near(layout->bounds())) {
+    const PastAccess& old = accesses_.at(time);
+    if (old.layout->hash() == layout->hash()
+            ? writes || !old.writes
+            : writes && layout->is_solid() && holds(layout->bounds(), old.layout->bounds()))
+      erase(time);
+  }
+  accesses_.emplace(now_, PastAccess{layout, writes});
+  index_.insert(layout->bounds(), now_++);
+}
+
+void History::forget_reads() {
+  for (auto next = accesses_.begin(); next != accesses_.end();) {
+    if (const auto access = next++; !access->second.writes) erase(access->first);
+  }
+}
+
+void History::erase(std::size_t time) {
+  index_.erase(accesses_.at(time).layout->bounds(), time);
+  accesses_.erase(time);
+}
+
+Past History::of(const Tile& box) const {
+  std::vector<const PastAccess*> found;
+  const std::vector<std::size_t> times = index_.near(box);
+  Area rest(box);
+  for (auto time = times.rbegin(); time != times.rend() && !rest.empty(); ++time) {
+    const PastAccess& access = accesses_.at(*time);
+    if (!rest.overlaps(access.layout->bounds())) continue;
+    found.push_back(&access);
+    if (access.writes && access.layout->is_solid()) rest.remove(access.layout->bounds());
+  }
+  return Past(std::move(found));
+}
+
+std::uint64_t History::hash() const noexcept {
+  std::uint64_t hash = 0;
+  for (const auto& [time, access] : accesses_)
+    hash = mix(hash, access.layout->hash(), access.writes);
+  return hash;
 }
 
 }  // namespace ferry::mpi::detail

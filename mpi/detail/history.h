@@ -1,21 +1,25 @@
 // Which rank has which of a tensor's elements, worked out from the accesses so far.
 #pragma once
 
+#include <map>
 #include <vector>
 
 #include "ferry/mpi/detail/distribution.h"
+#include "ferry/mpi/detail/tile_index.h"
 
 namespace ferry::mpi::detail {
 
-/// Every rank keeps the same list of layouts, and no table with an entry for each rank. An element
-/// is current on the rank that last wrote it, and on those that have read it since. The writer is
-/// the one that sends it.
-class History {
- public:
-  void add(const SharedDistribution& layout, bool writes);
+struct PastAccess {
+  SharedDistribution layout;
+  bool writes;
+};
 
-  std::size_t length() const noexcept { return entries_.size(); }
-  std::uint64_t hash() const noexcept;
+/// The accesses that bear on some part of a tensor. An element is current on the rank that last
+/// wrote it, and on those that have read it since. The writer is the one that sends it.
+class Past {
+ public:
+  /// The newest comes first. They belong to a `History`, and last until that changes.
+  explicit Past(std::vector<const PastAccess*> accesses) : accesses_(std::move(accesses)) {}
 
   /// Throws `kUninitialized`, naming the ranks that would read what nobody wrote.
   void require_written(const Distribution& read) const;
@@ -25,22 +29,39 @@ class History {
   std::vector<int> receivers_from(int rank, const Distribution& read) const;
   /// What must travel between the two for this read. Both of them call this, and so agree.
   Area between(int sender, int receiver, const Distribution& read) const;
+  /// The part of `area` that `rank` was the last to write.
+  Area last_written_by(int rank, Area area) const;
 
  private:
-  struct Entry {
-    SharedDistribution layout;
-    bool writes;
-  };
-
-  /// Goes back in time, and calls `visitor(write, rest)` with the part of `wanted` that `reader`
-  /// does not have and that no later write has replaced.
+  /// Goes back in time, and calls `visitor(write, rest)` with the part of `wanted` that no later
+  /// write has replaced, and that `reader` does not have.
   template <class Visitor>
-  void trace(int reader, Area wanted, Visitor visitor) const;
-  Area unwritten(Area area) const;
+  Area trace(std::optional<int> reader, Area wanted, Visitor visitor) const;
+  Area written_by(int writer, std::optional<int> reader, Area wanted) const;
   /// A tile around all that `rank` has written.
-  Tile written_by(int rank, std::size_t axes) const;
+  Tile around_writes_of(int rank, std::size_t axes) const;
 
-  std::vector<Entry> entries_;  // The oldest first.
+  std::vector<const PastAccess*> accesses_;
+};
+
+/// Every rank keeps the same list of layouts, and no table with an entry for each rank.
+class History {
+ public:
+  explicit History(const Shape& shape) : index_(shape) {}
+
+  void add(const SharedDistribution& layout, bool writes);
+  void forget_reads();
+  Past of(const Tile& box) const;
+
+  std::size_t length() const noexcept { return accesses_.size(); }
+  std::uint64_t hash() const noexcept;
+
+ private:
+  void erase(std::size_t time);
+
+  std::map<std::size_t, PastAccess> accesses_;  // By time.
+  TileIndex index_;
+  std::size_t now_ = 0;
 };
 
 }  // namespace ferry::mpi::detail

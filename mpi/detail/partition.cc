@@ -5,6 +5,7 @@
 
 #include "ferry/framework/error.h"
 #include "ferry/mpi/detail/hash.h"
+#include "ferry/mpi/detail/tile_index.h"
 
 namespace ferry::mpi::detail {
 namespace {
@@ -89,6 +90,50 @@ class Undivided final : public Partition {
   std::optional<int> owner;
 };
 
+class Listed final : public Partition {
+ public:
+  explicit Listed(std::vector<Tile> tiles)
+      : tiles_(std::move(tiles)), index_(axes_that_are_cut(tiles_)) {
+    ranks = static_cast<int>(tiles_.size());
+    bounds = Tile(tiles_.front().size());
+    for (int rank = 0; rank < ranks; ++rank) {
+      const Tile& tile = tiles_[rank];
+      const auto meets = [&](std::size_t earlier) { return overlap(tile, tiles_[earlier]); };
+      is_disjoint = is_disjoint && std::ranges::none_of(index_.near(tile), meets);
+      index_.insert(tile, rank);
+      bounds = hull(bounds, tile);
+      hash = mix(hash, hash_of(tile));
+    }
+    std::int64_t left = size_of(bounds);
+    for (const Tile& tile : tiles_) left -= is_disjoint ? size_of(tile) : 0;
+    is_solid = left == 0;
+    description = "listed boxes with checksum " + std::to_string(hash % 100000);
+  }
+
+  Tile tile_of(int rank) const override { return tiles_[rank]; }
+
+  std::vector<int> ranks_near(const Tile& tile) const override {
+    const std::vector<std::size_t> found = index_.near(tile);
+    return {found.begin(), found.end()};
+  }
+
+ private:
+  static std::vector<std::size_t> axes_that_are_cut(const std::vector<Tile>& tiles) {
+    const auto one = std::ranges::find_if_not(tiles, is_empty);
+    std::vector<std::size_t> axes;
+    for (std::size_t axis = 0; axis < tiles.front().size(); ++axis) {
+      const auto differs = [&](const Tile& tile) {
+        return !is_empty(tile) && tile[axis] != (*one)[axis];
+      };
+      if (std::ranges::any_of(tiles, differs)) axes.push_back(axis);
+    }
+    return axes;
+  }
+
+  std::vector<Tile> tiles_;
+  TileIndex index_;
+};
+
 void require_axes(const Shape& shape, const Shape& given, const char* what) {
   if (given.rank() <= shape.rank() && given.size() != 0) return;
   throw Error(ErrorCode::kInvalidShape, std::string("the ") + what + " " + to_string(given) +
@@ -138,6 +183,19 @@ SharedPartition undivided(int ranks, const Shape& shape, std::optional<int> owne
   made->hash = mix(hash_of(made->bounds), owner.value_or(-1));
   made->description = owner ? "all on rank " + std::to_string(*owner) : "replicated";
   return made;
+}
+
+SharedPartition listed(int ranks, const Shape& shape,
+                       std::span<const std::vector<Interval>> boxes) {
+  if (std::ssize(boxes) != ranks) {
+    throw Error(ErrorCode::kInvalidArgument, "there are " + std::to_string(boxes.size()) +
+                                                 " boxes for " + std::to_string(ranks) + " ranks");
+  }
+  std::vector<Tile> tiles;
+  tiles.reserve(ranks);
+  for (const std::vector<Interval>& box : boxes)
+    tiles.push_back(checked_box(shape, box, "the box of rank " + std::to_string(tiles.size())));
+  return std::make_shared<Listed>(std::move(tiles));
 }
 
 Tile checked_box(const Shape& shape, std::span<const Interval> box, const std::string& owner) {

@@ -18,8 +18,8 @@ bool Patches::Patch::can_show(const Tile& frame) const {
 
 std::uint64_t Patches::hash() const noexcept {
   std::uint64_t hash = 0;
-  for (const Patch& patch : patches_) {
-    hash = mix(hash, hash_of(patch.tile), patch.current.tiles().size(), patch.open.size());
+  for (const auto& [number, patch] : patches_) {
+    hash = mix(hash, number, hash_of(patch.tile), patch.current.tiles().size(), patch.open.size());
     for (const Tile& tile : patch.current.tiles()) hash = mix(hash, hash_of(tile));
     for (const Tile& tile : patch.open) hash = mix(hash, hash_of(tile));
   }
@@ -29,33 +29,36 @@ std::uint64_t Patches::hash() const noexcept {
 void Patches::pack(const Tile& piece, Plan::Message& message) {
   close_views(piece);
   Area rest(piece);
-  for (std::size_t i = 0; i < patches_.size() && !rest.empty(); ++i) {
-    for (const Tile& current : patches_[i].current.tiles()) {
+  for (const std::size_t i : index_.near(piece)) {
+    const Patch& patch = patches_.at(i);
+    for (const Tile& current : patch.current.tiles()) {
       const Area found = rest.within(current);
       for (const Tile& part : found.tiles()) {
-        for (const Move& move : moves_of(part, patches_[i].tile, piece))
+        for (const Move& move : moves_of(part, patch.tile, piece))
           message.packings.push_back({{i, move.from}, message.size, shape_of(piece), move.to});
       }
-      rest.remove(current);
+      rest.remove(found);
     }
   }
   message.size += size_of(piece);
 }
 
 void Patches::unpack(const Tile& piece, std::size_t patch, Plan::Message& message) {
-  for (const Move& move : moves_of(piece, piece, patches_[patch].tile))
+  for (const Move& move : moves_of(piece, piece, patches_.at(patch).tile))
     message.packings.push_back({{patch, move.to}, message.size, shape_of(piece), move.from});
   message.size += size_of(piece);
-  patches_[patch].current.add(piece);
+  patches_.at(patch).current.add(piece);
 }
 
 std::size_t Patches::place_read(const Share& share, Plan& plan) {
   for (const Tile& tile : share.used.tiles()) close_views(tile);
+  const std::vector<std::size_t> near = index_.near(share.frame);
   std::optional<std::size_t> best;
   std::int64_t most = -1;
-  for (std::size_t i = 0; i < patches_.size(); ++i) {
-    if (!patches_[i].can_show(share.frame)) continue;
-    if (const std::int64_t has = patches_[i].current.within(share.frame).size(); has > most) {
+  for (const std::size_t i : near) {
+    const Patch& patch = patches_.at(i);
+    if (!patch.can_show(share.frame)) continue;
+    if (const std::int64_t has = patch.current.within(share.frame).size(); has > most) {
       best = i;
       most = has;
     }
@@ -64,7 +67,8 @@ std::size_t Patches::place_read(const Share& share, Plan& plan) {
 
   // A block that is read with a halo along each axis in turn would be copied back and forth. So a
   // new box takes in one that it overlaps, if that wastes little.
-  for (const Patch& patch : patches_) {
+  for (const std::size_t i : near) {
+    const Patch& patch = patches_.at(i);
     if (!is_box(share.frame) || !is_box(patch.tile) || !patch.open.empty() ||
         !overlap(patch.tile, share.frame))
       continue;
@@ -78,79 +82,107 @@ std::size_t Patches::place_read(const Share& share, Plan& plan) {
 
 std::size_t Patches::place_write(const Share& share, Plan& plan) {
   std::optional<std::size_t> best;
-  for (std::size_t i = 0; i < patches_.size(); ++i) {
-    const Patch& patch = patches_[i];
+  for (const std::size_t i : index_.near(share.frame)) {
+    const Patch& patch = patches_.at(i);
     // After a gather, the root goes back to a patch of its own size.
     if (!patch.can_show(share.frame) ||
         (patch.current.empty() && is_mostly_unused(patch, size_of(share.frame))))
       continue;
-    if (!best || size_of(patch.tile) < size_of(patches_[*best].tile)) best = i;
+    if (!best || size_of(patch.tile) < size_of(patches_.at(*best).tile)) best = i;
   }
   return best ? *best : create(share.frame, plan);
 }
 
-void Patches::fill(std::size_t patch, Area wanted, Plan& plan) {
-  wanted.remove(patches_[patch].current);
-  for (std::size_t i = 0; i < patches_.size() && !wanted.empty(); ++i) {
+void Patches::fill(std::size_t patch, const Share& share, Plan& plan) {
+  Area wanted = share.used;
+  wanted.remove(patches_.at(patch).current);
+  for (const std::size_t i : index_.near(share.frame)) {
     if (i == patch) continue;
-    for (const Tile& current : patches_[i].current.tiles()) {
-      copy(wanted.within(current), i, patch, plan);
-      wanted.remove(current);
+    for (const Tile& current : patches_.at(i).current.tiles()) {
+      const Area found = wanted.within(current);
+      copy(found, i, patch, plan);
+      wanted.remove(found);
     }
   }
 }
 
 void Patches::forget(const Distribution& write) {
-  for (Patch& patch : patches_) {
-    if (!overlap(patch.tile, write.bounds())) continue;
+  for (const std::size_t i : index_.near(write.bounds())) {
+    Patch& patch = patches_.at(i);
     write.remove_from(patch.current);
-    std::erase_if(patch.open, [&](const Tile& view) { return !patch.current.overlaps(view); });
+    std::erase_if(patch.open, [&](const Tile& view) {
+      return overlap(view, write.bounds()) && !patch.current.overlaps(view);
+    });
   }
 }
 
 void Patches::note_write(std::size_t patch, const Share& share) {
-  patches_[patch].current.add(share.used);
-  patches_[patch].open.push_back(share.frame);
+  patches_.at(patch).current.add(share.used);
+  patches_.at(patch).open.push_back(share.frame);
 }
 
 Plan::Place Patches::place_of(std::size_t patch, const Tile& frame) const {
-  return {patch, moves_of(frame, patches_[patch].tile, frame).front().from};
+  return {patch, moves_of(frame, patches_.at(patch).tile, frame).front().from};
 }
 
-void Patches::tidy(std::optional<std::size_t> target, Plan& plan) {
-  const std::size_t before = patches_.size();
-  const bool is_new = target && *target >= before - plan.created.size();
-  for (std::size_t i = 0; i < patches_.size(); ++i) {
-    if (i == target || i >= before || !try_to_empty(i, target, plan)) plan.kept.push_back(i);
+void Patches::tidy(const Tile& bounds, std::optional<std::size_t> target, Plan& plan) {
+  const bool is_new = !plan.created.empty();
+  for (const std::size_t i :
+       index_.near(is_new ? hull(bounds, patches_.at(*target).tile) : bounds)) {
+    if (i != target) try_to_empty(i, target, plan);
   }
-  if (is_new) {
-    const Patch& patch = patches_[*target];
-    Area blank(patch.tile);
-    blank.remove(patch.current);
-    for (const Tile& tile : blank.tiles()) {
-      for (const Move& move : moves_of(tile, patch.tile, tile))
-        plan.blanks.push_back({*target, move.from});
-    }
-  }
-  for (std::size_t i = 0; i < plan.kept.size(); ++i) {
-    if (plan.kept[i] != i) patches_[i] = std::move(patches_[plan.kept[i]]);
-  }
-  patches_.resize(plan.kept.size());
+  if (is_new) blank(*target, plan);
+  free_numbers_.insert(plan.dropped.begin(), plan.dropped.end());
 }
 
-bool Patches::try_to_empty(std::size_t patch, std::optional<std::size_t> target, Plan& plan) {
-  if (!patches_[patch].open.empty()) return false;
-  Area rest = patches_[patch].current;
-  if (target) {
-    rest.remove(patches_[*target].current);
-    if (rest.within(patches_[*target].tile).size() == rest.size()) {
-      copy(rest, patch, *target, plan);
-      return true;
-    }
+void Patches::keep_only(const std::function<Area(const Tile&, const Area&)>& own, Plan& plan) {
+  std::vector<std::size_t> all;
+  all.reserve(patches_.size());
+  for (auto& [number, patch] : patches_) {
+    patch.current = own(patch.tile, patch.current);
+    all.push_back(number);
   }
-  if (!rest.empty() && !is_mostly_unused(patches_[patch], rest.size())) return false;
+  // Of two that have an element, the one that is more nearly full keeps it.
+  const auto fullness = [&](std::size_t i) {
+    return static_cast<double>(patches_.at(i).current.size()) / size_of(patches_.at(i).tile);
+  };
+  std::ranges::stable_sort(all, {}, fullness);
+  for (const std::size_t i : all) {
+    const Patch& patch = patches_.at(i);
+    Area rest = patch.current;
+    for (const std::size_t other : index_.near(patch.tile)) {
+      if (other != i) rest.remove(patches_.at(other).current);
+    }
+    if (patch.open.empty() && rest.size() <= size_of(patch.tile) / 2) replace(i, rest, plan);
+  }
+  free_numbers_.insert(plan.dropped.begin(), plan.dropped.end());
+}
+
+void Patches::try_to_empty(std::size_t patch, std::optional<std::size_t> target, Plan& plan) {
+  if (!patches_.at(patch).open.empty()) return;
+  Area rest = patches_.at(patch).current;
+  if (target && overlap(patches_.at(*target).tile, patches_.at(patch).tile)) {
+    rest.remove(patches_.at(*target).current);
+    if (rest.within(patches_.at(*target).tile).size() == rest.size())
+      copy(std::exchange(rest, {}), patch, *target, plan);
+  }
+  if (rest.empty() || is_mostly_unused(patches_.at(patch), rest.size())) replace(patch, rest, plan);
+}
+
+void Patches::replace(std::size_t patch, const Area& rest, Plan& plan) {
   for (const Tile& tile : rest.tiles()) copy(Area(tile), patch, create(tile, plan), plan);
-  return true;
+  index_.erase(patches_.at(patch).tile, patch);
+  patches_.erase(patch);
+  plan.dropped.push_back(patch);
+}
+
+void Patches::blank(std::size_t patch, Plan& plan) const {
+  const Tile& all = patches_.at(patch).tile;
+  Area rest(all);
+  rest.remove(patches_.at(patch).current);
+  for (const Tile& tile : rest.tiles()) {
+    for (const Move& move : moves_of(tile, all, tile)) plan.blanks.push_back({patch, move.from});
+  }
 }
 
 bool Patches::is_mostly_unused(const Patch& patch, std::int64_t used) const {
@@ -159,13 +191,17 @@ bool Patches::is_mostly_unused(const Patch& patch, std::int64_t used) const {
 }
 
 std::size_t Patches::create(const Tile& tile, Plan& plan) {
-  plan.created.push_back(shape_of(tile));
-  patches_.push_back({tile});
-  return patches_.size() - 1;
+  const std::size_t number =
+      free_numbers_.empty() ? next_number_++ : free_numbers_.extract(free_numbers_.begin()).value();
+  plan.created.emplace_back(number, shape_of(tile));
+  patches_.emplace(number, Patch{tile});
+  index_.insert(tile, number);
+  return number;
 }
 
 void Patches::close_views(const Tile& read) {
-  for (Patch& patch : patches_) {
+  for (const std::size_t i : index_.near(read)) {
+    Patch& patch = patches_.at(i);
     if (patch.open.empty() || !patch.current.overlaps(read)) continue;
     std::erase_if(patch.open, [&](const Tile& view) { return overlap(view, read); });
   }
@@ -173,10 +209,10 @@ void Patches::close_views(const Tile& read) {
 
 void Patches::copy(const Area& area, std::size_t from, std::size_t to, Plan& plan) {
   for (const Tile& tile : area.tiles()) {
-    for (const Move& move : moves_of(tile, patches_[from].tile, patches_[to].tile))
+    for (const Move& move : moves_of(tile, patches_.at(from).tile, patches_.at(to).tile))
       plan.copies.push_back({{from, move.from}, {to, move.to}});
   }
-  patches_[to].current.add(area);
+  patches_.at(to).current.add(area);
 }
 
 }  // namespace ferry::mpi::detail

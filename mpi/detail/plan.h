@@ -16,7 +16,7 @@ enum class Mode { kRead, kReadWrite, kWriteOnly };
 inline constexpr std::size_t kChunkBytes = std::size_t{16} << 20;
 
 /// A *patch* is an ordinary tensor that holds a tile of the distributed one, packed. Patches are
-/// named by their place in a list: the rank's present ones, followed by `created`.
+/// named by small numbers.
 struct Plan {
   /// Elements of one patch.
   struct Place {
@@ -45,19 +45,19 @@ struct Plan {
     std::vector<Message> receives;
   };
 
-  std::vector<Shape> created;
+  std::vector<std::pair<std::size_t, Shape>> created;
   std::vector<Copy> copies;
   /// Cells of a new patch that get no value. They are zeroed, so that any view of it can be read.
   std::vector<Place> blanks;
   std::vector<Round> rounds;
-  /// The patches that are left afterwards, in their new order.
-  std::vector<std::size_t> kept;
+  /// The patches to free afterwards.
+  std::vector<std::size_t> dropped;
   /// The view, unless it has no elements.
   std::optional<Place> result;
   Shape result_shape;
 };
 
-/// The patches, in a plan's numbering.
+/// The patches, by their numbers.
 using PatchList = std::span<const ferry::AnyTensor>;
 
 inline AnyView view_of(PatchList patches, const Plan::Place& place) {

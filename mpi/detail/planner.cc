@@ -30,10 +30,10 @@ void fill_chunks(const Area& area, int peer, std::int64_t chunk, Plan& plan,
 
 }  // namespace
 
-Planner::Planner(int rank, std::size_t element_size)
+Planner::Planner(int rank, const Shape& shape, std::size_t element_size)
     : rank_(rank),
       chunk_(static_cast<std::int64_t>(std::max<std::size_t>(kChunkBytes / element_size, 1))),
-      state_(std::make_shared<State>(State{{}, Patches(element_size), 0})) {}
+      state_(std::make_shared<State>(State{History(shape), Patches(shape, element_size), 0})) {}
 
 std::shared_ptr<const Plan> Planner::plan(const SharedDistribution& layout, Mode mode) {
   const bool had_hash = state_->hash.has_value();
@@ -42,18 +42,39 @@ std::shared_ptr<const Plan> Planner::plan(const SharedDistribution& layout, Mode
     state_ = found->second.next;
     return found->second.plan;
   }
-  if (mode != Mode::kRead) layout->require_disjoint();
-  if (mode != Mode::kWriteOnly) state_->history.require_written(*layout);
+  if (mode != Mode::kRead) layout->require_writable();
+  if (mode != Mode::kWriteOnly) state_->history.of(layout->bounds()).require_written(*layout);
 
-  if (state_.use_count() > 1) state_ = std::make_shared<State>(*state_);
-  State& state = *state_;
+  State& state = state_to_change();
   auto plan = std::make_shared<const Plan>(advance(state, layout, mode));
-  state.hash.reset();
-  if (state.history.length() + state.patches.count() > kLargestRememberedState) return plan;
-  state.hash = mix(state.history.hash(), state.patches.hash());
+  seal(state);
+  if (!had_hash || !state.hash) return plan;
   if (known_.size() == kMostRemembered) known_.clear();
-  if (had_hash) known_.emplace(key, Transition{plan, state_});
+  known_.emplace(key, Transition{plan, state_});
   return plan;
+}
+
+Plan Planner::forget_copies() {
+  State& state = state_to_change();
+  state.history.forget_reads();
+  Plan plan;
+  const auto own = [&](const Tile& tile, const Area& current) {
+    return state.history.of(hull(tile, tile)).last_written_by(rank_, current);
+  };
+  state.patches.keep_only(own, plan);
+  seal(state);
+  return plan;
+}
+
+Planner::State& Planner::state_to_change() {
+  if (state_.use_count() > 1) state_ = std::make_shared<State>(*state_);
+  return *state_;
+}
+
+void Planner::seal(State& state) {
+  state.hash.reset();
+  if (state.history.length() + state.patches.count() <= kLargestRememberedState)
+    state.hash = mix(state.history.hash(), state.patches.hash());
 }
 
 Plan Planner::advance(State& state, const SharedDistribution& layout, Mode mode) const {
@@ -65,7 +86,7 @@ Plan Planner::advance(State& state, const SharedDistribution& layout, Mode mode)
   if (mode != Mode::kWriteOnly) {
     if (has_view) target = patches.place_read(share, plan);
     plan_messages(state, *layout, target, plan);
-    if (target) patches.fill(*target, share.used, plan);
+    if (target) patches.fill(*target, share, plan);
   }
   if (mode != Mode::kRead) {
     patches.forget(*layout);
@@ -75,22 +96,22 @@ Plan Planner::advance(State& state, const SharedDistribution& layout, Mode mode)
   state.history.add(layout, mode != Mode::kRead);
   if (target) plan.result = patches.place_of(*target, share.frame);
   plan.result_shape = shape_of(share.frame);
-  patches.tidy(target, plan);
+  patches.tidy(layout->bounds(), target, plan);
   return plan;
 }
 
 void Planner::plan_messages(State& state, const Distribution& read,
                             std::optional<std::size_t> target, Plan& plan) const {
-  const History& history = state.history;
+  const Past past = state.history.of(read.bounds());
   // Each rank starts with the next one up, so that they do not all begin with rank 0.
-  std::vector<int> receivers = history.receivers_from(rank_, read);
+  std::vector<int> receivers = past.receivers_from(rank_, read);
   std::ranges::rotate(receivers, std::ranges::upper_bound(receivers, rank_));
   for (const int peer : receivers) {
-    fill_chunks(history.between(rank_, peer, read), peer, chunk_, plan, &Plan::Round::sends,
+    fill_chunks(past.between(rank_, peer, read), peer, chunk_, plan, &Plan::Round::sends,
                 [&](const Tile& piece, Plan::Message& to) { state.patches.pack(piece, to); });
   }
-  for (const int peer : history.senders_to(rank_, read)) {
-    fill_chunks(history.between(peer, rank_, read), peer, chunk_, plan, &Plan::Round::receives,
+  for (const int peer : past.senders_to(rank_, read)) {
+    fill_chunks(past.between(peer, rank_, read), peer, chunk_, plan, &Plan::Round::receives,
                 [&](const Tile& piece, Plan::Message& from) {
                   state.patches.unpack(piece, *target, from);
                 });

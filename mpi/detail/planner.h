@@ -13,11 +13,13 @@ namespace ferry::mpi::detail {
 /// is remembered, and a step that has been seen costs one lookup.
 class Planner {
  public:
-  Planner(int rank, std::size_t element_size);
+  Planner(int rank, const Shape& shape, std::size_t element_size);
 
   /// Plans an access, and takes it as done. Throws, on every rank alike and changing nothing, if
   /// writes overlap or a read needs what nobody wrote.
   std::shared_ptr<const Plan> plan(const SharedDistribution& layout, Mode mode);
+  /// Leaves each element only on the rank that last wrote it.
+  Plan forget_copies();
 
  private:
   struct State {
@@ -31,6 +33,8 @@ class Planner {
     std::shared_ptr<State> next;
   };
 
+  State& state_to_change();
+  static void seal(State& state);
   Plan advance(State& state, const SharedDistribution& layout, Mode mode) const;
   void plan_messages(State& state, const Distribution& read, std::optional<std::size_t> target,
                      Plan& plan) const;

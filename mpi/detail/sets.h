@@ -37,6 +37,9 @@ IndexSet widened(const IndexSet& set, std::int64_t halo, std::int64_t extent);
 /// axis, and a rank's share of a block-cyclic layout is one with many. It has at least one axis.
 using Tile = boost::container::small_vector<IndexSet, 3>;
 
+/// A tile needs an axis in order to be empty, so a scalar is laid out as one element of a vector.
+inline Shape with_an_axis(const Shape& shape) { return shape.rank() == 0 ? Shape{1} : shape; }
+
 Tile whole(const Shape& shape);
 std::int64_t size_of(const Tile& tile) noexcept;
 bool is_empty(const Tile& tile) noexcept;

@@ -23,7 +23,7 @@ TensorState::TensorState(const Communicator& ranks, DType type, Shape extents, s
       dtype(type),
       shape(std::move(extents)),
       name(std::move(title)),
-      planner_(ranks.rank(), std::max<std::size_t>(type.size, 1)) {
+      planner_(ranks.rank(), with_an_axis(shape), std::max<std::size_t>(type.size, 1)) {
   const Stream here = host().default_stream();
   Call call(Session::of(communicator), here, "making a distributed tensor");
   // Names are left out, so that ranks may call a tensor what they like.
@@ -86,13 +86,36 @@ std::shared_ptr<const Plan> TensorState::plan_or_refuse(Call& call, const Layout
   }
 }
 
-AnyView TensorState::carry_out(Call& call, const Plan& plan, Routine& routine) {
-  for (const Shape& patch : plan.created) patches_.emplace_back(dtype, patch, name);
+void TensorState::forget_copies(const Stream& stream) {
+  Call call(Session::of(communicator), stream, "forget_copies");
+  call.begin({mix(number_, 0), std::make_shared<const std::string>("forget_copies of " + label())});
+  call.guarded([&] {
+    const Plan plan = planner_.forget_copies();
+    rearrange(call, plan);
+    free_dropped(plan);
+  });
+}
+
+void TensorState::rearrange(const Call& call, const Plan& plan) {
+  for (const auto& [number, extents] : plan.created) {
+    if (number >= patches_.size()) patches_.resize(number + 1);
+    patches_[number] = {dtype, extents, name};
+  }
   for (const auto& [from, to] : plan.copies) {
     copy_where_it_fits(call.stream(), call.carrier(), view_of(patches_, to),
                        view_of(patches_, from));
   }
   for (const Plan::Place& cells : plan.blanks) blank(call, view_of(patches_, cells));
+}
+
+void TensorState::free_dropped(const Plan& plan) {
+  for (const std::size_t number : plan.dropped) patches_[number] = {};
+  // The routines have views of the old patches.
+  if (!plan.created.empty() || !plan.dropped.empty()) routines_.clear();
+}
+
+AnyView TensorState::carry_out(Call& call, const Plan& plan, Routine& routine) {
+  rearrange(call, plan);
   routine.exchange.run(call, patches_, Session::of(communicator).has_direct_cuda());
   if (!routine.result) {
     routine.result = plan.result ? view_of(patches_, *plan.result)
@@ -100,12 +123,7 @@ AnyView TensorState::carry_out(Call& call, const Plan& plan, Routine& routine) {
     if (plan.result && shape.rank() == 0) routine.result = routine.result->reshaped({});
   }
   AnyView result = *routine.result;
-  if (plan.created.empty() && plan.kept.size() == patches_.size()) return result;
-  std::vector<ferry::AnyTensor> kept;
-  kept.reserve(plan.kept.size());
-  for (const std::size_t patch : plan.kept) kept.push_back(std::move(patches_[patch]));
-  patches_ = std::move(kept);
-  routines_.clear();
+  free_dropped(plan);
   return result;
 }
 

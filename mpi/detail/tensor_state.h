@@ -16,6 +16,7 @@ class TensorState {
   TensorState(const Communicator& ranks, DType dtype, Shape shape, std::string name);
 
   AnyView access(const Stream& stream, const Layout& layout, Mode mode);
+  void forget_copies(const Stream& stream);
   /// A tensor with the same contents and patches. What is read through it is forgotten with it.
   TensorState snapshot() const;
 
@@ -35,6 +36,8 @@ class TensorState {
   std::string label() const;
   Signature signature_of(const Distribution& layout, Mode mode) const;
   std::shared_ptr<const Plan> plan_or_refuse(Call& call, const Layout& layout, Mode mode);
+  void rearrange(const Call& call, const Plan& plan);
+  void free_dropped(const Plan& plan);
   AnyView carry_out(Call& call, const Plan& plan, Routine& routine);
   void blank(const Call& call, const AnyView& cells) const;
 

@@ -85,6 +85,8 @@ class Model {
     };
     if (writes && has_overlap(chosen)) {
       EXPECT_FERRY_ERROR(access(), kInvalidArgument, "would both write");
+    } else if (writes && !chosen.has_corners) {
+      EXPECT_FERRY_ERROR(access(), kInvalidArgument, "can only be read");
     } else if (reads && has_gap(chosen)) {
       EXPECT_FERRY_ERROR(access(), kUninitialized, "nobody wrote");
     } else {
@@ -98,6 +100,9 @@ class Model {
       if (writes) write(chosen, view, worker);
     }
     if (below(own_random_, 10) == 0) check_results();
+    if (below(random_, 15) != 0) return;
+    tensor_.forget_copies(stream);
+    for (Cell& cell : cells_) cell.holders = cell.writer < 0 ? 0 : 1U << cell.writer;
   }
 
   bool has_overlap(const RandomLayout& layout) const {

@@ -29,7 +29,7 @@ TEST(Planner, AHaloAmong65536RanksSettlesIntoOnePlanWithFourNeighbours) {
   }
   for (const auto& partition : {on_grid(65536, shape, {256, 256}), listed(65536, shape, boxes)}) {
     const SharedDistribution own = shared({shape, partition});
-    Planner planner(1000, sizeof(float));
+    Planner planner(1000, shape, sizeof(float));
     std::vector<std::shared_ptr<const Plan>> reads;
     for (int step = 0; step < 4; ++step) {
       EXPECT_TRUE(planner.plan(own, Mode::kWriteOnly)->rounds.empty());
@@ -37,7 +37,7 @@ TEST(Planner, AHaloAmong65536RanksSettlesIntoOnePlanWithFourNeighbours) {
     }
     EXPECT_EQ(reads[2], reads[3]);
     EXPECT_TRUE(reads[3]->created.empty() && reads[3]->copies.empty());
-    EXPECT_EQ(reads[3]->kept.size(), 1);
+    EXPECT_EQ(reads[0]->dropped.size(), 1);
     ASSERT_EQ(reads[3]->rounds.size(), 1);
     EXPECT_EQ(peers_of(reads[3]->rounds[0].sends), (std::vector{744, 999, 1001, 1256}));
     EXPECT_EQ(peers_of(reads[3]->rounds[0].receives), (std::vector{744, 999, 1001, 1256}));
@@ -47,7 +47,7 @@ TEST(Planner, AHaloAmong65536RanksSettlesIntoOnePlanWithFourNeighbours) {
 TEST(Planner, CopiesBetweenCyclicLayoutsDoNotGrowWithTheirBlocks) {
   const auto packings = [](std::int64_t side) {
     const Shape shape{side, side};
-    Planner planner(0, 1);
+    Planner planner(0, shape, 1);
     planner.plan(shared({shape, on_grid(4, shape, {2, 2}, Shape{3, 3})}), Mode::kWriteOnly);
     const auto plan =
         planner.plan(shared({shape, on_grid(4, shape, {2, 2}, Shape{4, 4})}), Mode::kRead);
@@ -59,7 +59,7 @@ TEST(Planner, CopiesBetweenCyclicLayoutsDoNotGrowWithTheirBlocks) {
 TEST(Planner, HalosAlongEachAxisInTurnShareOnePatch) {
   const Shape shape{300, 300};
   const SharedDistribution own = shared({shape, on_grid(9, shape, {3, 3})});
-  Planner planner(4, sizeof(float));
+  Planner planner(4, shape, sizeof(float));
   for (int step = 0; step < 3; ++step) {
     planner.plan(own, Mode::kWriteOnly);
     for (const std::vector<std::int64_t>& halo : {std::vector{1L, 0L}, {0L, 1L}})

@@ -123,6 +123,7 @@ void spread(const std::vector<bool>& from, std::vector<bool>& to, std::int64_t e
 }
 
 void grow(RandomLayout& made, const Numbers& halo, bool has_corners) {
+  if (std::ranges::max(halo) != 0 && !has_corners) made.has_corners = false;
   made.layout =
       made.layout.grown(halo, has_corners ? mpi::Corners::kIncluded : mpi::Corners::kLeftOut);
   const Shape& shape = made.layout.shape();

@@ -22,6 +22,7 @@ struct RandomLayout {
   std::vector<std::vector<std::vector<bool>>> frames;
   /// For each rank, whether it uses each element.
   std::vector<std::vector<bool>> uses;
+  bool has_corners = true;
 };
 
 inline int below(std::mt19937& random, std::int64_t limit) {

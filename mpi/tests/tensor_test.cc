@@ -25,6 +25,9 @@ TEST(Layouts, SayWhatEachRankHas) {
   using Numbers = std::vector<std::int64_t>;
   on_first(2, [](const Communicator& ranks) {
     EXPECT_EQ(numbers(Layout::blocks(ranks, {5, 4}).grown({1, 0}).box(1)), (Numbers{1, 5, 0, 4}));
+    const Layout panel =
+        Layout::block_cyclic(ranks, {4, 8}, {1, 2}, {2, 2}).grown({0, 8}).within({{0, 4}, {2, 4}});
+    EXPECT_EQ(numbers(panel.box()), (Numbers{0, 4, 2, 4}));
     const Layout cyclic = Layout::block_cyclic(ranks, {11}, {2}, {3});
     EXPECT_EQ(numbers(cyclic.indices(0, 1)), (Numbers{3, 6, 9, 11}));
     EXPECT_EQ(numbers(cyclic.grown(1).indices(0, 0)), (Numbers{0, 4, 5, 10}));
@@ -94,6 +97,22 @@ TEST(Distributed, MemoryComesBackAfterAGatherAndStaysFlatUnderASlidingWindow) {
     EXPECT_EQ(held(), all);
     write_indices(host(), x, rows, 1);
     EXPECT_EQ(held(), all / 6);
+  });
+}
+
+TEST(Distributed, ARankCanScanMoreThanItsBudgetIfItForgetsItsCopies) {
+  on_first(4, [](const Communicator& ranks) {
+    const mpi::Tensor<int> x(ranks, {256, 256});
+    write_indices(host(), x, Layout::blocks(ranks, x.shape()));
+    const std::uint64_t own = host().stats().allocated_bytes;
+    host().set_memory_budget(own + (96 << 10));
+    for (int top = 0; top + 24 <= 256; top += 20) {
+      const Layout window = Layout::replicated(ranks, x.shape()).within({{top, top + 24}});
+      EXPECT_EQ(contents(x.read(host(), window)), ramp(24 * 256, top * 256));
+      x.forget_copies(host());
+      EXPECT_EQ(host().stats().allocated_bytes, own);
+    }
+    host().set_memory_budget(UINT64_MAX);
   });
 }
 
