@@ -45,8 +45,10 @@ class FERRY_API Replacement {
   std::optional<unsigned> permissions_;  // Of the old file.
 };
 
-/// Writes the elements into a file that exists, in row-major order, and waits for the disk.
+/// Writes the elements into a file that exists, in row-major order.
 FERRY_API void write_at(const std::filesystem::path& path, std::uint64_t offset,
                         const AnyView& view);
+/// For what this machine has written to the file.
+FERRY_API void wait_for_disk(const std::filesystem::path& path);
 
 }  // namespace ferry::detail

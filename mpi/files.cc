@@ -14,6 +14,8 @@ namespace {
 namespace fs = std::filesystem;
 using detail::Tile;
 
+constexpr std::size_t kLongestStretch = std::size_t{4} << 20;
+
 /// Collective. Gives every rank the text of `root`.
 std::string text_of(const Communicator& ranks, int root, std::string text) {
   constexpr std::size_t kLongest = 8192;  // Twice the longest path.
@@ -89,7 +91,7 @@ void write_elements(const AnyTensor& tensor, const fs::path& file, std::uint64_t
   const Shape axes = detail::with_an_axis(tensor.shape());
   const std::size_t size = tensor.dtype().size;
   const std::size_t most =
-      std::min(detail::kChunkBytes / size, (axes.size() + ranks.size() - 1) / ranks.size());
+      std::min(kLongestStretch / size, (axes.size() + ranks.size() - 1) / ranks.size());
   const std::vector<Tile> stretches =
       detail::cut(detail::whole(axes), static_cast<std::int64_t>(most));
   for (std::size_t first = 0; first < stretches.size(); first += ranks.size()) {
@@ -105,6 +107,7 @@ void write_elements(const AnyTensor& tensor, const fs::path& file, std::uint64_t
     if (stretch.size() != 0)
       team.attempt([&] { ferry::detail::write_at(file, own_offset, stretch); });
   }
+  team.attempt([&] { ferry::detail::wait_for_disk(file); });
 }
 
 }  // namespace
@@ -133,7 +136,9 @@ void save_npy(const fs::path& path, const AnyTensor& tensor) {
   Teamwork team(ranks, "save", path);
   std::string header;
   std::optional<ferry::detail::Replacement> replacement;
+  const std::string first_path = text_of(ranks, 0, path.string());
   team.attempt([&] {
+    if (path != first_path) throw Error(ErrorCode::kIo, "rank 0 is saving to " + first_path);
     header = ferry::detail::npy_header(tensor.dtype(), tensor.shape());
     if (ranks.rank() == 0) replacement.emplace(path, header);
   });

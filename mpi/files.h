@@ -17,8 +17,9 @@ namespace ferry::mpi {
 FERRY_API AnyTensor load_npy(const Communicator& ranks, const std::filesystem::path& path,
                              const std::function<Layout(const Shape&)>& layout_for = {});
 
-/// The ranks write stretches of the file side by side, each holding at most 16 MiB of it at a time.
-/// Leaves either the old file or the whole new one. Also throws as `read` does.
+/// All ranks pass the same path. They read stretches of 4 MiB in turn and write them side by side,
+/// which takes memory for one stretch and for its messages. Leaves either the old file or the whole
+/// new one. Also throws, and fails the communicator, as those reads do.
 FERRY_API void save_npy(const std::filesystem::path& path, const AnyTensor& tensor);
 
 }  // namespace ferry::mpi

@@ -156,7 +156,10 @@ void write_at(const fs::path& path, std::uint64_t offset, const AnyView& view) {
   const Descriptor file(path, O_WRONLY);
   if (lseek(file.number, static_cast<off_t>(offset), SEEK_SET) < 0) throw_errno();
   write_elements(file, view);
-  if (fsync(file.number) != 0) throw_errno();
+}
+
+void wait_for_disk(const fs::path& path) {
+  if (fsync(Descriptor(path, O_WRONLY).number) != 0) throw_errno();
 }
 
 }  // namespace ferry::detail

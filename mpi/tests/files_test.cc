@@ -88,6 +88,8 @@ TEST(RankFiles, OneRanksTroubleIsAnErrorOnAllAndKeepsTheOldFile) {
     mpi::save_npy(folder / "x.npy", x);
     EXPECT_FERRY_ERROR(mpi::load_npy(ranks, folder / (ranks.rank() == 2 ? "none" : "x.npy")), kIo,
                        "none on rank 2: No such file");
+    EXPECT_FERRY_ERROR(mpi::save_npy(folder / std::to_string(ranks.rank()), x), kIo,
+                       "on rank 1: rank 0 is saving to");
     EXPECT_FERRY_ERROR(mpi::save_npy(folder / "none/x.npy", x), kIo, "on rank 0: No such file");
     EXPECT_FERRY_ERROR(mpi::save_npy(folder / "x.npy", unwritten), kUninitialized, "nobody wrote");
     ranks.synchronize();
