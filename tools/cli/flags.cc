@@ -81,10 +81,11 @@ int run(int argc, char** argv, Syntax syntax, const std::function<int(const Flag
     std::cout << syntax.usage;
     return 0;
   } catch (const std::invalid_argument& error) {
-    std::cerr << name << ": " << error.what() << "\n\n" << syntax.usage;
+    // In one piece, so that the lines of several ranks do not mix.
+    std::cerr << name + ": " + error.what() + "\n\n" + syntax.usage;
     return 2;
   } catch (const std::exception& error) {
-    std::cerr << name << ": " << error.what() << '\n';
+    std::cerr << name + ": " + error.what() + '\n';
     return 1;
   }
 }
