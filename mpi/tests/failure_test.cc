@@ -154,7 +154,8 @@ TEST_P(Failures, ARankThatLeavesByAnExceptionIsNamed) {
       const mpi::Tensor<int> x(ranks, {6});
       write_indices(s_, x, Layout::blocks(ranks, {6}));
       if (ranks.rank() == 2) throw std::logic_error("something else");
-      EXPECT_FERRY_ERROR(read_all(x), kDevice, "rank 2 left the communicator");
+      EXPECT_FERRY_ERROR(read_all(x), kDevice,
+                         "rank 2 left the communicator before call 3, because of an exception");
     });
   } catch (const std::logic_error&) {  // Ignored: the other ranks check its effect.
   }

@@ -1,7 +1,9 @@
 // Compiles and runs the snippets of docs/mpi.md.
+#include "ferry/interop/files.h"
 #include "ferry/kernels/kernels.h"
 #include "ferry/ops/ops.h"
 #include "mpi/tests/ranks.h"
+#include "tests/support/files.h"
 
 namespace {
 
@@ -9,6 +11,18 @@ using namespace ferry::testing;
 using Floats = std::vector<float>;
 
 #include "docs/mpi.md.inc"
+
+TEST(Manual, AWholeProgram) {
+  const ScopedVariable device("FERRY_DEVICE", "sim");
+  const TemporaryFolder folder;
+  std::string path = folder / "u.npy";
+  MPI_Bcast(path.data(), static_cast<int>(path.size()), MPI_CHAR, 0, MPI_COMM_WORLD);
+  simulate(path);
+  const Floats values = contents(ferry::load_npy(path).as<float>());
+  EXPECT_EQ(values.front(), 0);
+  EXPECT_GT(values[64 * 9 + 32], 0.25);  // The last row of the first of six ranks.
+  meet_outside_ferry();
+}
 
 TEST(Manual, Ranks) {
   on_first(2, [](const mpi::Communicator& ranks) {
