@@ -52,6 +52,11 @@ void share(std::int64_t chunks, int workers, const std::function<void(int, std::
     for (std::int64_t chunk = 0; chunk < chunks; ++chunk) work(0, chunk);
     return;
   }
+  // `for_each_part` balances single chunks itself, and runs of one would only pass more of the
+  // cache's lines between the cores.
+  if (chunks == workers)
+    return native::for_each_part(workers,
+                                 [&](std::int64_t part) { work(static_cast<int>(part), part); });
   std::vector<Run> runs(workers);
   for (int i = 0; i < workers; ++i) {
     runs[i].next.store(edge(chunks, workers, i), std::memory_order_relaxed);
