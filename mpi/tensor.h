@@ -69,6 +69,7 @@ class Tensor : public AnyTensor {
   Tensor(const Communicator& ranks, Shape shape, std::string name = {})
       : AnyTensor(ranks, dtype_of<T>, std::move(shape), std::move(name)) {}
 
+  // NOLINTBEGIN(bugprone-derived-method-shadowing-base-method): the same calls, with the type
   [[nodiscard]] TensorView<T> read(const Where& where, const Layout& layout) const {
     return AnyTensor::read(where, layout).template as<T>();
   }
@@ -78,6 +79,7 @@ class Tensor : public AnyTensor {
   [[nodiscard]] TensorView<T> write_only(const Where& where, const Layout& layout) const {
     return AnyTensor::write_only(where, layout).template as<T>();
   }
+  // NOLINTEND(bugprone-derived-method-shadowing-base-method)
 
  private:
   friend class AnyTensor;

@@ -1,6 +1,7 @@
 #include "ferry/mpi/detail/distribution.h"
 
 #include <algorithm>
+#include <ranges>
 
 #include "ferry/framework/error.h"
 #include "ferry/mpi/detail/hash.h"
@@ -85,9 +86,9 @@ std::vector<int> Distribution::ranks_near(const Area& area) const {
   std::vector<int> found;
   for (Tile tile : area.tiles()) {
     // A share reaches the tile if, before it was grown, it came within the halo's width of it.
-    for (auto change = changes_.rbegin(); change != changes_.rend(); ++change) {
-      const Halo* const halo = std::get_if<Halo>(&*change);
-      tile = halo ? widened(tile, *halo) : common(tile, std::get<Tile>(*change));
+    for (const Change& change : std::views::reverse(changes_)) {
+      const Halo* const halo = std::get_if<Halo>(&change);
+      tile = halo ? widened(tile, *halo) : common(tile, std::get<Tile>(change));
     }
     if (is_empty(tile)) continue;
     const std::vector<int> near = partition_->ranks_near(tile);

@@ -22,8 +22,8 @@ std::pair<Buffers, Buffers> open(const Round& round, Guards& guards) {
   return all;
 }
 
-auto exchanging(std::pair<Buffers, Buffers> buffers) {
-  return [buffers = std::move(buffers)](Link& link, const Step& step) {
+auto exchanging(const std::pair<Buffers, Buffers>& buffers) {
+  return [buffers](Link& link, const Step& step) {
     link.exchange(step, buffers.first, buffers.second);
   };
 }

@@ -54,19 +54,21 @@ std::string Journal::excerpt(std::uint64_t call) const {
 std::string Journal::difference(int rank, const std::string& excerpt, int other_rank,
                                 const std::string& other_excerpt) {
   if (rank > other_rank) return difference(other_rank, other_excerpt, rank, excerpt);
-  const std::string first = std::to_string(rank), second = std::to_string(other_rank);
-  const std::string opening = "ranks " + first + " and " + second + " made different calls";
+  std::ostringstream out;
+  out << "ranks " << rank << " and " << other_rank << " made different calls";
   const auto ours = parse(excerpt), theirs = parse(other_excerpt);
   for (const auto& [number, own] : ours) {
     const auto other = theirs.find(number);
     if (other == theirs.end() || other->second.first == own.first) continue;
-    const std::string call = "call " + std::to_string(number);
-    if (other->second.second == own.second)
-      return opening + " by the time of " + call + ", which is: " + own.second;
-    return opening + ". In " + call + ", rank " + first + " has: " + own.second + "; rank " +
-           second + " has: " + other->second.second;
+    if (other->second.second == own.second) {
+      out << " by the time of call " << number << ", which is: " << own.second;
+    } else {
+      out << ". In call " << number << ", rank " << rank << " has: " << own.second << "; rank "
+          << other_rank << " has: " << other->second.second;
+    }
+    break;
   }
-  return opening;
+  return out.str();
 }
 
 }  // namespace ferry::mpi::detail

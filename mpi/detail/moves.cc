@@ -129,7 +129,8 @@ void cut_from(Tile tile, std::size_t axis, std::int64_t most, std::vector<Tile>&
       const std::int64_t taken = std::min(room, rest.size());
       tile[axis].push_back({rest.begin, rest.begin + taken});
       rest.begin += taken;
-      if ((room -= taken) == 0) flush();
+      room -= taken;
+      if (room == 0) flush();
     }
   }
   if (room != step) flush();
