@@ -112,7 +112,7 @@ class Call {
   void run(const Guards& guards, Work work);
   /// The same at once, for a call that blocks.
   template <class Function>
-  void run_now(const Guards& guards, Function function) {
+  void run_now(const Guards& guards, const Function& function) {
     finish_earlier_calls();
     try {
       function(*session_.link_, step_);
