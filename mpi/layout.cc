@@ -13,10 +13,7 @@ using detail::Tile;
 using detail::with_an_axis;
 
 Tile frame_of(const Distribution& distribution, int rank) {
-  if (rank < 0 || rank >= distribution.ranks()) {
-    throw Error(ErrorCode::kInvalidArgument, "there is no rank " + std::to_string(rank) +
-                                                 " among " + std::to_string(distribution.ranks()));
-  }
+  detail::require_rank(rank, distribution.ranks());
   return distribution.share_of(rank).frame;
 }
 

@@ -29,7 +29,7 @@ struct Cut {
   }
 
   IndexSet indices_of(std::int64_t part) const {
-    if (!block || parts == 1 || extent == 0) return index_set(start_of(part), start_of(part + 1));
+    if (!block || extent == 0) return index_set(start_of(part), start_of(part + 1));
     IndexSet set;
     for (std::int64_t turn = part; turn <= turn_at(extent - 1); turn += parts) {
       const std::int64_t begin = turn * *block;
@@ -171,10 +171,7 @@ SharedPartition on_grid(int ranks, const Shape& shape, const Shape& grid,
 }
 
 SharedPartition undivided(int ranks, const Shape& shape, std::optional<int> owner) {
-  if (owner && (*owner < 0 || *owner >= ranks)) {
-    throw Error(ErrorCode::kInvalidArgument,
-                "there is no rank " + std::to_string(*owner) + " among " + std::to_string(ranks));
-  }
+  if (owner) require_rank(*owner, ranks);
   const auto made = std::make_shared<Undivided>();
   made->owner = owner;
   made->ranks = ranks;
@@ -196,6 +193,12 @@ SharedPartition listed(int ranks, const Shape& shape,
   for (const std::vector<Interval>& box : boxes)
     tiles.push_back(checked_box(shape, box, "the box of rank " + std::to_string(tiles.size())));
   return std::make_shared<Listed>(std::move(tiles));
+}
+
+void require_rank(int rank, int ranks) {
+  if (rank >= 0 && rank < ranks) return;
+  throw Error(ErrorCode::kInvalidArgument,
+              "there is no rank " + std::to_string(rank) + " among " + std::to_string(ranks));
 }
 
 Tile checked_box(const Shape& shape, std::span<const Interval> box, const std::string& owner) {

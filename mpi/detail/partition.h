@@ -41,6 +41,9 @@ SharedPartition on_grid(int ranks, const Shape& shape, const Shape& grid,
 SharedPartition undivided(int ranks, const Shape& shape, std::optional<int> owner);
 SharedPartition listed(int ranks, const Shape& shape, std::span<const std::vector<Interval>> boxes);
 
+/// Throws `kInvalidArgument` unless `rank` is one of `ranks`.
+void require_rank(int rank, int ranks);
+
 /// Axes left out at the end are whole. Throws `kInvalidShape`, naming `owner` and the axis.
 Tile checked_box(const Shape& shape, std::span<const Interval> box, const std::string& owner);
 
