@@ -1,6 +1,10 @@
 // The core's bookkeeping alone, one operation at a time, for profiling. It needs no GPU.
 #include <benchmark/benchmark.h>
 
+#include <algorithm>
+#include <string>
+#include <string_view>
+
 #include "ferry/ferry.h"
 
 namespace {
@@ -33,4 +37,13 @@ BENCHMARK(tensor_life);
 
 }  // namespace
 
-BENCHMARK_MAIN();
+int main(int argc, char** argv) {
+  std::string help_flag = "--help";  // Google Benchmark does not know -h.
+  std::replace_if(
+      argv, argv + argc, [](std::string_view text) { return text == "-h"; }, help_flag.data());
+  benchmark::Initialize(&argc, argv);
+  if (benchmark::ReportUnrecognizedArguments(argc, argv)) return 1;
+  benchmark::RunSpecifiedBenchmarks();
+  benchmark::Shutdown();
+  return 0;
+}

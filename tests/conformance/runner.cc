@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <cstdlib>
 #include <filesystem>
 #include <iostream>
@@ -57,6 +58,9 @@ void choose_devices(const std::vector<std::string>& names,
 
 int run(int argc, char** argv) {
   std::vector<char*> arguments(argv, argv + argc);
+  std::string help_flag = "--help";  // Not every release of GoogleTest knows -h.
+  std::ranges::replace_if(
+      arguments, [](std::string_view text) { return text == "-h"; }, help_flag.data());
   try {
     const std::vector<std::string> plugins = load_plugins(take_flag(arguments, "--plugin"));
     choose_devices(take_flag(arguments, "--device"), plugins);
@@ -68,7 +72,7 @@ int run(int argc, char** argv) {
   arguments.push_back(nullptr);
   ::testing::InitGoogleTest(&argc, arguments.data());
   if (argc > 1) {
-    const bool help = std::string_view(arguments[1]) == "--help";
+    const bool help = std::string_view(arguments[1]) == help_flag;
     if (!help) std::cerr << "unknown argument " << arguments[1] << '\n';
     std::cerr << "usage: " << arguments[0]
               << " [--plugin=LIB]... [--device=NAME]... [GoogleTest's flags]\n";

@@ -20,8 +20,12 @@ Flags::Flags(int argc, char** argv, const Syntax& syntax) {
   options.push_back({});
   optind = 0;
   for (int index = 0, at = 1;; at = optind) {
-    const int result = getopt_long(argc, argv, "+:", options.data(), &index);
+    const int result = getopt_long(argc, argv, "+:h", options.data(), &index);
     if (result == -1) break;
+    if (result == 'h') {
+      values_["help"] = "";
+      continue;
+    }
     if (result == ':') throw std::invalid_argument(std::string(argv[at]) + " needs a value");
     if (result != 0) throw std::invalid_argument(std::string("unknown option ") + argv[at]);
     values_[options[index].name] = optarg ? optarg : "";

@@ -38,7 +38,7 @@ class Flags {
 /// Relative to where the user was, which under `bazel run` is not the working directory.
 std::filesystem::path user_path(const std::string& path);
 
-/// Runs `program`, and turns --help and exceptions into a message and an exit status.
+/// Runs `program`, and turns -h, --help and exceptions into a message and an exit status.
 int run(int argc, char** argv, Syntax syntax, const std::function<int(const Flags&)>& program);
 
 }  // namespace cli
