@@ -6,6 +6,11 @@ usage: compare --json | chart.py OUT.svg
 import json
 import sys
 
+# Before the imports that are slow, or may not be installed.
+if {"-h", "--help"} & set(sys.argv[1:]):
+    print(__doc__)
+    sys.exit()
+
 import matplotlib.pyplot as plt
 
 

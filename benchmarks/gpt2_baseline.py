@@ -8,6 +8,11 @@ import statistics
 import sys
 import time
 
+# Before the imports that are slow, or may not be installed.
+if {"-h", "--help"} & set(sys.argv[1:]):
+    print(__doc__)
+    sys.exit()
+
 import torch
 from torch.nn import functional
 

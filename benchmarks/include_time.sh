@@ -1,8 +1,12 @@
 #!/usr/bin/env bash
 # Times compiling ferry/ferry.h against the standard headers that it names.
-# usage: benchmarks/include_time.sh PREFIX, where Ferry is installed
 set -euo pipefail
-include=${1:?usage: include_time.sh PREFIX}/include
+usage='usage: benchmarks/include_time.sh PREFIX, where Ferry is installed'
+if [[ ${1:-} == -h || ${1:-} == --help ]]; then
+  echo "$usage"
+  exit
+fi
+include=${1:?$usage}/include
 work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
 echo '#include "ferry/ferry.h"' >"$work/ferry.cc"

@@ -2,9 +2,15 @@
 
 import pathlib
 import statistics
+import sys
 import tempfile
 import time
 from collections.abc import Callable
+
+# Before the imports that are slow, or may not be installed.
+if {"-h", "--help"} & set(sys.argv[1:]):
+    print(__doc__)
+    sys.exit()
 
 import ferry
 import numpy as np

@@ -10,6 +10,11 @@ import sys
 import time
 from collections.abc import Callable
 
+# Before the imports that are slow, or may not be installed.
+if {"-h", "--help"} & set(sys.argv[1:]):
+    print(__doc__)
+    sys.exit()
+
 import timm
 import torch
 from safetensors.torch import save_file

@@ -1,8 +1,14 @@
 """Prints the seconds that PyTorch takes for the rows of ops_rows.cc, in their order."""
 
 import statistics
+import sys
 import time
 from collections.abc import Callable
+
+# Before the imports that are slow, or may not be installed.
+if {"-h", "--help"} & set(sys.argv[1:]):
+    print(__doc__)
+    sys.exit()
 
 import torch
 

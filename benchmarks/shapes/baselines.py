@@ -1,5 +1,7 @@
 """Prints the seconds that eager PyTorch takes for each line of FERRY_CASES, as cases.cc names them.
 
+usage: baselines.py DEVICE THREADS
+
 Where PyTorch has several calls for the work, the fastest counts.
 """
 
@@ -9,6 +11,11 @@ import sys
 import time
 from collections.abc import Callable
 from functools import partial
+
+# Before the imports that are slow, or may not be installed.
+if {"-h", "--help"} & set(sys.argv[1:]):
+    print(__doc__)
+    sys.exit()
 
 import torch
 from torch.nn import functional

@@ -9,6 +9,11 @@ import statistics
 import sys
 from pathlib import Path
 
+# Before the imports that are slow, or may not be installed.
+if {"-h", "--help"} & set(sys.argv[1:]):
+    print(__doc__)
+    sys.exit()
+
 import matplotlib.pyplot as plt
 
 LOWEST = 1 / 32

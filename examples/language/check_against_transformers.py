@@ -14,6 +14,11 @@ import tempfile
 import time
 from typing import Any
 
+# Before the imports that are slow, or may not be installed.
+if {"-h", "--help"} & set(sys.argv[1:]):
+    print(__doc__)
+    sys.exit()
+
 import numpy as np
 import tokenizers
 import torch

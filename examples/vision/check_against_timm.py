@@ -12,6 +12,11 @@ import sys
 import tempfile
 from pathlib import Path
 
+# Before the imports that are slow, or may not be installed.
+if {"-h", "--help"} & set(sys.argv[1:]):
+    print(__doc__)
+    sys.exit()
+
 import numpy as np
 import timm
 import torch
