@@ -40,14 +40,6 @@ void run_steps(const Stepper& plate, std::int64_t first, std::int64_t steps) {
   if (has_shown) std::cerr << "\r\033[K" << std::flush;
 }
 
-/// A mistake in a path should not cost a long run.
-void check_folder(const cli::Flags& flags, const std::string& flag) {
-  if (!flags.has(flag)) return;
-  const std::filesystem::path folder = std::filesystem::absolute(flags.path(flag)).parent_path();
-  if (!std::filesystem::is_directory(folder))
-    throw std::runtime_error("--" + flag + ": there is no folder " + folder.string());
-}
-
 }  // namespace
 
 Settings settings_of(const cli::Flags& flags, std::optional<int> ranks) {
@@ -72,8 +64,8 @@ Settings settings_of(const cli::Flags& flags, std::optional<int> ranks) {
     throw std::invalid_argument(cut + "--devices lists " + std::to_string(names.size()));
   if (blocks != ranks.value_or(blocks))
     throw std::invalid_argument(cut + "the job has " + std::to_string(*ranks) + " ranks");
-  check_folder(flags, "output");
-  check_folder(flags, "picture");
+  flags.check_folder("output");
+  flags.check_folder("picture");
   return settings;
 }
 

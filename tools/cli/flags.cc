@@ -71,6 +71,13 @@ std::filesystem::path Flags::path(const std::string& name) const {
   return user_path(text(name));
 }
 
+void Flags::check_folder(const std::string& name) const {
+  if (!has(name)) return;
+  const std::filesystem::path folder = std::filesystem::absolute(path(name)).parent_path();
+  if (!std::filesystem::is_directory(folder))
+    throw std::runtime_error("--" + name + ": there is no folder " + folder.string());
+}
+
 std::filesystem::path user_path(const std::string& path) {
   const char* start = std::getenv("BUILD_WORKING_DIRECTORY");
   return std::filesystem::path(start ? start : "") / path;

@@ -30,6 +30,9 @@ class Flags {
   /// What --device names, by default "auto", with --budget set on it unless it is the host.
   ferry::Device device() const;
   std::filesystem::path path(const std::string& name) const;
+  /// Throws `std::runtime_error` if the flag names a file in a folder that does not exist. Call it
+  /// early for an output, so that a mistake in its path does not cost a long run.
+  void check_folder(const std::string& name) const;
 
  private:
   std::map<std::string, std::string> values_;
