@@ -2,6 +2,9 @@
 #pragma once
 
 #include <filesystem>
+#include <functional>
+#include <span>
+#include <vector>
 
 #include "ferry/ferry.h"
 
@@ -16,5 +19,24 @@ void require_rank(const std::filesystem::path& path, const ferry::Shape& shape, 
 ferry::SharedTensor<float> finite_floats(const std::filesystem::path& path,
                                          const ferry::AnyTensor& stored,
                                          std::int64_t first_row = 0);
+
+/// Reads a matrix a row at a time with no rounding, for a program that shifts and scales the
+/// numbers before they become float32. A `long double` holds every float64 and every 64-bit
+/// integer.
+class ExactRows {
+ public:
+  /// `stored` came from `path`. It must be 2-D, real and not empty. Throws `kIo` with the cause.
+  ExactRows(std::filesystem::path path, const ferry::AnyTensor& stored);
+
+  const ferry::Shape& shape() const { return shape_; }
+  /// Valid until the next call. Throws `kIo` unless each number is finite as float64.
+  std::span<const long double> read(std::int64_t row);
+
+ private:
+  std::filesystem::path path_;
+  ferry::Shape shape_;
+  std::function<void(std::int64_t row, std::span<long double> out)> convert_;
+  std::vector<long double> row_;
+};
 
 }  // namespace kmeans
