@@ -21,6 +21,7 @@ class Clustering {
   /// The sum of squared distances at the latest labelling.
   double inertia() const { return inertia_; }
   const ferry::SharedTensor<std::int32_t>& labels() const { return state_.labels; }
+  const ferry::SharedTensor<float>& centres() const { return state_.centres; }
 
  private:
   ferry::Stream stream_;

@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "examples/clustering/kmeans.h"
-#include "examples/clustering/points_file.h"
+#include "examples/clustering/placed_points.h"
 #include "tools/cli/flags.h"
 
 namespace {
@@ -16,6 +16,9 @@ constexpr char kUsage[] =
 Runs Lloyd's algorithm from the first k rows until no label changes. X.npy is a 2-D real array
 with a point in each row; without it, the points are generated. BYTES, such as 256M, limits the
 memory used on the device.
+
+The points may have any offset and scale: they are moved to the origin before they become float32.
+Results are in the coordinates of X.npy.
 )";
 
 void print_sizes(const kmeans::Clustering& clustering, std::int64_t k) {
@@ -31,12 +34,13 @@ int run(const cli::Flags& flags) {
   const std::int64_t k = flags.positive("k", 10);
   const std::int64_t most_iterations = flags.positive("max-iterations", 10000);
   const ferry::Device device = flags.device();
-  const ferry::SharedTensor<float> points =
-      flags.has("input") ? kmeans::load_points(flags.path("input"))
-                         : kmeans::generate(100000, 32, std::min<std::int64_t>(k, 100000));
-  kmeans::Clustering clustering(device, points, k);
+  const kmeans::PlacedPoints placed =
+      flags.has("input")
+          ? kmeans::load_placed(flags.path("input"))
+          : kmeans::PlacedPoints{kmeans::generate(100000, 32, std::min<std::int64_t>(k, 100000))};
+  kmeans::Clustering clustering(device, placed.points, k);
   std::cout << "device: " << device.name() << " (" << device.hardware().name << ")\n"
-            << "points: " << points.shape() << '\n';
+            << "points: " << placed.points.shape() << '\n';
 
   const auto start = std::chrono::steady_clock::now();
   std::int64_t iterations = 0;
@@ -44,14 +48,21 @@ int run(const cli::Flags& flags) {
   for (; changed != 0 && iterations < most_iterations; ++iterations) changed = clustering.iterate();
   const std::chrono::duration<double, std::milli> time = std::chrono::steady_clock::now() - start;
 
+  const long double inertia = placed.restore_inertia(clustering.inertia());
   std::cout << "iterations: " << iterations << '\n'
-            << "inertia: " << std::setprecision(10) << clustering.inertia() << '\n';
+            << "inertia: " << std::setprecision(10) << inertia << '\n';
   print_sizes(clustering, k);
   std::cout << "bytes to device: " << device.stats().bytes_in << '\n'
             << "bytes from device: " << device.stats().bytes_out << '\n'
             << "peak bytes: " << device.stats().peak_bytes << '\n'
             << "time: " << std::fixed << std::setprecision(2) << time.count() << " ms\n";
   if (changed != 0) std::cerr << "kmeans: stopped with " << changed << " labels still changing\n";
+  // No one origin suits groups that are far apart beside their own widths.
+  if (placed.rounding > 1e-4 * inertia) {
+    std::cerr
+        << "kmeans: float32 is too coarse for these points: rounding moved them by over 1% of "
+           "their distance from their centres. Cluster distant groups separately.\n";
+  }
   return 0;
 }
 
