@@ -6,19 +6,22 @@
 
 #include "examples/clustering/kmeans.h"
 #include "examples/clustering/placed_points.h"
+#include "ferry/interop/files.h"
 #include "tools/cli/flags.h"
 
 namespace {
 
 constexpr char kUsage[] =
     R"(usage: kmeans [--input X.npy] [--k 10] [--device auto] [--budget BYTES] [--max-iterations 10000]
+              [--save-labels L.npy] [--save-centres C.npy]
 
 Runs Lloyd's algorithm from the first k rows until no label changes. X.npy is a 2-D real array
 with a point in each row; without it, the points are generated. BYTES, such as 256M, limits the
 memory used on the device.
 
 The points may have any offset and scale: they are moved to the origin before they become float32.
-Results are in the coordinates of X.npy.
+Results are in the coordinates of X.npy. L.npy gets each row's cluster, from 0, as int32. C.npy gets
+a centre in each row, as float64, or as long double if X.npy has more digits than float64 holds.
 )";
 
 void print_sizes(const kmeans::Clustering& clustering, std::int64_t k) {
@@ -33,6 +36,8 @@ void print_sizes(const kmeans::Clustering& clustering, std::int64_t k) {
 int run(const cli::Flags& flags) {
   const std::int64_t k = flags.positive("k", 10);
   const std::int64_t most_iterations = flags.positive("max-iterations", 10000);
+  flags.check_folder("save-labels");
+  flags.check_folder("save-centres");
   const ferry::Device device = flags.device();
   const kmeans::PlacedPoints placed =
       flags.has("input")
@@ -63,11 +68,17 @@ int run(const cli::Flags& flags) {
         << "kmeans: float32 is too coarse for these points: rounding moved them by over 1% of "
            "their distance from their centres. Cluster distant groups separately.\n";
   }
+  if (flags.has("save-labels")) ferry::save_npy(flags.path("save-labels"), clustering.labels());
+  if (flags.has("save-centres"))
+    ferry::save_npy(flags.path("save-centres"), placed.restore_centres(clustering.centres()));
   return 0;
 }
 
 }  // namespace
 
 int main(int argc, char** argv) {
-  return cli::run(argc, argv, {kUsage, {"input", "k", "device", "budget", "max-iterations"}}, run);
+  return cli::run(
+      argc, argv,
+      {kUsage, {"input", "k", "device", "budget", "max-iterations", "save-labels", "save-centres"}},
+      run);
 }
