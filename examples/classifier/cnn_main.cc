@@ -9,7 +9,8 @@ constexpr char kUsage[] =
            [--hidden 128] [--batch 64] [--rate R]
 
 Each row of X.npy is a square image, such as the 64 pixels of an 8 x 8 digit, and Y.npy has its
-class, counted from 0. A random fifth of the rows is held out for the test accuracy.
+class, counted from 0. A random fifth of the rows is held out for the test accuracy. Y.npy has shape
+(N) or (N, 1). The mean image is subtracted, and all pixels are divided by one spread.
 
 The network has two convolutions, pooling, dropout and a hidden layer, and is trained by SGD with
 momentum from a rate of 0.05. With --recurrent it is an LSTM that reads an image's rows, trained by

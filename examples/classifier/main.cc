@@ -9,7 +9,8 @@ constexpr char kUsage[] =
            [--batch 64] [--rate 0.1]
 
 X.npy has an example in each row, and Y.npy its class, counted from 0. A random fifth of the rows is
-held out for the test accuracy.
+held out for the test accuracy. Y.npy has shape (N) or (N, 1). Each column of X.npy is standardised,
+so its offset and scale do not matter.
 )";
 
 int run(const cli::Flags& flags) {
