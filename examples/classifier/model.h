@@ -28,7 +28,7 @@ class Model {
   /// all its state in tensors, so it can be captured.
   virtual void train(const Matrix& batch, const Labels& labels, const Rate& rate,
                      const Matrix& loss) = 0;
-  /// The share of rows that it gets right.
+  /// The share of rows that it gets right. Throws `std::runtime_error` if a logit is not finite.
   double accuracy(const Matrix& rows, const Labels& labels);
 
  protected:

@@ -59,12 +59,15 @@ int train(const cli::Flags& flags, const Recipe& recipe) {
     }
     const auto result = mean.read(ferry::host());
     std::cout << "epoch " << epoch << ": loss " << *result.data() << '\n' << std::flush;
-    if (!std::isfinite(*result.data()))
-      throw std::runtime_error("the loss is not finite; try a lower --rate");
+    if (!std::isfinite(*result.data())) {
+      throw std::runtime_error("the loss is not finite in epoch " + std::to_string(epoch) +
+                               "; try a lower --rate");
+    }
   }
-  std::cout << "test accuracy: "
-            << model->accuracy(data.rows.slice(trained, count), data.labels.slice(trained, count))
-            << "\nbytes to device: " << device.stats().bytes_in << '\n';
+  const double accuracy =
+      model->accuracy(data.rows.slice(trained, count), data.labels.slice(trained, count));
+  std::cout << "test accuracy: " << accuracy << "\nbytes to device: " << device.stats().bytes_in
+            << '\n';
   return 0;
 }
 
