@@ -1,15 +1,19 @@
-// Loading and saving .npy and safetensors files.
+// Loading and saving .npy, .npz and safetensors files.
 //
-// Loading maps the file and reads only its header, unless the data is big-endian, in Fortran order
-// or not in a regular file. Writing to such a tensor never changes the file. Another program must
-// not overwrite or shorten the file in place meanwhile; replacing it, as saving does, is safe.
+// Loading maps the file and reads only its header, unless the data is big-endian, in Fortran order,
+// in an archive or not in a regular file. Files of up to 64 KiB are read, and so are those that
+// would leave the process short of mappings. Writing to a loaded tensor never changes the file.
+// Another program must not overwrite or shorten a mapped file in place, unless it was loaded with
+// `LoadOptions::copy`; replacing it, as saving does, is safe.
 //
 // The last handle to a mapped tensor blocks for the work on it, as in external.h.
 //
-// Saving blocks, and leaves either the old file or the whole new one. Everything here throws `kIo`
-// with the file and the cause, and saving also throws what a read of the tensor would.
+// Saving blocks, follows a symbolic link, and leaves either the old file or the whole new one. The
+// data need not fit the host's budget. Everything here throws `kIo` with the file and the cause.
+// Saving also throws what a read of the tensor would, and a load that copies, `kOutOfMemory`.
 #pragma once
 
+#include <cstdint>
 #include <filesystem>
 #include <map>
 #include <string>
@@ -18,9 +22,17 @@
 
 namespace ferry {
 
+struct LoadOptions {
+  /// Reads the tensors into memory of their own, so that the file may then be rewritten in place.
+  bool copy = false;
+  /// The most that the compressed arrays of one .npz file may unpack to, in all.
+  std::uint64_t max_unpacked_bytes = std::uint64_t{4} << 30;
+};
+
 /// Booleans, integers, floats and complex numbers; no records, strings or pickles. The header may
 /// have 64 KiB and 64 axes.
 FERRY_API AnyTensor load_npy(const std::filesystem::path& path);
+FERRY_API AnyTensor load_npy(const std::filesystem::path& path, const LoadOptions& options);
 FERRY_API void save_npy(const std::filesystem::path& path, const AnyTensor& tensor);
 
 namespace detail {
@@ -44,6 +56,8 @@ struct Checkpoint {
 /// less than a byte come as packs along the last axis, or along one flat axis if they straddle
 /// rows.
 FERRY_API Checkpoint load_safetensors(const std::filesystem::path& path);
+FERRY_API Checkpoint load_safetensors(const std::filesystem::path& path,
+                                      const LoadOptions& options);
 FERRY_API void save_safetensors(const std::filesystem::path& path, const Checkpoint& checkpoint);
 /// The same for any mix of tensors and views, which are packed as for `save_npy`.
 FERRY_API void save_safetensors(const std::filesystem::path& path,

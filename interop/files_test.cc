@@ -6,50 +6,12 @@
 #include <random>
 #include <thread>
 
-#include "tests/support/files.h"
-#include "tests/support/helpers.h"
+#include "interop/files_testing.h"
 
 namespace ferry::testing {
 namespace {
 
 namespace fs = std::filesystem;
-
-std::string npy(const std::string& header, const std::string& data = {}) {
-  return "\x93NUMPY" +
-         std::string{1, 0, static_cast<char>(header.size()),
-                     static_cast<char>(header.size() >> 8)} +
-         header + data;
-}
-
-std::string npy(const std::string& type, const std::string& shape, const std::string& data) {
-  return npy("{'descr': " + type + ", 'fortran_order': False, 'shape': " + shape + ", }\n", data);
-}
-
-std::string safetensors(const std::string& header, const std::string& data = {}) {
-  const std::uint64_t size = header.size();
-  return std::string(reinterpret_cast<const char*>(&size), 8) + header + data;
-}
-
-std::string entry(const std::string& name, const std::string& shape, const std::string& offsets) {
-  return '"' + name + R"(":{"dtype":"U8","shape":)" + shape + R"(,"data_offsets":)" + offsets + '}';
-}
-
-std::string bytes_of(const AnyTensor& tensor) {
-  const auto in = tensor.read(host());
-  return {reinterpret_cast<const char*>(in.data()), in.size()};
-}
-
-class Files : public ::testing::Test {
- protected:
-  const std::string& holding(const std::string& bytes) const {
-    fs::remove(path);
-    write_file(path, bytes);
-    return path;
-  }
-
-  const TemporaryFolder folder;
-  const std::string path = folder / "data";
-};
 
 TEST_F(Files, NpyTakesOldAndUnusualHeaders) {
   const AnyTensor x =

@@ -2,10 +2,15 @@
 #include <charconv>
 #include <numeric>
 #include <optional>
+#include <utility>
 
 #include "ferry/ferry.h"
-#include "ferry/interop/detail/file_io.h"
+#include "ferry/interop/detail/file_error.h"
+#include "ferry/interop/detail/file_kind.h"
+#include "ferry/interop/detail/input_file.h"
+#include "ferry/interop/detail/npy_format.h"
 #include "ferry/interop/files.h"
+#include "ferry/interop/npy_parts.h"
 
 namespace ferry {
 namespace {
@@ -120,25 +125,45 @@ AnyTensor in_row_major_order(const AnyView& stored) {
   return result;
 }
 
+/// The layout of a whole file, and its bytes as they lie there.
+std::pair<detail::NpyLayout, AnyTensor> open_npy(const std::filesystem::path& path, bool copy) {
+  detail::InputFile file(path, copy);
+  if (const detail::FileKind kind = kind_of(file); kind != detail::FileKind::kNpy)
+    refuse_kind(kind, "a .npy file");
+  std::uint64_t offset = 0;
+  const detail::NpyLayout layout =
+      detail::read_npy_header([&](std::size_t count, const char* what) {
+        return file.part(std::exchange(offset, offset + count), count, what);
+      });
+  return {layout, file.tensor(layout.start, layout.dtype, layout.shape, path.filename())};
+}
+
 }  // namespace
 
-detail::StoredNpy detail::map_npy(const std::filesystem::path& path) {
-  const FileBytes file(path);
-  if (!file.bytes.starts_with(kMagic)) {
-    bad_file(file.bytes.starts_with("PK") ? "it is not a .npy file but an archive, such as .npz"
-                                          : "it is not a .npy file");
-  }
-  const std::uint64_t version = file.number(kMagic.size(), 2);
+detail::NpyLayout detail::read_npy_header(
+    const std::function<std::string(std::size_t, const char*)>& next) {
+  if (next(kMagic.size(), "the magic number") != kMagic) bad_file("it is not a .npy file");
+  const std::uint64_t version = number_in(next(2, "the format's version"));
   if (version < 1 || version > 3) bad_file("its format version is not 1.0, 2.0 or 3.0");
-  const std::size_t start = version == 1 ? 10 : 12;
-  const std::uint64_t length = file.number(8, start - 8);
+  const std::size_t digits = version == 1 ? 2 : 4;
+  const std::uint64_t length = number_in(next(digits, "the header's length"));
   if (length > kLongestHeader) bad_file("its header is longer than 64 KiB");
 
-  const Header header(file.part(start, length, "the header"));
-  const AnyTensor tensor =
-      file.tensor(start + length, *header.dtype, *header.shape, path.filename());
-  return {*header.fortran ? in_fortran_order(tensor) : tensor,
-          header.big_endian && tensor.dtype().size > 1};
+  const std::string text = next(length, "the header");
+  const Header header(text);
+  return {*header.dtype, *header.shape, *header.fortran,
+          header.big_endian && header.dtype->size > 1, kMagic.size() + 2 + digits + length};
+}
+
+AnyTensor detail::converted(const NpyLayout& layout, const AnyTensor& stored) {
+  AnyTensor tensor = layout.is_fortran ? in_row_major_order(in_fortran_order(stored)) : stored;
+  if (layout.is_big_endian) swap_bytes(tensor);
+  return tensor;
+}
+
+detail::StoredNpy detail::map_npy(const std::filesystem::path& path) {
+  const auto [layout, stored] = open_npy(path, false);
+  return {layout.is_fortran ? in_fortran_order(stored) : stored, layout.is_big_endian};
 }
 
 void detail::swap_bytes(const AnyTensor& tensor) {
@@ -163,12 +188,12 @@ std::string detail::npy_header(DType dtype, const Shape& shape) {
   return std::string(kMagic) + prefix + text;
 }
 
-AnyTensor load_npy(const std::filesystem::path& path) {
+AnyTensor load_npy(const std::filesystem::path& path) { return load_npy(path, LoadOptions()); }
+
+AnyTensor load_npy(const std::filesystem::path& path, const LoadOptions& options) {
   return detail::naming("load", path, [&] {
-    const detail::StoredNpy stored = detail::map_npy(path);
-    AnyTensor tensor = in_row_major_order(stored.elements);
-    if (stored.is_big_endian) detail::swap_bytes(tensor);
-    return tensor;
+    const auto [layout, stored] = open_npy(path, options.copy);
+    return converted(layout, stored);
   });
 }
 

@@ -40,6 +40,7 @@ class FERRY_API Replacement {
   void commit();
 
  private:
+  std::filesystem::path named_;  // As the caller gave it, for errors.
   std::filesystem::path target_;
   std::filesystem::path path_;
   std::optional<unsigned> permissions_;  // Of the old file.

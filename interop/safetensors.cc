@@ -1,20 +1,20 @@
 #include <algorithm>
-#include <nlohmann/json.hpp>
-#include <optional>
-#include <set>
 
-#include "ferry/interop/detail/file_io.h"
+#include "ferry/interop/detail/file_error.h"
+#include "ferry/interop/detail/file_kind.h"
+#include "ferry/interop/detail/input_file.h"
+#include "ferry/interop/detail/json_text.h"
 #include "ferry/interop/files.h"
+#include "ferry/interop/npy_parts.h"
 
 namespace ferry {
 namespace {
 
 using detail::bad_file;
+using detail::FileKind;
 using Kind = DType::Kind;
 using nlohmann::json;
 
-constexpr std::uint64_t kLongestHeader = 100'000'000;
-constexpr std::size_t kDeepest = 8;
 constexpr char kMetadata[] = "__metadata__";
 
 struct Type {
@@ -45,41 +45,6 @@ constexpr Type kTypes[] = {{"BOOL", DType::kBool},
                            {"F4", {Kind::kFloat4x2, 1}, 2},
                            {"F6_E2M3", {Kind::kFloat6E2M3x4, 3}, 4},
                            {"F6_E3M2", {Kind::kFloat6E3M2x4, 3}, 4}};
-
-/// Checks what a tree would hide, or choke on: repeated keys, and depth.
-class Screen : public nlohmann::json_sax<json> {
- public:
-  bool null() override { return true; }
-  bool boolean(bool /*value*/) override { return true; }
-  bool number_integer(number_integer_t /*value*/) override { return true; }
-  bool number_unsigned(number_unsigned_t /*value*/) override { return true; }
-  bool number_float(number_float_t /*value*/, const string_t& /*text*/) override { return true; }
-  bool string(string_t& /*value*/) override { return true; }
-  bool binary(binary_t& /*value*/) override { return true; }
-  bool start_array(std::size_t size) override { return start_object(size); }
-  bool end_array() override { return end_object(); }
-
-  bool start_object(std::size_t /*size*/) override {
-    if (keys_.size() == kDeepest) bad_file("the header is nested more than 8 deep");
-    keys_.emplace_back();
-    return true;
-  }
-  bool key(string_t& name) override {
-    if (!keys_.back().insert(name).second) bad_file("the name '" + name + "' is a duplicate");
-    return true;
-  }
-  bool end_object() override {
-    keys_.pop_back();
-    return true;
-  }
-  bool parse_error(std::size_t at, const std::string& /*token*/,
-                   const json::exception& /*error*/) override {
-    bad_file("the header is not valid JSON at its byte " + std::to_string(at));
-  }
-
- private:
-  std::vector<std::set<std::string>> keys_;
-};
 
 std::vector<std::int64_t> numbers_of(const json& entry, const char* field) {
   const auto is_count = [](const json& item) {
@@ -150,46 +115,56 @@ json fields_of(const AnyView& tensor, std::uint64_t offset) {
           {"data_offsets", {offset, offset + tensor.size_bytes()}}};
 }
 
+Checkpoint read_checkpoint(detail::InputFile& file) {
+  // An unknown file may be a damaged one, of which the checks below can say more.
+  const FileKind kind = kind_of(file);
+  if (kind != FileKind::kSafetensors && kind != FileKind::kUnknown)
+    refuse_kind(kind, "a safetensors file");
+  const std::uint64_t length = detail::number_in(file.part(0, 8, "the header's length"));
+  if (length > detail::kLongestJson)
+    bad_file("it is not a safetensors file, or its header has over 100,000,000 bytes");
+  const json header = detail::parse_object(file.part(8, length, "the header"), "the header");
+
+  Checkpoint checkpoint;
+  std::vector<Entry> entries;
+  for (const auto& item : header.items()) {
+    detail::within("'" + item.key() + "'", [&] {
+      if (item.key() == kMetadata) {
+        checkpoint.metadata = metadata_of(item.value());
+      } else {
+        entries.emplace_back(item.key(), item.value());
+      }
+    });
+  }
+  std::ranges::sort(entries, {}, &Entry::range);
+  const std::uint64_t start = 8 + length;
+  std::uint64_t end = 0;
+  for (const Entry& entry : entries) {
+    if (entry.range.first != end) {
+      bad_file("'" + entry.name +
+               (entry.range.first < end ? "' overlaps another tensor" : "' comes after a hole"));
+    }
+    end = entry.range.second;
+  }
+  file.require(start, end, "the data");
+  if (start + end != file.size()) bad_file("it has bytes after its last tensor");
+  for (const Entry& entry : entries) {
+    checkpoint.tensors.emplace(
+        entry.name, file.tensor(start + entry.range.first, entry.dtype, entry.shape, entry.name));
+  }
+  return checkpoint;
+}
+
 }  // namespace
 
 Checkpoint load_safetensors(const std::filesystem::path& path) {
-  return detail::naming("load", path, [&] {
-    const detail::FileBytes file(path);
-    const std::uint64_t length = file.number(0, 8);
-    if (length > kLongestHeader)
-      bad_file("it is not a safetensors file, or its header has over 100,000,000 bytes");
-    const std::string_view text = file.part(8, length, "the header");
-    Screen screen;
-    json::sax_parse(text, &screen);
-    const json header = json::parse(text);
-    if (!header.is_object()) bad_file("the header is not a JSON object");
+  return load_safetensors(path, LoadOptions());
+}
 
-    Checkpoint checkpoint;
-    std::vector<Entry> entries;
-    for (const auto& item : header.items()) {
-      try {
-        if (item.key() == kMetadata) {
-          checkpoint.metadata = metadata_of(item.value());
-        } else {
-          entries.emplace_back(item.key(), item.value());
-        }
-      } catch (const Error& error) {
-        bad_file("'" + item.key() + "': " + error.what());
-      }
-    }
-    std::ranges::sort(entries, {}, &Entry::range);
-    std::uint64_t end = 0;
-    for (const Entry& entry : entries) {
-      if (entry.range.first != end) {
-        bad_file("'" + entry.name +
-                 (entry.range.first < end ? "' overlaps another tensor" : "' comes after a hole"));
-      }
-      checkpoint.tensors.emplace(
-          entry.name, file.tensor(8 + length + end, entry.dtype, entry.shape, entry.name));
-      end = entry.range.second;
-    }
-    if (8 + length + end != file.bytes.size()) bad_file("it has bytes after its last tensor");
-    return checkpoint;
+Checkpoint load_safetensors(const std::filesystem::path& path, const LoadOptions& options) {
+  return detail::naming("load", path, [&] {
+    detail::InputFile file(path, options.copy);
+    return read_checkpoint(file);
   });
 }
 
@@ -224,7 +199,7 @@ void save_safetensors(const std::filesystem::path& path,
     }
     text.append(-text.size() % 8, ' ');
     const std::uint64_t length = text.size();
-    if (length > kLongestHeader) bad_file("the header would have over 100,000,000 bytes");
+    if (length > detail::kLongestJson) bad_file("the header would have over 100,000,000 bytes");
     const std::string start = std::string(reinterpret_cast<const char*>(&length), 8) + text;
     detail::Replacement(path, start, tensors).commit();
   });

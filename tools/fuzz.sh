@@ -8,6 +8,6 @@ work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
 ln -s "$root" "$work/ferry"
 clang++-19 -std=c++20 -O1 -g -fsanitize=fuzzer,address,undefined -fno-sanitize-recover=all -I"$work" \
-  "$root"/interop/{files_fuzzer,npy,safetensors,detail/file_io,detail/strided}.cc \
+  "$root"/interop/{files_fuzzer,npy,safetensors}.cc "$root"/interop/detail/*.cc \
   -L"$prefix/lib" -Wl,-rpath,"$prefix/lib" -lferry -o "$work/fuzzer"
 "$work/fuzzer" -max_total_time=60 "${@:2}"
