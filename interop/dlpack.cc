@@ -19,11 +19,31 @@ constexpr std::array kKinds{Kind::kInt,        Kind::kUInt,           Kind::kFlo
                             Kind::kOpaque,     Kind::kFloat8E4M3,     Kind::kFloat8E4M3Fnuz,
                             Kind::kFloat8E5M2, Kind::kFloat8E5M2Fnuz, Kind::kFloat8E8M0};
 
+/// A type of less than a byte. Ferry's element is the fewest values that fill whole bytes.
+struct Pack {
+  dlpack::Type type;
+  DType dtype;
+};
+
+constexpr Pack kPacks[] = {{{15, 6, 4}, {Kind::kFloat6E2M3x4, 3}},
+                           {{16, 6, 4}, {Kind::kFloat6E3M2x4, 3}},
+                           {{17, 4, 2}, {Kind::kFloat4x2, 1}}};
+
+/// Null unless the type's elements are packs, or single values of them.
+const Pack* pack_for(dlpack::Type type) {
+  const auto* const pack = std::ranges::find_if(kPacks, [&](const Pack& known) {
+    return type == known.type || type == dlpack::Type{known.type.code, known.type.bits, 1};
+  });
+  return pack == std::end(kPacks) ? nullptr : pack;
+}
+
 [[noreturn]] void refuse(ErrorCode code, const std::string& why) {
   throw Error(code, "DLPack: " + why);
 }
 
 dlpack::Type type_of(DType dtype) {
+  const Pack* const pack = std::ranges::find(kPacks, dtype, &Pack::dtype);
+  if (pack != std::end(kPacks)) return pack->type;
   const auto* const kind = std::ranges::find(kKinds, dtype.kind);
   // x86's long double has 16 bytes, but is not the IEEE type of that size.
   if (kind == kKinds.end() || *kind == Kind::kOpaque || alignment_of(dtype) > 8) {
@@ -34,6 +54,7 @@ dlpack::Type type_of(DType dtype) {
 }
 
 DType dtype_from(dlpack::Type type) {
+  if (const Pack* const pack = pack_for(type)) return pack->dtype;
   if (type.code >= kKinds.size() || kKinds[type.code] == Kind::kOpaque || type.lanes != 1 ||
       type.bits == 0 || type.bits % 8 != 0) {
     refuse(ErrorCode::kUnsupported, "Ferry has no type for code " + std::to_string(type.code) +
@@ -87,10 +108,11 @@ struct Export {
 };
 
 Stream stream_for(const dlpack::Tensor& tensor, const DLPackImport& options) {
-  if (tensor.device_type == dlpack::kCpu || tensor.device_type == dlpack::kCudaHost) {
+  if (tensor.device_type == dlpack::kCpu || tensor.device_type == dlpack::kCudaHost ||
+      tensor.device_type == dlpack::kCudaManaged) {
     if (options.stream && options.stream->device().is_host()) return *options.stream;
     if (!options.stream) return host();
-    // As for a download into pinned memory that is still on its way.
+    // As for a download into pinned memory, or a kernel on managed memory, that has yet to end.
     const Stream follower = host().new_stream();
     follower.wait(options.stream->record());
     return follower;
@@ -144,9 +166,33 @@ std::string why_not_dense(const Shape& shape, std::span<const std::int64_t> stri
   return {};
 }
 
+/// Makes a shape and strides that count single values count packs of `values`. As in a safetensors
+/// file, the packs lie along the last axis, or along one flat axis if they straddle rows.
+void count_in_packs(std::int64_t values, Shape& shape, std::vector<std::int64_t>& strides) {
+  const auto count = static_cast<std::int64_t>(shape.size());
+  if (count % values != 0)
+    refuse(ErrorCode::kUnsupported,
+           "the values of " + to_string(shape) + " do not fill whole bytes");
+  std::vector<std::int64_t> extents(shape.extents().begin(), shape.extents().end());
+  const bool is_dense = count == 0 || why_not_dense(shape, strides).empty();
+  if (is_dense && extents.back() % values != 0) extents = {count};
+  bool has_whole_packs = extents.back() % values == 0 && strides.back() == 1;
+  for (std::size_t axis = 0; axis + 1 < extents.size(); ++axis) {
+    has_whole_packs &= extents[axis] == 1 || strides[axis] % values == 0;
+    strides[axis] /= values;
+  }
+  if (!is_dense && !has_whole_packs) {
+    refuse(ErrorCode::kUnsupported, "the strides split the packs of " + std::to_string(values) +
+                                        " values along the last axis; make the tensor contiguous");
+  }
+  extents.back() /= values;
+  shape = Shape(extents);
+  if (is_dense) strides = dense_strides(shape);
+}
+
 enum class Wanted { kDense, kAnyView };
 
-AnyView import_tensor(const dlpack::Tensor& tensor, bool read_only,
+AnyView import_tensor(const dlpack::Tensor& tensor, std::uint64_t flags,
                       std::shared_ptr<const void> owner, const DLPackImport& options,
                       Wanted wanted) {
   if (tensor.rank < 0 || (tensor.rank > 0 && !tensor.shape))
@@ -155,12 +201,21 @@ AnyView import_tensor(const dlpack::Tensor& tensor, bool read_only,
   const std::byte* data =
       tensor.data ? static_cast<const std::byte*>(tensor.data) + tensor.byte_offset : nullptr;
   External memory{data, dtype_from(tensor.type), Shape(std::span(tensor.shape, tensor.rank)),
-                  read_only, std::move(owner)};
-  if (!data || memory.shape.size() == 0) return wrap_memory(stream, std::move(memory));
-
-  const std::vector<std::int64_t> strides =
+                  (flags & dlpack::kReadOnly) != 0, std::move(owner)};
+  std::vector<std::int64_t> strides =
       tensor.strides ? std::vector(tensor.strides, tensor.strides + tensor.rank)
                      : dense_strides(memory.shape);
+  if (const Pack* const pack = pack_for(tensor.type)) {
+    // DLPack does not say which bits of its byte a padded value has, so not even a copy is safe.
+    if ((flags & dlpack::kIsPadded) != 0) {
+      refuse(ErrorCode::kUnsupported, "the " + std::to_string(tensor.type.bits) +
+                                          "-bit values are padded to a byte each, and Ferry has "
+                                          "only packed types; pack them, or share them as uint8");
+    }
+    if (tensor.type.lanes == 1) count_in_packs(pack->type.lanes, memory.shape, strides);
+  }
+  if (!data || memory.shape.size() == 0) return wrap_memory(stream, std::move(memory));
+
   const auto require_copying = [&](const std::string& obstacle) {
     if (!options.allow_copy)
       refuse(ErrorCode::kUnsupported,
@@ -203,13 +258,12 @@ AnyView import_managed(DLManagedTensorVersioned* tensor, const DLPackImport& opt
     refuse(ErrorCode::kUnsupported,
            "the tensor is of version " + std::to_string(managed->major) + ", not 1");
   }
-  return import_tensor(managed->tensor, (managed->flags & dlpack::kReadOnly) != 0, managed, options,
-                       wanted);
+  return import_tensor(managed->tensor, managed->flags, managed, options, wanted);
 }
 
 AnyView import_managed(DLManagedTensor* tensor, const DLPackImport& options, Wanted wanted) {
   const auto managed = take_over<dlpack::Legacy>(tensor);
-  return import_tensor(managed->tensor, false, managed, options, wanted);
+  return import_tensor(managed->tensor, 0, managed, options, wanted);
 }
 
 }  // namespace

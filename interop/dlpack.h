@@ -58,6 +58,9 @@ struct DLPackImport {
 /// its read-only flag. The deleter is always called in the end, also if this throws `kUnsupported`
 /// or `kInvalidArgument`. Blocks if it copies. Otherwise the last handle to go blocks for the work
 /// on the memory.
+///
+/// CUDA's pinned and managed memory become host memory. FP4 and FP6 values come as packs of 2 and
+/// 4, as from `load_safetensors`; those that are padded to a byte each are `kUnsupported`.
 FERRY_API AnyTensor from_dlpack(DLManagedTensorVersioned* tensor, const DLPackImport& options = {});
 FERRY_API AnyTensor from_dlpack(DLManagedTensor* tensor, const DLPackImport& options = {});
 

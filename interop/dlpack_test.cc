@@ -50,6 +50,8 @@ TEST(DLPackAbi, MatchesTheHeader) {
                   dlpack::kIsCopied}),
             (Ints{DLPACK_MAJOR_VERSION, kDLCPU, kDLCUDA, kDLCUDAHost, DLPACK_FLAG_BITMASK_READ_ONLY,
                   DLPACK_FLAG_BITMASK_IS_COPIED}));
+  EXPECT_EQ(dlpack::kCudaManaged, kDLCUDAManaged);
+  EXPECT_EQ(dlpack::kIsPadded, DLPACK_FLAG_BITMASK_IS_SUBBYTE_TYPE_PADDED);
 
   using Kind = DType::Kind;
   const std::vector<std::pair<DType, DLDataTypeCode>> codes{
@@ -62,7 +64,10 @@ TEST(DLPackAbi, MatchesTheHeader) {
       {{Kind::kFloat8E4M3, 1}, kDLFloat8_e4m3fn},
       {{Kind::kFloat8E4M3Fnuz, 1}, kDLFloat8_e4m3fnuz},
       {{Kind::kFloat8E5M2Fnuz, 1}, kDLFloat8_e5m2fnuz},
-      {{Kind::kFloat8E8M0, 1}, kDLFloat8_e8m0fnu}};
+      {{Kind::kFloat8E8M0, 1}, kDLFloat8_e8m0fnu},
+      {{Kind::kFloat6E2M3x4, 3}, kDLFloat6_e2m3fn},
+      {{Kind::kFloat6E3M2x4, 3}, kDLFloat6_e3m2fn},
+      {{Kind::kFloat4x2, 1}, kDLFloat4_e2m1fn}};
   for (const auto& [dtype, code] : codes) {
     DLManagedTensorVersioned* typed = to_dlpack(host(), read(AnyTensor(dtype, {0})));
     EXPECT_EQ(typed->dl_tensor.dtype.code, code) << to_string(dtype);
@@ -224,6 +229,104 @@ TEST_F(DLPackImporting, HostMemoryWaitsForTheDeviceStreamThatFillsIt) {
   const AnyTensor x =
       from_dlpack(reinterpret_cast<DLManagedTensorVersioned*>(&managed), {.stream = producer});
   EXPECT_EQ(contents(x.as<int>()), Ints(6, 9));
+}
+
+TEST_F(DLPackImporting, ManagedMemoryIsHostMemoryThatWaitsForTheProducer) {
+  managed.tensor.device_type = dlpack::kCudaManaged;
+  managed.tensor.device_id = 1;
+  EXPECT_EQ(contents(take().as<int>()), ramp(6));
+  const Stream producer = sim::new_device().new_stream();
+  delay(producer);
+  producer.enqueue([data = static_cast<int*>(managed.tensor.data)] { std::fill_n(data, 6, 9); });
+  const auto x =
+      from_dlpack(reinterpret_cast<DLManagedTensorVersioned*>(&managed), {.stream = producer})
+          .as<int>();
+  EXPECT_EQ(x.devices(), std::vector<Device>{host()});
+  EXPECT_EQ(contents(x), Ints(6, 9));
+  const auto in = x.read(host());
+  EXPECT_EQ(in.data(), values.data());
+}
+
+class DLPackSubByte : public DLPackImporting {
+ protected:
+  static constexpr DType kFloat4{DType::Kind::kFloat4x2, 1};
+  static constexpr DType kFloat6{DType::Kind::kFloat6E3M2x4, 3};
+
+  DLPackSubByte() { managed.tensor.data = letters.data(); }
+
+  static std::string text_of(const AnyView& view) {
+    const AnyTensor dense(view.dtype(), view.shape());
+    dense.copy_from(host(), view);
+    const auto in = dense.read(host());
+    return {reinterpret_cast<const char*>(in.data()), in.size()};
+  }
+
+  std::string letters = "abcdefghijklmnopqrstuvwxyz";
+};
+
+TEST_F(DLPackSubByte, PacksKeepTheirShapeBothWays) {
+  for (const auto& [type, dtype] :
+       std::vector<std::pair<dlpack::Type, DType>>{{{17, 4, 2}, kFloat4},
+                                                   {{16, 6, 4}, kFloat6},
+                                                   {{15, 6, 4}, {DType::Kind::kFloat6E2M3x4, 3}}}) {
+    managed.tensor.type = type;
+    const AnyTensor x = take();
+    EXPECT_EQ(x.dtype(), dtype);
+    EXPECT_EQ(x.shape(), Shape({2, 3}));
+    EXPECT_EQ(text_of(x), letters.substr(0, 6 * dtype.size));
+    DLManagedTensorVersioned* const exported = to_dlpack(host(), read(x.permute({1, 0})));
+    EXPECT_EQ(open_up(exported).tensor.type, type);
+    EXPECT_EQ(open_up(exported).tensor.data, letters.data());
+    EXPECT_EQ(open_up(exported).flags, dlpack::kReadOnly);
+    const AnyView back = view_from_dlpack(exported);
+    EXPECT_EQ(text_of(back), dtype == kFloat4 ? "adbecf" : "abcjkldefmnoghipqr");
+  }
+}
+
+TEST_F(DLPackSubByte, SingleValuesBecomePacks) {
+  const auto expect = [&](const AnyView& view, const Shape& packs, const std::string& text) {
+    EXPECT_EQ(view.shape(), packs);
+    EXPECT_EQ(text_of(view), text);
+  };
+  managed.tensor.type = {17, 4, 1};
+  expect(take(), {3}, "abc");
+  shape = {2, 4};
+  strides = {4, 1};
+  expect(take(), {2, 2}, "abcd");
+  EXPECT_EQ(take().dtype(), kFloat4);
+  strides = {8, 1};
+  expect(take_view(), {2, 2}, "abef");
+  expect(take(true), {2, 2}, "abef");
+  managed.tensor.type = {16, 6, 1};
+  expect(take_view(), {2, 1}, "abcghi");
+  managed.tensor.strides = nullptr;
+  shape = {2, 6};
+  expect(take(), {3}, "abcdefghi");
+  EXPECT_EQ(take().dtype(), kFloat6);
+  shape = {0, 8};
+  expect(take(), {0, 2}, "");
+}
+
+TEST_F(DLPackSubByte, WhatIsNotWholePacksIsRefused) {
+  managed.tensor.type = {17, 4, 1};
+  shape = {1, 3};
+  EXPECT_FERRY_ERROR(take(true), kUnsupported, "do not fill whole bytes");
+  shape = {2, 4};
+  for (const auto& split : {decltype(strides){1, 2}, {5, 1}, {8, 2}}) {
+    strides = split;
+    EXPECT_FERRY_ERROR(take_view(true), kUnsupported, "split the packs");
+  }
+  managed.tensor.rank = 0;
+  EXPECT_FERRY_ERROR(take(true), kUnsupported, "do not fill whole bytes");
+  managed.tensor.type = {17, 8, 1};
+  EXPECT_FERRY_ERROR(take(true), kUnsupported, "1 x 8 bits");
+  managed.tensor.type = {17, 4, 1};
+  managed.flags = dlpack::kIsPadded;
+  EXPECT_FERRY_ERROR(take(true), kUnsupported, "padded to a byte each");
+  EXPECT_EQ(deleted, 7);
+  // The flag says nothing about other types.
+  managed.tensor.type = {1, 8, 1};
+  EXPECT_EQ(text_of(take()), "a");
 }
 
 TEST_F(DLPackImporting, RefusesWhatItDoesNotKnowAndStillDeletesIt) {

@@ -11,8 +11,10 @@ inline constexpr std::uint32_t kMinor = 3;
 inline constexpr std::int32_t kCpu = 1;
 inline constexpr std::int32_t kCuda = 2;
 inline constexpr std::int32_t kCudaHost = 3;
+inline constexpr std::int32_t kCudaManaged = 13;
 inline constexpr std::uint64_t kReadOnly = 1;
 inline constexpr std::uint64_t kIsCopied = 2;
+inline constexpr std::uint64_t kIsPadded = 4;
 
 struct Type {
   std::uint8_t code;
