@@ -47,11 +47,35 @@ void save_npy(const std::filesystem::path& path, const AnyView& view) {
   detail::save_view_as_npy(path, view);
 }
 
+/// The arrays of a zip archive, under their names less ".npy". Other members are passed over. Each
+/// array is read once for its checksum; those that are not compressed are then mapped.
+FERRY_API std::map<std::string, AnyTensor> load_npz(const std::filesystem::path& path,
+                                                    const LoadOptions& options = {});
+
+/// As `numpy.savez` and `numpy.savez_compressed` write.
+enum class Compression { kNone, kDeflate };
+
+/// Takes any mix of tensors and views, with names in UTF-8.
+FERRY_API void save_npz(const std::filesystem::path& path,
+                        const std::map<std::string, AnyView>& views,
+                        Compression compression = Compression::kNone);
+
+/// The same for what `load_npz` gives. It is a template only so that a call with a list in braces
+/// is not ambiguous.
+template <class = void>
+void save_npz(const std::filesystem::path& path, const std::map<std::string, AnyTensor>& tensors,
+              Compression compression = Compression::kNone) {
+  save_npz(path, std::map<std::string, AnyView>(tensors.begin(), tensors.end()), compression);
+}
+
 struct Checkpoint {
   std::map<std::string, AnyTensor> tensors;
   std::map<std::string, std::string> metadata = {};
 };
 
+/// `path` is a file, an index of shards such as model.safetensors.index.json, or a folder with
+/// either. Where shards differ in their metadata, the first by name counts.
+///
 /// The header may have 100,000,000 bytes, 8 levels of nesting, and 64 axes for a tensor. Types of
 /// less than a byte come as packs along the last axis, or along one flat axis if they straddle
 /// rows.
