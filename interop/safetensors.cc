@@ -4,6 +4,7 @@
 #include "ferry/interop/detail/file_kind.h"
 #include "ferry/interop/detail/input_file.h"
 #include "ferry/interop/detail/json_text.h"
+#include "ferry/interop/detail/shards.h"
 #include "ferry/interop/files.h"
 #include "ferry/interop/npy_parts.h"
 
@@ -155,6 +156,41 @@ Checkpoint read_checkpoint(detail::InputFile& file) {
   return checkpoint;
 }
 
+Checkpoint read_shards(const std::filesystem::path& folder, const detail::Shards& shards,
+                       bool copy) {
+  // With `copy`, a download that lacks its last shard would otherwise be read before it is refused.
+  for (const auto& shard : shards) {
+    detail::within(shard.first, [&] {
+      std::error_code error;
+      if (std::filesystem::is_fifo(folder / shard.first, error))
+        bad_file("it is a pipe, not a file");
+      if (error) throw detail::FileError(error.value(), folder / shard.first);
+    });
+  }
+  Checkpoint all;
+  std::map<std::string, std::string_view> homes;
+  for (const auto& shard : shards) {
+    const std::string& file_name = shard.first;
+    Checkpoint part = detail::within(file_name, [&] {
+      detail::InputFile file(folder / file_name, copy);
+      return read_checkpoint(file);
+    });
+    const auto absent = std::ranges::find_if(
+        shard.second, [&](const std::string& name) { return !part.tensors.contains(name); });
+    if (absent != shard.second.end())
+      bad_file("the index puts '" + *absent + "' in " + file_name + ", which does not have it");
+    for (const auto& tensor : part.tensors) {
+      const auto [home, is_new] = homes.emplace(tensor.first, file_name);
+      if (!is_new)
+        bad_file("'" + tensor.first + "' is in both " + std::string(home->second) + " and " +
+                 file_name);
+    }
+    all.tensors.merge(part.tensors);
+    all.metadata.merge(part.metadata);
+  }
+  return all;
+}
+
 }  // namespace
 
 Checkpoint load_safetensors(const std::filesystem::path& path) {
@@ -163,8 +199,12 @@ Checkpoint load_safetensors(const std::filesystem::path& path) {
 
 Checkpoint load_safetensors(const std::filesystem::path& path, const LoadOptions& options) {
   return detail::naming("load", path, [&] {
+    if (std::error_code ignored; std::filesystem::is_directory(path, ignored))
+      return read_shards(path, detail::shards_in_folder(path), options.copy);
     detail::InputFile file(path, options.copy);
-    return read_checkpoint(file);
+    if (kind_of(file) != FileKind::kJson) return read_checkpoint(file);
+    // The shards are beside the name, also if that is a link into a download cache.
+    return read_shards(path.parent_path(), shards_in_index(file), options.copy);
   });
 }
 
