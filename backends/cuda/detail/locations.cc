@@ -6,6 +6,7 @@
 #include <cstdlib>
 #include <filesystem>
 #include <functional>
+#include <mutex>
 #include <sstream>
 #include <string_view>
 
@@ -45,9 +46,15 @@ Paths folders_in(const char* variable) {
   return folders;
 }
 
+std::mutex python_path_mutex;
+// Never destroyed, because another thread may open a library while the process exits.
+Paths* python_path = nullptr;
+
 /// Where pip may have put NVIDIA's wheels.
 Paths package_folders() {
   Paths folders = folders_in("PYTHONPATH");
+  if (const std::lock_guard lock(python_path_mutex); python_path)
+    folders.insert(folders.begin(), python_path->begin(), python_path->end());
   // If Ferry is itself an installed package, this finds its environment, activated or not.
   Dl_info self{};
   if (dladdr(reinterpret_cast<void*>(&toolkit_roots), &self) != 0 && self.dli_fname) {
@@ -68,9 +75,22 @@ Paths package_folders() {
 
 }  // namespace
 
+void set_python_path(const std::vector<std::string>& folders) {
+  const std::lock_guard lock(python_path_mutex);
+  if (!python_path) python_path = new Paths;
+  python_path->assign(folders.begin(), folders.end());
+  std::erase_if(*python_path, [](const fs::path& folder) { return folder.is_relative(); });
+}
+
 std::vector<std::string> toolkit_roots() {
   std::vector<std::string> roots;
-  const auto add = [&](const Paths& more) { roots.insert(roots.end(), more.begin(), more.end()); };
+  // Each only once: the list is part of the kernel cache's key, which should not depend on whether
+  // an environment is activated.
+  const auto add = [&](const Paths& more) {
+    for (const fs::path& root : more) {
+      if (std::ranges::find(roots, root.native()) == roots.end()) roots.push_back(root);
+    }
+  };
   for (const char* variable : {"CUDA_HOME", "CUDA_PATH", "CONDA_PREFIX"}) add(folders_in(variable));
   for (const fs::path& packages : package_folders()) {
     // CUDA 13's wheels share nvidia/cu13. CUDA 12's have a folder each, such as nvidia/cublas.

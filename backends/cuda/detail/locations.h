@@ -4,7 +4,13 @@
 #include <string>
 #include <vector>
 
+#include "ferry/framework/api.h"
+
 namespace ferry::cuda::detail {
+
+/// Names the folders from which this process imports Python packages, best first. They are searched
+/// for NVIDIA's wheels before any that the environment suggests. Relative ones are left out.
+FERRY_API void set_python_path(const std::vector<std::string>& folders);
 
 /// The folders whose lib64/, lib/ and include/ may hold parts of a toolkit, best first: CUDA_HOME,
 /// CUDA_PATH, the conda environment, NVIDIA's wheels, and /usr/local/cuda*.

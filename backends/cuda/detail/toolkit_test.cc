@@ -72,6 +72,21 @@ TEST(CudaToolkit, IsFoundWhereEachInstallerPutsIt) {
   }
 }
 
+TEST(CudaToolkit, IsFoundFirstOnPythonsOwnPath) {
+  const TemporaryFolder root;
+  install(root / "guessed/nvidia/cu13/lib/libferry_part.so.12");
+  const std::string file = install(root / "named/nvidia/cu13/lib/libferry_part.so.12");
+  const ScopedVariable guessed("PYTHONPATH", root / "guessed");
+  set_python_path({"", root / "python.zip", root / "named", root / "guessed"});
+  EXPECT_EQ(open_library("the part", "ferry_part", {13, 12}).path, file);
+  EXPECT_EQ(std::ranges::count(toolkit_roots(), root / "guessed/nvidia/cu13"), 1);
+
+  set_python_path({fs::relative(root / "named")});
+  const std::vector<std::string> with_relative = toolkit_roots();
+  set_python_path({});
+  EXPECT_EQ(with_relative, toolkit_roots());
+}
+
 TEST(CudaToolkit, ADamagedFileIsNamed) {
   const TemporaryFolder root;
   const ScopedVariable home("CUDA_HOME", root.path());
