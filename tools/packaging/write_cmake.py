@@ -1,0 +1,184 @@
+"""Translates //tools/packaging:libferry into CMake, so that pip builds it without Bazel.
+
+python/CMakeLists.txt runs this, and defines the ferry_* functions that the result calls.
+"""
+
+import argparse
+import subprocess
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+
+from batches import Batcher
+from build_files import BuildFileError, Target, Workspace, path_of
+
+LIBRARY = "//tools/packaging:libferry"
+# Installed too, though the library does not depend on them.
+HEADERS_ONLY = ["//interop:eigen"]
+# Every header is found as "ferry/PATH" and every object is linked, so the last four change nothing.
+LIBRARY_ATTRIBUTES = (
+    "srcs hdrs textual_hdrs copts local_defines linkopts deps implementation_deps "
+    "alwayslink include_prefix linkstatic strip_include_prefix"
+).split()
+SHARED_LIBRARY_ATTRIBUTES = (
+    "deps shared_lib_name user_link_flags additional_linker_inputs exports_filter"
+).split()
+
+
+def call(function: str, *arguments: object) -> str:
+    """A CMake command. Brackets keep CMake from expanding anything in the arguments."""
+    return function + "(" + "".join(f"\n  [=[{argument}]=]" for argument in arguments) + ")\n"
+
+
+def write_if_changed(file: Path, text: str) -> None:
+    """Keeps the file's time otherwise, so that nothing is compiled again."""
+    if not file.exists() or file.read_text(encoding="utf-8") != text:
+        file.parent.mkdir(parents=True, exist_ok=True)
+        file.write_text(text, encoding="utf-8")
+
+
+def needs_newer_cpu(library: Target) -> bool:
+    return any(flag.startswith("-m") for flag in library.strings("copts"))
+
+
+class Translator:
+    """Writes generated sources into `output`, and returns the CMake that builds them."""
+
+    def __init__(self, workspace: Workspace, output: Path, batch_size: int) -> None:
+        self._workspace = workspace
+        self._output = output
+        self._batch_size = batch_size
+        self._batcher = Batcher(workspace.root)
+        self._inputs: set[Path] = set()
+
+    def translate(self) -> str:
+        shared = self._workspace.target(LIBRARY)
+        shared.require("cc_shared_library", SHARED_LIBRARY_ATTRIBUTES)
+        libraries = self._reached(shared.labels("deps"), "deps", "implementation_deps")
+        # Of an inline function that several objects define, the linker keeps the first. That must
+        # not be a copy with instructions that the CPU may lack.
+        libraries.sort(key=needs_newer_cpu)
+        commands = [*self._dependencies(libraries)]
+        for library in libraries:
+            commands += self._objects(library)
+        commands.append(self._link(shared, libraries))
+        commands.append(call("ferry_headers", *self._public_headers(shared)))
+        commands.append(call("ferry_inputs", *sorted(self._inputs | self._workspace.files_read)))
+        return "".join(commands)
+
+    def _reached(self, labels: list[str], *attributes: str) -> list[Target]:
+        found: dict[str, Target] = {}
+        waiting = list(labels)
+        while waiting:
+            label = waiting.pop(0)
+            if label not in found and not label.startswith("@"):
+                found[label] = library = self._workspace.target(label)
+                library.require("cc_library", LIBRARY_ATTRIBUTES)
+                waiting += [each for name in attributes for each in library.labels(name)]
+        return list(found.values())
+
+    def _dependencies(self, libraries: list[Target]) -> Iterator[str]:
+        known = self._workspace.repositories("//third_party:deps.bzl", "ferry_dependencies")
+        labels = {
+            label
+            for library in libraries
+            for label in library.labels("deps") + library.labels("implementation_deps")
+        }
+        for label in sorted(label for label in labels if label.startswith("@")):
+            name = label[1:].partition("//")[0]
+            if name not in known:
+                raise BuildFileError(f"third_party/deps.bzl does not declare {label}")
+            found = known[name]
+            found.require(
+                "system_library", "folders header linkopts package subdirectory target".split()
+            )
+            header, package = found.attributes["header"], found.attributes["package"]
+            below = found.attributes.get("subdirectory", ".")
+            yield call("ferry_dependency", name, header, below, package, *found.strings("linkopts"))
+        yield call("ferry_require_dependencies")
+
+    def _objects(self, library: Target) -> Iterator[str]:
+        sources = []
+        for label in (
+            library.labels("srcs") + library.labels("hdrs") + library.labels("textual_hdrs")
+        ):
+            if not (self._workspace.root / path_of(label)).is_file():
+                self._generate(label)
+        for file in map(path_of, library.labels("srcs")):
+            if file.endswith(".cc"):
+                sources.append(file)
+            elif not file.endswith(".h"):
+                raise BuildFileError(f"{library.label} has a source that is not C++: {file}")
+        if not sources:
+            return
+        name = path_of(library.label).replace("/", "_")
+        copts = library.strings("copts")
+        if any("$" in flag for flag in copts):
+            raise BuildFileError(f"{library.label} has a variable in its copts")
+        # Inner loops are tuned as they stand: in a batch the compiler would inline differently.
+        is_tuned = any(flag.startswith("-O") for flag in copts)
+        batches = self._batcher.batches(sources, 1 if is_tuned else self._batch_size)
+        files = [self._batch_file(batch) for batch in batches]
+        self._inputs.update(self._workspace.root / source for source in sources)
+        defines = ["-D" + define for define in library.strings("local_defines")]
+        yield call("ferry_objects", name, "SOURCES", *files, "OPTIONS", *copts, *defines)
+
+    def _batch_file(self, batch: list[str]) -> Path:
+        # The headers come first, so that none of them sees a source's file-local names.
+        headers = {name for source in batch for name in self._batcher.names(source).includes}
+        first = sorted(name for name in headers if name.endswith(".h")) if batch[1:] else []
+        file = self._output / "batches" / batch[0]
+        write_if_changed(file, "".join(f'#include "ferry/{name}"\n' for name in first + batch))
+        return file
+
+    def _generate(self, label: str) -> None:
+        package = label.removeprefix("//").partition(":")[0]
+        for rule in self._workspace.targets_in(package).values():
+            if rule.kind == "genrule" and rule.labels("outs") == [label]:
+                break
+        else:
+            raise BuildFileError(f"{label} is neither a file nor a genrule's only output")
+        rule.require("genrule", ["cmd", "outs", "srcs"])
+        command = rule.attributes["cmd"].replace("$<", '"${1}"').replace("> $@", "")
+        if len(rule.labels("srcs")) != 1 or "$" in command.replace("${1}", ""):
+            raise BuildFileError(f"{rule.label} must have the form 'COMMAND $< > $@'")
+        source = self._workspace.root / path_of(rule.labels("srcs")[0])
+        self._inputs.add(source)
+        text = subprocess.check_output(["sh", "-ec", command, "sh", source], encoding="utf-8")
+        write_if_changed(self._output / "generated" / path_of(label), text)
+
+    def _link(self, shared: Target, libraries: list[Target]) -> str:
+        flags = shared.strings("user_link_flags")
+        inputs = []
+        for label in shared.labels("additional_linker_inputs"):
+            inputs.append(self._workspace.root / path_of(label))
+            flags = [flag.replace(f"$(location {label})", str(inputs[-1])) for flag in flags]
+        flags += [flag for library in libraries for flag in library.strings("linkopts")]
+        if any("$(" in flag for flag in flags):
+            raise BuildFileError(f"{shared.label} has a variable in its link flags: {flags}")
+        name = shared.attributes["shared_lib_name"]
+        return call("ferry_link", name, "OPTIONS", *flags, "INPUTS", *inputs)
+
+    def _public_headers(self, shared: Target) -> list[str]:
+        public = self._reached(shared.labels("deps") + HEADERS_ONLY, "deps")
+        headers = {path_of(label) for library in public for label in library.labels("hdrs")}
+        return sorted(header for header in headers if "/detail/" not in header)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("root", type=Path, help="the folder with Ferry's WORKSPACE")
+    parser.add_argument("output", type=Path, help="where targets.cmake and generated sources go")
+    parser.add_argument("--cpu", required=True, help="such as x86_64")
+    parser.add_argument("--batch-size", type=int, required=True, help="sources compiled as one")
+    options = parser.parse_args()
+    workspace = Workspace(options.root, options.cpu)
+    try:
+        text = Translator(workspace, options.output, options.batch_size).translate()
+    except BuildFileError as error:
+        sys.exit(f"Cannot translate {LIBRARY} for CMake: {error}")
+    write_if_changed(options.output / "targets.cmake", text)
+
+
+if __name__ == "__main__":
+    main()
