@@ -2,6 +2,7 @@
 
 #include "ferry/framework/detail/capture.h"
 #include "ferry/framework/detail/device_state.h"
+#include "ferry/framework/detail/interruption.h"
 
 namespace ferry {
 
@@ -27,6 +28,7 @@ void Device::synchronize() const {
   const detail::ICapture* const capture = detail::this_capture;
   if (capture && capture->timeline().device() == &state_->backend())
     detail::refuse_if_captured(capture->timeline(), "Device::synchronize");
+  const detail::SafeToInterrupt safe;
   state_->synchronize();
 }
 

@@ -2,6 +2,7 @@
 
 #include "ferry/framework/detail/capture.h"
 #include "ferry/framework/detail/device_state.h"
+#include "ferry/framework/detail/interruption.h"
 #include "ferry/framework/error.h"
 
 namespace ferry {
@@ -12,7 +13,10 @@ bool Event::query() const {
   return progress == detail::Progress::kDone;
 }
 
-void Event::synchronize() const { state_->host_wait(detail::Need::kData); }
+void Event::synchronize() const {
+  const detail::SafeToInterrupt safe;
+  state_->host_wait(detail::Need::kData);
+}
 
 Device Stream::device() const { return Device(state_->device->shared_from_this()); }
 
@@ -40,6 +44,7 @@ void Stream::wait(const Event& event) const {
 
 void Stream::synchronize() const {
   detail::refuse_if_captured(*state_->timeline, "Stream::synchronize");
+  const detail::SafeToInterrupt safe;
   state_->timeline->synchronize();
 }
 

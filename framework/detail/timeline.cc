@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "ferry/framework/detail/checks.h"
+#include "ferry/framework/detail/interruption.h"
 #include "ferry/framework/detail/parking.h"
 #include "ferry/framework/detail/span.h"
 #include "ferry/framework/error.h"
@@ -183,7 +184,10 @@ void Timeline::enqueue(std::function<void()> function) {
 
 void Timeline::wait(const Stamp& stamp, Need need) {
   if (stamp.done() || stamp.timeline.get() == this) return;
-  if (is_inline_) return stamp.host_wait(need);
+  if (is_inline_) {
+    const SafeToInterrupt safe;  // The thread has yet to start the work that it waits to do.
+    return stamp.host_wait(need);
+  }
   Timeline& source = *stamp.timeline;
   if (recording_)
     const Span span({Activity::Kind::kStreamWait, device_name_ + " for " + source.device_name_});
@@ -260,7 +264,10 @@ void Timeline::host_wait(std::uint64_t seq, Need need) {
   std::optional<Span> span;
   if (recording_) span.emplace(Activity{Activity::Kind::kWait, device_name_});
   mark(seq);
-  if (const std::optional<Marker> marker = find_marker(seq)) observe(*marker, true);
+  if (const std::optional<Marker> marker = find_marker(seq)) {
+    SafeToInterrupt::poll_until([&] { return observe(*marker, false) != Progress::kPending; });
+    observe(*marker, true);
+  }
   if (need == Need::kData && !done(seq)) report();
 }
 

@@ -1,5 +1,7 @@
 #include "ferry/tensor/detail/claims/claim_wait.h"
 
+#include "ferry/framework/detail/interruption.h"
+
 namespace ferry::detail {
 namespace {
 
@@ -56,7 +58,15 @@ void ClaimWait::wait() {
     } else if (!seat_->blocked) {
       return;
     }
+    const bool may_be_interrupted = Interruption::is_possible();
+    if (may_be_interrupted) deadline = std::min(deadline, now + Interruption::kInterval);
     room_.sleep(*seat_, lock, deadline);
+    if (may_be_interrupted) {
+      unblock();  // The check may run code that waits in this same seat.
+      lock.unlock();
+      Interruption::check_if_due();
+      lock.lock();
+    }
   }
 }
 

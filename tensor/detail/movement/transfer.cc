@@ -1,5 +1,6 @@
 #include "ferry/tensor/detail/movement/transfer.h"
 
+#include "ferry/framework/detail/interruption.h"
 #include "ferry/tensor/detail/movement/pinning.h"
 #include "ferry/tensor/detail/movement/staging.h"
 #include "ferry/tensor/detail/storage.h"
@@ -30,6 +31,9 @@ class Runner {
 
   void run() {
     method_ = choose_method();
+    // Such a download may block inside the driver, where nothing can interrupt it.
+    if (host_waits() && method_ != Method::kPinned && Interruption::is_possible())
+      wait_for({{}, job_.source_work.data}, calling_thread());
     if (method_ == Method::kStaged) {
       run_staged();
     } else if (method_ == Method::kRelayed) {

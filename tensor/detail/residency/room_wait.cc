@@ -1,6 +1,7 @@
 #include "ferry/tensor/detail/residency/room_wait.h"
 
 #include <bit>
+#include "ferry/framework/detail/interruption.h"
 
 #include "ferry/tensor/detail/movement/routes.h"
 
@@ -90,6 +91,7 @@ void RoomWait::wait(const Error& refusal) {
   const auto found = std::ranges::find_if(outlooks, &Outlook::is_hopeful);
   const Outlook* const outlook = found == outlooks.end() ? nullptr : &*found;
   if (!outlook && (outlooks.empty() || !seated_ || !seated_->short_on)) throw Error(refusal);
+  Interruption::check_if_due();
 
   WaitingRoom::Lock lock = WaitingRoom::instance().lock();
   sit();
