@@ -1,4 +1,5 @@
 // The rules for types in formulas, and values at the edges of each type.
+#include "ferry/ops/detail/graph.h"
 #include "ops/test_arrays.h"
 
 namespace ferry::testing {
@@ -44,6 +45,30 @@ TEST_P(Types, FloatsStopAtAnIntegersLimitsAndIntegersWrap) {
   EXPECT_EQ(computed<int64_t>(7, ops::cast(x * 0, DType::kBool)), (Longs{1, 1, 1, 0, 0, 0, 0}));
   EXPECT_EQ(computed<int64_t>(2, ops::cast(tensor_of<int>({200, -129}), DType::kInt8)),
             (Longs{-56, 127}));
+}
+
+TEST_P(Types, DivisionRoundsDownAndNeverTraps) {
+  using ops::detail::Graph, ops::detail::Op;
+  const auto x = tensor_of<int64_t>({7, -7, 7, -7, 5, INT64_MIN});
+  const auto y = tensor_of<int64_t>({2, 2, -2, -2, 0, -1});
+  EXPECT_EQ(computed<int64_t>(6, Graph::apply(Op::kFloorDivide, x, y)),
+            (Longs{3, -4, -4, 3, 0, INT64_MIN}));
+  EXPECT_EQ(computed<int64_t>(6, Graph::apply(Op::kRemainder, x, y)), (Longs{1, 1, -1, -1, 0, 0}));
+  const auto p = tensor_of<float>({1, -7.5F, 1}), q = tensor_of<float>({0.1F, 2, 0});
+  EXPECT_EQ(computed<float>(3, Graph::apply(Op::kFloorDivide, p, q)),
+            (std::vector<float>{9, -4, INFINITY}));
+  EXPECT_EQ(computed<float>(2, Graph::apply(Op::kRemainder, p.slice(0, 2), -2)),
+            (std::vector<float>{-1, -1.5F}));
+}
+
+TEST_P(Types, OnlyIntegersHaveBits) {
+  using ops::detail::Graph, ops::detail::Op;
+  const auto x = tensor_of<int>({12, -12, -12}), y = tensor_of<int>({2, 2, 64});
+  EXPECT_EQ(computed<int64_t>(3, Graph::apply(Op::kShiftLeft, x, y)), (Longs{48, -48, 0}));
+  EXPECT_EQ(computed<int64_t>(3, Graph::apply(Op::kShiftRight, x, y)), (Longs{3, -3, -1}));
+  const Expr mixed = Graph::apply(Op::kBitOr, Graph::apply(Op::kBitAnd, x, 6), y);
+  EXPECT_EQ(computed<int64_t>(3, Graph::apply(Op::kBitXor, mixed, 1)), (Longs{7, 7, 69}));
+  EXPECT_THROW(computed<int64_t>(3, Graph::apply(Op::kBitAnd, x, 0.5)), Error);
 }
 
 TEST_P(Types, SixteenBitsRoundOnceAndToEven) {

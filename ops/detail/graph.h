@@ -75,7 +75,8 @@ struct Graph {
   static Expr formula(Node::Pointer node) { return Expr(std::move(node)); }
 
   static Expr apply(Op op, Expr x);
-  static Expr apply(Op op, Expr x, Expr y);
+  /// Exported for Python, whose operators have steps that no public function makes.
+  FERRY_API static Expr apply(Op op, Expr x, Expr y);
   static Expr apply(Op op, Expr x, Expr y, Expr z);
   static Expr cast(Expr x, Stored to);
   static Expr position(int axis);

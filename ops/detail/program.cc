@@ -133,7 +133,7 @@ class Typing {
   }
 
   Known arithmetic(Op op, const Known& x, const Known& y) {
-    const int bits = op == Op::kPow                          ? 64
+    const int bits = op == Op::kPow || op == Op::kShiftLeft  ? 64
                      : op == Op::kMultiply                   ? x.bits + y.bits
                      : op == Op::kAdd || op == Op::kSubtract ? std::max(x.bits, y.bits) + 1
                                                              : std::max(x.bits, y.bits);
@@ -256,9 +256,18 @@ class Typing {
       case Op::kMultiply:
       case Op::kDivide:
       case Op::kQuotient:
+      case Op::kFloorDivide:
+      case Op::kRemainder:
       case Op::kPow:
       case Op::kMaximum:
       case Op::kMinimum:
+        return arithmetic(op, x, y);
+      case Op::kBitAnd:
+      case Op::kBitOr:
+      case Op::kBitXor:
+      case Op::kShiftLeft:
+      case Op::kShiftRight:
+        if (is_floating(common(x, y))) refuse("only integers have bits to combine or shift");
         return arithmetic(op, x, y);
       case Op::kLess:
       case Op::kLessEqual:

@@ -42,6 +42,13 @@ enum class Op : std::uint8_t {
   kMultiply,
   kDivide,
   kQuotient,  // Of integers that are not negative.
+  kFloorDivide,
+  kRemainder,  // With the sign of the divisor.
+  kBitAnd,     // These five are of integers.
+  kBitOr,
+  kBitXor,
+  kShiftLeft,
+  kShiftRight,
   kPow,
   kMaximum,
   kMinimum,

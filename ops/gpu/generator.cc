@@ -21,6 +21,9 @@ using detail::Value;
 constexpr char kRandom[] =
 #include "ops/detail/random.cl.inc"
     ;
+constexpr char kDivision[] =
+#include "ops/detail/division.cl.inc"
+    ;
 constexpr int kWarp = 32;
 /// NVIDIA's threads have few registers for conditions. Loads that depend on more of them than this
 /// wait for each other.
@@ -49,6 +52,7 @@ class Generator {
   std::string write() && {
     source_ = target_.prelude();
     write_random();
+    write_division();
     write_signature();
     write_row();
     for (const Schedule::Pass& pass : schedule_.passes) {
@@ -100,6 +104,13 @@ class Generator {
       line("#define REAL ", name_of(type), "\n#define IS_DOUBLE ", int{type == Type::kDouble},
            "\n#define NAMED(name) name##_", name_of(type), "\n", kRandom);
     }
+  }
+
+  void write_division() {
+    const auto needs_it = [](const Value& x) {
+      return x.op >= Op::kFloorDivide && x.op <= Op::kShiftRight;
+    };
+    if (std::ranges::any_of(program_.values, needs_it)) line(kDivision);
   }
 
   void write_signature() {

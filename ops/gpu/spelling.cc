@@ -144,6 +144,20 @@ std::string step_text(const detail::Value& value, Type operand, std::span<const 
     case Op::kDivide:
     case Op::kQuotient:
       return infix(" / ");
+    case Op::kFloorDivide:
+      return call(text("floor_divide_", type));
+    case Op::kRemainder:
+      return call(text("remainder_", type));
+    case Op::kBitAnd:
+      return infix(" & ");
+    case Op::kBitOr:
+      return infix(" | ");
+    case Op::kBitXor:
+      return infix(" ^ ");
+    case Op::kShiftLeft:
+      return call(text("shift_left_", type));
+    case Op::kShiftRight:
+      return call(text("shift_right_", type));
     case Op::kPow:
       return call(is_real ? "pow" : text("pow_", type));
     case Op::kMaximum:

@@ -36,8 +36,9 @@ double cost_of(const detail::Program& program) {
   double cost = 0;
   for (const detail::Value& value : program.values) {
     const bool is_slow = (value.op >= Op::kSqrt && value.op <= Op::kErf) || value.op == Op::kGather;
-    const bool is_slower =
-        value.op == Op::kPow || value.op == Op::kUniform || value.op == Op::kNormal;
+    const bool is_slower = value.op == Op::kPow || value.op == Op::kFloorDivide ||
+                           value.op == Op::kRemainder || value.op == Op::kUniform ||
+                           value.op == Op::kNormal;
     cost += value.op == Op::kNumber ? 0 : is_slower ? 30 : is_slow ? 6 : 1;
   }
   return cost + static_cast<double>(program.outputs.size());

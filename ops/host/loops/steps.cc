@@ -19,6 +19,35 @@ using ulong = uint64_t;
 #define NAMED(name) name##_double
 #include "ferry/ops/detail/random.cl"
 
+// The standard library's would be inline functions that every instruction set shares.
+DEVICE float fmod(float x, float y) { return __builtin_fmodf(x, y); }
+DEVICE double fmod(double x, double y) { return __builtin_fmod(x, y); }
+DEVICE float floor(float x) { return __builtin_floorf(x); }
+DEVICE double floor(double x) { return __builtin_floor(x); }
+DEVICE float copysign(float x, float y) { return __builtin_copysignf(x, y); }
+DEVICE double copysign(double x, double y) { return __builtin_copysign(x, y); }
+#define HAS_DOUBLES
+#include "ferry/ops/detail/division.cl"
+
+template <auto kFunction, class T>
+constexpr Step kCalling = step_of<T, T>([](T x, T y) { return kFunction(x, y); });
+
+/// One of division.cl's, for operands of `type`, which is not `kBool`.
+Step division(Op op, Type type) {
+  constexpr Step kQuotients[] = {
+      kCalling<floor_divide_long, int64_t>, kCalling<floor_divide_ulong, uint64_t>,
+      kCalling<floor_divide_float, float>, kCalling<floor_divide_double, double>};
+  constexpr Step kRemainders[] = {
+      kCalling<remainder_long, int64_t>, kCalling<remainder_ulong, uint64_t>,
+      kCalling<remainder_float, float>, kCalling<remainder_double, double>};
+  const int which = static_cast<int>(type) - static_cast<int>(Type::kInt);
+  if (op == Op::kFloorDivide) return kQuotients[which];
+  if (op == Op::kRemainder) return kRemainders[which];
+  if (op == Op::kShiftLeft) return kCalling<shift_left_long, int64_t>;
+  return type == Type::kInt ? kCalling<shift_right_long, int64_t>
+                            : kCalling<shift_right_ulong, uint64_t>;
+}
+
 template <int kDigits>
 constexpr Step kUniform = step_of<uint64_t, uint64_t>(
     [](uint64_t seed, uint64_t at) { return uniform_float(seed, at, kDigits); });
@@ -99,6 +128,9 @@ Step arithmetic(Op op) {
   // NOLINTEND(misc-redundant-expression)
   if constexpr (std::is_integral_v<T>) {
     if (op == Op::kPow) return step_of<T, T>([](T x, T y) { return whole_power(x, y); });
+    if (op == Op::kBitAnd) return step_of<T, T>([](T x, T y) { return x & y; });
+    if (op == Op::kBitOr) return step_of<T, T>([](T x, T y) { return x | y; });
+    if (op == Op::kBitXor) return step_of<T, T>([](T x, T y) { return x ^ y; });
     if (op == Op::kAbs)
       return step_of<T>([](T x) { return x > 0 ? static_cast<Wraps>(x) : -static_cast<Wraps>(x); });
   }
@@ -115,6 +147,9 @@ constexpr Step kConvert = step_of<From>([](From x) {
 Step FERRY_BUILT(_step)(Op op, Type type, Type operand, Stored stored) {
   if (op == Op::kRound || op == Op::kTruncate) return FERRY_BUILT(_narrowing)(op, operand, stored);
   if (op == Op::kUniform || op == Op::kNormal) return random(op, type, stored);
+  if (op == Op::kFloorDivide || op == Op::kRemainder || op == Op::kShiftLeft ||
+      op == Op::kShiftRight)
+    return division(op, type);
   if (op == Op::kToOdd) return step_of<double>([](double x) { return to_odd(x); });
   return with_type(operand, [&]<class From>(From) -> Step {
     if (op == Op::kConvert) return with_type(type, []<class To>(To) { return kConvert<To, From>; });
