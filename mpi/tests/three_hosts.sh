@@ -5,6 +5,11 @@
 #   mpi/tests/three_hosts.sh bazel-bin/examples/heat_mpi
 set -euo pipefail
 names=ferry-host
+usage='usage: mpi/tests/three_hosts.sh HEAT_MPI'
+if [[ ${1:?$usage} == -h || $1 == --help ]]; then
+  echo "$usage"
+  exit
+fi
 
 # Open MPI calls this script in place of ssh, with an address and a command.
 if [[ $1 == 10.* ]]; then

@@ -2,8 +2,12 @@
 # Unpacks the package into a prefix. Bazel supplies the first argument.
 set -euo pipefail
 tarball=$(realpath "$1")
-if [ $# != 2 ] || [[ $2 == -* ]]; then
-  echo "usage: ./bazelw run //tools:install -- PREFIX" >&2
+usage='usage: ./bazelw run //tools:install -- PREFIX'
+if [[ ${2:-} == -h || ${2:-} == --help ]]; then
+  echo "$usage"
+  exit
+elif [ $# != 2 ] || [[ $2 == -* ]]; then
+  echo "$usage" >&2
   exit 2
 fi
 cd "${BUILD_WORKING_DIRECTORY:-.}"
