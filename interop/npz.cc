@@ -118,7 +118,7 @@ void save_npz(const std::filesystem::path& path, const std::map<std::string, Any
       }));
     }
     detail::Replacement replacement(path, {});
-    const detail::Descriptor file(replacement.path(), O_WRONLY, path);
+    const detail::Descriptor file(replacement.path(), O_RDWR, path);
     detail::ZipWriter archive(file, compression == Compression::kDeflate);
     auto header = headers.begin();
     for (const auto& [name, view] : views) {

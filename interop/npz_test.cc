@@ -138,6 +138,8 @@ TEST_F(Npz, HoldsMoreMembersThanSixteenBitsCount) {
   std::map<std::string, AnyView> views;
   for (int i = 0; i < 66'000; ++i) views.emplace(std::to_string(i), x.slice(i, i + 1));
   save_npz(path, views);
+  const std::string bytes = read_file(path);
+  EXPECT_EQ(bytes.substr(bytes.rfind("PK\6\6") + 32, 8), number(views.size(), 8));
   const auto back = load_npz(path);
   EXPECT_EQ(back.size(), views.size());
   EXPECT_EQ(contents(back.at("65999").as<int>()), Ints{65'999});

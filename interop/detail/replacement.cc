@@ -58,7 +58,8 @@ Replacement::Replacement(const fs::path& target, std::string_view header,
   const Descriptor file(path_, O_WRONLY | O_CREAT | O_EXCL, target);
   try {
     // Nobody else may read more than of the old file, but the owner must be able to open it again.
-    if (permissions_ && fchmod(file.number(), *permissions_ | S_IWUSR) != 0) file.fail(errno);
+    if (permissions_ && fchmod(file.number(), *permissions_ | S_IRUSR | S_IWUSR) != 0)
+      file.fail(errno);
     file.write_at(0, std::as_bytes(std::span(header)));
     std::uint64_t offset = header.size();
     for (const AnyView& view : views) offset = write_elements(file, offset, view);

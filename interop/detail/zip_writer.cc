@@ -12,7 +12,8 @@ namespace {
 
 // Deflate can make data slightly longer, so zip64 starts a little below 4 GiB.
 constexpr std::uint64_t kNeedsZip64 = 0xFF000000;
-constexpr uLong kMadeOnUnix = 3 << 8 | 45;
+constexpr uLong kZip64Version = 45;
+constexpr uLong kMadeOnUnix = 3 << 8 | kZip64Version;
 constexpr uLong kUtf8Names = 1 << 11;
 // 1 January 1980, as in NumPy, so that the same arrays give the same file.
 constexpr uLong kFirstDay = 0x21 << 16;
@@ -63,9 +64,37 @@ void ZipWriter::append(std::span<const std::byte> bytes) {
     require(zipWriteInFileInZip(archive_, &bytes[at], std::min(kBlock, bytes.size() - at)));
 }
 
-void ZipWriter::end() { require(zipCloseFileInZip(archive_)); }
+void ZipWriter::end() {
+  require(zipCloseFileInZip(archive_));
+  ++members_;
+}
 
-void ZipWriter::finish() { require(zipClose(std::exchange(archive_, nullptr), nullptr)); }
+void ZipWriter::finish() {
+  const std::uint64_t directory = position();
+  require(zipClose(std::exchange(archive_, nullptr), nullptr));
+  if (members_ >= UINT16_MAX) add_zip64_end(directory);
+}
+
+/// minizip 1.1 writes zip64's end records only beyond 4 GiB, but they also hold the count of
+/// members once 16 bits cannot, and `unzip` refuses an archive whose count is wrong.
+void ZipWriter::add_zip64_end(std::uint64_t directory) const {
+  constexpr std::size_t kLocatorSize = 20, kEndSize = 22;
+  const std::uint64_t end = position() - kEndSize;
+  std::string tail(kLocatorSize + kEndSize, '\0');
+  file_.read_at(end - kLocatorSize, std::as_writable_bytes(std::span(tail)));
+  if (tail.starts_with("PK\6\7")) return;
+  const auto field = [](std::uint64_t value, std::size_t size) {
+    return std::string(reinterpret_cast<const char*>(&value), size);
+  };
+  const std::string fields = field(kMadeOnUnix, 2) + field(kZip64Version, 2) +
+                             field(/*disks*/ 0, 8) + field(members_, 8) + field(members_, 8) +
+                             field(end - directory, 8) + field(directory, 8);
+  const std::string locator =
+      "PK\6\7" + field(/*disk*/ 0, 4) + field(end, 8) + field(/*disks*/ 1, 4);
+  const std::string records =
+      "PK\6\6" + field(fields.size(), 8) + fields + locator + tail.substr(kLocatorSize);
+  file_.write_at(end, std::as_bytes(std::span(records)));
+}
 
 void ZipWriter::write(std::uint64_t offset, std::span<const std::byte> bytes) {
   file_.write_at(offset, bytes);

@@ -16,6 +16,7 @@ class ZipWriter : private ZipStream {
   /// In bytes.
   static constexpr std::size_t kLongestName = 65535;
 
+  /// `file` is empty, and open for reading and writing.
   ZipWriter(const Descriptor& file, bool deflates);
   ~ZipWriter() override;
 
@@ -28,11 +29,13 @@ class ZipWriter : private ZipStream {
 
  private:
   void write(std::uint64_t offset, std::span<const std::byte> bytes) override;
+  void add_zip64_end(std::uint64_t directory) const;
   void require(int status) const;
 
   const Descriptor& file_;
   const bool deflates_;
   zipFile archive_ = nullptr;
+  std::uint64_t members_ = 0;
 };
 
 }  // namespace ferry::detail
