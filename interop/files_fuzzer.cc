@@ -1,23 +1,34 @@
-// Feeds both readers with libFuzzer's input. tools/fuzz.sh builds and runs it.
-#include <sys/mman.h>
+// Feeds the three readers with libFuzzer's input. tools/fuzz.sh builds and runs it.
+#include <fcntl.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <cstdlib>
+#include <functional>
 
 #include "ferry/ferry.h"
 #include "ferry/interop/files.h"
 
 extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size) {
-  static const int file = memfd_create("input", 0);
-  static const std::string path = "/proc/self/fd/" + std::to_string(file);
+  // The file has a folder of its own, since an input may be an index that names its neighbours.
+  static const std::string path = [] {
+    std::string folder = std::filesystem::temp_directory_path() / "ferry-fuzz-XXXXXX";
+    if (!mkdtemp(folder.data())) std::abort();
+    return folder + "/input";
+  }();
+  static const int file = open(path.c_str(), O_WRONLY | O_CREAT | O_CLOEXEC, 0600);
   if (ftruncate(file, 0) != 0 || pwrite(file, data, size, 0) != static_cast<ssize_t>(size))
     std::abort();
-  for (const bool is_npy : {true, false}) {
+  // The first byte would be part of a magic number, so the size chooses.
+  const ferry::LoadOptions options{.copy = size % 2 == 0, .max_unpacked_bytes = 1 << 20};
+  using Load = std::function<ferry::Checkpoint()>;
+  for (const Load& load : std::initializer_list<Load>{
+           [&] { return ferry::Checkpoint{{{"x", ferry::load_npy(path, options)}}}; },
+           [&] { return ferry::Checkpoint{ferry::load_npz(path, options)}; },
+           [&] { return ferry::load_safetensors(path, options); }}) {
     try {
-      const ferry::Checkpoint loaded = is_npy ? ferry::Checkpoint{{{"x", ferry::load_npy(path)}}}
-                                              : ferry::load_safetensors(path);
-      for (const auto& [name, tensor] : loaded.tensors) {
-        if (tensor.clone().size_bytes() > size) std::abort();
+      for (const auto& [name, tensor] : load().tensors) {
+        if (tensor.clone().size_bytes() > std::max(size, options.max_unpacked_bytes)) std::abort();
       }
     } catch (const ferry::Error& error) {
       if (error.code() != ferry::ErrorCode::kIo) throw;
