@@ -103,7 +103,7 @@ Shards shards_without_index(const fs::path& folder, const Names& files) {
 }
 
 [[noreturn]] void refuse_folder(const Names& names) {
-  const std::string cause = "the folder has no .safetensors file";
+  std::string cause = "the folder has no .safetensors file";
   for (const std::string& name : names) {
     const fs::path extension = fs::path(name).extension();
     const char* const format =
@@ -112,7 +112,9 @@ Shards shards_without_index(const fs::path& folder, const Names& files) {
                 (extension == ".bin" && name.find("model") != std::string::npos)
             ? "PyTorch's pickles"
             : nullptr;
-    if (format) bad_file(cause + ". It has " + name + ", but Ferry does not read " + format);
+    if (!format) continue;
+    cause += ". It has " + name + ", but Ferry does not read " + format;
+    break;
   }
   bad_file(cause);
 }
