@@ -23,6 +23,7 @@ LIBRARY_ATTRIBUTES = (
 SHARED_LIBRARY_ATTRIBUTES = (
     "deps shared_lib_name user_link_flags additional_linker_inputs exports_filter"
 ).split()
+DEPENDENCY_ATTRIBUTES = "folders header is_in_libferry linkopts package subdirectory target".split()
 
 
 def call(function: str, *arguments: object) -> str:
@@ -89,9 +90,7 @@ class Translator:
             if name not in known:
                 raise BuildFileError(f"third_party/deps.bzl does not declare {label}")
             found = known[name]
-            found.require(
-                "system_library", "folders header linkopts package subdirectory target".split()
-            )
+            found.require("system_library", DEPENDENCY_ATTRIBUTES)
             header, package = found.attributes["header"], found.attributes["package"]
             below = found.attributes.get("subdirectory", ".")
             yield call("ferry_dependency", name, header, below, package, *found.strings("linkopts"))
