@@ -32,7 +32,8 @@ struct LoadOptions {
 /// Booleans, integers, floats and complex numbers; no records, strings or pickles. The header may
 /// have 64 KiB and 64 axes.
 FERRY_API AnyTensor load_npy(const std::filesystem::path& path);
-FERRY_API AnyTensor load_npy(const std::filesystem::path& path, const LoadOptions& options);
+/// Not an overload, so that `load_npy` can still be passed to a template such as `std::async`.
+FERRY_API AnyTensor load_npy_with(const std::filesystem::path& path, const LoadOptions& options);
 FERRY_API void save_npy(const std::filesystem::path& path, const AnyTensor& tensor);
 
 namespace detail {
@@ -80,8 +81,8 @@ struct Checkpoint {
 /// less than a byte come as packs along the last axis, or along one flat axis if they straddle
 /// rows.
 FERRY_API Checkpoint load_safetensors(const std::filesystem::path& path);
-FERRY_API Checkpoint load_safetensors(const std::filesystem::path& path,
-                                      const LoadOptions& options);
+FERRY_API Checkpoint load_safetensors_with(const std::filesystem::path& path,
+                                           const LoadOptions& options);
 FERRY_API void save_safetensors(const std::filesystem::path& path, const Checkpoint& checkpoint);
 /// The same for any mix of tensors and views, which are packed as for `save_npy`.
 FERRY_API void save_safetensors(const std::filesystem::path& path,

@@ -23,9 +23,9 @@ extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size
   const ferry::LoadOptions options{.copy = size % 2 == 0, .max_unpacked_bytes = 1 << 20};
   using Load = std::function<ferry::Checkpoint()>;
   for (const Load& load : std::initializer_list<Load>{
-           [&] { return ferry::Checkpoint{{{"x", ferry::load_npy(path, options)}}}; },
+           [&] { return ferry::Checkpoint{{{"x", ferry::load_npy_with(path, options)}}}; },
            [&] { return ferry::Checkpoint{ferry::load_npz(path, options)}; },
-           [&] { return ferry::load_safetensors(path, options); }}) {
+           [&] { return ferry::load_safetensors_with(path, options); }}) {
     try {
       for (const auto& [name, tensor] : load().tensors) {
         if (tensor.clone().size_bytes() > std::max(size, options.max_unpacked_bytes)) std::abort();

@@ -24,7 +24,7 @@ AnyTensor load_from_npz(const fs::path& path, const LoadOptions& options) {
 }
 
 const Format kFormats[] = {
-    {"Npy", "load_npy", save_npy, load_npy},
+    {"Npy", "load_npy", save_npy, load_npy_with},
     {"Npz", "load_npz", [](const fs::path& path, const AnyView& x) { save_npz(path, {{"x", x}}); },
      load_from_npz},
     {"CompressedNpz", "load_npz",
@@ -35,7 +35,7 @@ const Format kFormats[] = {
     {"Safetensors", "load_safetensors",
      [](const fs::path& path, const AnyView& x) { save_safetensors(path, {{"x", x}}, {}); },
      [](const fs::path& path, const LoadOptions& options) {
-       return load_safetensors(path, options).tensors.at("x");
+       return load_safetensors_with(path, options).tensors.at("x");
      }}};
 
 std::size_t mappings_of(const std::string& path) {
@@ -243,8 +243,8 @@ TEST_F(Files, AHeadersLengthIsNotTakenForAMagicNumber) {
 }
 
 TEST_F(Files, TheLoadersOfOnePathCanStillBePointedTo) {
-  AnyTensor (*const npy_loader)(const fs::path&) = &load_npy;
-  Checkpoint (*const checkpoint_loader)(const fs::path&) = &load_safetensors;
+  const auto npy_loader = &load_npy;
+  const auto checkpoint_loader = &load_safetensors;
   EXPECT_FERRY_ERROR(npy_loader(path), kIo, "No such file");
   EXPECT_FERRY_ERROR(checkpoint_loader(path), kIo, "No such file");
 }

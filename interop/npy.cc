@@ -188,9 +188,9 @@ std::string detail::npy_header(DType dtype, const Shape& shape) {
   return std::string(kMagic) + prefix + text;
 }
 
-AnyTensor load_npy(const std::filesystem::path& path) { return load_npy(path, LoadOptions()); }
+AnyTensor load_npy(const std::filesystem::path& path) { return load_npy_with(path, LoadOptions()); }
 
-AnyTensor load_npy(const std::filesystem::path& path, const LoadOptions& options) {
+AnyTensor load_npy_with(const std::filesystem::path& path, const LoadOptions& options) {
   return detail::naming("load", path, [&] {
     const auto [layout, stored] = open_npy(path, options.copy);
     return converted(layout, stored);

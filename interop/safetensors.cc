@@ -194,10 +194,10 @@ Checkpoint read_shards(const std::filesystem::path& folder, const detail::Shards
 }  // namespace
 
 Checkpoint load_safetensors(const std::filesystem::path& path) {
-  return load_safetensors(path, LoadOptions());
+  return load_safetensors_with(path, LoadOptions());
 }
 
-Checkpoint load_safetensors(const std::filesystem::path& path, const LoadOptions& options) {
+Checkpoint load_safetensors_with(const std::filesystem::path& path, const LoadOptions& options) {
   return detail::naming("load", path, [&] {
     if (std::error_code ignored; std::filesystem::is_directory(path, ignored))
       return read_shards(path, detail::shards_in_folder(path), options.copy);
