@@ -1,0 +1,90 @@
+#include "writing.h"
+
+#include <pthread.h>
+
+#include "capture.h"
+
+namespace ferry::python {
+namespace {
+
+using namespace std::chrono_literals;
+
+constexpr auto kLongestWaitWithAnAccess = 10s;
+
+List<Reading>& all_readings = *[] {
+  // A forked child has lost the threads that were reading.
+  pthread_atfork(nullptr, nullptr, [] { all_readings.clear(); });
+  return new List<Reading>;
+}();
+
+void wait_for_readings(const Family& written) {
+  const auto is_in_the_way = [&](const Reading& other) { return other.is_in_the_way_of(written); };
+  for (auto waited = 0us; std::ranges::any_of(all_readings, is_in_the_way);) {
+    // The reader may be waiting for that access, which Ferry's search for deadlocks cannot see.
+    if (waited > kLongestWaitWithAnAccess && this_threads_token().use_count() > 2) {
+      throw Error(ErrorCode::kAccessConflict,
+                  "cannot write a tensor that another thread's formula is reading, and that thread "
+                  "may be waiting for an access that this one has open");
+    }
+    const auto pause = std::clamp<std::chrono::microseconds>(waited / 8, 20us, 10ms);
+    without_gil([&] {
+      std::this_thread::sleep_for(pause);
+      detail::Interruption::check_if_due();
+    });
+    waited += pause;
+  }
+}
+
+}  // namespace
+
+std::vector<nb::object> readers_of(Family& family) {
+  std::vector<nb::object> found;
+  for (const Leaf& leaf : family.watch().readers) {
+    const std::uint64_t capture = leaf.formula.capture;
+    if (leaf.family->overlaps(family) && (capture == 0 || capture == Capture::current_id()))
+      found.push_back(nb::borrow(leaf.formula.owner));
+  }
+  return found;
+}
+
+Writing::Writing(std::shared_ptr<Family> family, Counted /*tag*/) noexcept
+    : family_(std::move(family)) {
+  ++family_->watch().writers;
+}
+
+// Once the other constructor has returned, an exception here runs the destructor.
+Writing::Writing(std::shared_ptr<Family> family, const Tensor* spared)
+    : Writing(std::move(family), Counted()) {
+  if (family_->refuses_writes) {
+    throw Error(ErrorCode::kInvalidArgument,
+                "a slice with a negative step is a read-only copy; assign to the slice of the "
+                "original, as in x[::-1] = y, or take a copy()");
+  }
+  Capture::note_write(family_);
+  for (const nb::object& reader : readers_of(*family_)) {
+    if (Tensor* const tensor = Tensor::in(reader); tensor != spared) tensor->settle();
+  }
+  wait_for_readings(*family_);
+}
+
+Writing::~Writing() {
+  if (family_) --family_->watch().writers;
+}
+
+Reading::Reading() { all_readings.push_back(*this); }
+
+void Reading::add(const Formula& formula) {
+  for (const Leaf& leaf : formula.leaves) families_.push_back(leaf.family);
+}
+
+bool Reading::is_in_the_way_of(const Family& written) const {
+  return thread_ != std::this_thread::get_id() &&
+         std::ranges::any_of(families_, [&](const auto& read) { return read->overlaps(written); });
+}
+
+std::shared_ptr<void> this_threads_token() {
+  thread_local const std::shared_ptr<void> token = std::make_shared<char>();
+  return token;
+}
+
+}  // namespace ferry::python

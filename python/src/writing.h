@@ -1,0 +1,58 @@
+// Keeps a write from changing results that were written down before it.
+#pragma once
+
+#include <boost/container/small_vector.hpp>
+
+#include "tensor.h"
+
+namespace ferry::python {
+
+template <class T, std::size_t kInPlace>
+using Small = boost::container::small_vector<T, kInPlace>;
+
+/// The tensors whose formulas read `family`, but for those of another thread's capture.
+std::vector<nb::object> readers_of(Family& family);
+
+/// Lasts as long as a write. It first computes the formulas that read the family, and meanwhile new
+/// ones are computed at once.
+class Writing {
+ public:
+  /// It leaves out the formula of `spared`, which the write itself computes.
+  explicit Writing(std::shared_ptr<Family> family, const Tensor* spared = nullptr);
+  Writing(Writing&&) noexcept = default;
+  Writing& operator=(Writing&& other) noexcept {
+    family_.swap(other.family_);
+    return *this;
+  }
+  ~Writing();
+
+  Family& family() const noexcept { return *family_; }
+
+ private:
+  struct Counted {};
+  Writing(std::shared_ptr<Family> family, Counted) noexcept;
+
+  std::shared_ptr<Family> family_;
+};
+
+/// Lasts while a call computes formulas as a part of its own work, without the GIL. Another
+/// thread's `Writing` of what they read waits for it.
+class Reading : public Hook {
+ public:
+  Reading();
+  ~Reading() { unlink(); }  // First, since dropping a family may release the GIL.
+  Reading(const Reading&) = delete;
+  Reading& operator=(const Reading&) = delete;
+
+  void add(const Formula& formula);
+  bool is_in_the_way_of(const Family& written) const;
+
+ private:
+  Small<std::shared_ptr<Family>, 4> families_;
+  std::thread::id thread_ = std::this_thread::get_id();
+};
+
+/// An open access keeps one, so that a wait can tell whether its thread may be the obstacle.
+std::shared_ptr<void> this_threads_token();
+
+}  // namespace ferry::python
