@@ -1,0 +1,199 @@
+// The element-wise operations of one tensor, with NumPy's result types.
+#include <cmath>
+#include <numbers>
+
+#include "bindings.h"
+#include "call.h"
+#include "ferry/ops/nn.h"
+#include "layers.h"
+
+namespace ferry::python {
+namespace {
+
+using ops::Expr;
+
+enum class Rule {
+  kSame,
+  kNotBool,
+  kFloating,  // An integer becomes the least floating-point type that holds it.
+  kRounding,  // It leaves integers as they are.
+  kBits,
+  kTest,  // It gives bools.
+};
+
+struct Function {
+  const char* name;
+  const char* special;  // Of its operator.
+  Rule rule;
+  Expr (*step)(Expr);
+  const char* doc;
+};
+
+// NOLINTBEGIN(performance-unnecessary-value-param): each must have the type of Ferry's own
+Expr ceil(Expr x) { return -ops::floor(-std::move(x)); }
+Expr trunc(Expr x) { return ops::select(ops::less(x, 0), ceil(x), ops::floor(x)); }
+
+Expr round(Expr x) {
+  const Expr below = ops::floor(x), fraction = x - below;
+  const Expr is_odd = ops::not_equal(below, ops::floor(below / 2) * 2);
+  const Expr goes_up = ops::select(ops::equal(fraction, 0.5), is_odd, ops::greater(fraction, 0.5));
+  return ops::select(goes_up, ceil(x), below);
+}
+
+Expr sign(Expr x) {
+  // A number -1 would not mix with uint64.
+  return ops::select(ops::equal(x, x), ops::greater(x, 0) - ops::less(x, 0), x);
+}
+
+constexpr Function kFunctions[] = {
+    {"negative", "__neg__", Rule::kNotBool, [](Expr x) { return -std::move(x); }, "-x"},
+    {"positive", "__pos__", Rule::kNotBool, [](Expr x) { return x; }, "+x"},
+    {"abs", "__abs__", Rule::kSame, ops::abs, "The absolute value."},
+    {"bitwise_invert", "__invert__", Rule::kBits, [](Expr x) { return -std::move(x) - 1; }, "~x"},
+    {"sign", nullptr, Rule::kNotBool, sign, "-1, 0 or 1, or NaN for NaN."},
+    {"floor", nullptr, Rule::kRounding, ops::floor, "Rounds down."},
+    {"ceil", nullptr, Rule::kRounding, ceil, "Rounds up."},
+    {"trunc", nullptr, Rule::kRounding, trunc, "Rounds towards 0."},
+    {"round", nullptr, Rule::kRounding, round,
+     "Rounds to the nearest integer, and a half to even."},
+    {"sqrt", nullptr, Rule::kFloating, ops::sqrt, "The square root."},
+    {"exp", nullptr, Rule::kFloating, ops::exp, "e to the power x."},
+    {"log", nullptr, Rule::kFloating, ops::log, "The natural logarithm."},
+    {"log2", nullptr, Rule::kFloating,
+     [](Expr x) { return ops::log(std::move(x)) / std::numbers::ln2; }, "log(x) / log(2)"},
+    {"log10", nullptr, Rule::kFloating,
+     [](Expr x) { return ops::log(std::move(x)) / std::numbers::ln10; }, "log(x) / log(10)"},
+    {"sin", nullptr, Rule::kFloating, ops::sin, "The sine."},
+    {"cos", nullptr, Rule::kFloating, ops::cos, "The cosine."},
+    {"tan", nullptr, Rule::kFloating, [](Expr x) { return ops::sin(x) / ops::cos(x); },
+     "The tangent."},
+    {"tanh", nullptr, Rule::kFloating, ops::tanh, "The hyperbolic tangent."},
+    {"erf", nullptr, Rule::kFloating, ops::erf, "The error function."},
+    {"sigmoid", nullptr, Rule::kFloating, ops::sigmoid, "1 / (1 + exp(-x))"},
+    {"gelu", nullptr, Rule::kFloating, ops::gelu, "GELU, with the tanh approximation."},
+    {"relu", nullptr, Rule::kSame, [](Expr x) { return ops::maximum(std::move(x), 0); },
+     "maximum(x, 0)"},
+    {"isnan", nullptr, Rule::kTest, [](Expr x) { return ops::not_equal(x, x); },
+     "Whether it is NaN."},
+    {"isinf", nullptr, Rule::kTest,
+     [](Expr x) { return ops::equal(ops::abs(std::move(x)), INFINITY); },
+     "Whether it is infinite."},
+    {"isfinite", nullptr, Rule::kTest,
+     [](Expr x) { return ops::less(ops::abs(std::move(x)), INFINITY); },
+     "Whether it is neither infinite nor NaN."},
+    {"logical_not", nullptr, Rule::kTest, [](Expr x) { return ops::equal(std::move(x), 0); },
+     "Whether it is 0."},
+};
+// NOLINTEND(performance-unnecessary-value-param)
+
+Result apply(const Function& function, Value given, Out out, Place stream) {
+  Call call(function.name, out, stream);
+  const Operand& x = call.operand(given);
+  const Rule rule = function.rule;
+  const DType type = rule == Rule::kFloating ? floating_for(x.dtype()) : x.dtype();
+  if ((rule == Rule::kNotBool && type == DType::kBool) ||
+      (rule == Rule::kBits && is_floating(type)))
+    refuse_type(function.name, type);
+  if (rule == Rule::kTest)
+    return call.defer(DType::kBool, false, [&] { return function.step(x.typed(type)); });
+  if (rule == Rule::kBits && type == DType::kBool)
+    return call.defer(type, false, [&] { return ops::equal(x.typed(type), 0); });
+  if (rule == Rule::kRounding && !is_floating(type))
+    return call.defer(type, false, [&] { return x.typed(type); });
+  return call.defer(type, is_narrow(type), [&] { return function.step(x.typed(type)); });
+}
+
+Result astype(nb::pointer_and_handle<Tensor> self, DTypeLike given, bool copy, Out out,
+              Place stream) {
+  const DType type = dtype_from(given);
+  if (type == self.p->dtype() && !copy && out.is_none()) return nb::borrow(self.h);
+  if (!is_number(type) || !is_number(self.p->dtype()))
+    return call_helper("ferry._numpy", "astype", self.h, name_of(type), out, stream);
+  Call call("astype", out, stream);
+  const Operand& x = call.operand(self.h);
+  return call.defer(type, false, [&] { return ops::cast(x.as(x.dtype()), type); });
+}
+
+Result activation_gradient(const Activation& activation, Value input, Value gradient, Out out,
+                           Place stream) {
+  Call call("activation_gradient", out, stream);
+  const Operand& x = call.operand(input);
+  const Operand& dy = call.operand(gradient);
+  const DType type = floating_for(common_type(x, dy));
+  const ops::Activation kind = activation_of(activation);
+  if (kind == ops::Activation::kNone)
+    throw Error(ErrorCode::kInvalidArgument, "activation_gradient needs an activation");
+  return call.defer(type, is_narrow(type),
+                    [&] { return ops::activation_gradient(kind, x.typed(type), dy.typed(type)); });
+}
+
+// What follows depends on each element's place in the output, and so cannot wait to be broadcast.
+
+Result dropout(Value input, double probability, Value given_seed, Out out, Place stream) {
+  Call call("dropout", out, stream);
+  const Operand& x = call.operand(input);
+  const Operand& seed = call.operand(given_seed);
+  const DType type = floating_for(x.dtype());
+  const AnyView& y = call.result(type, x.shape());
+  return call.run([&](const Stream& on) {
+    ops::assign(on, y, ops::dropout(x.typed(type), probability, seed.as_given()));
+  });
+}
+
+template <Expr (*kDraw)(Expr)>
+Result draw(const Integers& shape, Value given_seed, DTypeLike dtype, DeviceLike device, Out out,
+            Place stream) {
+  Call call("random numbers", out, stream.is_none() ? Place(device) : stream);
+  const Operand& seed = call.operand(given_seed);
+  const DType type = dtype_from(dtype);
+  if (!is_floating(type)) refuse_type(call.name(), type);
+  const AnyView& y = call.result(type, shape_of(shape));
+  return call.run([&](const Stream& on) { ops::assign(on, y, kDraw(seed.as_given())); });
+}
+
+/// 0, 1, 2 and so on.
+Result count_up(std::int64_t count, DeviceLike device) {
+  Call call("arange", Out(nb::none()), device);
+  const AnyView& y = call.result(DType::kInt64, {count});
+  return call.run([&](const Stream& on) { ops::assign(on, y, ops::column()); });
+}
+
+}  // namespace
+
+void bind_functions(nb::module_& module, TensorClass& tensor) {
+  for (const Function& function : kFunctions) {
+    const Function* const own = &function;
+    define(
+        module, function.name, function.doc,
+        [own](Value x, Out out, Place stream) { return apply(*own, x, out, stream); }, "x"_a,
+        nb::kw_only());
+    if (!function.special) continue;
+    tensor.def(function.special,
+               [own](nb::handle x) { return apply(*own, x, nb::none(), nb::none()); });
+  }
+  constexpr char kConverts[] =
+      "The elements as another type. A floating-point number becomes an integer by rounding "
+      "towards 0 and stopping at the type's limits.";
+  define(module, "astype", kConverts, astype, "x"_a, "dtype"_a, nb::kw_only(), "copy"_a = true);
+  tensor.def("astype", astype, "dtype"_a, nb::kw_only(), "copy"_a = true, "out"_a = nb::none(),
+             "stream"_a = nb::none(), kConverts);
+  forward(tensor, "ferry._composed", "clip",
+          "(self, min: Tensor | float | None = None, max: Tensor | float | None = None) -> Tensor",
+          "See `ferry.ops.clip`.");
+  define(module, "activation_gradient", "The gradient of an activation's input x.",
+         activation_gradient, "activation"_a, "x"_a, "dy"_a, nb::kw_only());
+  define(module, "dropout",
+         "Sets each element to 0 with this probability, and scales the others up. With the same "
+         "seed it is its own gradient.",
+         dropout, "x"_a, "probability"_a, "seed"_a, nb::kw_only());
+  const auto define_draw = [&](const char* name, const char* doc, auto function) {
+    define(module, name, doc, function, "shape"_a, "seed"_a, nb::kw_only(), "dtype"_a = "float32",
+           "device"_a = nb::none());
+  };
+  define_draw("uniform", "Random numbers in [0, 1), the same on every device.", draw<ops::uniform>);
+  define_draw("normal", "Random numbers with mean 0 and variance 1, the same on every device.",
+              draw<ops::normal>);
+  module.def("_count_up", count_up, "count"_a, "device"_a.none());
+}
+
+}  // namespace ferry::python
