@@ -1,0 +1,205 @@
+"""Functions that only rearrange elements."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING
+
+from . import _creation, _ferry
+from ._creation import Shape, asarray
+from ._errors import InvalidShapeError
+from ._ferry import Device, Stream, Tensor
+
+if TYPE_CHECKING:
+    from numpy.typing import ArrayLike
+
+Axes = int | Sequence[int] | None
+Where = Stream | Device | str | None
+
+
+def axis_of(axis: int, rank: int) -> int:
+    if not -rank <= operator.index(axis) < rank:
+        raise InvalidShapeError(f"a tensor of rank {rank} has no axis {axis}")
+    return operator.index(axis) % rank
+
+
+def axes_of(axes: Axes, rank: int) -> list[int]:
+    """None stands for all."""
+    if axes is None:
+        return list(range(rank))
+    found = [axis_of(axis, rank) for axis in (axes if isinstance(axes, Sequence) else [axes])]
+    if len(set(found)) != len(found):
+        raise InvalidShapeError(f"an axis is named twice in {axes}")
+    return found
+
+
+def delivered(x: Tensor, out: Tensor | None, stream: Where) -> Tensor:
+    """A result that has been made without its `out`."""
+    if out is None:
+        return x
+    if out.shape != x.shape:
+        raise InvalidShapeError(f"the result has the shape {x.shape}, and out has {out.shape}")
+    _ferry.assign(out, x, stream=stream)
+    return out
+
+
+def reshape(x: Tensor | ArrayLike, shape: Shape) -> Tensor:
+    """See `Tensor.reshape`."""
+    return asarray(x).reshape(shape)
+
+
+def ravel(x: Tensor) -> Tensor:
+    return x.reshape(x.size)
+
+
+def flatten(x: Tensor) -> Tensor:
+    return ravel(x.copy())
+
+
+def permute_dims(x: Tensor | ArrayLike, axes: Sequence[int]) -> Tensor:
+    """A view whose axis i is axis `axes[i]` of x."""
+    return asarray(x).transpose(axes)
+
+
+def matrix_transpose(x: Tensor | ArrayLike) -> Tensor:
+    """A view with the last two axes swapped."""
+    return asarray(x).mT
+
+
+def expand_dims(x: Tensor | ArrayLike, axis: int = 0) -> Tensor:
+    """A view with a new axis of extent 1."""
+    x = asarray(x)
+    return x[(slice(None),) * axis_of(axis, x.ndim + 1) + (None,)]
+
+
+def squeeze(x: Tensor | ArrayLike, axis: Axes = None) -> Tensor:
+    """A view without these axes of extent 1, by default without any."""
+    x = asarray(x)
+    axes = axes_of(axis, x.ndim)
+    if axis is not None and any(x.shape[i] != 1 for i in axes):
+        raise InvalidShapeError(f"squeeze: axis {axis} of {x.shape} does not have the extent 1")
+    return x.reshape([n for i, n in enumerate(x.shape) if n != 1 or i not in axes])
+
+
+def broadcast_to(x: Tensor | ArrayLike, shape: Shape) -> Tensor:
+    """A copy in a larger shape. Operations broadcast by themselves, and without one."""
+    x = asarray(x)
+    return _creation.full(shape, x, device=x.device)
+
+
+def stack(
+    arrays: Iterable[Tensor | ArrayLike],
+    axis: int = 0,
+    *,
+    out: Tensor | None = None,
+    stream: Where = None,
+) -> Tensor:
+    """Puts tensors of one shape along a new axis."""
+    return _ferry.concat([expand_dims(x, axis) for x in arrays], axis, out=out, stream=stream)
+
+
+def _indices_for(indices: Tensor | ArrayLike, x: Tensor, axis: int, stream: Where) -> Tensor:
+    """Counted from the start. Those of a tensor are not checked, since that would have to wait."""
+    extent = x.shape[axis]
+    if not isinstance(indices, Tensor):
+        given = _creation.shared(indices).numpy()
+        if given.size == 0:
+            given = given.astype("int64")
+        elif (
+            given.dtype.kind in "iu"
+            and not -extent <= int(given.min()) <= int(given.max()) < extent
+        ):
+            raise IndexError(f"an index is out of bounds for axis {axis} of the shape {x.shape}")
+        indices = asarray(given, device=x.device)
+    if not indices.dtype.startswith(("int", "uint")):
+        raise IndexError(f"indices must be integers, and these are {indices.dtype}")
+    wide = indices.astype("int64")
+    return _ferry.where(wide < 0, wide + extent, wide, stream=stream)
+
+
+def take(
+    x: Tensor | ArrayLike,
+    indices: Tensor | ArrayLike,
+    axis: int | None = None,
+    *,
+    out: Tensor | None = None,
+    stream: Where = None,
+) -> Tensor:
+    """The elements at these indices along an axis, by default of the flattened tensor.
+
+    If the indices are a tensor, one that is out of range gives NaN, or 0 for integers.
+    """
+    x = ravel(asarray(x)) if axis is None else asarray(x)
+    axis = axis_of(axis or 0, x.ndim)
+    chosen = _indices_for(indices, x, axis, stream)
+    before, after = x.shape[:axis], x.shape[axis + 1 :]
+    if chosen.ndim == 1:
+        return _ferry._gather(x, axis, chosen, before + chosen.shape + after, out, stream)
+    flat = _ferry._gather(x, axis, ravel(chosen), (*before, chosen.size, *after), None, stream)
+    return delivered(flat.reshape(before + chosen.shape + after), out, stream)
+
+
+def take_along_axis(
+    x: Tensor | ArrayLike,
+    indices: Tensor | ArrayLike,
+    axis: int = -1,
+    *,
+    out: Tensor | None = None,
+    stream: Where = None,
+) -> Tensor:
+    """As `take`, with indices of their own for each line of x."""
+    x = asarray(x)
+    axis = axis_of(axis, x.ndim)
+    chosen = _indices_for(indices, x, axis, stream)
+    if chosen.ndim != x.ndim:
+        raise InvalidShapeError(f"take_along_axis: indices of {chosen.shape} for x of {x.shape}")
+    shape = [x.shape[i] if n == 1 and i != axis else n for i, n in enumerate(chosen.shape)]
+    return _ferry._gather(x, axis, chosen, shape, out, stream)
+
+
+def flip(x: Tensor | ArrayLike, axis: Axes = None) -> Tensor:
+    """A copy with these axes in reverse, by default all."""
+    given = x = asarray(x)
+    axes = axes_of(axis, x.ndim)
+    if x.dtype not in _creation.NUMBERS:
+        import numpy as np
+
+        return asarray(np.flip(x.numpy(), axes), device=x.device)
+    for i in axes:
+        x = _flipped(x, i)
+    return x.copy() if x is given else x
+
+
+def _flipped(x: Tensor, axis: int) -> Tensor:
+    """A gather needs room for all of its axis, so a long axis is reversed a stretch at a time."""
+    extent = x.shape[axis]
+    stretch = max(min(extent, (x.device.memory_budget or 1 << 40) // 64), 1)
+    result = _creation.empty_like(x)
+    backwards = _creation.arange(stretch - 1, -1, -1, device=x.device)
+    whole = (slice(None),) * axis
+    for begin in range(0, extent, stretch):
+        end = min(begin + stretch, extent)
+        source = x[(*whole, slice(extent - end, extent - begin))]
+        indices = backwards[stretch - (end - begin) :]
+        _ferry._gather(source, axis, indices, source.shape, result[(*whole, slice(begin, end))])
+    return result
+
+
+def pad(
+    x: Tensor | ArrayLike,
+    pad_width: ArrayLike,
+    *,
+    constant_values: float = 0,
+    out: Tensor | None = None,
+    stream: Where = None,
+) -> Tensor:
+    """x with a constant around it. The widths are (before, after) for each axis, as in NumPy."""
+    import numpy as np
+
+    x = asarray(x)
+    before, after = np.broadcast_to(pad_width, (x.ndim, 2)).T.tolist()
+    if min(before + after, default=0) < 0:
+        raise InvalidShapeError(f"pad: a width is negative in {pad_width!r}")
+    shape = [sum(parts) for parts in zip(before, x.shape, after, strict=True)]
+    return _ferry._pad(x, before, shape, constant_values, out, stream)

@@ -1,0 +1,167 @@
+"""Operations that are made of others."""
+
+from __future__ import annotations
+
+import math
+from typing import TYPE_CHECKING, Any
+
+from . import _creation, _ferry
+from ._arranging import Axes, Where, axes_of, axis_of, delivered, ravel
+from ._creation import asarray
+from ._errors import InvalidShapeError
+from ._ferry import Tensor
+
+if TYPE_CHECKING:
+    from numpy.typing import ArrayLike
+
+
+def _sum_type(x: Tensor) -> str:
+    return x.dtype if "float" in x.dtype else "uint64" if x.dtype.startswith("u") else "int64"
+
+
+def _widened(x: Tensor, dtype: object) -> tuple[Tensor, object]:
+    """x in a type that is wide enough to work in, and the type of the result."""
+    own = (
+        _ferry._dtype(dtype) if dtype is not None else x.dtype if "float" in x.dtype else "float64"
+    )
+    return x.astype("float32" if own in ("float16", "bfloat16") else own, copy=False), own
+
+
+def square(x: Tensor | ArrayLike, *, out: Tensor | None = None, stream: Where = None) -> Tensor:
+    """x * x"""
+    return _ferry.multiply(x, x, out=out, stream=stream)
+
+
+def clip(
+    x: Tensor | ArrayLike,
+    min: Tensor | ArrayLike | None = None,
+    max: Tensor | ArrayLike | None = None,
+    *,
+    out: Tensor | None = None,
+    stream: Where = None,
+) -> Tensor:
+    """x, brought within the bounds that are given."""
+    if max is None:
+        return _ferry.maximum(x, x if min is None else min, out=out, stream=stream)
+    return _ferry.minimum(x if min is None else _ferry.maximum(x, min), max, out=out, stream=stream)
+
+
+def vecdot(
+    x1: Tensor | ArrayLike,
+    x2: Tensor | ArrayLike,
+    *,
+    axis: int = -1,
+    out: Tensor | None = None,
+    stream: Where = None,
+) -> Tensor:
+    """The sum of x1 * x2 along an axis, in one pass."""
+    x1, x2 = asarray(x1), asarray(x2)
+    if x1.shape[axis_of(axis, x1.ndim)] != x2.shape[axis_of(axis, x2.ndim)]:
+        raise InvalidShapeError(f"vecdot: {x1.shape} and {x2.shape} differ along axis {axis}")
+    dtype = (x1 * x2).dtype
+    if dtype not in ("float16", "bfloat16"):
+        return _ferry.sum(x1 * x2, axis, dtype=dtype, out=out, stream=stream)
+    total = _ferry.sum(x1.astype("float32") * x2, axis, stream=stream)
+    return total.astype(dtype, out=out, stream=stream)
+
+
+def _variance(
+    x: Tensor | ArrayLike, axis: Axes, lost: float, keepdims: bool, dtype: object, stream: Where
+) -> tuple[Tensor, object]:
+    wide, own = _widened(asarray(x), dtype)
+    count = math.prod(wide.shape[i] for i in axes_of(axis, wide.ndim))
+    # Two passes, since a mean of squares less a squared mean cancels. Each has a formula of its
+    # own, or the converted values would be stored between them.
+    centred = _widened(asarray(x), dtype)[0] - wide.mean(axis, keepdims=True, stream=stream)
+    total = _ferry.sum(centred * centred, axis, keepdims=keepdims, stream=stream)
+    return total / float(max(count - lost, 0)), own
+
+
+def var(
+    x: Tensor | ArrayLike,
+    axis: Axes = None,
+    *,
+    correction: float = 0,
+    ddof: float = 0,
+    keepdims: bool = False,
+    dtype: object = None,
+    out: Tensor | None = None,
+    stream: Where = None,
+) -> Tensor:
+    """The variance. The divisor is the count less `correction`, which NumPy also calls `ddof`."""
+    variance, own = _variance(x, axis, correction or ddof, keepdims, dtype, stream)
+    return variance.astype(own, out=out, stream=stream)
+
+
+def std(
+    x: Tensor | ArrayLike,
+    axis: Axes = None,
+    *,
+    correction: float = 0,
+    ddof: float = 0,
+    keepdims: bool = False,
+    dtype: object = None,
+    out: Tensor | None = None,
+    stream: Where = None,
+) -> Tensor:
+    """The square root of `var`."""
+    variance, own = _variance(x, axis, correction or ddof, keepdims, dtype, stream)
+    return _ferry.sqrt(variance).astype(own, out=out, stream=stream)
+
+
+def prod(
+    x: Tensor | ArrayLike,
+    axis: Axes = None,
+    *,
+    dtype: object = None,
+    keepdims: bool = False,
+    out: Tensor | None = None,
+    stream: Where = None,
+) -> Tensor:
+    """The product. It halves each axis step by step, and so takes half of x's memory again."""
+    x = asarray(x)
+    axes = axes_of(axis, x.ndim)
+    kept = [1 if i in axes else n for i, n in enumerate(x.shape)]
+    shape = kept if keepdims else [n for i, n in enumerate(x.shape) if i not in axes]
+    own = _ferry._dtype(_sum_type(x) if dtype is None else dtype)
+    if x.size == 0:
+        return delivered(_creation.ones(shape, own, device=x.device), out, stream)
+    wide = "float32" if own in ("float16", "bfloat16") else own
+    for i in axes:
+        whole: tuple[Any, ...] = (slice(None),) * i
+        while (extent := x.shape[i]) > 1:
+            half = extent // 2
+            low, high = x[(*whole, slice(half))], x[(*whole, slice(half, 2 * half))]
+            product = _ferry.multiply(low.astype(wide), high.astype(wide), stream=stream)
+            if extent % 2:
+                first, odd = product[(*whole, slice(1))], x[(*whole, slice(-1, None))]
+                _ferry.multiply(first, odd.astype(wide), out=first, stream=stream)
+            x = product
+    return x.reshape(shape).astype(own, out=out, stream=stream)
+
+
+def cumulative_sum(
+    x: Tensor | ArrayLike,
+    axis: int | None = None,
+    *,
+    dtype: object = None,
+    include_initial: bool = False,
+    out: Tensor | None = None,
+    stream: Where = None,
+) -> Tensor:
+    """The sums up to each element along an axis, which one of rank 1 need not name."""
+    x = asarray(x)
+    if axis is None and x.ndim > 1:
+        raise InvalidShapeError(f"cumulative_sum needs an axis for the shape {x.shape}")
+    if x.ndim == 0:
+        x = ravel(x)
+    axis = axis_of(axis or 0, x.ndim)
+    if include_initial:
+        before = [int(i == axis) for i in range(x.ndim)]
+        shape = [n + more for n, more in zip(x.shape, before, strict=True)]
+        x = _ferry._pad(x, before, shape, 0, None, stream)
+    return _ferry._running_sum(x, axis, _sum_type(x) if dtype is None else dtype, out, stream)
+
+
+def cumsum(x: Tensor, axis: int | None = None, **options: Any) -> Tensor:
+    return cumulative_sum(ravel(x) if axis is None else x, axis, **options)

@@ -1,0 +1,84 @@
+// The operations that work along one axis.
+#include "bindings.h"
+#include "call.h"
+#include "ferry/ops/indexing.h"
+
+namespace ferry::python {
+namespace {
+
+std::vector<std::int64_t> extents_of(const AnyView& x) {
+  return {x.shape().extents().begin(), x.shape().extents().end()};
+}
+
+Result gather(Value from, int axis, Value given_indices, const Integers& shape, Out out,
+              Place stream) {
+  Call call("take", out, stream);
+  const AnyView& x = call.input(from);
+  const AnyView& indices = call.input(given_indices);
+  const AnyView& y = call.result(x.dtype(), shape_of(shape));
+  return call.run([&](const Stream& on) { ops::assign(on, y, ops::gather(x, axis, indices)); });
+}
+
+void scatter_add(Value from, int axis, Value given_indices, Out out, Place stream) {
+  Call call("scatter_add", Out(nb::none()), stream);
+  const AnyView& values = call.input(from);
+  const AnyView& indices = call.input(given_indices);
+  const AnyView& sums = call.updated(out);
+  call.run([&](const Stream& on) { ops::scatter_add(on, values, axis, indices, sums); });
+}
+
+Result running_sum(Value from, int axis, DTypeLike dtype, Out out, Place stream) {
+  Call call("cumulative_sum", out, stream);
+  const AnyView& x = call.input(from);
+  const AnyView& y = call.result(dtype_from(dtype), x.shape());
+  return call.run([&](const Stream& on) { ops::cumulative_sum(on, x, axis, y); });
+}
+
+Result concat(const nb::typed<nb::iterable, Value>& arrays, std::int64_t given_axis, Out out,
+              Place stream) {
+  Call call("concat", out, stream);
+  std::vector<AnyView> parts;
+  for (const nb::handle array : in_python([&] { return nb::list(arrays); })) {
+    parts.push_back(call.input(array));
+    require_number("concat", parts.back().dtype());
+  }
+  if (parts.empty()) throw Error(ErrorCode::kInvalidShape, "concat needs at least one tensor");
+  const std::size_t axis = axis_of("concat", given_axis, parts[0].shape());
+  DType type = parts[0].dtype();
+  std::vector<std::int64_t> extents = extents_of(parts[0]);
+  for (const AnyView& part : std::span(parts).subspan(1)) {
+    type = promote(type, part.dtype());
+    extents[axis] += part.shape()[axis_of("concat", given_axis, part.shape())];
+  }
+  const AnyView& y = call.result(type, Shape(extents));
+  return call.run(
+      [&](const Stream& on) { ops::concatenate(on, parts, static_cast<int>(axis), y); });
+}
+
+Result pad(Value from, const std::vector<std::int64_t>& before, const Integers& shape, Value filler,
+           Out out, Place stream) {
+  Call call("pad", out, stream);
+  const AnyView& x = call.input(from);
+  const Operand& value = call.operand(filler);
+  const AnyView& y = call.result(x.dtype(), shape_of(shape));
+  return call.run(
+      [&](const Stream& on) { ops::pad(on, x, before, y, value.stored_as(y.dtype())); });
+}
+
+}  // namespace
+
+void bind_arranging(nb::module_& module) {
+  define(module, "concat", "Puts the tensors one after another along an axis.", concat, "arrays"_a,
+         "axis"_a = 0, nb::kw_only());
+  module.def(
+      "scatter_add", scatter_add, "values"_a, "axis"_a, "indices"_a, "out"_a, nb::kw_only(),
+      "stream"_a = nb::none(),
+      "Adds each value to the element of `out` at its index along the axis. The indices have "
+      "one axis, or the values' shape. One that is out of range adds nothing.");
+  // The package works out these shapes.
+  define(module, "_gather", "", gather, "x"_a, "axis"_a, "indices"_a, "shape"_a);
+  define(module, "_running_sum", "", running_sum, "x"_a, "axis"_a, "dtype"_a);
+  define(module, "_pad", "", pad, "x"_a, "before"_a, "shape"_a, "value"_a);
+}
+
+}  // namespace ferry::python

@@ -1,0 +1,134 @@
+// Reductions along any axes, which fuse with the formula that they are given.
+#include "bindings.h"
+#include "call.h"
+
+namespace ferry::python {
+namespace {
+
+using Axes = std::optional<Integers>;
+using Fold = void (*)(const ops::StreamAt&, const ops::Expr&, const AnyView&);
+
+enum class Rule { kSum, kMean, kExtreme, kPosition, kAny, kAll };
+
+struct Reduction {
+  const char* name;
+  Rule rule;
+  Fold fold;
+  const char* doc;
+};
+
+constexpr Reduction kReductions[] = {
+    {"sum", Rule::kSum, ops::sum, "The sum. Integers are summed in 64 bits."},
+    {"mean", Rule::kMean, ops::mean, "The mean, which for integers is a float64."},
+    {"max", Rule::kExtreme, ops::max, "The largest value, or NaN if there is one."},
+    {"min", Rule::kExtreme, ops::min, "The smallest value, or NaN if there is one."},
+    {"argmax", Rule::kPosition, ops::argmax, "The first index of the largest value."},
+    {"argmin", Rule::kPosition, ops::argmin, "The first index of the smallest value."},
+    {"any", Rule::kAny, ops::max, "Whether any value is not 0."},
+    {"all", Rule::kAll, ops::min, "Whether no value is 0."},
+};
+
+/// A shape after a reduction, with and without the reduced axes.
+struct Reduced {
+  Reduced(const char* operation, const Shape& shape, const Axes& axes) {
+    Small<bool, 6> is_reduced(shape.rank(), !axes);
+    for (const std::int64_t given : axes ? list_of(*axes) : std::vector<std::int64_t>()) {
+      if (std::exchange(is_reduced[axis_of(operation, given, shape)], true)) {
+        throw Error(ErrorCode::kInvalidShape,
+                    operation + (": axis " + std::to_string(given) + " is named twice"));
+      }
+    }
+    Small<std::int64_t, 6> all, rest;
+    for (std::size_t axis = 0; axis < shape.rank(); ++axis) {
+      all.push_back(is_reduced[axis] ? 1 : shape[axis]);
+      if (!is_reduced[axis]) rest.push_back(shape[axis]);
+      has_no_values |= is_reduced[axis] && shape[axis] == 0;
+    }
+    with = Shape(std::span<const std::int64_t>(all.data(), all.size()));
+    without = Shape(std::span<const std::int64_t>(rest.data(), rest.size()));
+  }
+
+  Shape with, without;
+  bool has_no_values = false;
+};
+
+DType result_type(Rule rule, DType x) {
+  switch (rule) {
+    case Rule::kSum:
+      return is_floating(x) ? x : x.kind == DType::Kind::kUInt ? DType::kUInt64 : DType::kInt64;
+    case Rule::kMean:
+      return is_floating(x) ? x : DType::kFloat64;
+    case Rule::kExtreme:
+      return x;
+    case Rule::kPosition:
+      return DType::kInt64;
+    case Rule::kAny:
+    case Rule::kAll:
+      break;
+  }
+  return DType::kBool;
+}
+
+Result reduce(const Reduction& reduction, Value given, const Axes& axes, DTypeLike dtype,
+              bool keepdims, Out out, Place stream) {
+  const Rule rule = reduction.rule;
+  Call call(reduction.name, out, stream);
+  const Operand& x = call.operand(given);
+  const Reduced reduced(reduction.name, x.shape(), axes);
+  const bool is_test = rule == Rule::kAny || rule == Rule::kAll;
+  if (reduced.has_no_values && (rule == Rule::kExtreme || rule == Rule::kPosition)) {
+    throw Error(ErrorCode::kInvalidShape,
+                reduction.name + (": there are no values in " + to_string(x.shape())));
+  }
+  const DType type = dtype.is_none() ? result_type(rule, x.dtype()) : dtype_from(dtype);
+  const AnyView& result = call.result(type, keepdims ? reduced.with : reduced.without);
+  return call.run([&](const Stream& on) {
+    if (is_test && reduced.has_no_values) return ops::assign(on, result, rule == Rule::kAll);
+    ops::Expr values = is_test ? x.truth() : x.typed(x.dtype());
+    // A sum of integers is wide enough as it is.
+    if (type != x.dtype() && (!dtype.is_none() || rule == Rule::kMean))
+      values = ops::cast(std::move(values), type);
+    reduction.fold(on, values, result.reshaped(reduced.with));
+  });
+}
+
+/// Binds it as a function and as a method, whose parameters are those that `numpy.sum(x)` passes.
+template <class Function, class... Parameters>
+void define_both(nb::module_& module, TensorClass& tensor, const Reduction& reduction,
+                 Function function, const Parameters&... parameters) {
+  const auto axis = "axis"_a = nb::none();
+  const auto keepdims = "keepdims"_a = false;
+  define(module, reduction.name, reduction.doc, function, "x"_a, axis, nb::kw_only(), parameters...,
+         keepdims);
+  tensor.def(reduction.name, function, axis, nb::kw_only(), parameters..., keepdims,
+             "out"_a = nb::none(), "stream"_a = nb::none(), reduction.doc);
+}
+
+}  // namespace
+
+void bind_reductions(nb::module_& module, TensorClass& tensor) {
+  for (const Reduction& reduction : kReductions) {
+    const Reduction* const own = &reduction;
+    if (reduction.rule == Rule::kSum || reduction.rule == Rule::kMean) {
+      define_both(
+          module, tensor, reduction,
+          [own](Value x, const Axes& axes, DTypeLike dtype, bool keepdims, Out out, Place stream) {
+            return reduce(*own, x, axes, dtype, keepdims, out, stream);
+          },
+          "dtype"_a = nb::none());
+    } else {
+      define_both(module, tensor, reduction,
+                  [own](Value x, const Axes& axes, bool keepdims, Out out, Place stream) {
+                    return reduce(*own, x, axes, nb::none(), keepdims, out, stream);
+                  });
+    }
+  }
+  for (const char* name : {"prod", "var", "std", "cumsum"}) {
+    forward(tensor, "ferry._composed", name,
+            "(self, axis: int | collections.abc.Sequence[int] | None = None, **options: "
+            "typing.Any) -> Tensor",
+            "As NumPy's. `ferry.ops` has the options.");
+  }
+}
+
+}  // namespace ferry::python
