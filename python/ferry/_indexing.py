@@ -1,0 +1,131 @@
+"""The keys that give no plain view: negative steps, masks and arrays of indices."""
+
+import operator
+from typing import Any
+
+from . import _arranging, _creation, _ferry
+from ._ferry import Tensor
+
+_KEYS = "integers, slices, None and ..., with at most one mask or array of indices"
+
+
+def _plain(item: Any) -> Any:
+    """An integer of any library becomes Python's."""
+    if item is None or item is ... or isinstance(item, slice):
+        return item
+    if isinstance(item, (list, tuple, range)) or getattr(item, "ndim", 0) > 0:
+        return item
+    try:
+        if not isinstance(item, bool):
+            return operator.index(item)
+    except TypeError:
+        pass
+    raise IndexError(f"a tensor takes {_KEYS}, and got {item!r}")
+
+
+def _is_array(item: Any) -> bool:
+    return not (item is None or item is ... or isinstance(item, (int, slice)))
+
+
+def _is_mask(item: Any) -> bool:
+    return _creation.shared(item).dtype == "bool"
+
+
+class _Key:
+    """A key as one that gives a view, and what is left to do with that view."""
+
+    def __init__(self, key: Any, shape: tuple[int, ...]) -> None:
+        items = [_plain(item) for item in (key if isinstance(key, tuple) else (key,))]
+        arrays = [item for item in items if _is_array(item)]
+        if len(arrays) > 1:
+            raise IndexError(f"a tensor takes {_KEYS}; see ferry.take_along_axis")
+        self.array = arrays[0] if arrays else None
+        self.is_mask = bool(arrays) and _is_mask(self.array)
+        # The axes that the array stands for, from `self.axis` in the view.
+        self.span = _creation.shared(self.array).ndim if self.is_mask else len(arrays)
+        self.axis = 0
+        self.plain: list[Any] = []
+        self.reversed: list[int] = []
+
+        named = sum(isinstance(item, (int, slice)) for item in items) + self.span
+        if named > len(shape):
+            raise IndexError(f"too many indices: {named} for the shape {shape}")
+        if sum(item is ... for item in items) > 1:
+            raise IndexError("an index can have only one ellipsis")
+        source = result = 0
+        for item in items:
+            used, made = 1, 1
+            if item is None:
+                used = 0
+            elif item is ...:
+                used = made = len(shape) - named
+            elif isinstance(item, int):
+                made = 0
+            elif isinstance(item, slice):
+                item = self._forwards(item, shape[source], result)
+            else:
+                self.axis, used, made = result, self.span, self.span
+            self.plain += [slice(None)] * self.span if _is_array(item) else [item]
+            source, result = source + used, result + made
+
+        # NumPy puts the array's axes first if anything stands between it and an integer.
+        places = [i for i, item in enumerate(items) if isinstance(item, int) or _is_array(item)]
+        self.comes_first = bool(arrays) and places[-1] - places[0] >= len(places)
+
+    def _forwards(self, item: slice, extent: int, axis: int) -> slice:
+        chosen = range(extent)[item]
+        if chosen.step > 0:
+            return item
+        self.reversed.append(axis)
+        return slice(chosen[-1], chosen[0] + 1, -chosen.step) if chosen else slice(0)
+
+    def require_fitting_mask(self, view: Tensor) -> None:
+        own = _creation.shared(self.array).shape
+        covered = view.shape[self.axis : self.axis + self.span]
+        if own != covered:
+            raise IndexError(f"a mask of the shape {own} does not match the axes {covered}")
+
+
+def get_item(x: Tensor, given: Any) -> Tensor:
+    key = _Key(given, x.shape)
+    result = x[tuple(key.plain)]
+    if key.reversed:
+        result = _arranging.flip(result, key.reversed)
+    if key.array is None:
+        if key.reversed:
+            _ferry._refuse_writes(result)
+        return result
+    indices, axis = key.array, key.axis
+    if key.is_mask:
+        key.require_fitting_mask(result)
+        # The shape depends on the mask's values, so this has to wait for them.
+        mask = _creation.shared(indices).numpy()
+        result = result.reshape((*result.shape[:axis], mask.size, *result.shape[axis + key.span :]))
+        indices = mask.ravel().nonzero()[0]
+    taken = _arranging.take(result, indices, axis)
+    if not key.comes_first:
+        return taken
+    own = range(axis, axis + taken.ndim - result.ndim + 1)
+    return taken.transpose([*own, *(i for i in range(taken.ndim) if i not in own)])
+
+
+def set_item(x: Tensor, given: Any, value: Any) -> None:
+    key = _Key(given, x.shape)
+    view = x[(*key.plain, ...) if not any(item is ... for item in key.plain) else tuple(key.plain)]
+    is_number = isinstance(value, (int, float)) or getattr(value, "ndim", 1) == 0
+    if key.array is None and (is_number or not key.reversed):
+        view[...] = value
+    elif key.array is None:
+        value = _creation.asarray(value, x.dtype if isinstance(value, (list, tuple)) else None)
+        missing = view.ndim - value.ndim
+        view[...] = _arranging.flip(value, [i - missing for i in key.reversed if i >= missing])
+    elif key.is_mask and is_number:
+        key.require_fitting_mask(view)
+        mask = _creation.asarray(key.array)
+        mask = mask.reshape(mask.shape + (1,) * (view.ndim - key.axis - key.span))
+        _ferry.where(mask, _creation.full((), value, x.dtype, device=x.device), view, out=view)
+    else:
+        raise IndexError(
+            "assignment takes integers, slices, None and ..., or a mask with one value; see "
+            "ferry.where and ferry.ops.scatter_add"
+        )
