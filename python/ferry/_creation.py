@@ -1,0 +1,174 @@
+"""Making tensors. Without a `device`, they are the host's."""
+
+from __future__ import annotations
+
+import math
+import sys
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+from . import _dtypes, _ferry
+from ._errors import InvalidArgumentError
+from ._ferry import Device, Tensor
+
+if TYPE_CHECKING:
+    from numpy.typing import ArrayLike
+
+Shape = int | Sequence[int]
+Place = Device | str | None
+
+# The types that operations take.
+NUMBERS = frozenset(x for x in vars(_dtypes).values() if isinstance(x, _dtypes.DType))
+
+
+def shared(given: Any, dtype: object = None, allow_copy: bool = True) -> Tensor:
+    """A tensor for anything that `asarray` takes, over the same memory if that can be."""
+    if isinstance(given, Tensor):
+        return given
+    numpy = sys.modules.get("numpy")
+    if hasattr(given, "__dlpack__") and not (numpy and isinstance(given, numpy.ndarray)):
+        return _ferry._view_from_dlpack(given, allow_copy)
+    from . import _numpy
+
+    return _numpy.shared(given, dtype, allow_copy)
+
+
+def asarray(
+    obj: Tensor | ArrayLike,
+    dtype: object = None,
+    *,
+    device: Place = None,
+    copy: bool | None = None,
+) -> Tensor:
+    """A tensor with the values of an array of any library, a number, or nested lists.
+
+    It copies what is not already a tensor, since Ferry would not hear of a later write to it. With
+    `copy=False` it shares the memory, under the rules of `from_dlpack`.
+    """
+    x = shared(obj, dtype, copy is not False)
+    home = (
+        x.device if device is None else _ferry.open(device) if isinstance(device, str) else device
+    )
+    converts = dtype is not None and _ferry._dtype(dtype) != x.dtype
+    if copy is False and (converts or (x is obj and home != x.device)):
+        raise InvalidArgumentError("asarray: another type or device needs a copy")
+    if x is not obj and copy is False:
+        _ferry._set_device(x, home)
+    elif x is not obj:
+        x = _ferry._snapshot(x, home)
+    elif home != x.device:
+        x = x.to_device(home)
+    elif copy and not converts:
+        x = x.copy()
+    return x.astype(dtype) if converts else x
+
+
+def empty(shape: Shape, dtype: object = None, *, device: Place = None) -> Tensor:
+    """An uninitialised tensor, by default of float64. To read it before a write is an error."""
+    return _ferry._empty(shape, "float64" if dtype is None else dtype, device)
+
+
+def full(
+    shape: Shape, fill_value: Tensor | ArrayLike, dtype: object = None, *, device: Place = None
+) -> Tensor:
+    """A tensor with this value throughout, by default of the value's type."""
+    if dtype is None:
+        plain = {bool: "bool", int: "int64", float: "float64"}
+        dtype = plain.get(type(fill_value)) or shared(fill_value).dtype
+    x = empty(shape, dtype, device=device)
+    _ferry.assign(x, fill_value, stream=None if _ferry._is_capturing() else device)
+    return x
+
+
+def zeros(shape: Shape, dtype: object = None, *, device: Place = None) -> Tensor:
+    """A tensor of zeros, by default of float64."""
+    return full(shape, 0, "float64" if dtype is None else dtype, device=device)
+
+
+def ones(shape: Shape, dtype: object = None, *, device: Place = None) -> Tensor:
+    """A tensor of ones, by default of float64."""
+    return full(shape, 1, "float64" if dtype is None else dtype, device=device)
+
+
+def empty_like(x: Tensor | ArrayLike, dtype: object = None, *, device: Place = None) -> Tensor:
+    """As `empty`, with the shape of x, and by default its type and device."""
+    x = shared(x)
+    return empty(x.shape, x.dtype if dtype is None else dtype, device=device or x.device)
+
+
+def full_like(
+    x: Tensor | ArrayLike,
+    fill_value: Tensor | ArrayLike,
+    dtype: object = None,
+    *,
+    device: Place = None,
+) -> Tensor:
+    """As `full`, with the shape of x, and by default its type and device."""
+    x = shared(x)
+    return full(x.shape, fill_value, x.dtype if dtype is None else dtype, device=device or x.device)
+
+
+def zeros_like(x: Tensor | ArrayLike, dtype: object = None, *, device: Place = None) -> Tensor:
+    """As `zeros`, with the shape of x, and by default its type and device."""
+    return full_like(x, 0, dtype, device=device)
+
+
+def ones_like(x: Tensor | ArrayLike, dtype: object = None, *, device: Place = None) -> Tensor:
+    """As `ones`, with the shape of x, and by default its type and device."""
+    return full_like(x, 1, dtype, device=device)
+
+
+def _finished(x: Tensor, dtype: object) -> Tensor:
+    return (x if dtype is None else x.astype(dtype, copy=False)).compute()
+
+
+def arange(
+    start: float,
+    stop: float | None = None,
+    step: float = 1,
+    dtype: object = None,
+    *,
+    device: Place = None,
+) -> Tensor:
+    """start, start + step and so on, up to but without stop. One argument is the stop."""
+    if stop is None:
+        start, stop = 0, start
+    if step == 0:
+        raise InvalidArgumentError("arange: the step is 0")
+    is_whole = all(hasattr(x, "__index__") for x in (start, stop, step))
+    count = (
+        -((int(start) - int(stop)) // int(step)) if is_whole else math.ceil((stop - start) / step)
+    )
+    number = int if is_whole else float
+    return _finished(_ferry._count_up(max(count, 0), device) * number(step) + number(start), dtype)
+
+
+def linspace(
+    start: float,
+    stop: float,
+    num: int = 50,
+    *,
+    dtype: object = None,
+    device: Place = None,
+    endpoint: bool = True,
+) -> Tensor:
+    """`num` evenly spaced numbers from start to stop."""
+    index = _ferry._count_up(num, device)
+    x = index * ((float(stop) - float(start)) / max(num - endpoint, 1)) + float(start)
+    if endpoint and num > 1:
+        x = _ferry.where(index == num - 1, float(stop), x)
+    return _finished(x, dtype)
+
+
+def eye(
+    n_rows: int,
+    n_cols: int | None = None,
+    k: int = 0,
+    dtype: object = None,
+    *,
+    device: Place = None,
+) -> Tensor:
+    """A matrix with ones on the diagonal k places above the main one, by default of float64."""
+    rows = _ferry._count_up(n_rows, device)[:, None]
+    columns = _ferry._count_up(n_rows if n_cols is None else n_cols, device)
+    return _finished(rows + k == columns, "float64" if dtype is None else dtype)
