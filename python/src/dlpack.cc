@@ -3,7 +3,7 @@
 
 #include <nanobind/stl/tuple.h>
 
-#include "bindings.h"
+#include "accesses.h"
 #include "ferry/interop/detail/dlpack_abi.h"
 
 namespace ferry::python {
@@ -23,14 +23,15 @@ Pair dlpack_device(const Device& device) {
 
 Device device_from(Pair where) {
   const auto [type, id] = where;
-  if (type == dlpack::kCpu || type == dlpack::kCudaHost) return host();
+  if (type == dlpack::kCpu || type == dlpack::kCudaHost || type == dlpack::kCudaManaged)
+    return host();
   if (type == dlpack::kCuda) return open("cuda:" + std::to_string(id));
   throw Error(ErrorCode::kUnsupported,
               "DLPack: Ferry knows the host and CUDA, not device type " + std::to_string(type));
 }
 
 /// A card where the tensor is current, or else the host.
-Device home_of(const AnyTensor& tensor) {
+Device home_of(const AnyView& tensor) {
   for (const Device& device : tensor.devices()) {
     if (device.hardware().backend == "cuda" && tensor.is_current(device)) return device;
   }
@@ -77,7 +78,7 @@ bool knows_flags(std::optional<Pair> max_version) {
 }
 
 /// A write to such memory could crash.
-void refuse_unflagged(const AnyTensor& tensor, std::optional<Pair> max_version) {
+void refuse_unflagged(const AnyView& tensor, std::optional<Pair> max_version) {
   if (!tensor.is_read_only() || knows_flags(max_version)) return;
   throw Error(ErrorCode::kUnsupported,
               "DLPack: the tensor is read-only, which a consumer before 1.0 cannot be told");
@@ -108,14 +109,26 @@ void end_after_context(DLManagedTensorVersioned* exported, const Stream& stream)
   };
 }
 
-nb::object export_tensor(const AnyTensor& tensor, std::optional<std::int64_t> consumer,
+/// A copy with storage of its own.
+AnyView copy_on(const Stream& stream, const AnyView& tensor) {
+  const AnyTensor copy(tensor.dtype(), tensor.shape(), tensor.name());
+  copy.copy_from(stream, tensor);
+  return copy;
+}
+
+nb::object export_tensor(Tensor& self, std::optional<std::int64_t> consumer,
                          std::optional<Pair> max_version, std::optional<Pair> wanted,
                          std::optional<bool> copy) {
+  const AnyView& tensor = self.view();
   if (copy != true) refuse_unflagged(tensor, max_version);
   const auto make_export = [&] {
     const Device device = wanted ? device_from(*wanted) : home_of(tensor);
     const Stream stream = device;
-    const AnyTensor source = copy == true ? tensor.clone() : tensor;
+    if (copy == false && !tensor.is_current(device)) {
+      throw Error(ErrorCode::kUnsupported, "DLPack: the tensor is not current on " + device.name() +
+                                               ", and copy=False forbids moving it there");
+    }
+    const AnyView source = copy == true ? copy_on(stream, tensor) : tensor;
     const AnyRequest request =
         copy == true ? AnyRequest(read_write(source)) : AnyRequest(read(source));
     // Ordered first, so that nothing can fail once there is an export to delete.
@@ -135,7 +148,8 @@ nb::object export_access(OpenAccess& self, std::optional<std::int64_t> consumer,
                          std::optional<Pair> max_version, std::optional<Pair> wanted,
                          std::optional<bool> copy) {
   self.require_open();
-  refuse_unflagged(self.request.tensor(), max_version);
+  const AnyView view = self.claim.request.view();
+  refuse_unflagged(view, max_version);
   const Stream stream = *self.stream;
   if (const Pair own = dlpack_device(stream.device());
       copy == true || wanted.value_or(own) != own) {
@@ -144,62 +158,114 @@ nb::object export_access(OpenAccess& self, std::optional<std::int64_t> consumer,
   }
   self.used_on_other_streams |= without_gil([&] { return make_ready_for(consumer, stream); });
   self.require_open();
-  return to_capsule(
-      dlpack_view(self.access, self.request.tensor(), stream.device(), !self.request.writes()),
-      max_version);
+  return to_capsule(dlpack_view(self.access, view, stream.device(), !self.claim.request.writes()),
+                    max_version);
 }
 
-AnyTensor import_array(nb::handle array, bool allow_copy) {
-  if (!nb::hasattr(array, "__dlpack__"))
-    throw nb::type_error("expected an array with a __dlpack__ method");
-  const nb::object reported = array.attr("__dlpack_device__")();
-  const Stream stream =
-      device_from({nb::cast<int>(nb::int_(reported[0])), nb::cast<int>(reported[1])});
+/// The same tensor with a deleter that is safe at exit, since a producer's may take the GIL.
+template <class Managed>
+Managed* guarded(void* tensor) {
+  auto* const original = static_cast<Managed*>(tensor);
+  if constexpr (std::is_same_v<Managed, dlpack::Versioned>) {
+    if (original->major != dlpack::kMajor) return original;  // It will be refused unread.
+  }
+  auto* const wrapper = new Managed(*original);
+  wrapper->context = original;
+  wrapper->deleter = [](Managed* self) {
+    auto* const inner = static_cast<Managed*>(std::unique_ptr<Managed>(self)->context);
+    if (inner->deleter) in_python([&] { inner->deleter(inner); });
+  };
+  return wrapper;
+}
+
+/// The stream on which a producer is to make its data ready.
+Stream stream_for_import(Pair where) {
+  return without_gil([&]() -> Stream {
+    // The host uses managed memory, but only after the card's work on it.
+    const auto [type, id] = where;
+    const auto has_cards = [](const BackendInfo& backend) {
+      return backend.name == "cuda" && !backend.hardware.empty();
+    };
+    const bool follows_card =
+        type == dlpack::kCudaManaged && std::ranges::any_of(backends(), has_cards);
+    return device_from(follows_card ? Pair(dlpack::kCuda, id) : where);
+  });
+}
+
+nb::object capsule_from(nb::handle array, const Stream& stream) {
   const nb::object handle = stream.device().is_host()
                                 ? nb::none()
                                 : nb::cast(reinterpret_cast<std::uintptr_t>(cuda::native(stream)));
-  nb::object capsule;
   try {
-    capsule = array.attr("__dlpack__")(
+    return array.attr("__dlpack__")(
         "stream"_a = handle, "max_version"_a = nb::make_tuple(dlpack::kMajor, dlpack::kMinor));
   } catch (nb::python_error& error) {
     if (!error.matches(PyExc_TypeError)) throw;
-    capsule = array.attr("__dlpack__")("stream"_a = handle);
+    return array.attr("__dlpack__")("stream"_a = handle);
   }
+}
+
+Result import_array(nb::handle array, bool allow_copy, bool allow_strides) {
+  if (!nb::hasattr(array, "__dlpack__"))
+    throw nb::type_error("expected an array with a __dlpack__ method");
+  const nb::object reported = in_python([&] { return array.attr("__dlpack_device__")(); });
+  const Stream stream =
+      stream_for_import({nb::cast<int>(nb::int_(reported[0])), nb::cast<int>(reported[1])});
+  const nb::object capsule = in_python([&] { return capsule_from(array, stream); });
   const bool versioned = PyCapsule_IsValid(capsule.ptr(), kVersioned) != 0;
   void* const managed = PyCapsule_GetPointer(capsule.ptr(), versioned ? kVersioned : kLegacy);
   if (!managed || PyCapsule_SetName(capsule.ptr(),
                                     versioned ? "used_dltensor_versioned" : "used_dltensor") != 0)
     throw nb::python_error();
-  return without_gil([&] {
-    return versioned
-               ? from_dlpack(static_cast<DLManagedTensorVersioned*>(managed), {stream, allow_copy})
-               : from_dlpack(static_cast<DLManagedTensor*>(managed), {stream, allow_copy});
+  const auto take = [&](auto* tensor) -> AnyView {
+    if (allow_strides) return view_from_dlpack(tensor, {stream, allow_copy});
+    return from_dlpack(tensor, {stream, allow_copy});
+  };
+  const AnyView view = without_gil([&] {
+    return versioned ? take(reinterpret_cast<DLManagedTensorVersioned*>(
+                           guarded<dlpack::Versioned>(managed)))
+                     : take(reinterpret_cast<DLManagedTensor*>(guarded<dlpack::Legacy>(managed)));
   });
+  return Tensor::make(view, Family::of_import(view));
+}
+
+Result import_dense(nb::handle array, bool allow_copy) {
+  // NumPy refuses to export ml_dtypes' types, and before 2.1 whatever is read-only.
+  const nb::object wrapped = call_helper("ferry._numpy", "share_unexportable", array, allow_copy);
+  Result tensor = wrapped.is_none() ? import_array(array, allow_copy, false) : Result(wrapped);
+  Tensor::in(tensor)->family()->counts_as_true = true;
+  return tensor;
 }
 
 template <class Class, class Export>
 void define_export(Class& type, Export function, const char* doc) {
-  type.def("__dlpack__", function, nb::kw_only(), "stream"_a = nb::none(),
-           "max_version"_a = nb::none(), "dl_device"_a = nb::none(), "copy"_a = nb::none(), doc);
+  type.def(
+      "__dlpack__", function, nb::kw_only(), "stream"_a = nb::none(), "max_version"_a = nb::none(),
+      "dl_device"_a = nb::none(), "copy"_a = nb::none(),
+      // NumPy's stubs ask for a capsule, whose type has no name before Python 3.13.
+      nb::sig("def __dlpack__(self, *, stream: int | None = None, max_version: tuple[int, int] "
+              "| None = None, dl_device: tuple[int, int] | None = None, copy: bool | None = "
+              "None) -> typing.Any"),
+      doc);
 }
 
 }  // namespace
 
-void bind_dlpack(nb::module_& module, nb::class_<AnyTensor>& tensor,
-                 nb::class_<OpenAccess>& access) {
+void bind_dlpack(nb::module_& module, nb::class_<Tensor>& tensor, nb::class_<OpenAccess>& access) {
   define_export(tensor, export_tensor,
                 "A read-only array. While it lives, the tensor cannot be written.");
   define_export(access, export_access, "An array to use while the access is open.");
-  tensor.def("__dlpack_device__",
-             [](const AnyTensor& self) { return dlpack_device(home_of(self)); });
+  tensor.def("__dlpack_device__", [](Tensor& self) { return dlpack_device(home_of(self.view())); });
   access.def("__dlpack_device__", [](const OpenAccess& self) {
     self.require_open();
     return dlpack_device(self.stream->device());
   });
-  module.def("from_dlpack", import_array, "array"_a, nb::kw_only(), "allow_copy"_a = false,
-             "A tensor over the array's own memory. One that is not dense and row-major needs "
-             "allow_copy.");
+  module.def("from_dlpack", import_dense, "array"_a, nb::kw_only(), "allow_copy"_a = false,
+             "A tensor over the array's own memory, which from then on you touch only under an "
+             "access. One that is not dense and row-major needs allow_copy.");
+  module.def("_view_from_dlpack", [](nb::handle array, bool allow_copy) {
+    return import_array(array, allow_copy, true);
+  });
 }
 
 }  // namespace ferry::python

@@ -1,14 +1,12 @@
 // Modules, kernels and launches.
+#include "accesses.h"
 #include "bindings.h"
 
 namespace ferry::python {
 namespace {
 
-using Extents = std::variant<std::int64_t, std::vector<std::int64_t>>;
-
-Dim3 dimensions_of(const Extents& extents) {
-  if (extents.index() == 0) return std::get<0>(extents);
-  std::vector<std::int64_t> list = std::get<1>(extents);
+Dim3 dimensions_of(const Integers& extents) {
+  std::vector<std::int64_t> list = list_of(extents);
   if (list.empty() || list.size() > 3)
     throw Error(ErrorCode::kInvalidArgument, "a grid or block has 1 to 3 extents");
   list.resize(3, 1);
@@ -20,7 +18,6 @@ std::vector<std::byte> bytes_at(const void* data, std::size_t size) {
 }
 
 AnyArgument argument_from(nb::handle value) {
-  if (nb::isinstance<AnyRequest>(value)) return nb::cast<AnyRequest>(value);
   if (PyLong_CheckExact(value.ptr())) {
     std::int32_t number = 0;
     if (!nb::try_cast(value, number))
@@ -45,7 +42,6 @@ AnyArgument argument_from(nb::handle value) {
 
 /// For a value that `argument_from` has taken.
 detail::Number number_of(nb::handle value) {
-  if (nb::isinstance<AnyRequest>(value)) return detail::Number::kUnknown;
   if (PyLong_CheckExact(value.ptr())) return detail::Number::kInteger;
   if (PyFloat_CheckExact(value.ptr())) return detail::Number::kFloatingPoint;
   const nb::object view = nb::steal(PyMemoryView_FromObject(value.ptr()));
@@ -63,25 +59,36 @@ detail::Number number_of(nb::handle value) {
 }  // namespace
 
 void bind_kernels(nb::module_& module) {
-  nb::class_<Kernel>(module, "Kernel").def_prop_ro("name", &Kernel::name);
-  nb::class_<Module>(module, "Module").def("kernel", &Module::kernel, "name"_a, WithoutGil());
+  nb::class_<Kernel>(module, "Kernel", "A function that `launch` runs on a device.")
+      .def_prop_ro("name", &Kernel::name, "As in its source.")
+      .def("__repr__", [](const Kernel& self) { return "<ferry.Kernel " + self.name() + ">"; });
+  nb::class_<Module>(module, "Module", "What `Device.compile` gives.")
+      .def("kernel", &Module::kernel, "name"_a, WithoutGil(), "Its kernel of that name.");
   module.def(
       "launch",
-      [](const Place& where, const Kernel& kernel, const Extents& grid, const Extents& block,
+      [](Place where, const Kernel& kernel, const Integers& grid, const Integers& block,
          const nb::args& values, std::size_t shared_bytes) {
         std::vector<AnyArgument> arguments;
         std::vector<detail::Number> numbers;
+        std::vector<Claim> claims;
+        const Stream stream = stream_of(where);
         for (const nb::handle value : values) {
-          arguments.push_back(argument_from(value));
-          numbers.push_back(number_of(value));
+          if (nb::isinstance<Request>(value)) {
+            arguments.emplace_back(
+                claims.emplace_back(nb::cast<const Request&>(value), stream).request);
+            numbers.push_back(detail::Number::kUnknown);
+          } else {
+            arguments.push_back(argument_from(value));
+            numbers.push_back(number_of(value));
+          }
         }
         const LaunchConfig config{dimensions_of(grid), dimensions_of(block), shared_bytes};
-        without_gil([&] {
-          detail::launch_with_numbers(stream_of(where), kernel, config, arguments, numbers);
-        });
+        without_gil(
+            [&] { detail::launch_with_numbers(stream, kernel, config, arguments, numbers); });
+        for (const Claim& claim : claims) claim.succeed();
       },
       "where"_a, "kernel"_a, "grid"_a, "block"_a, "arguments"_a, "shared_bytes"_a = 0,
-      nb::sig("def launch(where: Stream | Device, kernel: Kernel, grid: int | "
+      nb::sig("def launch(where: Stream | Device | str, kernel: Kernel, grid: int | "
               "collections.abc.Sequence[int], "
               "block: int | collections.abc.Sequence[int], *arguments: object, shared_bytes: int = "
               "0) -> None"),
