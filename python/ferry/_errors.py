@@ -47,3 +47,31 @@ class DeviceError(Error):
 
 class IoError(Error, OSError):
     """A file could not be read or written."""
+
+    # With a filename, OSError would put a text of its own in place of the message.
+    __str__ = BaseException.__str__
+
+
+class _FileNotFoundError(IoError, FileNotFoundError):
+    """There is no such file or folder."""
+
+
+class _PermissionError(IoError, PermissionError):
+    """The file may not be read or written."""
+
+
+class _IsADirectoryError(IoError, IsADirectoryError):
+    """A folder stands where a file should."""
+
+
+class _NotADirectoryError(IoError, NotADirectoryError):
+    """A file stands where a folder should."""
+
+
+def file_error(message: str, number: int, path: str) -> IoError:
+    """An IoError that is also what Python's own `open` would raise for this errno."""
+    builtin = type(OSError(number, ""))
+    kind = next((own for own in IoError.__subclasses__() if builtin in own.__bases__), IoError)
+    error = kind(message)
+    error.errno, error.filename = number, path
+    return error
