@@ -1,55 +1,42 @@
-// What the parts of the Python module share.
+// The parts of the Python module.
 #pragma once
 
-#include <nanobind/nanobind.h>
-#include <nanobind/stl/optional.h>
-#include <nanobind/stl/string.h>
-#include <nanobind/stl/variant.h>
-#include <nanobind/stl/vector.h>
-
-#include "ferry/ferry.h"
+#include "tensor.h"
 
 namespace ferry::python {
 
-namespace nb = nanobind;
-using namespace nb::literals;
-using WithoutGil = nb::call_guard<nb::gil_scoped_release>;
+using TensorClass = nb::class_<Tensor>;
 
-/// A stream, a device for its default stream, or None for the host's.
-using Place = std::optional<std::variant<Stream, Device>>;
-
-inline Stream stream_of(const Place& place) {
-  return place ? std::visit([](const auto& where) { return Stream(where); }, *place) : host();
-}
-
-template <class Action>
-auto without_gil(Action action) {
-  const nb::gil_scoped_release released;
-  return action();
-}
-
-/// An open access as a context manager.
-struct OpenAccess {
-  OpenAccess(Access<std::byte> access, const AnyRequest& request, const Stream& stream)
-      : access(std::move(access)), request(request), stream(stream) {}
-  OpenAccess(OpenAccess&&) = default;
-  ~OpenAccess();
-
-  void require_open() const;
-  /// An abandoned `write_only` publishes nothing.
-  void end(bool abandoned);
-
-  nb::object keep;  // A borrowed stream must outlive the access.
-  Access<std::byte> access;
-  AnyRequest request;
-  std::optional<Stream> stream;  // Empty once it has ended.
-  bool used_on_other_streams = false;
-};
-
+void bind_installation(nb::module_& module);
 void bind_devices(nb::module_& module);
-void bind_tensors(nb::module_& module);
+void bind_sim(nb::module_& module);
+void bind_graphs(nb::module_& module);
 void bind_kernels(nb::module_& module);
-void bind_dlpack(nb::module_& module, nb::class_<AnyTensor>& tensor,
-                 nb::class_<OpenAccess>& access);
+void bind_files(nb::module_& module);
+void bind_extensions(nb::module_& module);
+
+void bind_members(nb::module_& module, TensorClass& tensor);
+void bind_accesses(nb::module_& module, TensorClass& tensor);
+void bind_views(nb::module_& module, TensorClass& tensor);
+void bind_arithmetic(nb::module_& module, TensorClass& tensor);
+void bind_functions(nb::module_& module, TensorClass& tensor);
+void bind_reductions(nb::module_& module, TensorClass& tensor);
+void bind_products(nb::module_& module, TensorClass& tensor);
+void bind_arranging(nb::module_& module);
+void bind_layers(nb::module_& module);
+void bind_image_layers(nb::module_& module);
+void bind_recurrent_layers(nb::module_& module);
+
+/// Binds a method that is written in Python, as the function `name` of `module`, less the
+/// underscores around a special name.
+void forward(TensorClass& tensor, const char* module, const char* name, const char* signature,
+             const char* doc);
+
+/// A dense copy on `device`, or on the host if there is no room.
+Result copy_of(Tensor& tensor, const Device& device);
+/// `x[...] = value`, as NumPy converts and broadcasts.
+void assign(nb::handle x, nb::handle value, Place stream, bool is_operator);
+/// `x` in another shape: a view if strides can describe that, and otherwise a copy.
+Result reshaped(Tensor& x, const Shape& shape);
 
 }  // namespace ferry::python

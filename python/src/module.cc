@@ -1,11 +1,6 @@
-// The module itself: errors and files.
-#include <nanobind/stl/filesystem.h>
-#include <nanobind/stl/map.h>
-#include <nanobind/stl/pair.h>
-
+// The module itself, and its errors.
 #include "bindings.h"
-#include "ferry/interop/files.h"
-#include "ferry/tensor/detail/claims/hidden_wait.h"
+#include "ferry/interop/detail/file_error.h"
 
 namespace ferry::python {
 namespace {
@@ -15,55 +10,15 @@ void translate(const std::exception_ptr& thrown, void* /*payload*/) {
   try {
     std::rethrow_exception(thrown);
   } catch (const Error& error) {
-    const std::string name = std::string(to_string(error.code()) + 1) + "Error";
-    const nb::object type = nb::module_::import_("ferry._errors").attr(name.c_str());
     // A message may quote a damaged file.
     const nb::object message = nb::bytes(error.what()).attr("decode")("utf-8", "replace");
-    PyErr_SetObject(type.ptr(), message.ptr());
+    const auto* const of_file = dynamic_cast<const detail::FileError*>(&error);
+    const std::string name = std::string(to_string(error.code()) + 1) + "Error";
+    const nb::object raised = of_file ? call_helper("ferry._errors", "file_error", message,
+                                                    of_file->number(), text_of(of_file->path()))
+                                      : call_helper("ferry._errors", name.c_str(), message);
+    PyErr_SetObject(raised.type().ptr(), raised.ptr());
   }
-}
-
-bool holds_gil() noexcept {
-#if PY_VERSION_HEX >= 0x030C0000
-  return PyThreadState_GetDict() != nullptr;  // The stable ABI has no direct question.
-#else
-  // PyGILState_Check always says yes once there has been a subinterpreter.
-  const PyThreadState* const holder = _PyThreadState_UncheckedGet();
-  return holder && holder == PyGILState_GetThisThreadState();
-#endif
-}
-
-void release_gil_in_destructors() {
-  detail::HiddenWait::begin = []() noexcept -> void* {
-    return holds_gil() ? PyEval_SaveThread() : nullptr;
-  };
-  detail::HiddenWait::end = [](void* state) noexcept {
-    PyEval_RestoreThread(static_cast<PyThreadState*>(state));
-  };
-}
-
-void bind_files(nb::module_& module) {
-  using Path = std::filesystem::path;
-  using Tensors = decltype(Checkpoint::tensors);
-  using Metadata = decltype(Checkpoint::metadata);
-  module.def("load_npy", load_npy, "path"_a, WithoutGil(), "Maps a .npy file.");
-  module.def(
-      "save_npy",
-      [](const std::filesystem::path& path, const AnyTensor& tensor) { save_npy(path, tensor); },
-      "path"_a, "tensor"_a, WithoutGil());
-  module.def(
-      "load_safetensors",
-      [](const Path& path) {
-        Checkpoint loaded = load_safetensors(path);
-        return std::pair(std::move(loaded.tensors), std::move(loaded.metadata));
-      },
-      "path"_a, WithoutGil(), "Maps a safetensors file, and returns its tensors and its metadata.");
-  module.def(
-      "save_safetensors",
-      [](const Path& path, const Tensors& tensors, const std::optional<Metadata>& metadata) {
-        save_safetensors(path, {tensors, metadata.value_or(Metadata())});
-      },
-      "path"_a, "tensors"_a, "metadata"_a = nb::none(), WithoutGil());
 }
 
 }  // namespace
@@ -74,9 +29,24 @@ NB_MODULE(_ferry, module) {  // NOLINT(performance-unnecessary-value-param)
   // Other libraries may hold exports, and through them our objects, until the process ends.
   nb::set_leak_warnings(false);
   nb::register_exception_translator(translate);
-  release_gil_in_destructors();
+  prepare_threads();
+  bind_installation(module);
   bind_devices(module);
-  bind_tensors(module);
+  bind_sim(module);
+  TensorClass tensor(module, "Tensor", "An array whose elements follow their use between devices.");
+  bind_members(module, tensor);
+  bind_accesses(module, tensor);
+  bind_views(module, tensor);
+  bind_arithmetic(module, tensor);
+  bind_functions(module, tensor);
+  bind_reductions(module, tensor);
+  bind_products(module, tensor);
+  bind_arranging(module);
+  bind_layers(module);
+  bind_image_layers(module);
+  bind_recurrent_layers(module);
+  bind_graphs(module);
   bind_kernels(module);
   bind_files(module);
+  bind_extensions(module);
 }
