@@ -1,6 +1,9 @@
 """Ferry's readers and writers against NumPy's and safetensors' own."""
 
+import errno
 import json
+import os
+import pickle
 
 import ferry
 import ml_dtypes
@@ -88,3 +91,63 @@ def test_safetensors_packs_sub_byte_floats(tmp_path, code, values, shape):
     assert tensors["x"].shape == shape
     ferry.save_safetensors(tmp_path / "out", tensors)
     assert safetensors.deserialize((tmp_path / "out").read_bytes()) == safetensors.deserialize(raw)
+
+
+@pytest.mark.parametrize("compressed", [False, True])
+def test_npz_both_ways(tmp_path, compressed):
+    arrays = {f"{code} {shape} é": sample(code, shape) for code in TYPES for shape in SHAPES}
+    (np.savez_compressed if compressed else np.savez)(tmp_path / "in.npz", **arrays)
+    tensors = ferry.load_npz(tmp_path / "in.npz")
+    more = {"view": ferry.arange(6, device="sim:0").reshape(2, 3).T * 2, "array": np.eye(2)[::-1]}
+    ferry.save_npz(tmp_path / "out.npz", tensors | more, compressed=compressed)
+    with np.load(tmp_path / "out.npz") as saved:
+        for name, array in (arrays | more).items():
+            assert_same(saved[name], np.asarray(array))
+
+
+def test_npz_has_a_limit(tmp_path):
+    np.savez_compressed(tmp_path / "x.npz", x=np.zeros(1 << 20, np.uint8))
+    with pytest.raises(ferry.IoError, match="max_unpacked_bytes"):
+        ferry.load_npz(tmp_path / "x.npz", max_unpacked_bytes="512K")
+    assert ferry.load_npz(tmp_path / "x.npz", max_unpacked_bytes="2M")["x"].size == 1 << 20
+
+
+def test_a_folder_of_shards(tmp_path):
+    shards = {name: f"model-0000{i + 1}-of-00002.safetensors" for i, name in enumerate("ab")}
+    for name, file in shards.items():
+        safetensors.numpy.save_file({name: np.full(2, ord(name))}, tmp_path / file)
+    index = tmp_path / "model.safetensors.index.json"
+    index.write_text(json.dumps({"metadata": {"total_size": 32}, "weight_map": shards}))
+    for path in (tmp_path, index):
+        tensors, _ = ferry.load_safetensors(path)
+        assert {name: x.tolist() for name, x in tensors.items()} == {"a": [97] * 2, "b": [98] * 2}
+
+
+def test_a_copy_outlives_a_rewrite_in_place(tmp_path):
+    np.save(tmp_path / "x.npy", np.ones(1 << 20))
+    x = ferry.load_npy(tmp_path / "x.npy", copy=True)
+    np.save(tmp_path / "x.npy", np.zeros(1))
+    assert x.sum().item() == 1 << 20
+
+
+def test_the_systems_errors_are_pythons_too(tmp_path):
+    for load in (ferry.load_npy, ferry.load_npz, ferry.load_safetensors):
+        with pytest.raises(FileNotFoundError, match="cannot load .*absent") as caught:
+            load(tmp_path / "absent")
+        assert isinstance(caught.value, ferry.IoError)
+        assert (caught.value.errno, caught.value.filename) == (
+            errno.ENOENT,
+            str(tmp_path / "absent"),
+        )
+    with pytest.raises(IsADirectoryError):
+        ferry.load_npy(tmp_path)
+    with pytest.raises(FileNotFoundError):
+        ferry.save_npy(tmp_path / "absent" / "x.npy", ferry.ones(1))
+
+
+def test_a_latin_1_file_name(tmp_path):
+    path = tmp_path / os.fsdecode(b"caf\xe9.npy")
+    np.save(path, np.ones(1))
+    x = ferry.load_npy(path)
+    assert x.name.endswith(path.name) and "caf" in repr(x)
+    assert pickle.loads(pickle.dumps(x)).name == x.name

@@ -1,4 +1,4 @@
-"""One tensor among four libraries. It needs a GPU."""
+"""Sharing with PyTorch, CuPy and JAX. It needs a GPU."""
 
 import os
 
@@ -10,11 +10,17 @@ os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
 SOURCE = "__global__ void add(int* x, int n) { x[blockIdx.x * blockDim.x + threadIdx.x] += n; }"
 
 
-def test_each_library_takes_its_turn():
+@pytest.fixture
+def gpu():
     try:
-        gpu = ferry.open("cuda:0")
+        device = ferry.open("cuda:0")
     except ferry.NoDeviceError as error:
         pytest.skip(str(error))
+    yield device
+    device.set_memory_budget(None)
+
+
+def test_each_library_takes_its_turn(gpu):
     torch, cupy, jnp = (pytest.importorskip(name) for name in ("torch", "cupy", "jax.numpy"))
     add = gpu.compile(SOURCE).kernel("add")
     torch_stream, cupy_stream = torch.cuda.Stream(), cupy.cuda.Stream(non_blocking=True)
@@ -54,3 +60,38 @@ def test_each_library_takes_its_turn():
     ferry.launch(ours, add, 1, 256, ferry.read_write(y), 1)
     y.write_back()
     assert made.tolist() == [2] * 256
+
+
+def test_arrays_of_four_times_the_budget_reach_pytorch(gpu):
+    torch = pytest.importorskip("torch")
+    a, b = np.random.default_rng(1).standard_normal((2, 16384, 4096), np.float32)
+    gpu.set_memory_budget("64M")
+    before = gpu.stats()
+
+    x, y = (ferry.asarray(array, device="cuda:0", copy=False) for array in (a, b))
+    z = ferry.tanh(x * y + 1) * 2
+    z -= z.mean(axis=0)
+    scores = z @ y[:256].T
+    large, small = torch.from_dlpack(z), torch.from_dlpack(scores.max(axis=1))
+
+    assert x.nbytes == 4 * gpu.memory_budget and small.is_cuda
+    assert gpu.stats().bytes_in - before.bytes_in >= 2 * x.nbytes
+    assert gpu.stats().peak_bytes <= max(before.peak_bytes, gpu.memory_budget)
+    p, q = torch.from_numpy(a).cuda().double(), torch.from_numpy(b).cuda().double()
+    expected = torch.tanh(p * q + 1) * 2
+    expected -= expected.mean(0)
+    torch.testing.assert_close(large.cuda().double(), expected, rtol=0, atol=1e-5)
+    torch.testing.assert_close(small.double(), (expected @ q[:256].T).amax(1), rtol=1e-4, atol=0)
+
+
+def test_pytorchs_views_and_small_types(gpu):
+    torch = pytest.importorskip("torch")
+    made = torch.arange(12, device="cuda", dtype=torch.bfloat16).reshape(3, 4)
+    copied, shared = ferry.asarray(made.T), ferry.asarray(made[:, ::2], copy=False)
+    shared += 1
+    shared.write_back()
+    assert copied.device == shared.device == gpu and made[0].tolist() == [1, 1, 3, 3]
+    assert torch.from_dlpack((copied * 2).T[1]).tolist() == [8, 10, 12, 14]
+    packed = torch.arange(4, dtype=torch.uint8, device="cuda").view(torch.float4_e2m1fn_x2)
+    again = torch.from_dlpack(ferry.asarray(packed))
+    assert again.dtype == packed.dtype and again.view(torch.uint8).tolist() == [0, 1, 2, 3]
