@@ -44,12 +44,12 @@ def report(name: str, ours: Callable[[], float], theirs: Callable[[], float], go
 
 def timer(statement: str, names: dict[str, Any], count: int) -> Callable[[], float]:
     """Times `count` runs of a statement, up to the end of the card's work."""
-    exec(f"def repeat(c):\n    for _ in range({count}):\n        {statement}", names)
+    exec(f"def repeat(c, turns):\n    for _ in turns:\n        {statement}", names)
     repeat = names["repeat"]
 
     def sample() -> float:
         start = time.perf_counter()
-        repeat(names["c"])
+        repeat(names["c"], range(count))
         torch.cuda.synchronize()  # It waits for every stream of the card.
         return (time.perf_counter() - start) / count
 

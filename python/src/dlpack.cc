@@ -4,6 +4,7 @@
 #include <nanobind/stl/tuple.h>
 
 #include "accesses.h"
+#include "ferry/backends/native/pages.h"
 #include "ferry/interop/detail/dlpack_abi.h"
 
 namespace ferry::python {
@@ -109,9 +110,27 @@ void end_after_context(DLManagedTensorVersioned* exported, const Stream& stream)
   };
 }
 
-/// A copy with storage of its own.
+/// Whether its memory on the host may be pinned in several parts. CUDA refuses a copy that runs
+/// past the end of one, so a consumer could not upload it.
+bool is_pinned_in_parts(const AnyView& tensor) {
+  if (tensor.size() == 0) return false;
+  const auto access = tensor.read(host());
+  const detail::Pages* const pages = detail::Pages::of(access.memory<native::FlatBox>());
+  if (!pages || !pages->has_edges()) return false;
+  const std::size_t first = access.data() - pages->data();
+  std::size_t last = first;
+  for (std::size_t axis = 0; axis < tensor.shape().rank(); ++axis)
+    last += (tensor.shape()[axis] - 1) * access.stride(axis) * tensor.dtype().size;
+  return first / detail::Pages::kChunk != last / detail::Pages::kChunk;
+}
+
+/// On the host, it is not in the pool's memory, which may have been pinned for an earlier tensor.
 AnyView copy_on(const Stream& stream, const AnyView& tensor) {
-  const AnyTensor copy(tensor.dtype(), tensor.shape(), tensor.name());
+  AnyTensor copy(tensor.dtype(), tensor.shape());
+  if (stream.device().is_host()) {
+    const auto box = std::make_shared<native::FlatBox>(tensor.size_bytes());
+    copy = wrap_memory(stream, {box->data(), tensor.dtype(), tensor.shape(), false, box});
+  }
   copy.copy_from(stream, tensor);
   return copy;
 }
@@ -128,16 +147,16 @@ nb::object export_tensor(Tensor& self, std::optional<std::int64_t> consumer,
       throw Error(ErrorCode::kUnsupported, "DLPack: the tensor is not current on " + device.name() +
                                                ", and copy=False forbids moving it there");
     }
-    const AnyView source = copy == true ? copy_on(stream, tensor) : tensor;
-    const AnyRequest request =
-        copy == true ? AnyRequest(read_write(source)) : AnyRequest(read(source));
+    const bool copies = copy ? *copy : device.is_host() && is_pinned_in_parts(tensor);
+    const AnyView source = copies ? copy_on(stream, tensor) : tensor;
+    const AnyRequest request = copies ? AnyRequest(read_write(source)) : AnyRequest(read(source));
     // Ordered first, so that nothing can fail once there is an export to delete.
     auto ready = source.read(stream);
     make_ready_for(consumer, stream);
     const std::shared_ptr<void> not_evicted = ready.retain();
-    if (copy == true) ready.release();
+    if (copies) ready.release();
     DLManagedTensorVersioned* const managed = to_dlpack(stream, request);
-    if (copy == true) reinterpret_cast<dlpack::Versioned*>(managed)->flags |= dlpack::kIsCopied;
+    if (copies) reinterpret_cast<dlpack::Versioned*>(managed)->flags |= dlpack::kIsCopied;
     if (!device.is_host()) end_after_context(managed, stream);
     return managed;
   };

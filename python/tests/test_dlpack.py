@@ -72,3 +72,13 @@ def test_numpy_shares_a_view_if_it_asks(own_sim):
     x.prefetch()
     assert np.shares_memory(np.asarray(x, copy=False), np.from_dlpack(x))
     assert np.from_dlpack(x[1:]).tolist() == [[1, 4], [2, 5]]
+
+
+def test_memory_that_is_pinned_in_parts_is_exported_as_a_copy():
+    device = ferry.sim.new_device(pins=True)
+    device.set_memory_budget("8M")
+    x = ferry.arange(1 << 22, device=device)
+    with x.read() as access:
+        array = np.from_dlpack(x)
+        assert array.ctypes.data != access.address and np.array_equal(array, np.arange(1 << 22))
+        assert np.from_dlpack(x[:100]).ctypes.data == access.address
