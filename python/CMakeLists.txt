@@ -18,12 +18,20 @@ include("${root}/tools/packaging/libferry.cmake")
 file(GLOB bindings CONFIGURE_DEPENDS src/*.cc)
 nanobind_add_module(_ferry STABLE_ABI NOMINSIZE ${bindings})
 target_compile_definitions(_ferry PRIVATE FERRY_VERSION="${PROJECT_VERSION}")
-target_precompile_headers(_ferry PRIVATE <nanobind/nanobind.h> <ferry/ferry.h>)
+# Named through the include path, which unlike its absolute path is the same in every build.
+target_precompile_headers(_ferry PRIVATE <ferry/python/src/bindings.h>)
 target_link_libraries(_ferry PRIVATE libferry)
 # The library keeps pointers to the module's functions for as long as the process lasts.
 target_link_options(_ferry PRIVATE -Wl,-z,nodelete)
 set_target_properties(_ferry PROPERTIES INSTALL_RPATH "$ORIGIN/lib")
-nanobind_add_stub(stub MODULE _ferry OUTPUT _ferry.pyi PYTHON_PATH $<TARGET_FILE_DIR:_ferry> DEPENDS _ferry
+
+# The signatures name types of the package, so stubgen imports it. It must get the one that is being
+# built, and not an older one that is installed.
+set(staged "${CMAKE_BINARY_DIR}/staged")
+set_target_properties(_ferry PROPERTIES LIBRARY_OUTPUT_DIRECTORY "${staged}/ferry")
+file(GLOB modules CONFIGURE_DEPENDS ferry/*.py)
+file(COPY ${modules} DESTINATION "${staged}/ferry")
+nanobind_add_stub(stub MODULE ferry._ferry OUTPUT _ferry.pyi PYTHON_PATH "${staged}" DEPENDS _ferry ${modules}
   INCLUDE_PRIVATE)
 
 install(TARGETS _ferry LIBRARY DESTINATION ferry)
