@@ -3,6 +3,8 @@
 #include <pthread.h>
 #include <unistd.h>
 
+#include <thread>
+
 #include "ferry/tensor/detail/binding.h"
 
 namespace ferry::python {
@@ -30,6 +32,15 @@ bool holds_gil() noexcept {
 #endif
 }
 
+void spare_daemon_threads() {
+  static const std::terminate_handler earlier = std::set_terminate([] {
+    // Python begins to end threads just before it counts as no longer initialised.
+    std::this_thread::sleep_for(std::chrono::milliseconds(20));
+    if (!is_main_thread && Py_IsInitialized() == 0) sleep_until_exit();
+    earlier();
+  });
+}
+
 }  // namespace
 
 void sleep_until_exit() noexcept {
@@ -55,6 +66,7 @@ std::shared_ptr<const void> keep_alive(nb::handle object) {
 void prepare_threads() {
   detail::set_hidden_wait(
       []() noexcept -> void* { return holds_gil() ? PyEval_SaveThread() : nullptr; }, retake_gil);
+  nb::module_::import_("atexit").attr("register")(nb::cpp_function(spare_daemon_threads));
   pthread_atfork(nullptr, nullptr, [] { is_main_thread = true; });
 }
 

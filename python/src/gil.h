@@ -2,7 +2,8 @@
 //
 // Before 3.14, Python ends a daemon thread that asks for the GIL during shutdown by unwinding its
 // stack. That aborts the process at the first `noexcept` function. So wherever this module may ask
-// for the GIL, it catches the unwinding and lets the thread sleep until the process ends.
+// for the GIL, it catches the unwinding and lets the thread sleep until the process ends. A
+// terminate handler does the same where nanobind asks, as when it converts an argument.
 #pragma once
 
 #include <cxxabi.h>

@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 DAEMONS = """
-import threading, time, ferry, numpy as np
+import collections, threading, time, ferry, numpy as np
 x = ferry.ones(1000, device="sim:0")
 def repeat():
     while True:
@@ -25,6 +25,7 @@ time.sleep(0.2)
     "work",
     [
         "x.read().release()",
+        "x.reshape(collections.UserList([10, 100]))",
         "x.read_write('sim:1')",
         "ferry.from_dlpack(np.ones(1000)).prefetch('sim:0')",
         "(x + np.ones(1000)).numpy()",
