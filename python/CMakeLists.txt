@@ -31,8 +31,12 @@ set(staged "${CMAKE_BINARY_DIR}/staged")
 set_target_properties(_ferry PROPERTIES LIBRARY_OUTPUT_DIRECTORY "${staged}/ferry")
 file(GLOB modules CONFIGURE_DEPENDS ferry/*.py)
 file(COPY ${modules} DESTINATION "${staged}/ferry")
-nanobind_add_stub(stub MODULE ferry._ferry OUTPUT _ferry.pyi PYTHON_PATH "${staged}" DEPENDS _ferry ${modules}
+nanobind_add_stub(stub MODULE ferry._ferry OUTPUT draft.pyi PYTHON_PATH "${staged}" DEPENDS _ferry ${modules}
   INCLUDE_PRIVATE)
+add_custom_target(finished_stub ALL
+  "${CMAKE_COMMAND}" -DFROM=draft.pyi -DTO=_ferry.pyi -P "${root}/tools/packaging/finish_stub.cmake"
+  BYPRODUCTS _ferry.pyi)
+add_dependencies(finished_stub stub)
 
 install(TARGETS _ferry LIBRARY DESTINATION ferry)
 install(FILES "${CMAKE_BINARY_DIR}/_ferry.pyi" DESTINATION ferry)
