@@ -2,7 +2,8 @@
 
 from typing import TYPE_CHECKING
 
-from . import ops as ops, sim as sim
+# The module calls the first three. Only `_numpy` is slow enough to be left until then.
+from . import _indexing, _protocols, _together, ops as ops, sim as sim  # noqa: F401
 from ._creation import (
     arange as arange,
     asarray as asarray,

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import importlib
 import math
+import os
 import sys
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
@@ -19,6 +21,15 @@ Place = Device | str | None
 
 # The types that operations take.
 NUMBERS = frozenset(x for x in vars(_dtypes).values() if isinstance(x, _dtypes.DType))
+
+
+def _finish_importing() -> None:
+    """A child would wait for ever for an import that another thread of its parent had begun."""
+    if "ferry._numpy" in sys.modules:
+        importlib.import_module("ferry._numpy")
+
+
+os.register_at_fork(before=_finish_importing)
 
 
 def shared(given: Any, dtype: object = None, allow_copy: bool = True) -> Tensor:
