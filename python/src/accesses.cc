@@ -88,10 +88,18 @@ void bind_access(nb::class_<OpenAccess>& access) {
       .def(
           "release", [](OpenAccess& self) { self.end(false); }, "Ends the access now.")
       .def(
-          "detach", [](OpenAccess& self) { self.access.detach(); },
+          "detach",
+          [](OpenAccess& self) {
+            self.access.detach();
+            if (self.stream) self.thread_token = std::make_shared<char>();
+          },
           "Call before handing it to another thread, so that this one can wait for it.")
       .def(
-          "attach", [](OpenAccess& self) { self.access.attach(); },
+          "attach",
+          [](OpenAccess& self) {
+            self.access.attach();
+            if (self.stream) self.thread_token = this_threads_token();
+          },
           "Makes it count as the calling thread's.")
       .def_prop_ro(
           "address",

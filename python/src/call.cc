@@ -200,6 +200,7 @@ Stream Call::begin() {
 }
 
 nb::object Call::end(const Stream& stream) {
+  reading_.reset();
   const Device device = stream.device();
   for (const Writing& writing : writings_) writing.family().home = device;
   for (const nb::object& result : results_) {

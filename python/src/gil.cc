@@ -13,6 +13,8 @@ namespace {
 /// Python runs signal handlers on the main thread alone.
 thread_local bool is_main_thread = gettid() == getpid();
 
+thread_local bool is_uninterrupted = false;
+
 void retake_gil(void* state) noexcept {
   in_python([&] { PyEval_RestoreThread(static_cast<PyThreadState*>(state)); });
 }
@@ -48,9 +50,14 @@ void sleep_until_exit() noexcept {
 }
 
 Unlocked::Unlocked() noexcept
-    : interruption_(is_main_thread ? run_signal_handlers : nullptr), state_(PyEval_SaveThread()) {}
+    : interruption_(is_main_thread && !is_uninterrupted ? run_signal_handlers : nullptr),
+      state_(PyEval_SaveThread()) {}
 
 Unlocked::~Unlocked() { retake_gil(state_); }
+
+Uninterrupted::Uninterrupted() noexcept : outer_(std::exchange(is_uninterrupted, true)) {}
+
+Uninterrupted::~Uninterrupted() { is_uninterrupted = outer_; }
 
 std::shared_ptr<const void> keep_alive(nb::handle object) {
   return {object.inc_ref().ptr(), [](PyObject* kept) {

@@ -50,6 +50,18 @@ class Unlocked {
   PyThreadState* state_;
 };
 
+/// Leaves signals for later, in a destructor, which could not pass their exceptions on.
+class Uninterrupted {
+ public:
+  Uninterrupted() noexcept;
+  ~Uninterrupted();
+  Uninterrupted(const Uninterrupted&) = delete;
+  Uninterrupted& operator=(const Uninterrupted&) = delete;
+
+ private:
+  bool outer_;
+};
+
 using WithoutGil = nb::call_guard<Unlocked>;
 
 template <class Action>

@@ -96,19 +96,7 @@ Tensor::Tensor(DType dtype, Shape shape, std::unique_ptr<Formula> formula) noexc
 Tensor::~Tensor() {
   formula_.reset();
   if (!family_ || --family_->tensors_ != 0) return;
-  if (family_->import_) {
-    // The array is its owner's again, who may change it without telling Ferry.
-    const nb::error_scope exception_in_flight;
-    for (const nb::object& reader : readers_of(*family_)) {
-      try {
-        in(reader)->settle();
-      } catch (const Error& error) {
-        in(reader)->fail(error);
-      } catch (const std::exception& error) {
-        in(reader)->fail({ErrorCode::kDevice, std::string("it was interrupted: ") + error.what()});
-      }
-    }
-  }
+  if (family_->import_) finish_reading(*family_, *family_->import_);
   // A graph may keep the family for longer than the storage, whose key could then be reused.
   if (family_->lent_key_) lent_families.erase(std::exchange(family_->lent_key_, nullptr));
 }
@@ -164,14 +152,15 @@ const std::shared_ptr<Family>& Tensor::family() {
   return family_;
 }
 
-// Two threads may compute it at once, and the first to finish wins. A thread that wants to write an
-// input is one of them, so the winner cannot have seen that write.
+// Two threads may compute it at once, and the first to finish wins.
 void Tensor::compute() {
   const Stream stream = stream_for(*formula_);
   auto family = std::make_shared<Family>(stream.device());
   if (formula_->capture != 0) Capture::note_write(family);
   AnyView computed = AnyTensor(dtype_, shape_);
   ++evaluations;
+  Reading reading;
+  reading.add(*formula_);
   without_gil(
       [&, expression = formula_->expression] { ops::assign(stream, computed, expression); });
   if (!formula_) return;

@@ -17,9 +17,16 @@ List<Reading>& all_readings = *[] {
   return new List<Reading>;
 }();
 
-void wait_for_readings(const Family& written) {
-  const auto is_in_the_way = [&](const Reading& other) { return other.is_in_the_way_of(written); };
-  for (auto waited = 0us; std::ranges::any_of(all_readings, is_in_the_way);) {
+/// Returns whether there were any.
+bool wait_for_readings(const Family& written) {
+  const auto is_in_the_way = [&](const Reading& other) {
+    if (!other.reads(written)) return false;
+    if (!other.is_this_threads()) return true;
+    throw Error(ErrorCode::kAccessConflict,
+                "a signal handler cannot write a tensor that the interrupted call is reading");
+  };
+  auto waited = 0us;
+  while (std::ranges::any_of(all_readings, is_in_the_way)) {
     // The reader may be waiting for that access, which Ferry's search for deadlocks cannot see.
     if (waited > kLongestWaitWithAnAccess && this_threads_token().use_count() > 2) {
       throw Error(ErrorCode::kAccessConflict,
@@ -33,10 +40,10 @@ void wait_for_readings(const Family& written) {
     });
     waited += pause;
   }
+  return waited != 0us;
 }
 
-}  // namespace
-
+/// The tensors whose formulas read `family`, but for those of another thread's capture.
 std::vector<nb::object> readers_of(Family& family) {
   std::vector<nb::object> found;
   for (const Leaf& leaf : family.watch().readers) {
@@ -45,6 +52,29 @@ std::vector<nb::object> readers_of(Family& family) {
       found.push_back(nb::borrow(leaf.formula.owner));
   }
   return found;
+}
+
+}  // namespace
+
+void finish_reading(Family& family, const AnyView& whole) noexcept {
+  const nb::error_scope exception_in_flight;
+  const Uninterrupted uninterrupted;
+  try {
+    const std::vector<nb::object> readers = readers_of(family);
+    for (const nb::object& reader : readers) {
+      try {
+        Tensor::in(reader)->view();
+      } catch (const Error& error) {
+        Tensor::in(reader)->fail(error);
+      }
+    }
+    // The storage's last handle would wait too, but a graph or an access may have another. In a
+    // capture, nothing has run.
+    if ((wait_for_readings(family) || !readers.empty()) && !Capture::current())
+      without_gil([&] { whole.write_back(); });
+  } catch (
+      const std::exception&) {  // Ignored: the array is still in use, or its device has failed.
+  }
 }
 
 Writing::Writing(std::shared_ptr<Family> family, Counted /*tag*/) noexcept
@@ -77,9 +107,8 @@ void Reading::add(const Formula& formula) {
   for (const Leaf& leaf : formula.leaves) families_.push_back(leaf.family);
 }
 
-bool Reading::is_in_the_way_of(const Family& written) const {
-  return thread_ != std::this_thread::get_id() &&
-         std::ranges::any_of(families_, [&](const auto& read) { return read->overlaps(written); });
+bool Reading::reads(const Family& family) const {
+  return std::ranges::any_of(families_, [&](const auto& read) { return read->overlaps(family); });
 }
 
 std::shared_ptr<void> this_threads_token() {

@@ -10,8 +10,9 @@ namespace ferry::python {
 template <class T, std::size_t kInPlace>
 using Small = boost::container::small_vector<T, kInPlace>;
 
-/// The tensors whose formulas read `family`, but for those of another thread's capture.
-std::vector<nb::object> readers_of(Family& family);
+/// For an import whose last tensor is going. The array is then its owner's again, who may change it
+/// without telling Ferry. So this computes the formulas that read it, and waits for that.
+void finish_reading(Family& family, const AnyView& whole) noexcept;
 
 /// Lasts as long as a write. It first computes the formulas that read the family, and meanwhile new
 /// ones are computed at once.
@@ -45,7 +46,8 @@ class Reading : public Hook {
   Reading& operator=(const Reading&) = delete;
 
   void add(const Formula& formula);
-  bool is_in_the_way_of(const Family& written) const;
+  bool reads(const Family& family) const;
+  bool is_this_threads() const noexcept { return thread_ == std::this_thread::get_id(); }
 
  private:
   Small<std::shared_ptr<Family>, 4> families_;

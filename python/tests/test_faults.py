@@ -99,6 +99,30 @@ def test_a_handler_that_returns_lets_the_wait_go_on(on_ctrl_c):
     assert x.tolist() == [4, 4]
 
 
+def test_ctrl_c_waits_for_a_tensor_to_go(on_ctrl_c):
+    slow = ferry.zeros(1, device=ferry.sim.new_device(max_delay=0.05))
+    x = ferry.from_dlpack(np.ones(1))
+    for _ in range(20):
+        slow += 1
+    y = ferry.add(x, slow, out=ferry.zeros(1), stream=slow.device) + x
+    with pytest.raises(KeyboardInterrupt):
+        press_ctrl_c_soon()
+        del x
+        threading.Event().wait(30)
+    assert y.item() == 22
+
+
+def test_a_handler_cannot_write_what_the_interrupted_call_reads(on_ctrl_c):
+    x, out = ferry.ones(2), ferry.zeros(2)
+    y = x * 2
+    on_ctrl_c(lambda *_: ferry.add(x, 1, out=x))
+    with out.read() as access, pytest.raises(ferry.AccessConflictError, match="handler"):
+        access.detach()
+        press_ctrl_c_soon()
+        ferry.add(y, 0, out=out)
+    assert (x.tolist(), y.tolist()) == ([1, 1], [2, 2])
+
+
 @pytest.mark.parametrize("failure", ["at_once", "later"])
 def test_a_fault_at_any_call_gives_an_error_or_the_right_value(failure):
     def work(device):

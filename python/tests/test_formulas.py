@@ -3,6 +3,8 @@
 import operator
 import sys
 import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
 
 import ferry
 import numpy as np
@@ -191,3 +193,25 @@ def test_arrays_of_four_times_the_budget(own_sim):
     assert (
         result.device == own_sim and own_sim.stats().peak_bytes <= own_sim.memory_budget == 1 << 20
     )
+
+
+def test_an_array_is_free_once_its_tensor_has_gone():
+    slow = ferry.ones(3, device=ferry.sim.new_device(max_delay=0.02))
+    array = np.zeros(3)
+    x = ferry.from_dlpack(array)
+    with x.read() as ended:
+        y = x + slow
+    del x
+    array[:] = 99
+    assert y.tolist() == [1, 1, 1] and "ended" in repr(ended)
+
+
+def test_two_threads_may_compute_one_result():
+    with ThreadPoolExecutor(1) as pool:
+        for _ in range(1000):
+            x = ferry.ones(8)
+            y = x + 1
+            computed = pool.submit(y.compute)
+            time.sleep(0)
+            x.discard()
+            assert computed.result()[0].item() == 2

@@ -1,5 +1,6 @@
 #include "ferry/tensor/detail/wraps/aliases.h"
 
+#include "ferry/framework/detail/interruption.h"
 #include "ferry/tensor/detail/state/ordering.h"
 
 namespace ferry::detail {
@@ -117,6 +118,7 @@ void AliasedWrite::follow_other_writers(Timeline& stream) {
     });
     if (followed == known) return;
     lock_.unlock();
+    const Interruption none(nullptr);  // Its exception would be lost below.
     for (const Stamp& write : followed) {
       try {
         stream.wait(write, Need::kOrder);
