@@ -103,7 +103,9 @@ def _indices_for(indices: Tensor | ArrayLike, x: Tensor, axis: int, stream: Wher
     """Counted from the start. Those of a tensor are not checked, since that would have to wait."""
     extent = x.shape[axis]
     if not isinstance(indices, Tensor):
-        given = _creation.shared(indices).numpy()
+        import numpy as np
+
+        given = np.asarray(indices)
         if given.size == 0:
             given = given.astype("int64")
         elif (
@@ -111,7 +113,7 @@ def _indices_for(indices: Tensor | ArrayLike, x: Tensor, axis: int, stream: Wher
             and not -extent <= int(given.min()) <= int(given.max()) < extent
         ):
             raise IndexError(f"an index is out of bounds for axis {axis} of the shape {x.shape}")
-        indices = asarray(given, device=x.device)
+        indices = _ferry._snapshot(_creation.shared(given), x.device)
     if not indices.dtype.startswith(("int", "uint")):
         raise IndexError(f"indices must be integers, and these are {indices.dtype}")
     wide = indices.astype("int64")

@@ -44,6 +44,11 @@ def shared(given: Any, dtype: object = None, allow_copy: bool = True) -> Tensor:
     return _numpy.shared(given, dtype, allow_copy)
 
 
+def taken(given: Any) -> Tensor:
+    """`asarray` for an operation's input, which nothing will write."""
+    return given if isinstance(given, Tensor) else _ferry._snapshot(shared(given), None)
+
+
 def asarray(
     obj: Tensor | ArrayLike,
     dtype: object = None,
@@ -67,6 +72,8 @@ def asarray(
         _ferry._set_device(x, home)
     elif x is not obj:
         x = _ferry._snapshot(x, home)
+        if _ferry._is_capturing():  # Each launch must start from these values.
+            x = x.copy()
     elif home != x.device:
         x = x.to_device(home)
     elif copy and not converts:

@@ -15,6 +15,8 @@ def _plain(item: Any) -> Any:
         return item
     if isinstance(item, (list, tuple, range)) or getattr(item, "ndim", 0) > 0:
         return item
+    if isinstance(item, Tensor) and _ferry._is_capturing():
+        return item  # Each launch must look at it again.
     try:
         if not isinstance(item, bool):
             return operator.index(item)
@@ -99,7 +101,9 @@ def get_item(x: Tensor, given: Any) -> Tensor:
     if key.is_mask:
         key.require_fitting_mask(result)
         # The shape depends on the mask's values, so this has to wait for them.
-        mask = _creation.shared(indices).numpy()
+        import numpy as np
+
+        mask = np.asarray(indices)
         result = result.reshape((*result.shape[:axis], mask.size, *result.shape[axis + key.span :]))
         indices = mask.ravel().nonzero()[0]
     taken = _arranging.take(result, indices, axis)

@@ -137,7 +137,7 @@ def operand(given: Any) -> Tensor | tuple[Any, str]:
         given = given[()]
     if isinstance(given, np.generic) and given.dtype.kind in "biuf" and given.itemsize <= 8:
         return given.item(), given.dtype.name
-    return _creation.asarray(given)
+    return _creation.taken(given)
 
 
 def like(value: Any, target: Tensor) -> Tensor:

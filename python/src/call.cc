@@ -69,7 +69,7 @@ Tensor& Call::keep(nb::object tensor) {
 const AnyView& Call::input(Value given) {
   if (given.is_none()) return no_view();
   return keep(Tensor::in(given) ? nb::borrow(given)
-                                : call_helper("ferry._creation", "asarray", given))
+                                : call_helper("ferry._creation", "taken", given))
       .view();
 }
 

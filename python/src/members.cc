@@ -21,8 +21,17 @@ bool has_room_for(const Attempt& attempt) {
   }
 }
 
+void refuse_in_capture() {
+  if (!Capture::current()) return;
+  throw Error(
+      ErrorCode::kInvalidArgument,
+      "a capture cannot take a tensor's values to Python or NumPy, since its graph would go "
+      "on using those; read them before it, or use Ferry's operations on them");
+}
+
 /// `array` wraps a new NumPy array, which no formula knows of.
 void copy_to_array(Tensor& array, Tensor& tensor) {
+  refuse_in_capture();
   const AnyView &to = array.view(), &from = tensor.view();
   const Unlocked unlocked;
   // With a copy on the host, the next conversion has nothing to download.
@@ -75,6 +84,7 @@ nb::object number_at(const std::byte* data) {
 }
 
 nb::object item(nb::pointer_and_handle<Tensor> self) {
+  refuse_in_capture();
   const AnyView& view = self.p->view();
   const DType dtype = view.dtype();
   if (view.size() != 1) {

@@ -61,3 +61,21 @@ def test_temporaries_share_memory(own_sim):
 
     ferry.Graph.capture(own_sim, powers).launch()
     assert x[0, 0].item() == 1 / 256 and own_sim.stats().peak_bytes <= 12 * x.nbytes
+
+
+def test_nothing_is_frozen_unawares(device):
+    rows, i, out = ferry.arange(6.0).reshape(3, 2), ferry.asarray(0), ferry.zeros(2)
+
+    def step():
+        total = ferry.asarray([10.0, 20.0])
+        total += rows[i] + rows[[1, 0], 0]
+        out[...] = total
+
+    graph = ferry.Graph.capture(device, step)
+    for n in range(3):
+        i[...] = n
+        graph.launch()
+        assert out.tolist() == [12 + 2 * n, 21 + 2 * n]
+    for read in (i.item, lambda: np.dot(out, out), lambda: out[out > 0]):
+        with pytest.raises(ferry.InvalidArgumentError, match="to Python or NumPy"):
+            ferry.Graph.capture(device, read)
