@@ -44,13 +44,19 @@ def delivered(x: Tensor, out: Tensor | None, stream: Where) -> Tensor:
     return out
 
 
+def _read_only(copy: Tensor) -> Tensor:
+    """NumPy would give a view here, so a write to it would be meant for the original."""
+    _ferry._refuse_writes(copy)
+    return copy
+
+
 def reshape(x: Tensor | ArrayLike, shape: Shape) -> Tensor:
     """See `Tensor.reshape`."""
     return asarray(x).reshape(shape)
 
 
 def ravel(x: Tensor) -> Tensor:
-    return x.reshape(x.size)
+    return (x if x.is_dense else x.copy()).reshape(x.size)
 
 
 def flatten(x: Tensor) -> Tensor:
@@ -83,9 +89,9 @@ def squeeze(x: Tensor | ArrayLike, axis: Axes = None) -> Tensor:
 
 
 def broadcast_to(x: Tensor | ArrayLike, shape: Shape) -> Tensor:
-    """A copy in a larger shape. Operations broadcast by themselves, and without one."""
+    """A read-only copy in a larger shape. Operations broadcast by themselves, and without one."""
     x = asarray(x)
-    return _creation.full(shape, x, device=x.device)
+    return _read_only(_creation.full(shape, x, device=x.device))
 
 
 def stack(
@@ -161,31 +167,17 @@ def take_along_axis(
 
 
 def flip(x: Tensor | ArrayLike, axis: Axes = None) -> Tensor:
-    """A copy with these axes in reverse, by default all."""
+    """A read-only copy with these axes in reverse, by default all."""
     given = x = asarray(x)
     axes = axes_of(axis, x.ndim)
     if x.dtype not in _creation.NUMBERS:
         import numpy as np
 
-        return asarray(np.flip(x.numpy(), axes), device=x.device)
+        return _read_only(asarray(np.flip(x.numpy(), axes), device=x.device))
     for i in axes:
-        x = _flipped(x, i)
-    return x.copy() if x is given else x
-
-
-def _flipped(x: Tensor, axis: int) -> Tensor:
-    """A gather needs room for all of its axis, so a long axis is reversed a stretch at a time."""
-    extent = x.shape[axis]
-    stretch = max(min(extent, (x.device.memory_budget or 1 << 40) // 64), 1)
-    result = _creation.empty_like(x)
-    backwards = _creation.arange(stretch - 1, -1, -1, device=x.device)
-    whole = (slice(None),) * axis
-    for begin in range(0, extent, stretch):
-        end = min(begin + stretch, extent)
-        source = x[(*whole, slice(extent - end, extent - begin))]
-        indices = backwards[stretch - (end - begin) :]
-        _ferry._gather(source, axis, indices, source.shape, result[(*whole, slice(begin, end))])
-    return result
+        backwards = _creation.arange(x.shape[i] - 1, -1, -1, device=x.device)
+        x = _ferry._gather(x, i, backwards, x.shape)
+    return _read_only(x.copy() if x is given else x)
 
 
 def pad(

@@ -4,9 +4,10 @@ import operator
 from typing import Any
 
 from . import _arranging, _creation, _ferry
+from ._errors import InvalidArgumentError
 from ._ferry import Tensor
 
-_KEYS = "integers, slices, None and ..., with at most one mask or array of indices"
+_KEYS = "integers, slices, None, ..., masks and arrays of indices"
 
 
 def _plain(item: Any) -> Any:
@@ -25,6 +26,10 @@ def _plain(item: Any) -> Any:
     raise IndexError(f"a tensor takes {_KEYS}, and got {item!r}")
 
 
+def _items_of(key: Any) -> list[Any]:
+    return [_plain(item) for item in (key if isinstance(key, tuple) else (key,))]
+
+
 def _is_array(item: Any) -> bool:
     return not (item is None or item is ... or isinstance(item, (int, slice)))
 
@@ -34,13 +39,10 @@ def _is_mask(item: Any) -> bool:
 
 
 class _Key:
-    """A key as one that gives a view, and what is left to do with that view."""
+    """A key with at most one array, as one that gives a view, and what is left to do with that view."""
 
-    def __init__(self, key: Any, shape: tuple[int, ...]) -> None:
-        items = [_plain(item) for item in (key if isinstance(key, tuple) else (key,))]
+    def __init__(self, items: list[Any], shape: tuple[int, ...]) -> None:
         arrays = [item for item in items if _is_array(item)]
-        if len(arrays) > 1:
-            raise IndexError(f"a tensor takes {_KEYS}; see ferry.take_along_axis")
         self.array = arrays[0] if arrays else None
         self.is_mask = bool(arrays) and _is_mask(self.array)
         # The axes that the array stands for, from `self.axis` in the view.
@@ -88,14 +90,27 @@ class _Key:
             raise IndexError(f"a mask of the shape {own} does not match the axes {covered}")
 
 
+def _for_numpy(items: list[Any]) -> tuple[Any, ...]:
+    """What a device cannot do, NumPy does on the host's copy."""
+    if _ferry._is_capturing():
+        raise InvalidArgumentError(
+            "a graph cannot take several arrays of indices, or assign through one; use take, "
+            "take_along_axis, where or scatter_add"
+        )
+    return tuple(item.numpy() if isinstance(item, Tensor) else item for item in items)
+
+
 def get_item(x: Tensor, given: Any) -> Tensor:
-    key = _Key(given, x.shape)
+    items = _items_of(given)
+    if sum(map(_is_array, items)) > 1:
+        chosen = _for_numpy(items)
+        with x.read() as access:
+            return _creation.asarray(access.numpy()[chosen], device=x.device)
+    key = _Key(items, x.shape)
     result = x[tuple(key.plain)]
     if key.reversed:
         result = _arranging.flip(result, key.reversed)
     if key.array is None:
-        if key.reversed:
-            _ferry._refuse_writes(result)
         return result
     indices, axis = key.array, key.axis
     if key.is_mask:
@@ -114,22 +129,24 @@ def get_item(x: Tensor, given: Any) -> Tensor:
 
 
 def set_item(x: Tensor, given: Any, value: Any) -> None:
-    key = _Key(given, x.shape)
-    view = x[(*key.plain, ...) if not any(item is ... for item in key.plain) else tuple(key.plain)]
+    items = _items_of(given)
+    arrays = [item for item in items if _is_array(item)]
     is_number = isinstance(value, (int, float)) or getattr(value, "ndim", 1) == 0
-    if key.array is None and (is_number or not key.reversed):
+    if arrays and not (len(arrays) == 1 and is_number and _is_mask(arrays[0])):
+        chosen, values = _for_numpy(items), value.numpy() if isinstance(value, Tensor) else value
+        with x.read_write() as access:
+            access.numpy()[chosen] = values
+        return
+    key = _Key(items, x.shape)
+    view = x[tuple(key.plain) if any(item is ... for item in items) else (*key.plain, ...)]
+    if arrays:
+        key.require_fitting_mask(view)
+        mask = _creation.taken(key.array)
+        mask = mask.reshape(mask.shape + (1,) * (view.ndim - key.axis - key.span))
+        _ferry.where(mask, _creation.full((), value, x.dtype, device=x.device), view, out=view)
+    elif is_number or not key.reversed:
         view[...] = value
-    elif key.array is None:
+    else:
         value = _creation.asarray(value, x.dtype if isinstance(value, (list, tuple)) else None)
         missing = view.ndim - value.ndim
         view[...] = _arranging.flip(value, [i - missing for i in key.reversed if i >= missing])
-    elif key.is_mask and is_number:
-        key.require_fitting_mask(view)
-        mask = _creation.asarray(key.array)
-        mask = mask.reshape(mask.shape + (1,) * (view.ndim - key.axis - key.span))
-        _ferry.where(mask, _creation.full((), value, x.dtype, device=x.device), view, out=view)
-    else:
-        raise IndexError(
-            "assignment takes integers, slices, None and ..., or a mask with one value; see "
-            "ferry.where and ferry.ops.scatter_add"
-        )

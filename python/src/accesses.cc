@@ -143,7 +143,7 @@ void drop(Tensor& self, DeviceLike given) {
 }
 
 void discard(Tensor& self) {
-  const Writing writing(self.family());
+  const Writing writing(self.family_to_write());
   const AnyView& view = self.view();
   without_gil([&] { view.discard(); });
 }
@@ -154,7 +154,7 @@ Claim::Claim(const Request& request, const Stream& stream)
     : family(Tensor::in(request.tensor)->family()),
       device(stream.device()),
       request(request_of(request)) {
-  if (request.mode != Mode::kRead) writing.emplace(family);
+  if (request.mode != Mode::kRead) writing.emplace(Tensor::in(request.tensor)->family_to_write());
 }
 
 void Claim::succeed() const {

@@ -16,7 +16,16 @@ Result gather(Value from, int axis, Value given_indices, const Integers& shape, 
   const AnyView& x = call.input(from);
   const AnyView& indices = call.input(given_indices);
   const AnyView& y = call.result(x.dtype(), shape_of(shape));
-  return call.run([&](const Stream& on) { ops::assign(on, y, ops::gather(x, axis, indices)); });
+  return call.run([&](const Stream& on) {
+    const ops::Expr taken = ops::gather(x, axis, indices);
+    try {
+      ops::assign(on, y, taken);
+    } catch (const Error& error) {
+      // A device needs room for all of the axis. The host's work would not be captured.
+      if (error.code() != ErrorCode::kOutOfMemory || detail::is_captured(on)) throw;
+      ops::assign(host(), y, taken);
+    }
+  });
 }
 
 void scatter_add(Value from, int axis, Value given_indices, Out out, Place stream) {

@@ -82,7 +82,7 @@ Tensor& Call::writable(nb::handle given) {
   }
   // It comes before the inputs in the choice of a device.
   tensors_.insert(tensors_.begin(), nb::borrow(given));
-  writings_.emplace_back(tensor->family(), spared_);
+  writings_.emplace_back(tensor->family_to_write(), spared_);
   return *tensor;
 }
 

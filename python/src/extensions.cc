@@ -21,8 +21,7 @@ nb::object lend(nb::handle given) {
   }
   const std::shared_ptr<Family>& family = tensor->family();
   // There is no telling whether the extension will write to it.
-  std::optional<Writing> writing;
-  if (!family->refuses_writes) writing.emplace(family);
+  const Writing writing(family);
   Family::lend(family, tensor->view());
   return capsule_of(tensor->view(), kView);
 }

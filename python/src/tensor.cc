@@ -152,6 +152,13 @@ const std::shared_ptr<Family>& Tensor::family() {
   return family_;
 }
 
+const std::shared_ptr<Family>& Tensor::family_to_write() {
+  if (!family()->refuses_writes) return family_;
+  throw Error(ErrorCode::kInvalidArgument,
+              "a negative step, flip and broadcast_to give read-only copies; assign to the "
+              "original, as in x[::-1] = y, or take a copy()");
+}
+
 // Two threads may compute it at once, and the first to finish wins.
 void Tensor::compute() {
   const Stream stream = stream_for(*formula_);

@@ -146,6 +146,10 @@ class Tensor {
   const AnyView& view();
   const std::shared_ptr<Family>& family();
 
+  /// As `family`, for a write that the user asks for. Throws `kInvalidArgument` if it
+  /// `refuses_writes`.
+  const std::shared_ptr<Family>& family_to_write();
+
   /// Computes it for somebody who does not need its value. An error that trying again would not
   /// mend is kept for whoever does.
   void settle();

@@ -245,7 +245,8 @@ void bind_views(nb::module_& module, TensorClass& tensor) {
   forward(tensor, "ferry._arranging", "squeeze",
           "(self, axis: int | collections.abc.Sequence[int] | None = None) -> Tensor",
           "A view without these axes of extent 1, by default without any.");
-  forward(tensor, "ferry._arranging", "ravel", "(self) -> Tensor", "As `reshape(-1)`.");
+  forward(tensor, "ferry._arranging", "ravel", "(self) -> Tensor",
+          "One axis: a view if it is dense, and else a copy.");
   forward(tensor, "ferry._arranging", "flatten", "(self) -> Tensor", "A copy with one axis.");
   module.def(
       "assign", [](Out out, Value value, Place stream) { assign(out, value, stream, false); },

@@ -85,11 +85,6 @@ Writing::Writing(std::shared_ptr<Family> family, Counted /*tag*/) noexcept
 // Once the other constructor has returned, an exception here runs the destructor.
 Writing::Writing(std::shared_ptr<Family> family, const Tensor* spared)
     : Writing(std::move(family), Counted()) {
-  if (family_->refuses_writes) {
-    throw Error(ErrorCode::kInvalidArgument,
-                "a slice with a negative step is a read-only copy; assign to the slice of the "
-                "original, as in x[::-1] = y, or take a copy()");
-  }
   Capture::note_write(family_);
   for (const nb::object& reader : readers_of(*family_)) {
     if (Tensor* const tensor = Tensor::in(reader); tensor != spared) tensor->settle();

@@ -108,9 +108,24 @@ def test_assignment_converts_overlaps_and_swaps(device):
     assert x.reshape(-1, 3).shape == (2, 3) and x.reshape(shape=(3, -1)).shape == (3, 2)
 
 
-def test_a_reversed_axis_may_be_longer_than_the_budget(own_sim):
+def test_an_axis_may_be_longer_than_the_budget(own_sim):
     own_sim.set_memory_budget("256K")
-    assert_agrees(ferry.arange(100_003, device=own_sim)[::-1], np.arange(100_003)[::-1])
+    x = ferry.arange(100_003, device=own_sim)
+    assert_agrees(x[::-1], np.arange(100_003)[::-1])
+    assert x[x > 100_000].tolist() == x[[-2, -1]].tolist() == [100_001, 100_002]
+
+
+def test_several_arrays_and_assignment_through_them(device):
+    array = np.arange(12.0).reshape(3, 4)
+    x, labels = ferry.asarray(array, device=device), ferry.asarray([3, 0, 1], device=device)
+    before = x * 1
+    for y in (array, x):
+        y[np.arange(3), labels] -= 100
+        y[y > 6] *= 2
+        y[[0, 2], ::2] = [1, -1]
+        y[:, ::2].ravel()[:] = 0
+    assert_agrees(x, array)
+    assert x.device == x[labels % 3, labels].device == device and before.min().item() == 0
 
 
 def test_types_that_ferry_only_carries(device):
@@ -129,7 +144,8 @@ def test_bad_keys_are_named():
         (lambda: x[..., ...], IndexError, "ellipsis"),
         (lambda: x[0.5], IndexError, "0.5"),
         (lambda: x[[0, 2]], IndexError, "out of bounds"),
-        (lambda: x[[0], [0]], IndexError, "at most one"),
+        (lambda: x[[0], [3]], IndexError, "out of bounds"),
+        (lambda: ferry.flip(x).__setitem__(0, 1), ValueError, "flip"),
         (lambda: x[[True]], IndexError, "mask"),
         (lambda: x[::0], ValueError, "zero"),
         (lambda: x.reshape(-1, 4), ValueError, "-1"),
