@@ -1,5 +1,6 @@
 """Tensors that follow their accesses from device to device."""
 
+from math import e as e, inf as inf, nan as nan, pi as pi
 from typing import TYPE_CHECKING
 
 # The module calls the first three. Only `_numpy` is slow enough to be left until then.
@@ -81,6 +82,8 @@ from ._ferry import (
 )
 from ._installation import get_cmake_dir as get_cmake_dir, get_include as get_include
 from ._standard import *  # noqa: F403
+
+newaxis = None
 
 # `from ferry import *` must not hide `sum`, `max` or NumPy's names from a program that uses them.
 if not TYPE_CHECKING:

@@ -175,6 +175,8 @@ def linspace(
     x = index * ((float(stop) - float(start)) / max(num - endpoint, 1)) + float(start)
     if endpoint and num > 1:
         x = _ferry.where(index == num - 1, float(stop), x)
+    if dtype is not None and "int" in _ferry._dtype(dtype):
+        x = _ferry.floor(x)
     return _finished(x, dtype)
 
 

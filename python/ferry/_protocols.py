@@ -23,6 +23,18 @@ def as_complex(x: Tensor) -> complex:
     return complex(x.item())
 
 
+def as_round(x: Tensor, digits: int | None = None) -> Any:
+    return round(x.item(), digits)
+
+
+def as_divmod(x: Tensor, other: Tensor | float) -> tuple[Tensor, Tensor]:
+    return x // other, x % other
+
+
+def as_rdivmod(x: Tensor, other: float) -> tuple[Tensor, Tensor]:
+    return other // x, other % x
+
+
 def as_index(x: Tensor) -> int:
     if x.ndim != 0 or not x.dtype.startswith(("int", "uint")):
         raise TypeError(f"only an integer of rank 0 is an index, not {x.dtype} of {x.shape}")

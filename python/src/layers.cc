@@ -209,8 +209,8 @@ void bind_row_layers(nb::module_& module) {
          cross_entropy<false>, "logits"_a, "labels"_a, named);
   define(module, "cross_entropy_gradient", "The gradient of that loss by the logits.",
          cross_entropy<true>, "logits"_a, "labels"_a, named);
-  define(module, "embedding", "table[ids]. An id that is out of range gives NaN.", embedding,
-         "table"_a, "ids"_a, named);
+  define(module, "embedding", "The rows of these ids. One that is negative or too large gives NaN.",
+         embedding, "table"_a, "ids"_a, named);
   define(module, "embedding_gradient", "The gradient of a table with this many rows.",
          embedding_gradient, "ids"_a, "dy"_a, "rows"_a, named);
 }

@@ -190,6 +190,9 @@ void bind_conversions(TensorClass& tensor) {
   protocol("__int__", "(self) -> int");
   protocol("__float__", "(self) -> float");
   protocol("__complex__", "(self) -> complex");
+  protocol("__round__", "(self, digits: int | None = None, /) -> typing.Any");
+  protocol("__divmod__", "(self, other: Tensor | float, /) -> tuple[Tensor, Tensor]");
+  protocol("__rdivmod__", "(self, other: float, /) -> tuple[Tensor, Tensor]");
   protocol("__index__", "(self) -> int");
   protocol("__iter__", "(self) -> collections.abc.Iterator[Tensor]");
   protocol("__contains__", "(self, value: object, /) -> bool");

@@ -43,6 +43,8 @@ def test_python_takes_tensors():
         "0.50",
         "c",
     )
+    assert round(x.mean() / 3, 2) == 0.17 and [y.item() for y in divmod(x[1, 1], 3)] == [-2, 2]
+    assert ferry.linspace(-3, 3, 5, dtype="int32").tolist() == [-3, -2, 0, 1, 3]
     assert 3 in x and 5 not in x and x[0, 0] and not x[0, 0] > 1
     with pytest.raises(ValueError, match="ambiguous"):
         bool(x == x)
@@ -72,6 +74,7 @@ def test_creation(device):
         ("arange", [7, -3, -3]),
         ("arange", [0, 1, 0.3]),
         ("linspace", [-1, 2, 7]),
+        ("linspace", [-3, 3, 1]),
         ("eye", [3, 4, 1]),
         ("zeros_like", [np.ones((2, 0), "u2")]),
         ("full_like", [np.ones(2, "i2"), 3.7]),
