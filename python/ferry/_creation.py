@@ -93,19 +93,17 @@ def full(
     if dtype is None:
         plain = {bool: "bool", int: "int64", float: "float64"}
         dtype = plain.get(type(fill_value)) or shared(fill_value).dtype
-    x = empty(shape, dtype, device=device)
-    _ferry.assign(x, fill_value, stream=None if _ferry._is_capturing() else device)
-    return x
+    return _ferry._full(shape, fill_value, dtype, device)
 
 
 def zeros(shape: Shape, dtype: object = None, *, device: Place = None) -> Tensor:
     """A tensor of zeros, by default of float64."""
-    return full(shape, 0, "float64" if dtype is None else dtype, device=device)
+    return _ferry._full(shape, 0, "float64" if dtype is None else dtype, device)
 
 
 def ones(shape: Shape, dtype: object = None, *, device: Place = None) -> Tensor:
     """A tensor of ones, by default of float64."""
-    return full(shape, 1, "float64" if dtype is None else dtype, device=device)
+    return _ferry._full(shape, 1, "float64" if dtype is None else dtype, device)
 
 
 def empty_like(x: Tensor | ArrayLike, dtype: object = None, *, device: Place = None) -> Tensor:
@@ -123,7 +121,9 @@ def full_like(
 ) -> Tensor:
     """As `full`, with the shape of x, and by default its type and device."""
     x = shared(x)
-    return full(x.shape, fill_value, x.dtype if dtype is None else dtype, device=device or x.device)
+    return _ferry._full(
+        x.shape, fill_value, x.dtype if dtype is None else dtype, device or x.device
+    )
 
 
 def zeros_like(x: Tensor | ArrayLike, dtype: object = None, *, device: Place = None) -> Tensor:

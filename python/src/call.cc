@@ -15,6 +15,11 @@ const AnyView& no_view() {
   return empty;
 }
 
+const Device& the_host() {
+  static const Device& kept = *new Device(host());  // NOLINT(*-exception-at-new): once
+  return kept;
+}
+
 Formula* formula_of(const Operand& operand) {
   return operand.tensor() ? operand.tensor()->formula() : nullptr;
 }
@@ -94,7 +99,7 @@ const AnyView& Call::result(DType dtype, const Shape& shape) {
   nb::object out = has_several_results_ && !out_.is_none() ? nb::object(out_[results_.size()])
                                                            : nb::borrow(out_);
   if (out.is_none()) {
-    out = Tensor::make(AnyTensor(dtype, shape), host());
+    out = Tensor::make(AnyTensor(dtype, shape), device());
   } else if (const Tensor& given = writable(out); given.shape() != shape) {
     throw Error(ErrorCode::kInvalidShape,
                 name_ + (": the result has the shape " + to_string(shape) + ", and out has " +
@@ -172,14 +177,14 @@ Result Call::deferred(DType dtype, const Shape& shape, bool is_wider, ops::Expr 
   return Tensor::defer(dtype, shape, std::move(formula));
 }
 
-Device Call::device() const {
+const Device& Call::device() const {
   for (const nb::object& tensor : tensors_) {
     if (const Device& home = Tensor::in(tensor)->home(); !home.is_host()) return home;
   }
   for (const Operand& operand : operands_) {
     if (operand.tensor() && !operand.tensor()->home().is_host()) return operand.tensor()->home();
   }
-  return host();
+  return the_host();
 }
 
 Stream Call::begin() {
@@ -201,10 +206,13 @@ Stream Call::begin() {
 
 nb::object Call::end(const Stream& stream) {
   reading_.reset();
-  const Device device = stream.device();
-  for (const Writing& writing : writings_) writing.family().home = device;
-  for (const nb::object& result : results_) {
-    if (!result.is_none()) Tensor::in(result)->family()->home = device;
+  // On a default stream, a new result is at home already.
+  if (!writings_.empty() || !place_.is_none() || Capture::current()) {
+    const Device device = stream.device();
+    for (const Writing& writing : writings_) writing.family().home = device;
+    for (const nb::object& result : results_) {
+      if (!result.is_none()) Tensor::in(result)->family()->home = device;
+    }
   }
   if (!has_several_results_) return results_.empty() ? nb::none() : results_.front();
   nb::list all;

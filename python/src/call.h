@@ -70,7 +70,7 @@ class Call {
   void compute_unfit_operands();
   bool may_defer();
   Result deferred(DType dtype, const Shape& shape, bool is_wider, ops::Expr expression);
-  Device device() const;
+  const Device& device() const;
   Stream begin();
   nb::object end(const Stream& stream);
 

@@ -36,10 +36,9 @@ int order_of(DType dtype) {
 }  // namespace
 
 DType dtype_from(DTypeLike given) {
-  std::string name =
-      nb::isinstance<nb::str>(given)
-          ? bytes_of(nb::borrow<nb::str>(given))
-          : in_python([&] { return bytes_of(nb::str(nb::getattr(given, "__name__", given))); });
+  std::string name;
+  if (!nb::try_cast(given, name))
+    name = in_python([&] { return bytes_of(nb::str(nb::getattr(given, "__name__", given))); });
   if (name.starts_with("torch.")) name.erase(0, 6);
   std::optional<DType> found = find_dtype(name);
   // NumPy knows many more spellings, such as "f4", `float` and `numpy.bool_`.

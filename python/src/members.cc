@@ -51,6 +51,17 @@ Result wrap_array(std::uintptr_t address, DTypeLike dtype, const Integers& shape
   return Tensor::make(view, Family::of_import(view));
 }
 
+Result empty(const Integers& shape, DTypeLike dtype, DeviceLike device) {
+  return Tensor::make(AnyTensor(dtype_from(dtype), shape_of(shape)),
+                      device.is_none() ? host() : device_of(device));
+}
+
+Result full(const Integers& shape, Value value, DTypeLike dtype, DeviceLike device) {
+  Result made = empty(shape, dtype, device);
+  assign(made, value, Capture::current() ? Place(nb::none()) : Place(device), false);
+  return made;
+}
+
 /// A copy of what is not Ferry's. It is made at once, also in a capture.
 Result snapshot(Tensor& array, DeviceLike where, const nb::str& name) {
   const Device home = where.is_none() ? array.home() : device_of(where);
@@ -265,16 +276,11 @@ void bind_members(nb::module_& module, TensorClass& tensor) {
   bind_facts(tensor);
   bind_conversions(tensor);
 
-  module.def(
-      "_empty",
-      [](const Integers& shape, DTypeLike dtype, DeviceLike device) {
-        return Tensor::make(AnyTensor(dtype_from(dtype), shape_of(shape)),
-                            device.is_none() ? host() : device_of(device));
-      },
-      "shape"_a, "dtype"_a, "device"_a.none());
+  module.def("_empty", empty, "shape"_a, "dtype"_a, "device"_a.none());
   module.def(
       "_dtype", [](DTypeLike dtype) { return name_of(dtype_from(dtype)); }, "dtype"_a.none(),
       nb::sig("def _dtype(dtype: object) -> ferry._dtypes.DType"));
+  module.def("_full", full, "shape"_a, "value"_a, "dtype"_a, "device"_a.none());
   module.def("_wrap_array", wrap_array);
   module.def("_copy_to_array", copy_to_array);
   module.def("_snapshot", snapshot, "array"_a, "device"_a.none(), "name"_a = "");

@@ -76,7 +76,7 @@ bool Operand::fits(DType dtype) const noexcept {
 void Operand::fix() {
   if (!tensor_) return;
   const Formula* const formula = tensor_->formula();
-  fixed_ = formula ? formula->expression : ops::Expr(tensor_->view());
+  fixed_ = formula ? formula->expression : tensor_->leaf();
   needs_rounding_ = formula && formula->needs_rounding;
 }
 

@@ -42,9 +42,11 @@ std::vector<std::int64_t> list_of(const Integers& integers) {
 Shape shape_of(const Integers& extents) { return Shape(list_of(extents)); }
 
 nb::typed<nb::tuple, int, nb::ellipsis> tuple_of(std::span<const std::int64_t> values) {
-  nb::list list;
-  for (const std::int64_t value : values) list.append(value);
-  return nb::tuple(list);
+  auto tuple = nb::steal<nb::tuple>(PyTuple_New(std::ssize(values)));
+  if (!tuple.is_valid()) throw nb::python_error();
+  for (Py_ssize_t i = 0; i < std::ssize(values); ++i)
+    PyTuple_SetItem(tuple.ptr(), i, nb::int_(values[i]).release().ptr());
+  return tuple;
 }
 
 std::size_t axis_of(const char* operation, std::int64_t axis, const Shape& shape) {

@@ -72,7 +72,7 @@ bool Family::overlaps(const Family& other) const noexcept {
 
 bool Family::is_lent(const AnyView& view) noexcept {
   // No formula refers to a family while it is lent, so any further handle is taken for C++'s.
-  if (lent_key_ && detail::handle_count(view) == tensors_ + (import_ ? 1 : 0))
+  if (lent_key_ && detail::handle_count(view) == tensors_ + leaves_ + (import_ ? 1 : 0))
     lent_families.erase(std::exchange(lent_key_, nullptr));
   return lent_key_ != nullptr;
 }
@@ -95,6 +95,7 @@ Tensor::Tensor(DType dtype, Shape shape, std::unique_ptr<Formula> formula) noexc
 
 Tensor::~Tensor() {
   formula_.reset();
+  if (leaf_) --family_->leaves_;
   if (!family_ || --family_->tensors_ != 0) return;
   if (family_->import_) finish_reading(*family_, *family_->import_);
   // A graph may keep the family for longer than the storage, whose key could then be reused.
@@ -152,6 +153,15 @@ const std::shared_ptr<Family>& Tensor::family() {
   return family_;
 }
 
+const ops::Expr& Tensor::leaf() {
+  const AnyView& own = view();
+  if (!leaf_) {
+    leaf_.emplace(own);
+    ++family_->leaves_;
+  }
+  return *leaf_;
+}
+
 const std::shared_ptr<Family>& Tensor::family_to_write() {
   if (!family()->refuses_writes) return family_;
   throw Error(ErrorCode::kInvalidArgument,
@@ -162,7 +172,7 @@ const std::shared_ptr<Family>& Tensor::family_to_write() {
 // Two threads may compute it at once, and the first to finish wins.
 void Tensor::compute() {
   const Stream stream = stream_for(*formula_);
-  auto family = std::make_shared<Family>(stream.device());
+  auto family = std::make_shared<Family>(formula_->home);
   if (formula_->capture != 0) Capture::note_write(family);
   AnyView computed = AnyTensor(dtype_, shape_);
   ++evaluations;

@@ -79,6 +79,7 @@ class Family {
   std::unique_ptr<const AnyView> import_;
   const void* lent_key_ = nullptr;
   std::size_t tensors_ = 0;
+  std::size_t leaves_ = 0;  // Of those tensors. Each is one more handle to the storage.
 };
 
 struct Formula : Hook {
@@ -146,6 +147,8 @@ class Tensor {
   const AnyView& view();
   const std::shared_ptr<Family>& family();
 
+  /// Its view as a formula, which it keeps for the next operation.
+  const ops::Expr& leaf();
   /// As `family`, for a write that the user asks for. Throws `kInvalidArgument` if it
   /// `refuses_writes`.
   const std::shared_ptr<Family>& family_to_write();
@@ -169,6 +172,7 @@ class Tensor {
   const Shape shape_;
   const DType dtype_;
   AnyView view_;
+  std::optional<ops::Expr> leaf_;
   std::shared_ptr<Family> family_;
   std::unique_ptr<Formula> formula_;
   std::unique_ptr<Error> failure_;
