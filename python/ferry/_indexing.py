@@ -39,7 +39,7 @@ def _is_mask(item: Any) -> bool:
 
 
 class _Key:
-    """A key with at most one array, as one that gives a view, and what is left to do with that view."""
+    """A key with at most one array, as one that gives a view and what is left to do with it."""
 
     def __init__(self, items: list[Any], shape: tuple[int, ...]) -> None:
         arrays = [item for item in items if _is_array(item)]
