@@ -16,7 +16,8 @@ set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 include("${root}/tools/packaging/libferry.cmake")
 
 file(GLOB bindings CONFIGURE_DEPENDS src/*.cc)
-nanobind_add_module(_ferry STABLE_ABI NOMINSIZE ${bindings})
+# In a domain of its own, since an extension's translator for ferry::Error would replace the module's.
+nanobind_add_module(_ferry STABLE_ABI NOMINSIZE NB_DOMAIN ferry ${bindings})
 target_compile_definitions(_ferry PRIVATE FERRY_VERSION="${PROJECT_VERSION}")
 # Named through the include path, which unlike its absolute path is the same in every build.
 target_precompile_headers(_ferry PRIVATE <ferry/python/src/bindings.h>)

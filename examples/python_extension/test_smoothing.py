@@ -3,6 +3,7 @@
 import gc
 import subprocess
 import sys
+from pathlib import Path
 
 import ferry
 import numpy as np
@@ -83,6 +84,11 @@ def test_errors_are_ferrys_own() -> None:
         smoothing.smooth_into(x[:2], x[3:])
     with pytest.raises(ferry.UninitializedError):
         smoothing.smooth(ferry.Tensor((3,), dtype="float32"))
+
+
+def test_its_translator_leaves_ferrys_own_errors_alone(tmp_path: Path) -> None:
+    with pytest.raises(FileNotFoundError):
+        ferry.load_npy(tmp_path / "absent.npy")
 
 
 def test_it_can_be_imported_before_ferry() -> None:
