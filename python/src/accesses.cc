@@ -154,6 +154,7 @@ Claim::Claim(const Request& request, const Stream& stream)
     : family(Tensor::in(request.tensor)->family()),
       device(stream.device()),
       request(request_of(request)) {
+  family->spare_bytes = 0;
   if (request.mode != Mode::kRead) writing.emplace(Tensor::in(request.tensor)->family_to_write());
 }
 

@@ -99,7 +99,7 @@ const AnyView& Call::result(DType dtype, const Shape& shape) {
   nb::object out = has_several_results_ && !out_.is_none() ? nb::object(out_[results_.size()])
                                                            : nb::borrow(out_);
   if (out.is_none()) {
-    out = Tensor::make(AnyTensor(dtype, shape), device());
+    out = Tensor::make_result(dtype, shape, device());
   } else if (const Tensor& given = writable(out); given.shape() != shape) {
     throw Error(ErrorCode::kInvalidShape,
                 name_ + (": the result has the shape " + to_string(shape) + ", and out has " +

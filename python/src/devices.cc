@@ -3,6 +3,7 @@
 #include <nanobind/stl/pair.h>
 
 #include "bindings.h"
+#include "spares.h"
 
 namespace ferry::python {
 namespace {
@@ -138,6 +139,7 @@ void bind_devices(nb::module_& module) {
           "set_memory_budget",
           [](const Device& self, const std::optional<Size>& size) {
             const std::uint64_t bytes = size ? bytes_of(*size) : UINT64_MAX;
+            drop_spares(self);
             without_gil([&] { self.set_memory_budget(bytes); });
           },
           "size"_a.none(),
@@ -150,9 +152,20 @@ void bind_devices(nb::module_& module) {
             return bytes == UINT64_MAX ? std::nullopt : std::optional(bytes);
           },
           "In bytes, or None.")
-      .def("release_cached_memory", &Device::release_cached_memory, WithoutGil(),
-           "Gives the memory that is kept for reuse back to the system.")
-      .def("stats", &Device::stats, "Its counters as they are now.")
+      .def(
+          "release_cached_memory",
+          [](const Device& self) {
+            drop_spares(self);
+            without_gil([&] { self.release_cached_memory(); });
+          },
+          "Gives the memory that is kept for reuse back to the system.")
+      .def(
+          "stats",
+          [](const Device& self) {
+            drop_spares(self);
+            return self.stats();
+          },
+          "Its counters as they are now.")
       .def(
           "__eq__",
           [](const Device& self, nb::handle other) {

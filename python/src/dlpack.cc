@@ -139,6 +139,7 @@ nb::object export_tensor(Tensor& self, std::optional<std::int64_t> consumer,
                          std::optional<Pair> max_version, std::optional<Pair> wanted,
                          std::optional<bool> copy) {
   const AnyView& tensor = self.view();
+  self.family()->spare_bytes = 0;
   if (copy != true) refuse_unflagged(tensor, max_version);
   const auto make_export = [&] {
     const Device device = wanted ? device_from(*wanted) : home_of(tensor);

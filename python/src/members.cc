@@ -57,7 +57,8 @@ Result empty(const Integers& shape, DTypeLike dtype, DeviceLike device) {
 }
 
 Result full(const Integers& shape, Value value, DTypeLike dtype, DeviceLike device) {
-  Result made = empty(shape, dtype, device);
+  Result made = Tensor::make_result(dtype_from(dtype), shape_of(shape),
+                                    device.is_none() ? host() : device_of(device));
   assign(made, value, Capture::current() ? Place(nb::none()) : Place(device), false);
   return made;
 }

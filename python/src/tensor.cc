@@ -4,6 +4,7 @@
 
 #include "capture.h"
 #include "ferry/tensor/detail/binding.h"
+#include "spares.h"
 #include "writing.h"
 
 namespace ferry::python {
@@ -60,6 +61,7 @@ std::shared_ptr<Family> Family::of_foreign_handle(const AnyView& view) {
 }
 
 void Family::lend(const std::shared_ptr<Family>& family, const AnyView& view) {
+  family->spare_bytes = 0;
   const void* const key = detail::storage_key(view);
   if (key) lent_families[family->lent_key_ = key] = family;
 }
@@ -98,6 +100,10 @@ Tensor::~Tensor() {
   if (leaf_) --family_->leaves_;
   if (!family_ || --family_->tensors_ != 0) return;
   if (family_->import_) finish_reading(*family_, *family_->import_);
+  if (view_.size() != 0 && view_.is_dense() && view_.size_bytes() == family_->spare_bytes) {
+    leaf_.reset();
+    offer_spare(std::move(view_), family_->home);
+  }
   // A graph may keep the family for longer than the storage, whose key could then be reused.
   if (family_->lent_key_) lent_families.erase(std::exchange(family_->lent_key_, nullptr));
 }
@@ -119,6 +125,12 @@ Result Tensor::make(AnyView view, Device home) {
   auto family = std::make_shared<Family>(std::move(home));
   Capture::note_write(family);
   return make(std::move(view), std::move(family));
+}
+
+Result Tensor::make_result(DType dtype, const Shape& shape, const Device& home) {
+  Result made = make(storage_for_result(dtype, shape, home), home);
+  in(made)->family_->spare_bytes = in(made)->view_.size_bytes();
+  return made;
 }
 
 Result Tensor::make_on_host(AnyView view) {
@@ -174,7 +186,8 @@ void Tensor::compute() {
   const Stream stream = stream_for(*formula_);
   auto family = std::make_shared<Family>(formula_->home);
   if (formula_->capture != 0) Capture::note_write(family);
-  AnyView computed = AnyTensor(dtype_, shape_);
+  AnyView computed = storage_for_result(dtype_, shape_, family->home);
+  family->spare_bytes = computed.size_bytes();
   ++evaluations;
   Reading reading;
   reading.add(*formula_);

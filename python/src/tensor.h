@@ -71,6 +71,9 @@ class Family {
   bool counts_as_true = false;
   /// Set for a copy that stands where NumPy would give a view, so that no write is lost in it.
   bool refuses_writes = false;
+  /// The size of a storage that may become a spare. An access or an export sets it to 0, since
+  /// those keep the memory without a handle.
+  std::size_t spare_bytes = 0;
 
  private:
   friend class Tensor;
@@ -129,7 +132,9 @@ class Tensor {
   static Result make(AnyView view, std::shared_ptr<Family> family);
   /// For a view of new storage, which nothing else refers to. A capture takes it for an output.
   static Result make(AnyView view, Device home);
-  /// The same for a call of the first release.
+  /// For an operation to write all of.
+  static Result make_result(DType dtype, const Shape& shape, const Device& home);
+  /// As `make`, for a call of the first release.
   static Result make_on_host(AnyView view);
   static Result defer(DType dtype, Shape shape, std::unique_ptr<Formula> formula);
   /// Null unless `object` is one.

@@ -215,3 +215,16 @@ def test_two_threads_may_compute_one_result():
             time.sleep(0)
             x.discard()
             assert computed.result()[0].item() == 2
+
+
+def test_a_new_result_takes_no_storage_that_is_still_in_use(own_sim):
+    x = ferry.ones(4, device=own_sim)
+    view, exported, formula = (x + 1)[:], np.from_dlpack(x + 2), (x + 3).compute() * 1
+    with (x + 4).read() as access:
+        retained = access.numpy()
+    del access
+    for _ in range(20):
+        assert (x * 9).sum().item() == (x * 9).compute()[0].item() * 4 == 36
+    assert [y[0].item() for y in (view, exported, formula, retained)] == [2, 3, 4, 5]
+    del x, view, exported, formula, retained
+    assert own_sim.stats().allocated_bytes == 0
