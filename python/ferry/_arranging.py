@@ -173,7 +173,7 @@ def flip(x: Tensor | ArrayLike, axis: Axes = None) -> Tensor:
     if x.dtype not in _creation.NUMBERS:
         import numpy as np
 
-        return _read_only(asarray(np.flip(x.numpy(), axes), device=x.device))
+        return _read_only(asarray(np.flip(x.numpy(), tuple(axes)), device=x.device))
     for i in axes:
         backwards = _creation.arange(x.shape[i] - 1, -1, -1, device=x.device)
         x = _ferry._gather(x, i, backwards, x.shape)

@@ -41,7 +41,8 @@ def numpy_dtype(dtype: DType) -> np.dtype[Any]:
         raise UnsupportedError(f"NumPy needs the package ml_dtypes for {dtype}") from None
     if not hasattr(ml_dtypes, dtype):
         raise UnsupportedError(f"neither NumPy nor ml_dtypes has the type {dtype}")
-    return np.dtype(getattr(ml_dtypes, dtype))
+    scalar: type[np.generic] = getattr(ml_dtypes, dtype)
+    return np.dtype(scalar)
 
 
 def array_at(

@@ -1,5 +1,6 @@
 import gc
 import threading
+from types import SimpleNamespace
 
 import ferry
 import numpy as np
@@ -57,7 +58,8 @@ def test_other_strides_are_refused_or_copied():
 
 def test_nobody_writes_while_an_export_lives():
     x = ferry.from_dlpack(np.ones(3))
-    view, copy = np.from_dlpack(x), np.from_dlpack(x, copy=True)
+    copier = SimpleNamespace(__dlpack__=lambda **_: x.__dlpack__(copy=True))  # For NumPy 1.
+    view, copy = np.from_dlpack(x), np.from_dlpack(copier)
     with pytest.raises(ferry.AccessConflictError, match="export"):
         x.read_write()
     del view
