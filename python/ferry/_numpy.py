@@ -1,4 +1,4 @@
-"""Conversions to and from NumPy's arrays. It is imported at first use, since NumPy is slow to."""
+"""Conversions to and from NumPy's arrays. NumPy is slow to import, so this waits for its first use."""
 
 from types import SimpleNamespace
 from typing import Any
@@ -12,6 +12,8 @@ from ._errors import InvalidArgumentError, InvalidShapeError, UnsupportedError
 from ._ferry import Stream, Tensor
 
 Array = NDArray[Any]
+
+_EXPORTS_READ_ONLY = np.lib.NumpyVersion(np.__version__) >= "2.1.0"
 
 # NumPy's names for those that the Array API calls otherwise.
 _RENAMED_UFUNCS = {
@@ -110,8 +112,7 @@ def share_unexportable(array: object, allow_copy: bool) -> Tensor | None:
     """`from_dlpack` for an array that NumPy would not export, and None for anything else."""
     if not isinstance(array, np.ndarray):
         return None
-    is_old = np.lib.NumpyVersion(np.__version__) < "2.1.0"
-    if array.dtype.isbuiltin != 2 and (array.flags.writeable or not is_old):
+    if array.dtype.isbuiltin != 2 and (array.flags.writeable or _EXPORTS_READ_ONLY):
         return None
     if not array.flags.c_contiguous and not allow_copy:
         raise UnsupportedError(f"an array with the strides {array.strides} needs allow_copy")
