@@ -228,3 +228,17 @@ def test_a_new_result_takes_no_storage_that_is_still_in_use(own_sim):
     assert [y[0].item() for y in (view, exported, formula, retained)] == [2, 3, 4, 5]
     del x, view, exported, formula, retained
     assert own_sim.stats().allocated_bytes == 0
+
+
+def test_nothing_is_deferred_while_cpp_has_a_handle(own_sim):
+    x = ferry.ones(4, device=own_sim)
+    before = x + 1
+    handle = ferry._ferry._lend(x)  # As ferry/python/tensor.h does.
+    assert kernels(own_sim, before.compute) == 0
+    assert kernels(own_sim, lambda: (x + 1) is None) > 0
+    same = ferry._ferry._adopt(handle)
+    del handle
+    assert kernels(own_sim, lambda: (x + 1) is None) == 0
+    after = x + 1
+    same[...] = 5
+    assert (after.tolist(), x.tolist(), same.device) == ([2] * 4, [5] * 4, own_sim)
