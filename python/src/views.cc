@@ -235,7 +235,7 @@ void bind_views(nb::module_& module, TensorClass& tensor) {
       .def(
           "transpose",
           [](Tensor& self, const nb::args& axes) {
-            const bool is_plain = axes.size() == 0 || (axes.size() == 1 && axes[0].is_none());
+            const bool is_plain = axes.empty() || (axes.size() == 1 && axes[0].is_none());
             return is_plain ? reversed_axes(self) : permuted(self, integers_in(axes));
           },
           nb::sig("def transpose(self, *axes: int | collections.abc.Sequence[int]) -> Tensor"),
