@@ -1,5 +1,7 @@
 """An exception for each of Ferry's error codes."""
 
+import os
+
 
 class Error(RuntimeError):
     """The base of them all."""
@@ -68,10 +70,10 @@ class _NotADirectoryError(IoError, NotADirectoryError):
     """A file stands where a folder should."""
 
 
-def file_error(message: str, number: int, path: str) -> IoError:
+def file_error(message: str, number: int, path: bytes) -> IoError:
     """An IoError that is also what Python's own `open` would raise for this errno."""
     builtin = type(OSError(number, ""))
     kind = next((own for own in IoError.__subclasses__() if builtin in own.__bases__), IoError)
     error = kind(message)
-    error.errno, error.filename = number, path
+    error.errno, error.filename = number, os.fsdecode(path)
     return error

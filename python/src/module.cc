@@ -14,9 +14,10 @@ void translate(const std::exception_ptr& thrown, void* /*payload*/) {
     const nb::object message = nb::bytes(error.what()).attr("decode")("utf-8", "replace");
     const auto* const of_file = dynamic_cast<const detail::FileError*>(&error);
     const std::string name = std::string(to_string(error.code()) + 1) + "Error";
-    const nb::object raised = of_file ? call_helper("ferry._errors", "file_error", message,
-                                                    of_file->number(), text_of(of_file->path()))
-                                      : call_helper("ferry._errors", name.c_str(), message);
+    const nb::object raised =
+        of_file ? call_helper("ferry._errors", "file_error", message, of_file->number(),
+                              nb::bytes(of_file->path().c_str()))
+                : call_helper("ferry._errors", name.c_str(), message);
     PyErr_SetObject(raised.type().ptr(), raised.ptr());
   }
 }

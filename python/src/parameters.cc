@@ -57,13 +57,14 @@ std::size_t axis_of(const char* operation, std::int64_t axis, const Shape& shape
 }
 
 nb::str text_of(const std::string& bytes) {
-  PyObject* const text = PyUnicode_DecodeFSDefaultAndSize(bytes.data(), std::ssize(bytes));
+  PyObject* const text = PyUnicode_DecodeUTF8(bytes.data(), std::ssize(bytes), "surrogateescape");
   if (!text) throw nb::python_error();
   return nb::steal<nb::str>(text);
 }
 
 std::string bytes_of(const nb::str& text) {
-  const auto bytes = nb::steal<nb::bytes>(PyUnicode_EncodeFSDefault(text.ptr()));
+  const auto bytes =
+      nb::steal<nb::bytes>(PyUnicode_AsEncodedString(text.ptr(), "utf-8", "surrogateescape"));
   if (!bytes.is_valid()) throw nb::python_error();
   return {bytes.c_str(), bytes.size()};
 }

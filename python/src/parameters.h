@@ -49,7 +49,8 @@ nb::typed<nb::tuple, int, nb::ellipsis> tuple_of(std::span<const std::int64_t> v
 /// An axis that may count from the end. Throws `kInvalidShape` if `shape` has no such axis.
 std::size_t axis_of(const char* operation, std::int64_t axis, const Shape& shape);
 
-/// Names may come from file names, which need not be UTF-8. These treat them as `os.fsdecode` does.
+/// Names are UTF-8 in every locale. One that comes from a file's name may have other bytes, which
+/// Python gets as surrogates.
 nb::str text_of(const std::string& bytes);
 std::string bytes_of(const nb::str& text);
 

@@ -4,6 +4,8 @@ import errno
 import json
 import os
 import pickle
+import subprocess
+import sys
 
 import ferry
 import ml_dtypes
@@ -151,3 +153,11 @@ def test_a_latin_1_file_name(tmp_path):
     x = ferry.load_npy(path)
     assert x.name.endswith(path.name) and "caf" in repr(x)
     assert pickle.loads(pickle.dumps(x)).name == x.name
+
+
+def test_names_are_utf_8_in_every_locale(tmp_path):
+    safetensors.numpy.save_file({"é": np.ones(1)}, tmp_path / "x")
+    code = "import ferry; print(ascii(list(ferry.load_safetensors('x')[0])))"
+    in_ascii = os.environ | {"LC_ALL": "C", "PYTHONCOERCECLOCALE": "0", "PYTHONUTF8": "0"}
+    printed = subprocess.check_output([sys.executable, "-c", code], cwd=tmp_path, env=in_ascii)
+    assert printed.strip().decode() == ascii(["é"])
