@@ -176,14 +176,22 @@ def tolist(x: Tensor) -> Any:
     return numpy(x).tolist()
 
 
+class _OnHost:
+    """Asks for a tensor's own memory on the host, as NumPy cannot before 2.1."""
+
+    def __init__(self, x: Tensor) -> None:
+        self._x = x
+
+    def __dlpack__(self, *, stream: None = None, **options: Any) -> Any:
+        version = options.get("max_version")
+        return self._x.__dlpack__(max_version=version, dl_device=(1, 0), copy=False)
+
+
 def as_array(x: Tensor, dtype: Any = None, copy: bool | None = None) -> Array:
     if copy is not False:
         return np.asarray(numpy(x), dtype)
-    on_host: Any = SimpleNamespace(
-        __dlpack__=lambda **options: x.__dlpack__(**{**options, "dl_device": (1, 0), "copy": False})
-    )
     try:
-        return converted(np.from_dlpack(on_host), dtype, False)
+        return converted(np.from_dlpack(_OnHost(x)), dtype, False)
     except (BufferError, RuntimeError) as error:
         raise InvalidArgumentError(f"NumPy cannot have it without a copy: {error}") from error
 

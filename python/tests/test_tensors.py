@@ -1,6 +1,5 @@
 import gc
 import threading
-from types import SimpleNamespace
 
 import ferry
 import numpy as np
@@ -58,8 +57,12 @@ def test_other_strides_are_refused_or_copied():
 
 def test_nobody_writes_while_an_export_lives():
     x = ferry.from_dlpack(np.ones(3))
-    copier = SimpleNamespace(__dlpack__=lambda **_: x.__dlpack__(copy=True))  # For NumPy 1.
-    view, copy = np.from_dlpack(x), np.from_dlpack(copier)
+
+    class Copier:  # NumPy 1 cannot ask for a copy itself.
+        def __dlpack__(self, **_):
+            return x.__dlpack__(copy=True)
+
+    view, copy = np.from_dlpack(x), np.from_dlpack(Copier())
     with pytest.raises(ferry.AccessConflictError, match="export"):
         x.read_write()
     del view
