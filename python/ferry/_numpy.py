@@ -1,4 +1,4 @@
-"""Conversions to and from NumPy's arrays. NumPy is slow to import, so this waits for its first use."""
+"""Conversions to and from NumPy. NumPy is slow to import, so this waits for its first use."""
 
 from types import SimpleNamespace
 from typing import Any
