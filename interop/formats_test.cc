@@ -215,6 +215,9 @@ TEST_F(Files, SeventyThousandSmallFilesTakeNoMappings) {
 }
 
 TEST_F(Files, LargerFilesLeaveTheProcessSomeMappings) {
+#ifdef __SANITIZE_THREAD__
+  GTEST_SKIP() << "ThreadSanitizer needs mappings of its own for each of the process's";
+#endif
   std::size_t limit = 0;
   std::ifstream("/proc/sys/vm/max_map_count") >> limit;
   if (limit == 0 || limit > 100'000) GTEST_SKIP() << "this system has too many mappings to use up";
