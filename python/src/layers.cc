@@ -12,9 +12,9 @@ namespace {
 using ops::StreamAt;
 
 Shape with_last_extent(const Call& call, const AnyView& x, std::int64_t extent) {
-  Small<std::int64_t, 6> extents(x.shape().extents().begin(), x.shape().extents().end());
+  Extents extents(x.shape().extents().begin(), x.shape().extents().end());
   extents[axis_of(call.name(), -1, x.shape())] = extent;
-  return Shape(std::span<const std::int64_t>(extents.data(), extents.size()));
+  return shape_from(extents);
 }
 
 /// `x` with `axis` as its last.

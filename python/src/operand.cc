@@ -3,7 +3,6 @@
 #include <cmath>
 
 #include "ferry/tensor/half.h"
-#include "writing.h"
 
 namespace ferry::python {
 namespace {
@@ -133,7 +132,7 @@ Shape broadcast(const char* operation, const Shape& a, const Shape& b) {
   if (b.rank() == 0 || a == b) return a;
   const auto longer = (a.rank() < b.rank() ? b : a).extents();
   const auto shorter = (a.rank() < b.rank() ? a : b).extents();
-  Small<std::int64_t, 6> extents(longer.begin(), longer.end());
+  Extents extents(longer.begin(), longer.end());
   for (std::size_t i = 0; i < shorter.size(); ++i) {
     std::int64_t& extent = extents[longer.size() - shorter.size() + i];
     if (extent == 1) extent = shorter[i];
@@ -143,7 +142,7 @@ Shape broadcast(const char* operation, const Shape& a, const Shape& b) {
                                                 " do not broadcast");
     }
   }
-  return Shape(std::span<const std::int64_t>(extents.data(), extents.size()));
+  return shape_from(extents);
 }
 
 }  // namespace ferry::python

@@ -6,6 +6,8 @@
 #include <nanobind/stl/variant.h>
 #include <nanobind/stl/vector.h>
 
+#include <boost/container/small_vector.hpp>
+
 #include "ferry/ferry.h"
 #include "gil.h"
 
@@ -39,6 +41,15 @@ Stream stream_of(Place given);
 /// A number of bytes, or a text such as "256M".
 using Size = std::variant<std::uint64_t, std::string>;
 std::uint64_t bytes_of(const Size& size);
+
+template <class T, std::size_t kInPlace>
+using Small = boost::container::small_vector<T, kInPlace>;
+
+/// A shape that is being put together.
+using Extents = Small<std::int64_t, 6>;
+inline Shape shape_from(const Extents& extents) {
+  return Shape(std::span(extents.data(), extents.size()));
+}
 
 /// One integer, or several.
 using Integers = std::variant<std::int64_t, std::vector<std::int64_t>>;

@@ -6,15 +6,9 @@
 namespace ferry::python {
 namespace {
 
-using Extents = Small<std::int64_t, 6>;
-
 /// Up to this size, a matrix is copied for each product of a batch that shares it. A larger one
 /// makes up for a call for each product.
 constexpr std::size_t kLargestRepeatedMatrix = 1 << 14;
-
-Shape shape_of(const Extents& extents) {
-  return Shape(std::span<const std::int64_t>(extents.data(), extents.size()));
-}
 
 Shape batch_of(const AnyView& x) { return Shape(x.shape().extents().first(x.shape().rank() - 2)); }
 std::int64_t rows_of(const AnyView& x) { return x.shape()[x.shape().rank() - 2]; }
@@ -23,7 +17,7 @@ std::int64_t columns_of(const AnyView& x) { return x.shape().extents().back(); }
 Shape with_axes(const Shape& batch, std::initializer_list<std::int64_t> more) {
   Extents extents(batch.extents().begin(), batch.extents().end());
   extents.insert(extents.end(), more);
-  return shape_of(extents);
+  return shape_from(extents);
 }
 
 AnyView converted(const Stream& stream, const AnyView& x, DType dtype, const Shape& shape) {
@@ -116,7 +110,7 @@ Result matmul(Value first, Value second, Out out, Place stream) {
   Extents extents(whole.extents().begin(), whole.extents().end());
   if (left == 1) extents.erase(extents.end() - 2);
   if (right == 1) extents.pop_back();
-  const AnyView& result = call.result(type, shape_of(extents));
+  const AnyView& result = call.result(type, shape_from(extents));
   return call.run([&](const Stream& on) {
     // A batch may be written in several steps, and must not change an input meanwhile.
     const bool is_direct =

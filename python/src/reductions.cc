@@ -38,14 +38,14 @@ struct Reduced {
                     operation + (": axis " + std::to_string(given) + " is named twice"));
       }
     }
-    Small<std::int64_t, 6> all, rest;
+    Extents all, rest;
     for (std::size_t axis = 0; axis < shape.rank(); ++axis) {
       all.push_back(is_reduced[axis] ? 1 : shape[axis]);
       if (!is_reduced[axis]) rest.push_back(shape[axis]);
       has_no_values |= is_reduced[axis] && shape[axis] == 0;
     }
-    with = Shape(std::span<const std::int64_t>(all.data(), all.size()));
-    without = Shape(std::span<const std::int64_t>(rest.data(), rest.size()));
+    with = shape_from(all);
+    without = shape_from(rest);
   }
 
   Shape with, without;

@@ -52,7 +52,7 @@ class Selection {
     AnyView view = whole.block({box_.data(), box_.size()});
     if (std::ranges::any_of(steps_, [](std::int64_t step) { return step != 1; }))
       view = detail::stepped(std::move(view), {steps_.data(), steps_.size()});
-    const Shape shape(std::span(extents_.data(), extents_.size()));
+    const Shape shape = shape_from(extents_);
     return shape == view.shape() ? view : view.reshaped(shape);
   }
 
@@ -99,7 +99,7 @@ class Selection {
 
   const Shape& shape_;
   Small<Interval, 6> box_;
-  Small<std::int64_t, 6> steps_, extents_;
+  Extents steps_, extents_;
   bool is_element_ = false;
 };
 

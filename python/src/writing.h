@@ -1,14 +1,9 @@
 // Keeps a write from changing results that were written down before it.
 #pragma once
 
-#include <boost/container/small_vector.hpp>
-
 #include "tensor.h"
 
 namespace ferry::python {
-
-template <class T, std::size_t kInPlace>
-using Small = boost::container::small_vector<T, kInPlace>;
 
 /// For an import whose last tensor is going. The array is then its owner's again, who may change it
 /// without telling Ferry. So this computes the formulas that read it, and waits for that.
