@@ -1,12 +1,13 @@
 // Hands tensors and streams to C++ extensions, in the capsules that ferry/python/tensor.h opens.
+#include "../tensor.h"
 #include "bindings.h"
 #include "writing.h"
 
 namespace ferry::python {
 namespace {
 
-constexpr char kView[] = "ferry.AnyView";
-constexpr char kStream[] = "ferry.Stream";
+using detail::capsules::kStream;
+using detail::capsules::kView;
 
 template <class T>
 nb::object capsule_of(const T& value, const char* name) {
