@@ -44,7 +44,9 @@ std::vector<nb::object> deferred_on(const Device& device) {
 
 }  // namespace
 
-Family::~Family() { lent_families.erase(lent_key_); }
+Family::~Family() {
+  if (lent_key_) lent_families.erase(lent_key_);
+}
 
 std::shared_ptr<Family> Family::of_import(const AnyView& view) {
   auto family = std::make_shared<Family>(current_device_of(view));
