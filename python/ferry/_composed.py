@@ -68,11 +68,12 @@ def vecdot(
 def _variance(
     x: Tensor | ArrayLike, axis: Axes, lost: float, keepdims: bool, dtype: object, stream: Where
 ) -> tuple[Tensor, object]:
-    wide, own = _widened(asarray(x), dtype)
+    x = asarray(x)
+    wide, own = _widened(x, dtype)
     count = math.prod(wide.shape[i] for i in axes_of(axis, wide.ndim))
     # Two passes, since a mean of squares less a squared mean cancels. Each has a formula of its
     # own, or the converted values would be stored between them.
-    centred = _widened(asarray(x), dtype)[0] - wide.mean(axis, keepdims=True, stream=stream)
+    centred = _widened(x, dtype)[0] - wide.mean(axis, keepdims=True, stream=stream)
     total = _ferry.sum(centred * centred, axis, keepdims=keepdims, stream=stream)
     return total / float(max(count - lost, 0)), own
 
