@@ -2,12 +2,21 @@
 
 load("@rules_cc//cc:defs.bzl", "CcInfo")
 
+_BatchInfo = provider("The sources that a genrule joins into one.", fields = ["sources"])
+
+def _sources(ctx):
+    """A batch's sources are checked one by one, which also shows that each compiles alone."""
+    batches = [src for src in getattr(ctx.rule.attr, "srcs", []) if _BatchInfo in src]
+    return getattr(ctx.rule.files, "srcs", []) + [file for batch in batches for file in batch[_BatchInfo].sources]
+
 def _clang_tidy_impl(target, ctx):
+    if ctx.rule.kind == "genrule":
+        return [_BatchInfo(sources = ctx.rule.files.srcs)]
     if CcInfo not in target or target.label.workspace_name:
         return []
     compilation = target[CcInfo].compilation_context
     reports = []
-    for source in getattr(ctx.rule.files, "srcs", []):
+    for source in _sources(ctx):
         if source.extension != "cc" or not source.is_source:
             continue
         report = ctx.actions.declare_file("{}.tidy/{}.txt".format(target.label.name, source.short_path))
@@ -32,5 +41,6 @@ def _clang_tidy_impl(target, ctx):
 
 clang_tidy = aspect(
     implementation = _clang_tidy_impl,
+    attr_aspects = ["srcs"],
     attrs = {"_config": attr.label(allow_single_file = True, default = "//:.clang-tidy")},
 )

@@ -1,7 +1,5 @@
 # Defines the target `libferry` and the list FERRY_PUBLIC_HEADERS from the BUILD files under `root`.
 # write_cmake.py reads those, and writes calls of the functions below.
-set(FERRY_BATCH_SIZE 16 CACHE STRING "How many sources may be compiled as one")
-
 set(translated "${CMAKE_BINARY_DIR}/translated")
 file(MAKE_DIRECTORY "${CMAKE_BINARY_DIR}/include")
 file(CREATE_LINK "${root}" "${CMAKE_BINARY_DIR}/include/ferry" SYMBOLIC)
@@ -71,6 +69,6 @@ endfunction()
 
 execute_process(
   COMMAND "${Python_EXECUTABLE}" -B "${CMAKE_CURRENT_LIST_DIR}/write_cmake.py" "${root}" "${translated}"
-    --cpu "${CMAKE_SYSTEM_PROCESSOR}" --batch-size ${FERRY_BATCH_SIZE}
+    --cpu "${CMAKE_SYSTEM_PROCESSOR}"
   COMMAND_ERROR_IS_FATAL ANY)
 include("${translated}/targets.cmake")

@@ -4,7 +4,6 @@ import shutil
 from pathlib import Path
 
 import pytest
-from batches import Batcher
 from build_files import BuildFileError, Workspace
 from write_cmake import Translator
 
@@ -22,6 +21,7 @@ def translate(root: Path, build: str, cpu: str = "x86_64") -> list[str]:
     """The words of the CMake for a libferry that consists of //a, as `build` defines it."""
     for name in ("tools/build", "tools/packaging", "third_party"):
         shutil.copytree(ROOT / name, root / name, dirs_exist_ok=True)
+    shutil.copy(ROOT / "version.bzl", root)
     packaging = (
         'load(":package.bzl", "shared_library")\nshared_library(name="libferry", deps=["//a"])'
     )
@@ -30,9 +30,9 @@ def translate(root: Path, build: str, cpu: str = "x86_64") -> list[str]:
         "interop/BUILD.bazel": LOAD + 'ferry_library(name="eigen")',
         "a/BUILD.bazel": LOAD + build,
     }
-    sources = "a.cc a.h a_test.cc detail/b.cc detail/b.h other/BUILD.bazel other/c.cc"
+    sources = "a.cc a.h a_test.cc detail/b.cc detail/b.h detail/d.cc other/BUILD.bazel other/c.cc"
     write(root, files | {"a/" + name: "" for name in sources.split()})
-    text = Translator(Workspace(root, cpu), root / "out", 16).translate()
+    text = Translator(Workspace(root, cpu), root / "out").translate()
     return text.replace("[=[", " ").replace("]=]", " ").split()
 
 
@@ -42,8 +42,11 @@ def test_globs_leave_out_exclusions_and_other_packages(tmp_path: Path) -> None:
         'ferry_test(name="test", srcs=["a_test.cc"], shard_count=2)'
     )
     words = translate(tmp_path, build)
-    batch = (tmp_path / "out/batches/a/a.cc").read_text()
-    assert batch == '#include "ferry/a/a.cc"\n#include "ferry/a/detail/b.cc"\n'
+    batches = [Path(word).read_text() for word in words if "/generated/" in word]
+    assert batches == [
+        '#line 1 "a/a.cc"\n',
+        '#line 1 "a/detail/b.cc"\n#line 1 "a/detail/d.cc"\n',
+    ]
     assert "a/a.h" in words and "a/detail/b.h" not in words
     assert "-fvisibility=hidden" in words and "-Wl,-soname,libferry.so.0" in words
 
@@ -87,49 +90,3 @@ def test_texts_are_embedded(tmp_path: Path) -> None:
 def test_what_is_not_understood_is_refused(tmp_path: Path, build: str, message: str) -> None:
     with pytest.raises(BuildFileError, match=message):
         translate(tmp_path, build)
-
-
-def share_a_batch(root: Path, first: str, second: str) -> bool:
-    write(root, {"a.cc": first, "b.cc": second, "f.h": "namespace n { int f(int); }"})
-    write(root, {"overload.h": "namespace n { template <class T = int> int g(T); }"})
-    return len(Batcher(root).batches(["a.cc", "b.cc"], 16)) == 1
-
-
-@pytest.mark.parametrize(
-    "first",
-    [
-        "namespace n { namespace { int g(int) { return 0; } } }",
-        "static std::vector<std::pair<int, int>> g(int) { return {}; }",
-        "namespace { constexpr int kOne = 1'000, kSize = 2; }",
-        "namespace { enum { kOne, kSize }; }",
-        "namespace { struct [[nodiscard]] Plan final : Base {}; }",
-        "namespace { template <class T> using Plan = T; }",
-        "namespace { bool operator<(A, A) { return true; } }",
-        "using other::Plan;",
-        "using namespace other;",
-        "#define kSize 2",
-        "DEFINE_SOMETHING(x);",
-        '#include "ferry/overload.h"',
-    ],
-)
-def test_a_source_that_could_change_anothers_meaning_is_kept_apart(
-    tmp_path: Path, first: str
-) -> None:
-    second = "int user(Plan) { return g(kSize); }"
-    assert not share_a_batch(tmp_path, first, second)
-    assert not share_a_batch(tmp_path, second, first)
-
-
-@pytest.mark.parametrize(
-    "first",
-    [
-        '#include "ferry/f.h"\nint n::f(int) { return 0; }',
-        "namespace { struct Own { int user(int); }; int size(); }",
-        'namespace { const char* own = R"(int f(int); })"; } // static int f(int);',
-        "namespace { void own() { using namespace other; int f = 0; } }",
-        "#define f 1\n#undef f",
-    ],
-)
-def test_other_sources_share_a_batch(tmp_path: Path, first: str) -> None:
-    second = '#include "ferry/f.h"\nint user(Text text) { return n::f(text.size()); }'
-    assert share_a_batch(tmp_path, first, second)

@@ -4,12 +4,12 @@ python/CMakeLists.txt runs this, and defines the ferry_* functions that the resu
 """
 
 import argparse
+import re
 import subprocess
 import sys
 from collections.abc import Iterator
 from pathlib import Path
 
-from batches import Batcher
 from build_files import BuildFileError, Target, Workspace, path_of
 
 LIBRARY = "//tools/packaging:libferry"
@@ -24,6 +24,8 @@ SHARED_LIBRARY_ATTRIBUTES = (
     "deps shared_lib_name user_link_flags additional_linker_inputs exports_filter"
 ).split()
 DEPENDENCY_ATTRIBUTES = "folders header is_in_libferry linkopts package subdirectory target".split()
+# What a genrule's command may use: its sources, and an escaped dollar.
+MAKE_VARIABLE = re.compile(r"\$(<|\(SRCS\)|\$)")
 
 
 def call(function: str, *arguments: object) -> str:
@@ -45,11 +47,9 @@ def needs_newer_cpu(library: Target) -> bool:
 class Translator:
     """Writes generated sources into `output`, and returns the CMake that builds them."""
 
-    def __init__(self, workspace: Workspace, output: Path, batch_size: int) -> None:
+    def __init__(self, workspace: Workspace, output: Path) -> None:
         self._workspace = workspace
         self._output = output
-        self._batch_size = batch_size
-        self._batcher = Batcher(workspace.root)
         self._inputs: set[Path] = set()
 
     def translate(self) -> str:
@@ -97,54 +97,46 @@ class Translator:
         yield call("ferry_require_dependencies")
 
     def _objects(self, library: Target) -> Iterator[str]:
-        sources = []
-        for label in (
-            library.labels("srcs") + library.labels("hdrs") + library.labels("textual_hdrs")
-        ):
-            if not (self._workspace.root / path_of(label)).is_file():
-                self._generate(label)
-        for file in map(path_of, library.labels("srcs")):
-            if file.endswith(".cc"):
-                sources.append(file)
-            elif not file.endswith(".h"):
-                raise BuildFileError(f"{library.label} has a source that is not C++: {file}")
+        for label in library.labels("hdrs") + library.labels("textual_hdrs"):
+            self._file(label)
+        sources = [self._file(label) for label in library.labels("srcs")]
+        for source in sources:
+            if source.suffix != ".cc":
+                raise BuildFileError(f"{library.label} has a source that is not C++: {source}")
         if not sources:
             return
         name = path_of(library.label).replace("/", "_")
         copts = library.strings("copts")
         if any("$" in flag for flag in copts):
             raise BuildFileError(f"{library.label} has a variable in its copts")
-        # Inner loops are tuned as they stand: in a batch the compiler would inline differently.
-        is_tuned = any(flag.startswith("-O") for flag in copts)
-        batches = self._batcher.batches(sources, 1 if is_tuned else self._batch_size)
-        files = [self._batch_file(batch) for batch in batches]
-        self._inputs.update(self._workspace.root / source for source in sources)
         defines = ["-D" + define for define in library.strings("local_defines")]
-        yield call("ferry_objects", name, "SOURCES", *files, "OPTIONS", *copts, *defines)
+        yield call("ferry_objects", name, "SOURCES", *sources, "OPTIONS", *copts, *defines)
 
-    def _batch_file(self, batch: list[str]) -> Path:
-        # The headers come first, so that none of them sees a source's file-local names.
-        headers = {name for source in batch for name in self._batcher.names(source).includes}
-        first = sorted(name for name in headers if name.endswith(".h")) if batch[1:] else []
-        file = self._output / "batches" / batch[0]
-        write_if_changed(file, "".join(f'#include "ferry/{name}"\n' for name in first + batch))
-        return file
-
-    def _generate(self, label: str) -> None:
+    def _file(self, label: str) -> Path:
+        """The file that `label` names. If it is a genrule or its output, runs the genrule."""
+        if (file := self._workspace.root / path_of(label)).is_file():
+            return file
         package = label.removeprefix("//").partition(":")[0]
         for rule in self._workspace.targets_in(package).values():
-            if rule.kind == "genrule" and rule.labels("outs") == [label]:
-                break
-        else:
-            raise BuildFileError(f"{label} is neither a file nor a genrule's only output")
+            if rule.kind == "genrule" and label in [rule.label, *rule.labels("outs")]:
+                return self._generate(rule)
+        raise BuildFileError(f"{label} is neither a file nor a genrule's output")
+
+    def _generate(self, rule: Target) -> Path:
         rule.require("genrule", ["cmd", "outs", "srcs"])
-        command = rule.attributes["cmd"].replace("$<", '"${1}"').replace("> $@", "")
-        if len(rule.labels("srcs")) != 1 or "$" in command.replace("${1}", ""):
-            raise BuildFileError(f"{rule.label} must have the form 'COMMAND $< > $@'")
-        source = self._workspace.root / path_of(rule.labels("srcs")[0])
-        self._inputs.add(source)
-        text = subprocess.check_output(["sh", "-ec", command, "sh", source], encoding="utf-8")
-        write_if_changed(self._output / "generated" / path_of(label), text)
+        command = rule.attributes["cmd"].removesuffix("> $@")
+        if len(rule.labels("outs")) != 1 or "$" in MAKE_VARIABLE.sub("", command):
+            raise BuildFileError(f"{rule.label} must have the form 'COMMAND $(SRCS) > $@'")
+        command = MAKE_VARIABLE.sub(lambda match: "$" if match[0] == "$$" else '"$@"', command)
+        sources = [path_of(label) for label in rule.labels("srcs")]
+        root = self._workspace.root
+        self._inputs.update(root / source for source in sources)
+        text = subprocess.check_output(
+            ["sh", "-ec", command, "sh", *sources], cwd=root, encoding="utf-8"
+        )
+        file = self._output / "generated" / path_of(rule.labels("outs")[0])
+        write_if_changed(file, text)
+        return file
 
     def _link(self, shared: Target, libraries: list[Target]) -> str:
         flags = shared.strings("user_link_flags")
@@ -169,11 +161,10 @@ def main() -> None:
     parser.add_argument("root", type=Path, help="the folder with Ferry's WORKSPACE")
     parser.add_argument("output", type=Path, help="where targets.cmake and generated sources go")
     parser.add_argument("--cpu", required=True, help="such as x86_64")
-    parser.add_argument("--batch-size", type=int, required=True, help="sources compiled as one")
     options = parser.parse_args()
     workspace = Workspace(options.root, options.cpu)
     try:
-        text = Translator(workspace, options.output, options.batch_size).translate()
+        text = Translator(workspace, options.output).translate()
     except BuildFileError as error:
         sys.exit(f"Cannot translate {LIBRARY} for CMake: {error}")
     write_if_changed(options.output / "targets.cmake", text)
