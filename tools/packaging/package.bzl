@@ -1,8 +1,8 @@
 """The installed tree, as a tarball."""
 
 load("@rules_cc//cc:defs.bzl", "CcInfo", "cc_shared_library")
+load("//:version.bzl", "VERSION")
 
-VERSION = "0.1.0"
 MAJOR = VERSION.split(".")[0]
 
 def shared_library(name, linkopts = [], **kwargs):
