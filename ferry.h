@@ -1,15 +1,17 @@
-// Everything that a user of Ferry needs, with no vendor's header.
+// Tensors, devices, streams, graphs and the built-in backends in one header. It includes no
+// vendor's header.
 //
-// A function's comment says when it blocks, which is to wait for a device or for another thread's
-// guard. Three things can block without that:
-// - Any call that enqueues, allocates or frees can be held up by the driver, as when its queue is
-//   full.
-// - The last handle to a device that `open` did not give waits for that device's work. Streams,
-//   modules, kernels and tensors with memory on the device count as handles.
-// - With FERRY_TRACE set, a device's first transfer or launch waits to read the device's clock.
+// A function "blocks" if it waits for a device or for another thread's guard, and its comment then
+// says so. In three cases a call can block although its comment does not say so:
+// - The driver can hold up any call that enqueues, allocates or frees, for example when its queue
+//   is full.
+// - Destroying the last handle to a device that did not come from `open` waits for that device's
+//   work. Streams, modules, kernels and tensors with memory on the device count as handles.
+// - With `FERRY_TRACE` set, a device's first transfer or launch waits to read the device's clock.
 //
-// Besides what its comment names, a function that is not noexcept may throw `kDevice` if a driver
-// call fails, and `std::bad_alloc`.
+// Besides the errors that its comment names, a function that is not `noexcept` may throw
+// `std::bad_alloc`, and `kDevice` if a driver call fails (`kOutOfMemory` if the driver is short of
+// memory).
 #pragma once
 
 #include "ferry/backends/cuda/cuda.h"

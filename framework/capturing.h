@@ -14,13 +14,13 @@ FERRY_API bool is_captured(const Stream& stream) noexcept;
 /// Throws `kInvalidArgument`, naming `call`, if `is_captured(stream)`.
 FERRY_API void refuse_if_captured(const Stream& stream, const char* call);
 
-/// Calls `prepare(stream)`, which makes what a library needs on a stream and may block. If the
-/// stream is being captured, the graph calls it too for each stream that it uses, while it holds no
-/// tensor.
+/// Calls `prepare(stream)`, which creates what a library needs on a stream, such as a cuBLAS
+/// handle, and may block. If `stream` is being captured, the graph also calls `prepare` for each
+/// stream that it uses, at a time when it has no tensor acquired.
 FERRY_API void prepare_streams(const Stream& stream, void (*prepare)(const Stream&));
 
-/// Lasts for a call that was given `stream`. If that is being captured, so is the work that the
-/// call leaves to the host's default stream.
+/// Marks the duration of a library call that was given `stream`. If `stream` is being captured,
+/// work that the call puts on the host's default stream is captured too.
 class FERRY_API CallScope {
  public:
   explicit CallScope(const Stream& stream) noexcept;
@@ -35,8 +35,8 @@ class FERRY_API CallScope {
   ICapture* capture_ = nullptr;
 };
 
-/// For its lifetime this thread's work runs at once, as when an operation times its candidates.
-/// That work must use other tensors and another stream than the capture's.
+/// Suspends this thread's capture, so that its work runs at once, for example while an operation
+/// times its candidate kernels. That work must use neither the capture's tensors nor its stream.
 class FERRY_API Uncaptured {
  public:
   Uncaptured() noexcept;

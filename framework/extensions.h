@@ -1,4 +1,7 @@
 // The optional abilities of a backend, found through `Extensible::extension`.
+//
+// Each interface's comment says which object offers it. The rules at the top of backend.h apply to
+// every virtual function here.
 #pragma once
 
 #include <cstddef>
@@ -14,49 +17,60 @@
 
 namespace ferry {
 
-/// Device: its memory has addresses. Without this, `Access::data` is `kUnsupported`.
+/// Offered by a device whose memory has addresses. Without it, `Access::data` throws
+/// `kUnsupported`.
 class FERRY_API IAddressing {
  public:
   virtual ~IAddressing() = default;
+  /// The address of the first byte of `memory`, which is a handle of this device.
   virtual void* address(const boost::any& memory) = 0;
 };
 
-/// Device: it can use memory that the user allocated. Without this, `borrow` is `kUnsupported`.
+/// Offered by a device that can use memory that the user allocated. Without it, `borrow` throws
+/// `kUnsupported`.
 class FERRY_API IImporting {
  public:
   virtual ~IImporting() = default;
-  /// A handle that frees nothing. Throws `kInvalidArgument` if it can tell that the address is
-  /// wrong.
+  /// Returns a handle to the user's memory, which frees nothing. Throws `kInvalidArgument` if the
+  /// backend can tell that the address is wrong.
   virtual boost::any import_memory(void* address, std::size_t bytes) = 0;
 };
 
-/// Device: it can keep addresses with no memory behind them. A graph needs that for a tensor whose
-/// address a function has captured. Without this, such a tensor's memory stays allocated, outside
-/// the budget, for as long as the graph lives.
+/// Offered by a device that can keep a range of addresses with no memory behind it.
+///
+/// A `Graph` uses this to evict a tensor whose address must not change, because a captured function
+/// holds that address. Without it, such a tensor's memory stays allocated, outside the budget, for
+/// as long as the graph lives.
 class FERRY_API IReserving {
  public:
   virtual ~IReserving() = default;
-  /// As `alloc_memory`, but nothing will touch it before `commit`.
+  /// Like `IDevice::alloc_memory`, but only the addresses are needed: nothing touches the memory
+  /// before `commit`.
   virtual boost::any reserve_memory(std::size_t bytes) = 0;
-  /// Throws `kOutOfMemory`. Calls to this and to `decommit` alternate.
+  /// Puts memory behind a handle from `reserve_memory`. Throws `kOutOfMemory` when there is no
+  /// room. For each handle, calls to `commit` and `decommit` alternate.
   virtual void commit(const boost::any& memory) = 0;
-  /// The contents may be lost. No work is using them.
+  /// Gives up the memory and keeps the addresses. The contents may be lost. No work is using them.
   virtual void decommit(const boost::any& memory) noexcept = 0;
 };
 
-/// Device: it copies faster, or without blocking, from host memory that is pinned.
+/// Offered by a device that copies faster, or without blocking, when host memory is pinned
+/// (page-locked). Without it, copies use the host's memory as it is.
 class FERRY_API IPinning {
  public:
   virtual ~IPinning() = default;
-  /// Devices that give the same value share their pins.
+  /// Identifies the devices that share pins: memory that one device has pinned counts as pinned for
+  /// every device that returns the same value.
   virtual const void* pin_domain() const { return this; }
-  /// Pins whole pages until the result is destroyed, which may be after this device is. Holding on
-  /// to `pages` keeps them from being freed, unless its `use_count()` is 0: that is the user's own
-  /// memory, whose pin must end before the result's destructor returns. Returns null if it cannot
-  /// pin; copies must still work.
+  /// Pins `bytes` of whole pages until the result is destroyed, which may be after this device is.
+  /// Returns null if it cannot pin; copies must then still work.
   ///
-  /// One `FlatBox` may be pinned in several parts, or only in part. No region or box of a copy
-  /// then crosses the edge of a part.
+  /// Keeping a copy of `pages` keeps the pages from being freed, so the backend may unpin later.
+  /// The exception is when `pages.use_count()` is 0. That is the user's own memory, whose pin must
+  /// end before the result's destructor returns.
+  ///
+  /// One `FlatBox` may be pinned in several parts, or only in part. No region or box of a copy then
+  /// crosses the edge of a part.
   virtual std::shared_ptr<void> pin(const std::shared_ptr<void>& pages, std::size_t bytes) = 0;
 };
 
@@ -68,131 +82,155 @@ class FERRY_API IPinning {
 /// copy, the rows are further apart than the planes on one side. An axis whose count is 1 may have
 /// any pitch, and no count or width is zero.
 struct PitchedRegion {
+  /// How a row, or a plane, repeats.
   struct Axis {
-    std::size_t count = 1;
-    std::size_t source_pitch = 0;
-    std::size_t target_pitch = 0;
+    std::size_t count = 1;         ///< How many rows or planes there are.
+    std::size_t source_pitch = 0;  ///< Bytes from the start of one to the next, in the source.
+    std::size_t target_pitch = 0;  ///< The same in the target.
   };
 
-  std::size_t source_offset = 0;
-  std::size_t target_offset = 0;
-  std::size_t width = 0;
-  Axis rows = {};
-  Axis planes = {};
+  std::size_t source_offset = 0;  ///< Where the first row starts in the source.
+  std::size_t target_offset = 0;  ///< Where the first row starts in the target.
+  std::size_t width = 0;          ///< The contiguous bytes in each row.
+  Axis rows = {};                 ///< The rows of each plane.
+  Axis planes = {};               ///< The planes of the box.
 };
 
-/// Throws `kInvalidArgument` unless every box lies inside memory of these sizes.
+/// Throws `kInvalidArgument` unless every box lies inside a source and a target of these sizes in
+/// bytes. Does not block.
 FERRY_API void check_pitched(std::span<const PitchedRegion> boxes, std::size_t source_size,
                              std::size_t target_size);
 
-/// Device: it copies a box without being told of each row. Without this, the core gives
-/// `MemorySync` a region for each row.
+/// Offered by a device that can copy a strided box from one description. Without it, the core
+/// passes `MemorySync` a `Region` for each row.
 ///
-/// The core calls `pitched_in` only where `sync_in` has a route, and `pitched_out` where `sync_out`
-/// has. Either may return `kNoRoute`, having enqueued nothing, to get the rows instead.
+/// The core calls `pitched_in` only for pairs of devices that `sync_in` accepts, and `pitched_out`
+/// only for those that `sync_out` accepts. Either may still return `kNoRoute`, having enqueued
+/// nothing, and the core then passes the rows.
 class FERRY_API IPitchedCopies {
  public:
   virtual ~IPitchedCopies() = default;
+  /// Like `MemorySync::sync_in`, for boxes.
   virtual SyncResult pitched_in(const boost::any& target, IDevice& other, const boost::any& source,
                                 std::span<const PitchedRegion> boxes, IStream& stream) = 0;
+  /// Like `MemorySync::sync_out`, for boxes.
   virtual SyncResult pitched_out(const boost::any& source, IDevice& other, const boost::any& target,
                                  std::span<const PitchedRegion> boxes, IStream& stream) = 0;
 };
 
-/// Device: the pool poisons its memory between one tensor and the next, to expose stale pointers
-/// and reads of what was never written.
+/// Offered by a device that wants memory overwritten when the pool passes it from one tensor to the
+/// next. That exposes stale pointers, and reads of bytes that were never written.
 class FERRY_API IPoisoning {
  public:
   virtual ~IPoisoning() = default;
-  /// In the order of `stream`, or at once if that is null.
+  /// Fills `memory` with a recognisable pattern, in the order of `stream`, or at once if `stream`
+  /// is null.
   virtual void poison(const boost::any& memory, IStream* stream) = 0;
 };
 
-/// Device: a profiler is watching, and wants Ferry's transfers, evictions and launches by name.
+/// Offered by a device while a profiler is watching. The core then names its transfers, evictions
+/// and launches to the profiler.
 class FERRY_API IProfiler {
  public:
   virtual ~IProfiler() = default;
-  /// Ranges nest, on each thread.
+  /// Opens a named range on the calling thread. Ranges nest.
   virtual void begin_range(const std::string& name) noexcept = 0;
+  /// Closes the calling thread's innermost range.
   virtual void end_range() noexcept = 0;
 };
 
-/// Stream: it runs host functions itself. One that throws fails the stream.
-/// With neither this nor `IGates`, `Stream::enqueue` and waits for foreign events block the caller.
+/// Offered by a stream that can run host functions itself. With neither this nor `IGates`,
+/// `Stream::enqueue` and waits for other backends' events block the caller.
 class FERRY_API IHostFunctions {
  public:
   virtual ~IHostFunctions() = default;
+  /// Runs `function` after earlier work and before later work. If it throws, the stream fails.
   virtual void enqueue(std::function<void()> function) = 0;
 };
 
-/// Stream: the host can hold it up. The core builds host functions and event bridges from this.
+/// Offered by a stream that the host can pause. The core runs a host function, or waits for another
+/// backend's event, by closing a gate on the stream and opening it afterwards.
 class FERRY_API IGates {
  public:
   virtual ~IGates() = default;
-  /// Holds later work until the result is destroyed, which may be after the stream is.
+  /// Keeps later work from starting until the result is destroyed, which may be after the stream
+  /// is.
   virtual std::shared_ptr<void> close_gate() = 0;
 };
 
-/// Stream: its owner can put it in a state where Ferry must not use it.
+/// Offered by a stream that its owner can put in a state where Ferry must not use it, such as a
+/// CUDA stream that the program is capturing.
 class FERRY_API IStreamCheck {
  public:
   virtual ~IStreamCheck() = default;
-  /// Throws if so. The core calls this before it enqueues or waits.
+  /// Throws if the stream is in such a state. The core calls this before it enqueues or waits.
   virtual void check_usable() = 0;
-  /// The same before every access, which may enqueue nothing. This is on the hot path.
+  /// The same check before every access to a tensor, even one that enqueues nothing. It is on the
+  /// hot path, so it must be fast.
   virtual void check_access() = 0;
 };
 
-/// Work that a stream has captured, with the addresses that it had then. Destroying it does not
-/// cancel its launches.
+/// Work that `ICapturing` has recorded, with the addresses that the work had then. Destroying it
+/// does not cancel its launches.
 class FERRY_API IGraph : public Extensible {
  public:
   /// Enqueues the work on any stream of its device, or throws having enqueued nothing.
   virtual void launch(IStream& stream) = 0;
-  /// Whether a stream that is capturing can take `launch`.
+  /// Whether `launch` also works on a stream that is capturing, and so makes this graph a part of
+  /// another.
   virtual bool can_be_captured() const { return false; }
 };
 
-/// Stream: it can record work in place of running it, as CUDA's graphs do. Its device has
-/// `IAddressing`. Without this, a graph enqueues its commands one by one, and cannot take work that
-/// is enqueued behind the core's back.
+/// Offered by a stream that can record work instead of running it, as CUDA's stream capture does.
+/// Its device must offer `IAddressing`.
+///
+/// Without it, a `Graph` enqueues its commands one by one, and cannot include work that the user
+/// enqueues directly on the backend's stream.
 class FERRY_API ICapturing {
  public:
   virtual ~ICapturing() = default;
-  /// Until `end_capture`, the kernels, copies and vendor's calls that this thread enqueues are
-  /// recorded. The core records no event and enqueues no wait meanwhile.
+  /// Starts recording the kernels, copies and vendor library calls that this thread enqueues. Until
+  /// `end_capture`, the core records no event and enqueues no wait on the stream.
   virtual void begin_capture() = 0;
-  /// The work from here to the next call is a step, and steps are numbered from 0. It must follow
-  /// those that `after` lists, and may run beside any others.
+  /// Starts a step, which is the work enqueued from here until the next `begin_step` or
+  /// `end_capture`. Steps are numbered from 0. This step must run after the steps listed in
+  /// `after`, and may run concurrently with any others.
   virtual void begin_step(std::span<const std::size_t> after) = 0;
-  /// Null if there was no work. The capture has ended even if this throws.
+  /// Stops recording, even if it throws. Returns the recorded work, or null if there was none.
   virtual std::unique_ptr<IGraph> end_capture() = 0;
 };
 
+/// An event that also notes when its stream reached it.
 class FERRY_API ITimedEvent : public IEvent {
  public:
-  /// By the device's clock. Both events have been passed, and are of one device.
+  /// The time from `earlier` to this event, by the device's clock. The core calls it only when both
+  /// events belong to one device and have completed.
   virtual double seconds_since(ITimedEvent& earlier) = 0;
 };
 
-/// Stream: it can time its work. Without this, `timed_launch` is `kUnsupported`.
+/// Offered by a stream that can time its work. Without it, `timed_launch` throws `kUnsupported`.
 class FERRY_API ITiming {
  public:
   virtual ~ITiming() = default;
+  /// Like `IStream::record`, for an event that has a time.
   virtual std::shared_ptr<ITimedEvent> record_timed() = 0;
 };
 
 /// One argument of a launch.
 struct KernelArgument {
-  /// The bytes to pass: for a tensor, its address.
+  /// Points to the bytes to pass. For a tensor, those bytes are its address.
   const void* value = nullptr;
+  /// How many bytes `value` points to.
   std::size_t size = 0;
+  /// Whether the argument is a tensor rather than a plain value.
   bool is_tensor = false;
-  /// A tensor's memory, null if it is empty, and where in it the tensor starts.
+  /// For a tensor, the handle of its memory. Null if the tensor is empty.
   const boost::any* memory = nullptr;
+  /// For a tensor, where it starts in `memory`, in bytes.
   std::size_t offset = 0;
 };
 
+/// A backend's kernel, from `IModule::kernel`.
 class FERRY_API IKernel : public Extensible {
  public:
   /// Enqueues the kernel, or throws having enqueued nothing. The grid is never empty.
@@ -202,7 +240,8 @@ class FERRY_API IKernel : public Extensible {
 
 namespace detail {
 
-/// Kernel: it knows which parameters are numbers, so the core can refuse one of the wrong kind.
+/// Offered by a kernel that knows which of its parameters are numbers, so that the core can refuse
+/// an integer for a floating-point parameter, and the reverse.
 class FERRY_API INumberParameters {
  public:
   virtual ~INumberParameters() = default;
@@ -210,17 +249,18 @@ class FERRY_API INumberParameters {
   virtual std::span<const Number> numbers() const noexcept = 0;
 };
 
-/// Kernel: it can tell that it would refuse a launch, so that a graph hears of it at the call.
+/// Offered by a kernel that can check a launch without making it. A launch that is being captured
+/// then throws at the call, and not when the graph runs.
 class FERRY_API ILaunchCheck {
  public:
   virtual ~ILaunchCheck() = default;
-  /// Looks at no tensor's memory.
+  /// Throws what `IKernel::launch` would throw for these arguments. Looks at no tensor's memory.
   virtual void check_launch(const LaunchConfig& config,
                             std::span<const KernelArgument> arguments) const = 0;
 };
 
-/// Kernel: in a backend's graph it may start before the work that it follows has ended, and read
-/// some of its tensors at once.
+/// Offered by a kernel that, in a backend's graph, may start before the preceding work has ended,
+/// and may read some of its tensors without waiting for that work.
 class FERRY_API IEarlyStart {
  public:
   virtual ~IEarlyStart() = default;
@@ -233,18 +273,20 @@ FERRY_API IKernel& backend_of_kernel(const Kernel& kernel) noexcept;
 
 }  // namespace detail
 
-/// The core keeps a module alive as long as its kernels, and its device as long as the module.
+/// A backend's compiled code. The core keeps a module alive as long as its kernels, and the device
+/// as long as the module.
 class FERRY_API IModule : public Extensible {
  public:
-  /// Throws `kInvalidArgument` if there is no such kernel.
+  /// Looks up a kernel. Throws `kInvalidArgument` if there is none of that name.
   virtual std::unique_ptr<IKernel> kernel(const std::string& name) = 0;
 };
 
-/// Device: it compiles and launches kernels. The core caches the modules.
+/// Offered by a device that compiles and launches kernels. Without it, `Device::compile` throws
+/// `kUnsupported`.
 class FERRY_API ICompiler {
  public:
   virtual ~ICompiler() = default;
-  /// Throws `kCompile` with the compiler's log.
+  /// Compiles `source`. The core caches the result. Throws `kCompile` with the compiler's log.
   virtual std::unique_ptr<IModule> compile(std::string_view source,
                                            const std::vector<std::string>& options) = 0;
 };

@@ -21,28 +21,32 @@ struct KernelState;
 enum class Number : std::uint8_t { kUnknown, kInteger, kFloatingPoint };
 }  // namespace detail
 
-/// Up to three extents, from any integers or from CUDA's `dim3`.
+/// The size of a grid or a block: up to three extents, of which those left out are 1.
 struct Dim3 {
+  /// All extents are 1.
   constexpr Dim3() = default;
+  /// Takes integers of any types.
   template <std::integral X, std::integral Y = int, std::integral Z = int>
   constexpr Dim3(X width, Y height = 1, Z depth = 1)
       : x(static_cast<std::int64_t>(width)),
         y(static_cast<std::int64_t>(height)),
         z(static_cast<std::int64_t>(depth)) {}
+  /// Converts anything with members `x`, `y` and `z`, such as CUDA's `dim3`.
   template <class Other>
     requires requires(Other other) { other.x + other.y + other.z; }
   constexpr Dim3(const Other& other) : Dim3(other.x, other.y, other.z) {}
 
-  std::int64_t x = 1;
-  std::int64_t y = 1;
-  std::int64_t z = 1;
+  std::int64_t x = 1;  ///< The first extent.
+  std::int64_t y = 1;  ///< The second extent.
+  std::int64_t z = 1;  ///< The third extent.
 };
 
+/// How `launch` runs a kernel.
 struct LaunchConfig {
-  Dim3 grid;                      // In blocks. An empty grid launches nothing.
-  Dim3 block;                     // In threads.
-  std::size_t shared_bytes = 0;   // Dynamic shared memory for each block.
-  std::vector<Event> after = {};  // Events to wait for, besides what the tensors need.
+  Dim3 grid;                      ///< In blocks. An empty grid launches nothing.
+  Dim3 block;                     ///< In threads.
+  std::size_t shared_bytes = 0;   ///< Dynamic shared memory for each block.
+  std::vector<Event> after = {};  ///< Events to wait for, besides what the tensors need.
 };
 
 /// A function of a module, for `launch`. Keeps its device alive.
@@ -50,6 +54,7 @@ class FERRY_API Kernel : public detail::Handle<detail::KernelState> {
  public:
   using Handle::Handle;
 
+  /// The name that was given to `Module::kernel`.
   const std::string& name() const noexcept;
 };
 
@@ -58,7 +63,9 @@ class FERRY_API Module : public detail::Handle<detail::ModuleState> {
  public:
   using Handle::Handle;
 
-  /// Cached. Throws `kInvalidArgument` if the module has no such kernel.
+  /// Looks up a kernel, and caches it. The first call for a name asks the driver, which may block
+  /// to load the code. Throws `kInvalidArgument` if the module has no such kernel, or if the name
+  /// fits several.
   Kernel kernel(const std::string& name) const;
 };
 

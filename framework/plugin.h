@@ -8,7 +8,8 @@
 
 namespace ferry {
 
-/// The version of backend.h and extensions.h. A Ferry loads plug-ins of its own or an earlier one.
+/// The version of the backend interfaces. Ferry loads a plug-in that was built with this version or
+/// an earlier one.
 inline constexpr int kPluginAbi = 1;
 
 namespace detail {

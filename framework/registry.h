@@ -11,24 +11,32 @@
 
 namespace ferry {
 
+/// One entry of `backends()`.
 struct BackendInfo {
-  std::string name;
-  std::vector<Hardware> hardware;
-  std::string reason;  // Why `hardware` is empty, if it is.
+  std::string name;                ///< Such as "cuda". For a plug-in that failed to load, its path.
+  std::vector<Hardware> hardware;  ///< The devices that the backend found.
+  std::string reason;              ///< Why `hardware` is empty, if it is.
 };
 
-/// Every backend, in order of name, then each plug-in that failed to load, under its path.
-/// Loads their drivers, and the plug-ins in FERRY_PLUGIN_PATH.
+/// Lists every backend in order of name, and then each plug-in that failed to load. Blocks while it
+/// loads the drivers and the plug-ins in `FERRY_PLUGIN_PATH`. A backend's error is not thrown, but
+/// becomes its `reason`.
 FERRY_API std::vector<BackendInfo> backends();
 
-/// Opens "BACKEND:ID", or "BACKEND" for its device 0. "auto" is the device that the environment
-/// variable FERRY_DEVICE names, or else the best one present. One name always gives equal devices.
-/// Throws `kNoDevice` with the reason, or `kInvalidArgument` for a malformed name.
+/// Opens the device `BACKEND:ID`, such as `cuda:1`. `BACKEND` alone means device 0. `auto` means
+/// the device that the environment variable `FERRY_DEVICE` names, or else the best one present. The
+/// same name always gives the same device, which stays open until the process ends.
+///
+/// The first call for a device blocks while its driver starts. Throws `kNoDevice` with the reason,
+/// `kInvalidArgument` for a malformed name, and `kIo` if the file that `FERRY_TRACE` names cannot
+/// be written.
 FERRY_API Device open(std::string_view name);
 
-/// Loads the backend in a shared library, for good, and returns its name. Loading it again does
-/// nothing. Throws `kIo` for a missing file or symbol, `kUnsupported` for a wrong ABI version, or
-/// `kInvalidArgument` for a name that is taken.
+/// Loads the backend in a shared library, and returns the backend's name. The library is never
+/// unloaded, and loading it again does nothing. Blocks while the library loads.
+///
+/// Throws `kIo` for a missing file or symbol, `kUnsupported` for a wrong ABI version, and
+/// `kInvalidArgument` if `path` has no slash or the backend's name is malformed or taken.
 FERRY_API std::string load_plugin(const std::string& path);
 
 }  // namespace ferry

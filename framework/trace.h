@@ -1,4 +1,4 @@
-// What FERRY_TRACE and FERRY_REPORT show beyond Ferry's own work.
+// Adding a program's own notes to the output of `FERRY_TRACE` and `FERRY_REPORT`.
 #pragma once
 
 #include <string_view>
@@ -7,7 +7,8 @@
 
 namespace ferry {
 
-/// Marks this moment in the trace, and counts `text` in the report. Does nothing if both are off.
+/// Marks this moment with `text` in the trace (`FERRY_TRACE`), and counts `text` in the report
+/// (`FERRY_REPORT`). Does nothing if both are off.
 FERRY_API void trace_note(std::string_view text) noexcept;
 
 namespace detail {
@@ -21,8 +22,8 @@ struct CallSite {
   int line;
 };
 
-/// For its lifetime, all of this thread's work is put down to `site`, so that a library can name
-/// its user's line and not its own. Of nested scopes, the outermost counts.
+/// While this lives, the trace and the report attribute all of this thread's work to `site`, so
+/// that a library can name its user's line and not its own. Of nested scopes, the outermost counts.
 class FERRY_API SiteScope {
  public:
   explicit SiteScope(CallSite site) noexcept;

@@ -9,9 +9,10 @@ struct cutensorHandle;  // cutensorHandle_t
 
 namespace ferry::cuda {
 
+/// Who destroys a context or a stream that you have wrapped.
 enum class Ownership {
-  kBorrowed,  // You destroy it, once Ferry has let go.
-  kOwned,     // Ferry does.
+  kBorrowed,  ///< You do, once Ferry has stopped using it.
+  kOwned,     ///< Ferry does.
 };
 
 }  // namespace ferry::cuda

@@ -8,15 +8,19 @@
 
 namespace ferry::cuda {
 
+/// One entry of `libraries()`.
 struct LibraryInfo {
-  std::string name;  // Such as "cuBLAS".
-  /// The file that Ferry uses. Empty if there is none that serves every card.
+  /// The library, such as "cuBLAS".
+  std::string name;
+  /// The file that Ferry uses. Empty if no file was found that works for every card.
   std::string path;
-  /// If so, why not, and what is lost.
+  /// If `path` is empty, why, and what Ferry cannot do without the library.
   std::string reason;
 };
 
-/// Opens the driver and each library, which then stay loaded.
+/// Looks for NVRTC, cuBLAS, cuDNN, NPP, cuTENSOR and NVTX. Blocks while it loads the driver and
+/// each library, which then stay loaded. A missing driver or library is not an error: see
+/// `LibraryInfo::reason`.
 FERRY_API std::vector<LibraryInfo> libraries();
 
 }  // namespace ferry::cuda

@@ -6,7 +6,8 @@
 
 namespace ferry {
 
-/// The same as `open("native")`. Starts no thread and touches no driver.
+/// The host as a device: the same as `open("native")`. Starts no thread, touches no driver and does
+/// not block. Throws `kIo` if the file that `FERRY_TRACE` names cannot be written.
 FERRY_API Device host();
 
 }  // namespace ferry

@@ -1,6 +1,4 @@
 // The OpenCL backend's own API. It needs none of OpenCL's headers.
-//
-// Everything here throws `kInvalidArgument` for another backend's device, stream or kernel.
 #pragma once
 
 #include <boost/any.hpp>
@@ -24,15 +22,20 @@ namespace detail {
 class ClDevice;
 }
 
-/// The OpenCL side of a `Device`. Its handles are valid while it lives.
+/// Gives the OpenCL handles of a `Device`. They are valid while this object lives. No member
+/// blocks, and only the constructor throws.
 class FERRY_API Context {
  public:
+  /// Throws `kInvalidArgument` if `device` is not an OpenCL device.
   explicit Context(const Device& device);
 
+  /// The device that the constructor was given.
   const Device& device() const noexcept { return device_; }
   /// The `cl_context`. A platform's devices share one if they share the host's memory.
   _cl_context* native() const;
+  /// The `cl_device_id`.
   _cl_device_id* device_id() const;
+  /// The `cl_platform_id`.
   _cl_platform_id* platform_id() const;
   /// Whether kernels may use `double`, which OpenCL leaves optional.
   bool has_doubles() const;
@@ -41,11 +44,13 @@ class FERRY_API Context {
   Device device_;
 };
 
-/// A shared handle to a buffer. It has no address: use `Access::memory` with `Access::offset`.
+/// A shared handle to an OpenCL buffer. A buffer has no address, so get this from `Access::memory`,
+/// and the tensor's place in it from `Access::offset`.
 class FERRY_API Memory {
  public:
   /// The `cl_mem`. Null if the size is zero.
   _cl_mem* native() const noexcept { return buffer_.get(); }
+  /// The size in bytes.
   std::size_t size() const noexcept { return size_; }
 
  private:
@@ -57,10 +62,12 @@ class FERRY_API Memory {
   std::size_t size_;
 };
 
-/// The in-order `cl_command_queue`, valid while a handle to the stream lives.
+/// The stream's in-order `cl_command_queue`, valid while a handle to the stream lives. Throws
+/// `kInvalidArgument` for another backend's stream. Does not block.
 FERRY_API _cl_command_queue* native(const Stream& stream);
 
-/// The most threads that a block of `kernel` may have. Some drivers allow 32, or fewer.
+/// The most threads that a block (work group) of `kernel` may have. Some drivers allow only 32, or
+/// fewer. Throws `kInvalidArgument` for another backend's kernel. Does not block.
 FERRY_API std::size_t largest_block(const Kernel& kernel);
 
 }  // namespace ferry::opencl

@@ -9,10 +9,12 @@
 
 namespace ferry::sim {
 
-/// A shared handle. Only functions enqueued on a stream of its device should touch `data()`.
+/// A shared handle to a simulated device's memory, from `Access::memory`.
 class FERRY_API Memory {
  public:
+  /// The first byte. Only functions enqueued on a stream of the device should read or write it.
   std::byte* data() const noexcept { return data_.get(); }
+  /// The size in bytes.
   std::size_t size() const noexcept { return size_; }
 
  private:
