@@ -44,7 +44,8 @@ std::shared_ptr<void> create_handle(const SharedLibrary& library, const char* cr
   return {handle, deleter};
 }
 
-// Destroying a handle waits for the whole card, so one whose stream has gone serves the next.
+// Destroying a handle waits for the whole card, so a dead stream's handle is reused for the next
+// stream.
 std::shared_ptr<void> cublas_for(CudaStream& stream) {
   const detail::Current current(stream.context());
   std::shared_ptr<void> handle = stream.context().cublas.lend([] {
@@ -57,7 +58,8 @@ std::shared_ptr<void> cublas_for(CudaStream& stream) {
   return handle;
 }
 
-/// It goes back to the context for the next stream, as cuBLAS's does.
+/// A stream's cuDNN handle. Like a cuBLAS handle, it returns to the context when the stream is
+/// destroyed.
 struct LentCudnn {
   explicit LentCudnn(CudaStream& stream) {
     const detail::Current current(stream.context());

@@ -15,16 +15,18 @@ namespace {
 
 constexpr std::size_t kHugePage = std::size_t{2} << 20;
 
-// A trip is dense if it moves at least this share of the chunks that it touches. A sparse one, such
-// as a column's, would pin far more than it moves, and has to come several times to earn that.
+// A trip is dense if it moves at least 1/`kDenseShare` of the chunks that it touches. A sparse
+// trip, such as a column's, would pin far more than it moves, so it must be repeated several times
+// first.
 constexpr std::size_t kDenseShare = 16;
 constexpr unsigned kSparseTripsWorthAPin = 5;
 
 /// Null if there is no room.
 std::shared_ptr<std::byte> allocate(std::size_t size) {
   if (size < kHugePage) {
-    // `aligned_alloc` gives the ends of its chunk to small objects. What is freed between those is
-    // then too short for the next call of the same size, and the heap grows without end.
+    // Align by hand. `aligned_alloc` hands the padding around its result to small objects. Once the
+    // result is freed, the gap between those objects is too short for the next aligned request of
+    // the same size, and so the heap grows without end.
     std::size_t room = size + whole_pages(1);
     void* const base = std::malloc(room);
     void* start = base;
@@ -57,7 +59,8 @@ bool reserve_pinned(std::size_t bytes) {
   return false;
 }
 
-/// Pinning would fault the pages in one by one.
+/// Faults the pages in on several threads, which is faster than leaving it to the call that pins
+/// them.
 void populate(std::byte* start, std::size_t size) {
   constexpr int kPopulateForWriting = 23;  // Linux before 5.14 refuses it, which is harmless.
   std::atomic<std::size_t> next{0};
@@ -115,7 +118,8 @@ bool Pages::is_in_one_pin(const IPinning& pinning, std::size_t begin, std::size_
   return stretch && end <= stretch->last * kChunk && stretch->pins.contains(pinning.pin_domain());
 }
 
-/// What the backend must pin for the trip: other backends' stretches whole, and new ones between.
+/// The stretches that the backend must pin for the trip. A stretch that another backend has pinned
+/// is taken whole, and the chunks between those form new stretches.
 std::vector<Pages::Stretch> Pages::unpinned_for(const IPinning& pinning, const Trip& trip) const {
   std::vector<Stretch> found;
   for (const std::size_t chunk : trip.chunks) {
@@ -154,7 +158,9 @@ bool Pages::count_trip(const Trip& trip, const std::vector<std::size_t>& unpinne
   std::size_t earned = 0;
   for (const std::size_t index : unpinned) {
     Chunk& chunk = chunks_[index];
-    // The tiles of a first sweep touch a chunk one after another, each at a different place.
+    // Being touched twice does not show that a chunk is reused, since the tiles of a single sweep
+    // each touch a different part of it. Count it as reused if the trip starts where the last one
+    // did, or if nearly all of the chunk has already been transferred.
     const bool is_back =
         chunk.last_start == trip.start || chunk.travelled >= size_of(index) / 8 * 7;
     if (is_dense ? is_back : chunk.trips >= kSparseTripsWorthAPin) earned += size_of(index);

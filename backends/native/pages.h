@@ -18,9 +18,11 @@ namespace ferry::detail {
 /// `bytes`, rounded up.
 std::size_t whole_pages(std::size_t bytes);
 
-/// Pinning commits the pages, and costs about as much as one staged trip. So it is done by chunks,
-/// for those that travel again. Chunks that are pinned at one time and lie side by side get one
-/// pin.
+/// A range of host memory, with the record of which parts of it are pinned.
+///
+/// Pinning commits the pages, and costs about as much as one copy through a staging buffer. So
+/// memory is pinned in chunks of `kChunk`, and only those chunks that are transferred repeatedly.
+/// Adjacent chunks that are pinned together share one pin, and form a `Stretch`.
 ///
 /// CUDA and NVIDIA's OpenCL have one driver underneath, which refuses a copy that runs past the end
 /// of either's pin, perhaps even one that was made after the copy was enqueued. So every backend
@@ -40,7 +42,7 @@ class Pages {
   /// Null for memory that is not Ferry's to pin.
   static Pages* of(const native::FlatBox& box) noexcept { return box.pages_.get(); }
 
-  /// Has `box`, which lies in the user's `pages`, pinned through them.
+  /// Makes `box`, which lies in the user's memory, use `pages` for its pins.
   static void attach(native::FlatBox& box, std::shared_ptr<Pages> pages) noexcept {
     box.pages_ = std::move(pages);
   }
@@ -67,8 +69,9 @@ class Pages {
   }
   /// The same for the bytes [begin, end).
   bool is_in_one_pin(const IPinning& pinning, std::size_t begin, std::size_t end);
-  /// Counts a trip, and returns whether all of its chunks are pinned. Pins them until the pages are
-  /// freed if that is worth it, unless the backend has refused or FERRY_PINNED_LIMIT is reached.
+  /// Counts a transfer, and returns whether all of its chunks are pinned. If the transfers so far
+  /// justify it, pins those chunks until the pages are freed, unless the backend has refused before
+  /// or FERRY_PINNED_LIMIT is reached.
   bool pin_for(IPinning& pinning, const Trip& trip);
   /// Whether any pin covers less than all the pages.
   bool has_edges() const noexcept { return has_edges_.load(std::memory_order_acquire); }

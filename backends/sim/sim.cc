@@ -28,7 +28,8 @@ void poison_target(std::byte* target, const PitchedRegion& box) {
   }
 }
 
-/// Copies to and from the host and itself, so two of them need the core's detour.
+/// Copies only to and from the host and within itself, so that a copy between two simulated devices
+/// tests the core's route through the host.
 class SimDevice final : public IDevice,
                         public IAddressing,
                         public IPoisoning,

@@ -1,4 +1,4 @@
-// A simulated stream: late, and failing on request.
+// A simulated stream, which delays its work and fails on request.
 #pragma once
 
 #include <functional>

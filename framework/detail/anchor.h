@@ -15,7 +15,7 @@ namespace ferry::detail {
 /// `IReserving`, the memory is allocated for as long as the anchor lives.
 class Anchor {
  public:
-  /// `size` is a size of the pool's. Throws `kOutOfMemory`.
+  /// `size` must come from `Pool::rounded`. Throws `kOutOfMemory`.
   Anchor(IDevice& device, std::size_t size);
   Anchor(const Anchor&) = delete;
   Anchor& operator=(const Anchor&) = delete;
@@ -24,15 +24,16 @@ class Anchor {
   /// Null if the backend's memory has no addresses.
   void* address() const noexcept { return address_; }
 
-  /// It has memory from each `commit` until the matching `decommit`. Throws `kOutOfMemory`.
+  /// The addresses have memory from each `commit` until the matching `decommit`. Throws
+  /// `kOutOfMemory`.
   void commit();
   void decommit() noexcept;
 
-  /// Only one block may be in use there. Whoever gets true may ask the pool for it, and the pool
-  /// calls `give_back` when it has the block again.
+  /// Only one block at a time may be in use at the anchor. The caller that gets true may ask the
+  /// pool for that block. The pool calls `give_back` when the block is freed.
   bool try_take() noexcept;
-  /// The taker has made a copy of the block. Until then, a forked child that has lost the taker may
-  /// take its place.
+  /// Call this once a tensor's copy owns the block. Until then, if a fork loses the thread that
+  /// called `try_take`, a thread of the child may take the anchor instead.
   void settle() noexcept { taker_ = kSettled; }
   void give_back() noexcept { taker_ = kNobody; }
 

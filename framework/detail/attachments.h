@@ -18,7 +18,7 @@ class Attachments {
   ~Attachments() { clear(); }
 
   void* get(const void* key, const std::function<std::shared_ptr<void>()>& make);
-  /// The newest goes first, since it may use an older one. Nobody else may be using this.
+  /// Destroys the objects, newest first, since one may use an older one. Not thread-safe.
   void clear() noexcept;
 
  private:

@@ -12,7 +12,7 @@ constexpr std::size_t kLeastAllowance = std::size_t{128} << 20;
 // Enough for a pipeline to upload one block, work on another and download a third.
 constexpr std::size_t kBlocksAllowed = 4;
 constexpr std::chrono::milliseconds kPatience{900};
-// Waiting for many blocks at once only saves adding them up again.
+// `limit` stops waiting after this long. Waiting for more blocks would only delay its next call.
 constexpr std::chrono::milliseconds kLongEnough{50};
 
 std::size_t usual_allowance(std::size_t size, std::size_t peak) {
@@ -77,7 +77,8 @@ void Backlog::limit(std::vector<Item> items, std::size_t size, std::size_t peak)
   const Clock::time_point start = Clock::now();
   for (const Item& item : heaviest) {
     if (!wait_for(item.work)) {
-      // Small steps at first, for a stream that is only slow, and then large ones.
+      // The wait timed out, so allow more. Raise the allowance a little at first, in case the
+      // stream is only slow, and by more with each further timeout.
       raised_allowance_ = total + (total / 128 << 2 * std::min(standstills_++, 5));
       return;
     }

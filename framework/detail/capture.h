@@ -41,10 +41,11 @@ inline ICapture* capture_of(const Timeline& stream) noexcept {
   return capture && capture->takes(stream) ? capture : nullptr;
 }
 
-/// Throws `kInvalidArgument`. `call` says where it was made too.
+/// Throws `kInvalidArgument`. `call` names the function and the place that called it.
 [[noreturn]] void refuse_to_capture(const std::string& call, const std::string& why);
 
-/// For a call that would wait for, or mark, work that has only been captured.
+/// Throws if this thread is capturing `stream`. For calls that wait for the stream or record an
+/// event on it, since captured work has not been enqueued.
 void refuse_if_captured(const Timeline& stream, const char* call);
 
 }  // namespace ferry::detail

@@ -9,12 +9,13 @@ namespace {
 
 std::atomic<std::uint64_t> next_id{1};
 
-// The host never says that it is full, so its cache needs a limit of its own.
+// The system rarely refuses host memory, so the host's cache needs a limit of its own.
 std::size_t cache_limit(bool is_host, const Hardware& hardware) {
   return is_host ? hardware.memory_bytes / 8 : SIZE_MAX;
 }
 
-// A device waits for its streams as it goes, which a stream's own thread cannot do.
+// A device's destructor waits for its streams, which would deadlock inside a stream's function.
+// There, another thread destroys the device.
 void destroy(DeviceState* device) noexcept {
   if (!Timeline::inside_function()) {
     delete device;

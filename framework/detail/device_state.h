@@ -66,7 +66,7 @@ class DeviceState : public std::enable_shared_from_this<DeviceState> {
   IPinning* pinning() const noexcept { return pinning_; }
   IPitchedCopies* pitched() const noexcept { return pitched_; }
   IProfiler* profiler() const noexcept { return profiler_; }
-  /// Whether anything wants spans of its work.
+  /// Whether a trace, a report or a profiler is on, so that work here needs a `Span`.
   bool observed() const noexcept { return observed_; }
   Pool& pool() noexcept { return pool_; }
   ModuleCache& modules() noexcept { return modules_; }
@@ -81,8 +81,9 @@ class DeviceState : public std::enable_shared_from_this<DeviceState> {
   bool is_crowded() const noexcept { return precedences_.load(std::memory_order_relaxed) != 0; }
   void count_precedences(int change) noexcept { precedences_ += change; }
 
-  /// A failed one is replaced, and goes when its last user does. It does not keep the device alive.
-  /// The host's never fails, so that pointer owns nothing and costs nothing to copy.
+  /// The default stream. After its failure has been thrown it is replaced, and is destroyed with
+  /// its last user. The result does not keep the device alive. The host's default stream never
+  /// fails, so its pointer owns nothing, and costs nothing to copy.
   std::shared_ptr<StreamState> default_stream() {
     if (inline_stream_) return {std::shared_ptr<void>(), inline_stream_.get()};
     {
@@ -129,7 +130,8 @@ class DeviceState : public std::enable_shared_from_this<DeviceState> {
   std::shared_ptr<StreamState> inline_stream_;  // Only the host has one.
   SpinLock default_lock_;
   std::shared_ptr<StreamState> default_stream_;
-  /// The `generation` in which it was made or found to work. Zero until there is one.
+  /// The `generation` in which `default_stream_` was made or last found to work, so that a forked
+  /// child checks it again. Zero until there is a default stream.
   std::uint32_t default_checked_in_ = 0;
   std::atomic<ITenants*> tenants_{nullptr};
   Mutex mutex_;

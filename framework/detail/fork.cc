@@ -54,7 +54,8 @@ void in_child() {
 }  // namespace
 
 void pass_fork_barrier() noexcept {
-  // Unlike a thread_local's, a key's destructor runs after those that may still use the library.
+  // A pthread key's destructor runs after those of thread_local objects, which may still call
+  // Ferry.
   static pthread_key_t key;
   static bool has_key = false;
   const std::lock_guard lock(list_mutex);

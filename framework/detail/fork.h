@@ -5,17 +5,18 @@
 #include <cstdint>
 #include <memory>
 
-/// For the hot path's thread-locals, which a shared library otherwise reaches through a call. The
-/// library's few dozen bytes of them then come from the reserve that the loader keeps for this.
+/// For the hot path's thread-locals. With the default TLS model, a shared library reaches them
+/// through a function call. With this one, their few dozen bytes come from the loader's static TLS
+/// reserve.
 #define FERRY_THREAD_LOCAL [[gnu::tls_model("initial-exec")]] constinit thread_local
 
 namespace ferry::detail {
 
-/// A thread's part in a fork. `fork` waits until no other thread holds a lock of the library's, and
-/// meanwhile lets none take one, so the child finds everything that they guard in order.
+/// Which of Ferry's locks a thread holds. `fork` waits until no other thread holds any, and
+/// meanwhile lets no thread take one, so the child finds the data that they guard consistent.
 struct LockHolder {
-  /// Added to `held`, which counts mutexes, until `fork` knows of the thread, so that a lock need
-  /// not test both.
+  /// `held` counts the thread's mutexes. It starts from this negative value until the thread is in
+  /// the list that `fork` checks, so that `lock` can recognise a new thread by the sign of `held`.
   static constexpr int kUnlisted = INT32_MIN;
 
   // Only its own thread writes these. Spin locks never nest, and setting a flag is cheaper than
@@ -29,7 +30,8 @@ FERRY_THREAD_LOCAL inline LockHolder this_lock_holder;
 inline constinit std::atomic<bool> is_forking{false};
 inline constinit std::atomic<std::uint32_t> process_generation{1};
 
-/// Lists the calling thread if it is new, and waits for a fork in progress. It holds no lock.
+/// Adds the calling thread to the list that `fork` checks, if it is new, and waits for any fork in
+/// progress. The caller must hold no lock.
 void pass_fork_barrier() noexcept;
 
 /// Never zero, and one higher in a child than in its parent. State that depends on other threads

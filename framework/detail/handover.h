@@ -13,8 +13,9 @@
 
 namespace ferry::detail {
 
-/// Shared by a block and the evicted copy that it came from. The new owner's work waits for the
-/// results of `saves`, so if one fails that work is skipped and the old contents can be rescued.
+/// Links an evicted copy to the block that it gave up, while `saves` are still copying the block's
+/// bytes to the host. The new owner's work depends on the results of `saves`. So if a save fails,
+/// that work is skipped, and `rescue` can still download the old contents.
 class Handover {
  public:
   /// `work` is all that the old owner had enqueued on the memory.

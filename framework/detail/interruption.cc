@@ -9,9 +9,11 @@
 namespace ferry::detail {
 namespace {
 
-// Until then the thread only yields, since even the shortest sleep would show in a short wait.
+// For this long, a polling thread only yields, since any sleep would lengthen a short wait
+// noticeably.
 constexpr std::chrono::milliseconds kTimeAwake{5};
-// From then on it sleeps for this share of the time so far, and so is late by at most as much.
+// After that, each sleep is the time waited so far divided by this, which bounds the relative
+// delay.
 constexpr int kShare = 200;
 
 using Check = void (*)();
@@ -20,7 +22,8 @@ FERRY_THREAD_LOCAL Check this_check = nullptr;
 FERRY_THREAD_LOCAL Clock::time_point next_check{};
 FERRY_THREAD_LOCAL bool is_safe = false;
 
-/// A check may run the user's code, which may call Ferry. That call starts with no marks.
+/// A check may run the user's code, which may call Ferry. That call must not inherit the
+/// `Interruption` or the `SafeToInterrupt` scope of the wait that is being checked.
 struct Unmarked {
   ~Unmarked() { is_safe = was_safe; }
   bool was_safe = std::exchange(is_safe, false);

@@ -28,8 +28,9 @@ class FERRY_API Interruption {
   void (*outer_)();
 };
 
-/// Marks the waits for a device that may be interrupted. The others protect memory that is about to
-/// be freed or reused, so they must last until the work has ended.
+/// While this lives, an `Interruption` may end this thread's waits for a device. Waits outside such
+/// a scope protect memory that is about to be freed or reused, so they must last until the work has
+/// ended.
 class SafeToInterrupt {
  public:
   SafeToInterrupt() noexcept;
@@ -37,8 +38,9 @@ class SafeToInterrupt {
   SafeToInterrupt(const SafeToInterrupt&) = delete;
   SafeToInterrupt& operator=(const SafeToInterrupt&) = delete;
 
-  /// A driver's own wait cannot be ended. So if this one is marked and the thread has an
-  /// `Interruption`, this asks `has_ended` until it says yes. Otherwise it returns at once.
+  /// Call this before a driver's wait, which cannot be interrupted. Inside a `SafeToInterrupt`
+  /// scope, on a thread that has an `Interruption`, it polls until `has_ended` returns true.
+  /// Otherwise it returns at once.
   static void poll_until(const std::function<bool()>& has_ended);
 
  private:

@@ -25,7 +25,8 @@ void wake(const std::atomic<std::uint32_t>* word, int sleepers) noexcept {
   syscall(SYS_futex, word, FUTEX_WAKE_PRIVATE, sleepers);
 }
 
-// In both, a thread that holds another lock goes on, because a fork is waiting for it to finish.
+// In both `lock_slowly` functions, a thread that already holds another lock does not stop for a
+// pending fork, because the fork is waiting for that thread to release its locks.
 
 void SpinLock::lock_slowly(bool taken) noexcept {
   for (LockHolder& self = this_lock_holder;; taken = try_lock()) {

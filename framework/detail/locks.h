@@ -89,7 +89,7 @@ auto& once(Make make) {
   return *value;
 }
 
-/// The same for a `T` that is made from nothing. All callers share it.
+/// The process's one default-constructed `T`, made as by `once`.
 template <class T>
 T& the() {
   return once([] { return T(); });

@@ -12,7 +12,8 @@ namespace {
 
 constexpr std::size_t kMostThreads = 16;
 constexpr std::size_t kBytesWorthAThread = std::size_t{1} << 20;
-// This many fill a link when the memory bus is quiet. More help on a busy one, in a long copy.
+// This many threads keep up with a device's link when the memory bus is quiet. More threads help
+// only in a long copy on a busy bus.
 constexpr std::size_t kUsualThreads = 8;
 constexpr std::size_t kBytesWorthAnExtraThread = std::size_t{8} << 20;
 

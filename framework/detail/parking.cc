@@ -10,7 +10,8 @@
 namespace ferry::detail {
 namespace {
 
-// Blocking on a driver's event answers soonest, so the first few waits each keep their thread.
+// Blocking on a driver's event notices its end soonest. So up to this many waits each block a
+// thread, and any further ones are polled.
 constexpr int kMostBlockedThreads = 8;
 constexpr Clock::duration kShortestPause = std::chrono::microseconds(50);
 constexpr Clock::duration kLongestPause = std::chrono::milliseconds(1);
@@ -30,7 +31,7 @@ void block_on(IEvent& event) noexcept {
   }
 }
 
-/// Waits for the events that can only be asked.
+/// Polls the events that cannot notify a task, and for which no thread is blocking.
 class Poller final : public Task {
  public:
   bool park(Task& task, const std::shared_ptr<IEvent>& event) {

@@ -8,7 +8,7 @@
 
 namespace ferry::detail {
 
-/// Event: it can submit a task when it is passed.
+/// Offered by an event that can submit a task when it completes, so that nothing has to poll it.
 class INotifying {
  public:
   virtual ~INotifying() = default;
@@ -16,8 +16,9 @@ class INotifying {
   virtual bool submit_when_passed(Task& task) = 0;
 };
 
-/// For a task that is running on the pool. Returns false once `event` has been passed, well or
-/// badly. If it returns true instead, the task must return at once, and is run again at that point.
+/// Makes a task that is running on the pool wait for `event`. Returns false if the event has
+/// completed or failed, and the task then goes on. Returns true if the task has been set aside: it
+/// must return at once, and is run again when the event completes or fails.
 bool park(Task& task, const std::shared_ptr<IEvent>& event) noexcept;
 
 }  // namespace ferry::detail

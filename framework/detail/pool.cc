@@ -170,7 +170,8 @@ std::unique_ptr<Block> Pool::create(std::size_t size, std::string& refusal,
   auto block = std::make_unique<Block>();
   std::unique_lock lock(mutex_);
   if (!fits(size) || !fits(size + cached_)) return nullptr;
-  // The anchor's last block knows what work is still there, so only that one will do.
+  // Only the anchor's previous block records which work still uses those addresses, so no other
+  // block will do.
   const auto [first, last] =
       anchor ? cache_.equal_range(size) : std::pair(cache_.end(), cache_.end());
   if (std::any_of(first, last, [&](const auto& entry) { return entry.second->anchor == anchor; }))

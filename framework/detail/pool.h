@@ -29,14 +29,15 @@ struct Block {
   std::size_t size = 0;
   /// Work of an earlier owner, which the next one must be ordered after.
   Stamps busy;
-  /// Earlier owners whose bytes it may still be the only place of.
+  /// Evicted copies whose only bytes may still be in this block, because their saves are in flight.
   Handovers handovers;
   bool needs_poison = false;
-  /// If it is set, the block lies there and serves no other tensor.
+  /// If set, the block is at this anchor's addresses, and is used only for the anchor's tensor.
   std::shared_ptr<Anchor> anchor;
 };
 
-/// It knows nothing of what holds its blocks. When it has no room, it says so.
+/// Allocates and caches a device's blocks. It never evicts: when there is no room, `allocate`
+/// returns null, and the caller decides what to free.
 class Pool {
  public:
   /// Once the cache is above `cache_limit`, freeing gives idle blocks straight back.
@@ -48,10 +49,12 @@ class Pool {
   }
   static constexpr std::size_t kGranule = 256;
 
-  /// A block of at least `bytes`, best for use on `stream`. It may wait as `Backlog` says, and
-  /// if it must, it waits for the cached blocks and gives them back. Null if there is no room even
-  /// so: `refusal` is then what the backend said, or empty if the budget is the cause.
-  /// With an `anchor`, which the caller has taken, the block lies there.
+  /// A block of at least `bytes`, preferably one that `stream` can use without waiting. The call
+  /// may block as `Backlog` describes. If there is no room, it waits for the cached blocks' work
+  /// and frees them. If there is still none, it returns null, and sets `refusal` to the backend's
+  /// message, or clears it if the budget is the cause.
+  /// With an `anchor`, for which the caller's `try_take` has succeeded, the block is at its
+  /// addresses.
   std::unique_ptr<Block> allocate(std::size_t bytes, Timeline& stream, std::string& refusal,
                                   const std::shared_ptr<Anchor>& anchor = nullptr);
   void free(std::unique_ptr<Block> block) noexcept;
@@ -108,9 +111,11 @@ class Pool {
   std::atomic<std::uint64_t> releases_{0};
   Mutex mutex_;
   Cache cache_;
-  /// That of the block last taken, which spares the next `free` an allocation.
+  /// The map node of the block last taken from the cache. The next `free` reuses it, and so need
+  /// not allocate.
   Cache::node_type spare_node_;
-  // With the blocks that are being created. Read without the lock too.
+  // Includes the blocks that are still being created. Written under `mutex_`, but also read without
+  // it.
   std::atomic<std::size_t> allocated_{0};
   std::atomic<std::size_t> budget_{SIZE_MAX};
   std::atomic<std::uint64_t> frees_{0};

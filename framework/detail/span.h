@@ -24,10 +24,10 @@ bool recording();
 /// Such as "model.cc:12": that of the outermost `SiteScope` if there is one, and otherwise `site`.
 std::string line_of(const CallSite& site);
 
-/// For its lifetime, the tensor and line that this thread's spans are put down to.
+/// While this lives, this thread's spans are attributed to this tensor and source line.
 class Cause {
  public:
-  /// With no site, that of the enclosing cause.
+  /// If `site` is null, the enclosing `Cause` supplies it.
   Cause(const std::string& tensor, std::size_t begin, std::size_t end,
         const CallSite* site) noexcept;
   ~Cause();

@@ -21,7 +21,7 @@ inline ThreadId this_thread_id() noexcept {
   return current_thread_id;
 }
 
-/// Whether this process was forked from the one that has that thread, by another thread.
+/// Whether `thread` belonged to the parent process, and so does not exist in this forked child.
 bool was_lost_in_fork(ThreadId thread) noexcept;
 
 }  // namespace ferry::detail

@@ -20,9 +20,11 @@ constexpr int kThreadsBeyondCores = 16;
 constexpr int kCoroutinesBeyondCores = 8;
 constexpr std::chrono::seconds kIdleLife{2};
 constexpr std::chrono::milliseconds kTick{1};
-// While every core is busy, another thread helps only if tasks are spinning for each other.
+// When a queue stands still although all cores are busy, another thread helps only if the running
+// tasks are spinning on queued ones. So wait this many ticks before adding one.
 constexpr int kBusyTicksWorthAThread = 200;
-// While streams get on, the coroutines that are running may well be waiting for those.
+// While streams make progress, the running coroutines are probably just waiting for them. So wait
+// this many ticks before starting another coroutine.
 constexpr int kTicksWorthACoroutine = 20;
 
 /// The cores of the main thread and of this one. The pool serves all threads, so it must not keep
@@ -108,7 +110,8 @@ class ThreadPool {
   /// Returns the word to wake.
   const std::atomic<std::uint32_t>* give_to_idler(Task& task) noexcept {
     count_start(task.is_coroutine);
-    // The latest has the warmest cache, and the others then get to end.
+    // The thread that became idle last has the warmest cache, and choosing it lets the others time
+    // out.
     Idler& idler = idle_.back();
     idle_.pop_back();
     idler.task = &task;

@@ -10,7 +10,8 @@
 
 namespace ferry::detail {
 
-/// Submitting one allocates nothing. It may be submitted again once `run` has been entered.
+/// A piece of work for the pool. Submitting a task allocates nothing, and it may be submitted again
+/// as soon as its `run` has started.
 class Task : public boost::intrusive::list_base_hook<
                  boost::intrusive::link_mode<boost::intrusive::normal_link>> {
  public:
@@ -26,18 +27,20 @@ class Task : public boost::intrusive::list_base_hook<
 
 /// Throws `kDevice` if the task needs a new thread and the system refuses.
 void submit(Task& task);
-/// For a thread of the pool, which will run the task itself if no other does.
+/// Like `submit`, but only for callers on a thread of the pool. It cannot fail: if no thread can be
+/// started, the task is queued, and the caller's thread runs it later.
 void submit_from_pool(Task& task) noexcept;
 
 /// `function` must not throw. Throws as `submit` does.
 void run_in_pool(std::function<void()> function);
-/// The same for help that is of use only at once. Returns false if it would have to queue.
+/// Like `run_in_pool`, for work that is useful only if it starts at once. Returns false instead of
+/// queuing it.
 bool try_run_in_pool(std::function<void()> function) noexcept;
 
 /// Whether tasks are queuing for a thread. Only a thread of the pool may ask.
 bool pool_has_backlog() noexcept;
 
-/// How many the process was allowed to use when this was first called.
+/// The number of cores that the process was allowed to use when this was first called.
 int cores() noexcept;
 
 }  // namespace ferry::detail

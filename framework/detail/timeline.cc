@@ -66,7 +66,7 @@ std::optional<Timeline::Visit> Timeline::visit_after(std::uint64_t seq) {
   } catch (const Error&) {
     return std::nullopt;
   }
-  // So that the earlier work's results outlive a failure of the visitor's.
+  // With an event in between, the earlier work's results survive if the visitor's work fails.
   if (marked_.load() < seq) record_locked();
   return visit;
 }
@@ -163,7 +163,8 @@ bool Timeline::try_record_locked() noexcept {
   }
 }
 
-// Keeps the markers in proportion to the work in flight, at one query for many records.
+// Drops the markers of finished work, so that their number follows the work in flight. It queries
+// only the middle marker, so the cost is one query for many recorded events.
 void Timeline::thin_markers() {
   Marker middle;
   {
@@ -174,7 +175,7 @@ void Timeline::thin_markers() {
   const Progress progress = observe(middle, false);
   if (progress == Progress::kPending) marker_limit_ *= 2;
   if (progress != Progress::kFailed) return;
-  // One failed marker speaks for all the failed ones before it.
+  // Keep the first failed marker and this one. Those between add nothing, since they failed too.
   const std::lock_guard lock(lock_);
   std::erase_if(markers_, [&](const Marker& marker) {
     return marker.seq > first_failed_ && marker.seq < middle.seq;
@@ -232,7 +233,8 @@ void Timeline::close() noexcept {
   if (closed_) return;
   try {
     if (usable_) usable_->check_usable();
-    // An error from recording can pass. If it does not, the work has to end now.
+    // Recording may fail only for a moment, so try again. With no final event, nobody could wait
+    // for the work later, so it has to be waited for here.
     bool recorded = false;
     for (int tries = 0; tries < 3 && !recorded; ++tries) recorded = try_record_locked();
     if (!recorded) {

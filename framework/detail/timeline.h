@@ -24,29 +24,32 @@ class Timeline;
 
 enum class Progress { kPending, kDone, kFailed };
 
-/// Why one piece of work waits for another. Only a need for its data passes a failure on.
+/// Why one piece of work waits for another. With `kData` the waiter reads the other's results, and
+/// so fails if the other fails. With `kOrder` it only has to come later, as when it reuses the
+/// memory.
 enum class Need { kOrder, kData };
 
-/// A point on a timeline. One with no timeline has always been passed.
+/// A point on a timeline. A stamp with no timeline counts as already passed.
 struct Stamp {
   std::shared_ptr<Timeline> timeline;
   std::uint64_t seq = 0;
 
-  /// Whether it is known to have succeeded. Asks no backend.
+  /// Whether the work up to the point is known to have succeeded. Does not call the backend.
   bool done() const noexcept;
-  /// Whether it is known to have failed, or to be going to. Asks no backend.
+  /// Whether that work is known to have failed, or to follow a failure. Does not call the backend.
   bool failed() const noexcept;
   /// Asks the backend, if an event covers the point. Never blocks.
   Progress poll() const;
-  /// The same, and if its stream has failed, finds out where, so that `failed` knows.
+  /// Like `poll`. If the stream has failed, also finds out where, so that `failed` is accurate.
   Progress refresh() const;
-  /// Makes sure that an event covers the point.
+  /// Records an event, unless one has already been recorded at or after the point.
   void mark() const;
-  /// The same, where a later and less exact event would also do.
+  /// Like `mark`, but ignores errors. For callers that can make do with an event recorded later.
   void try_mark() const noexcept;
   /// Blocks until the point has been passed.
   void host_wait(Need need) const;
-  /// The same as a last resort, where nothing can be thrown or remembered.
+  /// Like `host_wait(Need::kOrder)`, for callers that can neither throw nor keep the stamp for
+  /// later.
   void wait_quietly() const noexcept;
 
   bool operator==(const Stamp&) const = default;
@@ -56,14 +59,15 @@ struct Stamp {
 class Stamps : public boost::container::small_vector<Stamp, 2> {
  public:
   void add(const Stamp& stamp);
-  /// Forgets the stamps whose work has ended, well or badly.
+  /// Forgets the stamps whose work has ended, whether it succeeded or failed.
   void forget_ended();
   /// Forgets those that are known to have ended. Asks no backend.
   void forget_known_ended() noexcept;
 };
 
-/// All work enqueued between two recorded events shares one sequence number, so taking a stamp is
-/// a load. A timeline outlives its stream for as long as stamps refer to it.
+/// The core's record of one stream's progress. All work enqueued between two recorded events shares
+/// one sequence number, so taking a stamp only reads a counter. A timeline outlives its stream for
+/// as long as stamps refer to it.
 class Timeline : public std::enable_shared_from_this<Timeline> {
  public:
   /// A null `stream` stands for the calling thread, whose work is finished when it returns.
@@ -74,7 +78,7 @@ class Timeline : public std::enable_shared_from_this<Timeline> {
   std::uint64_t id() const noexcept { return id_; }
   bool is_inline() const noexcept { return is_inline_; }
   const std::string& device_name() const noexcept { return device_name_; }
-  /// Only ever compared.
+  /// Identifies the device. It may have been destroyed, so compare the pointer but never follow it.
   const IDevice* device() const noexcept { return device_key_; }
   /// Valid until `close`.
   IStream& backend() const noexcept { return *stream_; }
@@ -100,7 +104,7 @@ class Timeline : public std::enable_shared_from_this<Timeline> {
     if (reported()) report();
     if (usable_) usable_->check_usable();
   }
-  /// The same for an access that may enqueue nothing.
+  /// Like `check`, for an access that may enqueue nothing.
   void check_access() {
     if (reported()) report();
     if (usable_) usable_->check_access();
@@ -111,20 +115,22 @@ class Timeline : public std::enable_shared_from_this<Timeline> {
 
   /// Says that a guard has ended, whose work is numbered `seq`.
   void note_results(std::uint64_t seq) noexcept { results_.store(seq, std::memory_order_relaxed); }
-  /// Call before enqueuing what may fail by itself. Without an event in between, its failure could
-  /// not be told from one of the guards' work before it, whose results would be lost too.
+  /// Call this before enqueuing work that can fail by itself, such as a copy or a wait. It records
+  /// an event if a guard has ended since the last one. Otherwise the guard's work and the new work
+  /// would share a sequence number, and a failure of the new work would lose the guard's results
+  /// too.
   void protect_results() {
     if (results_.load(std::memory_order_relaxed) > marked_.load()) record_after_results();
   }
 
-  /// Keeps the stream open, for a caller with no handle to it.
+  /// Keeps the stream from closing, so that a caller with no handle to it can enqueue on it.
   using Visit = std::unique_lock<Mutex>;
-  /// Empty unless the stream is usable, and the core knows of no work on it after `seq`. What the
-  /// visitor enqueues has a later number.
+  /// Starts a visit, if the stream is usable and the core knows of no work on it after `seq`. Work
+  /// enqueued during the visit gets a later number than `seq`.
   std::optional<Visit> visit_after(std::uint64_t seq);
 
-  /// Has the backend's stream capture what is enqueued behind the core's back. An event covers all
-  /// work so far, so that nobody needs to record one until the capture has ended.
+  /// Starts the backend's capture, for work that is enqueued directly on the backend's stream.
+  /// First records an event for all work so far, because none can be recorded during the capture.
   void begin_capture(ICapturing& backend);
 
   void enqueue(std::function<void()> function);
@@ -145,10 +151,10 @@ class Timeline : public std::enable_shared_from_this<Timeline> {
   /// Closes, waits, and lets go of every backend object, for a device that is going away.
   void retire() noexcept;
 
-  /// Whether a failure has been seen, and whether it has been thrown to anyone.
+  /// `failed` says whether a failure has been seen, and `reported` whether it has been thrown.
   bool failed() const noexcept { return failed_.load(); }
   bool reported() const noexcept { return reported_.load(std::memory_order_acquire); }
-  /// For a stream of the core's whose failed work has been done again, so that nobody need hear.
+  /// Counts the failure as reported. For an internal stream whose failed work has been done again.
   void excuse_failure() noexcept { reported_ = true; }
   /// Throws the failure that has been seen.
   [[noreturn]] void report();
@@ -157,18 +163,19 @@ class Timeline : public std::enable_shared_from_this<Timeline> {
   static bool inside_function() noexcept;
 
  private:
+  /// A recorded event, which covers all work numbered up to `seq`.
   struct Marker {
     std::uint64_t seq = 0;
-    // Only in a marker that was handed out: the contract keeps a device alive for its events.
+    // Set only in the copy that `find_marker` returns, because a device must outlive its events.
     std::shared_ptr<IDevice> device;
     std::shared_ptr<IEvent> event;
-    // The helper's share of the same point, while it has unfinished or failed work.
+    // The same point on `helper_`. Set only if that stream had unfinished or failed work.
     std::shared_ptr<IEvent> helper_event;
   };
   class Function;
 
-  /// Empty if no event covers the point, or it has succeeded. `holder` is a device that the caller
-  /// keeps alive.
+  /// The first marker that covers `seq`. Empty if there is none, or the work has succeeded.
+  /// `holder` is a device that the caller keeps alive, and that the result therefore need not own.
   std::optional<Marker> find_marker(std::uint64_t seq, const IDevice* holder = nullptr);
   void record_after_results();
   std::uint64_t record_locked(bool cheaply = false);
@@ -197,7 +204,8 @@ class Timeline : public std::enable_shared_from_this<Timeline> {
   IGates* gates_ = nullptr;
   IStreamCheck* usable_ = nullptr;
   ICheapEvents* cheap_events_ = nullptr;
-  // Runs host functions and bridges while a gate holds the stream.
+  // While a gate pauses the backend's stream, this runs the host function, or waits for the other
+  // backend's event, and then opens the gate.
   std::unique_ptr<HostStream> helper_;
   std::uint64_t last_wait_id_ = 0;
   std::uint64_t last_wait_seq_ = 0;

@@ -49,8 +49,8 @@ std::shared_ptr<IEvent> with_device(std::shared_ptr<IEvent> event,
 
 }  // namespace
 
-/// A user's function in a stream. That it starts at all shows that earlier work succeeded, which
-/// keeps that work's results readable if this one throws.
+/// A user's function in a stream. A function only starts if the earlier work succeeded, so `run`
+/// notes that first. The earlier results then stay readable even if the function throws.
 class Timeline::Function {
  public:
   Function(std::shared_ptr<Timeline> timeline, std::function<void()> body)
@@ -102,7 +102,8 @@ void Timeline::enqueue(std::function<void()> function) {
   // Declared before the lock, so that what the user captured is never destroyed under it.
   const auto task = std::make_shared<Function>(shared_from_this(), std::move(function));
   if (functions_) {
-    // The function's start says as much, unless the stream fails before it gets to start.
+    // `Function::run` notes that the earlier work succeeded, but it never runs if the stream fails
+    // just before it. Where an event is cheap, record one to cover that case.
     if (cheap_events_) protect_results();
     functions_->enqueue([task, earlier = next_++] { task->run(earlier); });
   } else if (gates_) {
@@ -165,7 +166,8 @@ bool Timeline::wait_locked(Marker& marker, Need need, bool source_failed) {
            bridge_locked(quiet);
   }
   if (!stream_->wait(marker.event) && !bridge_locked(marker.event)) return false;
-  // The device event gave the order. This passes on a host function's failure.
+  // The device's event orders the streams, but knows nothing of a host function that threw. The
+  // helper's event passes that failure on.
   if (marker.helper_event && !stream_->wait(marker.helper_event)) {
     helper_locked().wait(marker.helper_event);
   }

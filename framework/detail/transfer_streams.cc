@@ -8,7 +8,8 @@ namespace ferry::detail {
 namespace {
 
 constexpr std::size_t kIdleStreamsKept = 8;
-// Each choice looks at every stream. One that is let go finishes its work by itself.
+// `choose` scans every stream, so their number is limited. A dropped stream still finishes its
+// work.
 constexpr std::size_t kBusyStreamsKept = 32;
 
 bool implies(const Stamps& stamps, const Stamp& other) {
@@ -32,7 +33,8 @@ std::shared_ptr<StreamState> TransferStreams::choose(Lane lane, const Stamps& da
   std::unique_lock lock(mutex_);
   auto [entry, leader] = find(lane, data, order, surplus);
   Stamp turn;
-  // A leader comes before an idle stream, so that a link serves copies in the order asked.
+  // Prefer queuing behind a busy stream to taking an idle one, so that copies cross the link in the
+  // order in which they were requested.
   if (leader != entries_.end()) {
     if (leader->subject == subject || !fails_alone(*leader->stream)) {
       entry = leader;
@@ -60,7 +62,8 @@ std::shared_ptr<StreamState> TransferStreams::choose(Lane lane, const Stamps& da
   return stream;
 }
 
-// A driver's fault takes all the streams of its context, and the host's own copies never fail.
+// On a GPU, a fault fails every stream of the context at once, and the host's own copies never
+// fail. That leaves devices whose copies are host functions.
 bool TransferStreams::fails_alone(const StreamState& stream) const {
   return !device_.is_host() && find_extension<IHostFunctions>(stream.timeline->backend());
 }

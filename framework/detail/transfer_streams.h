@@ -10,7 +10,7 @@
 
 namespace ferry::detail {
 
-/// Work in one lane may queue behind other work in it.
+/// The kinds of copy. A copy may queue behind another only if both are in the same lane.
 enum class Lane {
   kIn,
   kOut,
@@ -34,7 +34,7 @@ class TransferStreams {
     std::shared_ptr<StreamState> stream;
     Lane lane;
     std::uint64_t subject = 0;
-    // What its last work waited for. That implies what all its earlier work did.
+    // What the stream's last copy waited for. This covers all that its earlier copies waited for.
     Stamps data = {};
     Stamps order = {};
   };
@@ -42,7 +42,7 @@ class TransferStreams {
   /// Either is the end of `entries_` if there is none.
   struct Found {
     std::list<Entry>::iterator idle;
-    /// A busy stream that the copy loses nothing by following.
+    /// A busy stream whose work waits for nothing that the new copy would not wait for anyway.
     std::list<Entry>::iterator leader;
   };
 

@@ -14,7 +14,9 @@ class CudaDevice;
 class Reservation;
 
 struct Allocation {
-  /// Throws `kOutOfMemory`. `owner` is for memory whose work the core does not track.
+  /// Throws `kOutOfMemory`. Pass `owner` for a user's `cuda::Memory`, whose work the core does not
+  /// track. The allocation then keeps the device alive, and waits for its own copies before it is
+  /// freed.
   static Memory create(const CudaDevice& device, std::size_t bytes,
                        std::optional<Device> owner = {});
   /// As `IReserving::reserve_memory`.
@@ -44,7 +46,7 @@ struct Allocation {
   Address address = 0;
   std::size_t size = 0;
   bool borrowed = false;
-  /// If it is set, it owns the memory.
+  /// If set, the reservation owns the memory, and this object frees nothing.
   std::shared_ptr<Reservation> reservation;
 };
 

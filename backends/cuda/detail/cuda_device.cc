@@ -81,7 +81,7 @@ SyncResult CudaDevice::sync_in(const boost::any& target, IDevice& other, const b
 
 SyncResult CudaDevice::sync_out(const boost::any& source, IDevice& other, const boost::any& target,
                                 std::span<const Region> regions, IStream& stream) {
-  // A peer pulls instead, on the stream that wants the data.
+  // Between two CUDA devices, only `sync_in` has a route, so the copy runs on the target's stream.
   if (&other == this) return sync_in(target, other, source, regions, stream);
   if (!ferry::native::is_host(other)) return SyncResult::kNoRoute;
   allocation_in(source).download(host_bytes(target), regions, submission_to(stream).handle());
@@ -102,7 +102,8 @@ void CudaDevice::copy_on_device(const boost::any& source, const boost::any& targ
   if (regions.empty() && from.context->ordinal() != info_.ordinal &&
       api->cuDeviceCanAccessPeer(&reachable, info_.ordinal, from.context->ordinal()) == kSuccess &&
       reachable) {
-    // Once, when the core asks for the route. If it fails, the driver goes through the host.
+    // An empty list is the core asking for the route, which it does once for each pair. If this
+    // call fails, the driver copies through the host.
     api->cuCtxEnablePeerAccess(from.context->handle(), 0);
   }
   for (const Region& region : regions) {

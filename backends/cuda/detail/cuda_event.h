@@ -22,7 +22,7 @@ class CudaEvent final : public IEvent {
   CUevent_st* const handle_;
 };
 
-/// Slower to record, so it is a kind of its own.
+/// An event with a time. It is a separate class because such an event is slower to record.
 class TimedEvent final : public ITimedEvent {
  public:
   /// The context must be current.

@@ -181,7 +181,8 @@ std::unique_ptr<IGraph> StreamCapture::end_capture() {
   context.check_not_reset();
   context.check(result, "cuStreamEndCapture");
   if (made->nodes().empty()) return nullptr;
-  // The user's own calls are usually only put inside another graph.
+  // A capture without steps holds the user's own CUDA calls. It usually becomes a child of another
+  // graph and is never launched itself, so it is not instantiated yet.
   if (has_steps) made->instantiate();
   return made;
 }

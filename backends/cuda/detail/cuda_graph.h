@@ -19,8 +19,9 @@ class StreamCapture final : public ICapturing {
   explicit StreamCapture(CudaStream& stream) noexcept : stream_(stream) {}
 
   bool is_on() const noexcept { return submitters_.load(std::memory_order_acquire) < 0; }
-  /// Keeps other threads' captures off the stream until `leave`. Returns false, and must then not
-  /// be left, if this thread is capturing. It waits and throws as `is_this_threads` does.
+  /// Keeps other threads from starting a capture on the stream until `leave`. If this thread is
+  /// itself capturing, returns false, and `leave` must not be called. Waits and throws as
+  /// `is_this_threads` does.
   bool enter() {
     while (submitters_.fetch_add(1, std::memory_order_acquire) < 0) [[unlikely]] {
       leave();
@@ -46,7 +47,7 @@ class StreamCapture final : public ICapturing {
 
   using Nodes = std::vector<CUgraphNode_st*>;
 
-  /// Those that the next node would follow.
+  /// The nodes that the next captured node would depend on.
   Nodes last_nodes(CUgraph_st** graph = nullptr) const;
   void follow(Nodes nodes);
 

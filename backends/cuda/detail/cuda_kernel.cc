@@ -44,7 +44,8 @@ CudaKernel::CudaKernel(ContextState& context, CUfunc_st* function, std::string n
   parameter_sizes_.emplace();
   std::size_t offset = 0;
   std::size_t size = 0;
-  // The driver has no count. Asking past the end tells, but shows as an error in NVIDIA's tools.
+  // The driver does not give the number of parameters. Asking for one past the end reveals it, but
+  // shows as an error in NVIDIA's tools, so stop at `parameter_count` if that is known.
   for (std::size_t i = 0; i != parameter_count; ++i) {
     if (api.cuFuncGetParamInfo(function, i, &offset, &size) != kSuccess) break;
     parameter_sizes_->push_back(size);
@@ -53,7 +54,7 @@ CudaKernel::CudaKernel(ContextState& context, CUfunc_st* function, std::string n
 
 void CudaKernel::launch(IStream& stream, const LaunchConfig& config,
                         std::span<const KernelArgument> arguments) {
-  // The checks that word an error are kept out of the way of a launch that has none.
+  // Test everything at once first, so that a valid launch skips the checks that build messages.
   const Dim3& block = config.block;
   bool is_sound = fits(block, max_block_) && block.x * block.y * block.z <= max_threads_ &&
                   fits(config.grid, max_grid_) &&
@@ -150,7 +151,7 @@ void CudaKernel::check_shared_memory(std::size_t bytes) const {
 
 void CudaKernel::allow_shared_memory(std::size_t bytes) {
   check_shared_memory(bytes);
-  // Straight to the most, so that no thread can lower it under another.
+  // Always set the maximum, so that one thread never lowers the limit that another is relying on.
   context_.check(Current(context_)->cuFuncSetAttribute(function_, kFunctionDynamicShared,
                                                        static_cast<int>(max_shared_)),
                  "cuFuncSetAttribute");

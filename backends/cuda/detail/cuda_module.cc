@@ -154,7 +154,8 @@ std::unique_ptr<IModule> build_module(const std::shared_ptr<ContextState>& conte
                                       const std::vector<std::string>& options) {
   context->check_alive();
   std::string image = image_for(card, source, options);
-  // An NVRTC that is older than the card gives PTX for an older one, which has no wait in it.
+  // An NVRTC that is older than the card gives PTX for an older architecture. That code lacks
+  // `griddepcontrol.wait`, so its kernels must not start early.
   const bool can_wait = card.capability_major >= 9 && kind_of(image) == ImageKind::kCubin;
   return std::make_unique<CudaModule>(context, std::move(image),
                                       can_wait ? early_reads_in(options) : std::nullopt);

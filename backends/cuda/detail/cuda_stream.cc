@@ -104,8 +104,10 @@ void CudaStream::check_usable() {
   context_->check(result, "cuStreamIsCapturing");
 }
 
-// A caller's stream is the kind that gets captured. On Ferry's own, the hot path asks the driver
-// only if the program could pass the access's pointer to a kernel behind Ferry's back.
+// This is on the hot path, so it calls the driver as little as it can. Only a wrapped stream is
+// likely to be captured by the program, so only that gets the full check. For a stream that Ferry
+// made, look for a reset only if the program has its handle, and so could launch a kernel with the
+// access's pointer.
 void CudaStream::check_access() {
   if (origin_ == Origin::kCallers || capture.is_on()) return check_usable();
   context_->check_alive();

@@ -47,20 +47,22 @@ class CudaStream final : public IStream, public IGates, public IStreamCheck, pub
   const std::shared_ptr<ContextState>& shared_context() const noexcept { return context_; }
   /// Makes a caller's stream Ferry's to destroy.
   void own() noexcept { owned_ = true; }
-  /// For the user, who could begin a capture with it.
+  /// The handle, for giving to the user. From then on, `check_usable` looks for the user's own
+  /// captures.
   CUstream_st* expose() noexcept {
     if (!exposed_.load(std::memory_order_relaxed)) exposed_ = true;
     return handle_;
   }
 
-  /// Makes `call(driver)`, which enqueues on this stream. Switching contexts takes a lock that
-  /// threads fight over, and drivers from 13.0 are seen to go by the stream's context anyway.
+  /// Runs `call(driver)`, which enqueues on this stream. Making the context current takes a
+  /// contended lock in the driver, so that is skipped from driver 13.0, which is observed to use
+  /// the stream's own context anyway.
   template <class Call>
   Result submit(Call call) const {
     const Submission submission(*this);
     const Driver& api = driver();
     if (handle_ && api.version >= 13000) {
-      // Asking about a reset first would add a fiftieth to each launch, so that is done on failure.
+      // Checking for a reset first would add 2% to each launch, so check only after a failure.
       const Result result = call(api);
       if (result != kSuccess) context_->check_not_reset();
       if (result != kInvalidContext && result != kInvalidHandle) return result;

@@ -20,7 +20,7 @@ inline std::string early_start_option(std::uint64_t early_reads = 0) {
   return std::string(kEarlyStartOption) + std::to_string(early_reads);
 }
 
-/// Empty if the options have no such one.
+/// The `early_reads` that `early_start_option` put in `options`. Empty if that option is absent.
 inline std::optional<std::uint64_t> early_reads_in(const std::vector<std::string>& options) {
   for (const std::string& option : options) {
     if (!option.starts_with(kEarlyStartOption)) continue;

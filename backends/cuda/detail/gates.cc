@@ -10,7 +10,8 @@ namespace {
 
 constexpr std::size_t kFlagsInPage = 1024;
 
-// A flag only counts up, so it can serve the next gate before a stream has seen it open.
+// A gate opens by incrementing its flag, and a stream waits for "at least" that value. So a flag
+// can be reused for the next gate even before the stream has seen the last one open.
 struct Flags {
   std::vector<std::uint32_t*> idle;
   std::size_t count = 0;
@@ -52,7 +53,8 @@ std::uint32_t* take_flag(ContextState& context, CUctx_st* primary, std::uint64_t
   return flag;
 }
 
-/// Keeps gates from closing, and unlocks, for its lifetime. Waits for those that are closed.
+/// Waits until no gate is closed, and runs the postponed releases. While it lives, `lock` is
+/// released and no gate can close.
 class Ungated {
  public:
   explicit Ungated(std::unique_lock<std::mutex>& lock) : lock_(lock) {

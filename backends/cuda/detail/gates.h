@@ -16,9 +16,9 @@ std::shared_ptr<void> close_gate(ContextState& context, CUstream_st* stream);
 
 bool any_gate_closed() noexcept;
 
-/// The driver's calls that free memory or load a module wait for every stream, and keep other
-/// threads from enqueuing while they do. Behind a gate that could last for ever. This runs `action`
-/// once no gate is closed, and keeps gates from closing meanwhile.
+/// Runs `action` once no gate is closed, and keeps gates from closing meanwhile. Use it for driver
+/// calls that free memory or load a module. Those wait for every stream and keep other threads from
+/// enqueuing, which could deadlock while a gate is closed.
 void run_ungated(const std::function<void()>& action);
 
 /// The same, but does nothing if a gate is closed.

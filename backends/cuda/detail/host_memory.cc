@@ -18,7 +18,8 @@ void HostMemory::find_range(Address host) {
       driver().cuPointerGetAttributes(attributes.size(), attributes.data(), answers.data(), host),
       "cuPointerGetAttributes");
   if (type != kMemoryHost || on_device == 0) return;
-  // Where the card has an address of its own for the memory, `start` may be of either kind.
+  // If the card maps the memory at a different address, `start` may be the host's address or the
+  // card's.
   const std::size_t offset = host - start < size ? host - start : on_device - start;
   if (offset >= size) return;
   start_ = host - offset;

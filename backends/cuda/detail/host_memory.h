@@ -21,9 +21,9 @@ class HostMemory {
     return device_start_ + offset;
   }
 
-  /// The driver reads pageable memory when it is called, not when the stream gets there. That is
-  /// too early only if a gate is holding the stream for whoever writes that memory; this waits if
-  /// so.
+  /// Call this before an upload from `host`. The driver reads pageable memory during the call, not
+  /// when the stream reaches the copy. If a gate is holding the stream until that memory has been
+  /// written, the read would be too early, so this waits.
   void before_upload(Address host, CUstream_st* stream);
 
  private:

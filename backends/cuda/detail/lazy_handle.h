@@ -25,7 +25,8 @@ class LazyHandle {
 
 class HandlePool {
  public:
-  /// One that nobody else has, until the result is destroyed.
+  /// Returns a handle for the caller's sole use. It goes back to the pool when the result is
+  /// destroyed.
   template <class Create>
   std::shared_ptr<void> lend(Create create) {
     const std::lock_guard lock(mutex_);

@@ -34,7 +34,8 @@ class Reservation : public std::enable_shared_from_this<Reservation> {
   Address address_ = 0;
   std::mutex mutex_;
   bool is_wanted_ = false;
-  // It stays mapped until no gate is closed, and may be wanted again by then.
+  // After `decommit`, the memory stays mapped until no gate is closed, and `commit` may come before
+  // then.
   bool is_mapped_ = false;
 };
 

@@ -13,8 +13,8 @@ constexpr std::size_t kLargestMean = std::size_t{128} << 10;
 constexpr std::size_t kBytesForABlock = std::size_t{32} << 10;
 constexpr unsigned kThreads = 256;
 
-// A block does a job: in 16-byte words where
-// source and target are aligned alike, and the bytes before and after those one by one.
+// Each block copies one job. Where the source and the target are aligned alike it moves 16-byte
+// words, and it moves the bytes before and after those one by one.
 constexpr char kKernel[] = R"(.version 6.0
 .target sm_60
 .address_size 64

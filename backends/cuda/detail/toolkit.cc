@@ -69,7 +69,8 @@ ToolkitLibrary open_library(const std::string& what, const std::string& name,
     return ToolkitLibrary{SharedLibrary(what, {place}, ErrorCode::kUnsupported),
                           loaded_file(place).value_or(place), version};
   };
-  // A handle from one version would be nonsense to the program's calls into another.
+  // Prefer the version that the program has loaded. The program may pass Ferry's handles to its own
+  // calls, and a handle from another version would be invalid there.
   for (const int version : versions) {
     if (loaded_file(file_of(version))) return open(file_of(version), version);
   }
@@ -79,7 +80,7 @@ ToolkitLibrary open_library(const std::string& what, const std::string& name,
       try {
         return open(place, version);
       } catch (const Error& error) {
-        // Why a file that is there does not load says more than that the loader knows of none.
+        // Prefer the error for a file that exists but does not load to the loader's "not found".
         if (reason.empty() || place.starts_with('/')) reason = error.what();
       }
     }

@@ -19,8 +19,8 @@ struct ToolkitLibrary {
 /// CUDA 13 has no code for Pascal and Volta cards, although its driver still serves them.
 bool needs_cuda_12(const DeviceInfo& card);
 
-/// The card that asks most of the choice of a toolkit. Until the driver is open, a stand-in that
-/// every toolkit serves.
+/// The oldest supported card, which decides between toolkits. Until the driver is open, this is a
+/// made-up card that every toolkit supports.
 DeviceInfo oldest_card();
 
 /// The major versions of the toolkit that the card's driver can run, best for the card first.

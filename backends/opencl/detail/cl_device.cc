@@ -88,7 +88,8 @@ SyncResult ClDevice::sync_in(const boost::any& target, IDevice& other, const boo
 
 SyncResult ClDevice::sync_out(const boost::any& source, IDevice& other, const boost::any& target,
                               std::span<const Region> regions, IStream& stream) {
-  // A peer pulls instead, on the stream that wants the data.
+  // Between two OpenCL devices, only `sync_in` has a route, so the copy runs on the target's
+  // stream.
   if (&other == this) return sync_in(target, other, source, regions, stream);
   if (!ferry::native::is_host(other)) return SyncResult::kNoRoute;
   return copy_each<Memory, FlatBox>(

@@ -25,7 +25,8 @@ constexpr int kMostSlices = 10;
 // A process that uses less of the processor than this in a slice is not compiling.
 constexpr std::clock_t kIdle = CLOCKS_PER_SEC / 200;
 
-// Since the last wait. Threads that race may lose a count, which does no harm.
+// The launches since the last `wait_at_exit`. Threads that race may lose a count, which does no
+// harm.
 std::atomic<std::uint64_t> launches{0};
 
 bool has_ended(const Owned<_cl_event>& event) noexcept {

@@ -8,8 +8,8 @@
 namespace ferry::opencl::detail {
 namespace {
 
-// Each object takes a share of the limit. A queue may have a thread, so it counts for more than a
-// small buffer.
+// Each postponed object uses up a share of the limit, which is 1 in total. A queue may own a
+// thread, so it counts for more than a small buffer.
 constexpr double kLeastShareOfBuffer = 1.0 / 4096;
 constexpr double kShareOfOthers = 1.0 / 256;
 
