@@ -35,15 +35,6 @@ FERRY_API DLManagedTensorVersioned* dlpack_view_with_strides(const Access<std::b
                                                              const Device& device, bool read_only);
 }
 
-/// The same for an access to `view`. It is a template only so that a call with a tensor, which
-/// converts to either type, is not ambiguous.
-template <class = void>
-[[nodiscard]] DLManagedTensorVersioned* dlpack_view(const Access<std::byte>& access,
-                                                    const AnyView& view, const Device& device,
-                                                    bool read_only) {
-  return detail::dlpack_view_with_strides(access, view, device, read_only);
-}
-
 /// Takes an export over, for a consumer from before DLPack 1.0, which cannot be told not to write.
 [[nodiscard]] FERRY_API DLManagedTensor* to_legacy(DLManagedTensorVersioned* tensor);
 

@@ -133,12 +133,17 @@ TEST(DLPackExport, AViewComesBackWithItsStridesAndWithoutACopy) {
   EXPECT_EQ(contents(x), (Ints{0, 1, 2, 3, 4, 5, 6, -1, 8, 9, 10, -2}));
 }
 
+// An overload would break a program that passes one of these by name.
+static_assert(std::is_function_v<decltype(to_dlpack)> &&
+              std::is_function_v<decltype(dlpack_view)> && std::is_function_v<decltype(to_legacy)>);
+
 TEST(DLPackExport, AnOpenAccessToAViewIsNeverTakenForDense) {
   const auto x = tensor_of(ramp(6)).reshaped({2, 3});
   const AnyView turned = x.permute({1, 0});
   const auto access = turned.read_write(host());
-  EXPECT_EQ(elements_of(view_from_dlpack(dlpack_view(access, turned, host(), true))),
-            (Ints{0, 3, 1, 4, 2, 5}));
+  EXPECT_EQ(
+      elements_of(view_from_dlpack(detail::dlpack_view_with_strides(access, turned, host(), true))),
+      (Ints{0, 3, 1, 4, 2, 5}));
   EXPECT_FERRY_ERROR(dlpack_view(access, x, host(), true), kInvalidArgument, "another tensor");
 }
 

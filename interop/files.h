@@ -35,18 +35,8 @@ FERRY_API AnyTensor load_npy(const std::filesystem::path& path);
 /// Not an overload, so that `load_npy` can still be passed to a template such as `std::async`.
 FERRY_API AnyTensor load_npy_with(const std::filesystem::path& path, const LoadOptions& options);
 FERRY_API void save_npy(const std::filesystem::path& path, const AnyTensor& tensor);
-
-namespace detail {
+/// The same for a view.
 FERRY_API void save_view_as_npy(const std::filesystem::path& path, const AnyView& view);
-}
-
-/// The same for a view, whose elements are packed in row-major order, a few megabytes at a time. It
-/// is a template only so that a call with a tensor, which converts to either type, is not
-/// ambiguous.
-template <class = void>
-void save_npy(const std::filesystem::path& path, const AnyView& view) {
-  detail::save_view_as_npy(path, view);
-}
 
 /// The arrays of a zip archive, under their names less ".npy". Other members are passed over. Each
 /// array is read once for its checksum; those that are not compressed are then mapped.
@@ -85,8 +75,8 @@ FERRY_API Checkpoint load_safetensors_with(const std::filesystem::path& path,
                                            const LoadOptions& options);
 FERRY_API void save_safetensors(const std::filesystem::path& path, const Checkpoint& checkpoint);
 /// The same for any mix of tensors and views, which are packed as for `save_npy`.
-FERRY_API void save_safetensors(const std::filesystem::path& path,
-                                const std::map<std::string, AnyView>& views,
-                                const std::map<std::string, std::string>& metadata);
+FERRY_API void save_views_as_safetensors(const std::filesystem::path& path,
+                                         const std::map<std::string, AnyView>& views,
+                                         const std::map<std::string, std::string>& metadata = {});
 
 }  // namespace ferry

@@ -3,6 +3,7 @@
 
 #include <sys/stat.h>
 
+#include <functional>
 #include <random>
 #include <thread>
 
@@ -132,19 +133,27 @@ TEST_F(Files, ViewsAreSavedInRowMajorOrder) {
   add_on(open("sim"), x, 1);
   const TensorView<int> turned = x.block({{1, 3}, {1, 4}}).permute({1, 0});
   const Ints expected{6, 10, 7, 11, 8, 12};
-  save_npy(path, turned);
+  save_view_as_npy(path, turned);
   EXPECT_EQ(load_npy(path).shape(), Shape({3, 2}));
   EXPECT_EQ(contents(load_npy(path).as<int>()), expected);
 
-  save_safetensors(path, {{"turned", turned}, {"x", x}, {"none", turned.slice(1, 1)}},
-                   {{"a", "b"}});
+  save_views_as_safetensors(path, {{"turned", turned}, {"x", x}, {"none", turned.slice(1, 1)}},
+                            {{"a", "b"}});
   const Checkpoint back = load_safetensors(path);
   EXPECT_EQ(contents(back.tensors.at("turned").as<int>()), expected);
   EXPECT_EQ(contents(back.tensors.at("x").as<int>()), ramp(12, 1));
   EXPECT_EQ(back.tensors.at("none").shape(), Shape({0, 2}));
   EXPECT_EQ(back.metadata.at("a"), "b");
-  EXPECT_FERRY_ERROR(save_npy(path, SharedTensor<int>({2, 2}).permute({1, 0})), kUninitialized,
-                     path);
+  EXPECT_FERRY_ERROR(save_view_as_npy(path, SharedTensor<int>({2, 2}).permute({1, 0})),
+                     kUninitialized, path);
+}
+
+TEST_F(Files, LoadersAndSaversCanBePassedByName) {
+  // None of these would compile for an overloaded function.
+  std::invoke(save_npy, path, tensor_of(ramp(3)));
+  const AnyTensor x = std::invoke(load_npy, path);
+  std::invoke(save_safetensors, path, Checkpoint{{{"x", x}}});
+  EXPECT_EQ(contents(std::invoke(load_safetensors, path).tensors.at("x").as<int>()), ramp(3));
 }
 
 TEST_F(Files, ALargeViewIsSavedWithLittleMemory) {
@@ -152,7 +161,7 @@ TEST_F(Files, ALargeViewIsSavedWithLittleMemory) {
   const auto x = adopt(ramp(2 * kRows * kColumns)).reshaped({2, kRows, kColumns});
   // Less than one of the two matrices. Adopted memory does not count.
   host().set_memory_budget(host().stats().allocated_bytes + (5 << 20));
-  EXPECT_NO_THROW(save_npy(path, x.block({{0, 2}, {0, kRows}, {1, kColumns}})));
+  EXPECT_NO_THROW(save_view_as_npy(path, x.block({{0, 2}, {0, kRows}, {1, kColumns}})));
   host().set_memory_budget(UINT64_MAX);
   Ints expected = ramp(x.size());
   std::erase_if(expected, [](int value) { return value % kColumns == 0; });

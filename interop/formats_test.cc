@@ -24,7 +24,7 @@ AnyTensor load_from_npz(const fs::path& path, const LoadOptions& options) {
 }
 
 const Format kFormats[] = {
-    {"Npy", "load_npy", save_npy, load_npy_with},
+    {"Npy", "load_npy", save_view_as_npy, load_npy_with},
     {"Npz", "load_npz", [](const fs::path& path, const AnyView& x) { save_npz(path, {{"x", x}}); },
      load_from_npz},
     {"CompressedNpz", "load_npz",
@@ -33,7 +33,7 @@ const Format kFormats[] = {
      },
      load_from_npz},
     {"Safetensors", "load_safetensors",
-     [](const fs::path& path, const AnyView& x) { save_safetensors(path, {{"x", x}}, {}); },
+     [](const fs::path& path, const AnyView& x) { save_views_as_safetensors(path, {{"x", x}}); },
      [](const fs::path& path, const LoadOptions& options) {
        return load_safetensors_with(path, options).tensors.at("x");
      }}};

@@ -198,12 +198,13 @@ AnyTensor load_npy_with(const std::filesystem::path& path, const LoadOptions& op
 }
 
 void save_npy(const std::filesystem::path& path, const AnyTensor& tensor) {
-  detail::save_view_as_npy(path, tensor);
+  save_view_as_npy(path, tensor);
 }
 
-void detail::save_view_as_npy(const std::filesystem::path& path, const AnyView& view) {
-  naming("save", path,
-         [&] { Replacement(path, npy_header(view.dtype(), view.shape()), {&view, 1}).commit(); });
+void save_view_as_npy(const std::filesystem::path& path, const AnyView& view) {
+  detail::naming("save", path, [&] {
+    detail::Replacement(path, detail::npy_header(view.dtype(), view.shape()), {&view, 1}).commit();
+  });
 }
 
 }  // namespace ferry

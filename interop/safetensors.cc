@@ -209,13 +209,13 @@ Checkpoint load_safetensors_with(const std::filesystem::path& path, const LoadOp
 }
 
 void save_safetensors(const std::filesystem::path& path, const Checkpoint& checkpoint) {
-  save_safetensors(path, {checkpoint.tensors.begin(), checkpoint.tensors.end()},
-                   checkpoint.metadata);
+  save_views_as_safetensors(path, {checkpoint.tensors.begin(), checkpoint.tensors.end()},
+                            checkpoint.metadata);
 }
 
-void save_safetensors(const std::filesystem::path& path,
-                      const std::map<std::string, AnyView>& views,
-                      const std::map<std::string, std::string>& metadata) {
+void save_views_as_safetensors(const std::filesystem::path& path,
+                               const std::map<std::string, AnyView>& views,
+                               const std::map<std::string, std::string>& metadata) {
   detail::naming("save", path, [&] {
     if (views.contains(kMetadata)) bad_file("a tensor cannot be named __metadata__");
     // The widest first, so that every tensor is aligned.
