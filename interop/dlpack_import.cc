@@ -1,111 +1,17 @@
-#include "ferry/interop/dlpack.h"
-
-#include <algorithm>
+// Makes tensors and views of what other libraries export through DLPack.
 #include <array>
 
 #include "ferry/ferry.h"
-#include "ferry/interop/detail/dlpack_abi.h"
+#include "ferry/interop/detail/dlpack_common.h"
 #include "ferry/interop/detail/strided.h"
+#include "ferry/interop/dlpack.h"
 
 namespace ferry {
 namespace {
 
-using Kind = DType::Kind;
-
-// By DLPack's code. Opaque marks those that Ferry has no kind for.
-constexpr std::array kKinds{Kind::kInt,        Kind::kUInt,           Kind::kFloat,
-                            Kind::kOpaque,     Kind::kBFloat,         Kind::kComplex,
-                            Kind::kBool,       Kind::kOpaque,         Kind::kOpaque,
-                            Kind::kOpaque,     Kind::kFloat8E4M3,     Kind::kFloat8E4M3Fnuz,
-                            Kind::kFloat8E5M2, Kind::kFloat8E5M2Fnuz, Kind::kFloat8E8M0};
-
-/// A type of less than a byte. Ferry's element is the fewest values that fill whole bytes.
-struct Pack {
-  dlpack::Type type;
-  DType dtype;
-};
-
-constexpr Pack kPacks[] = {{{15, 6, 4}, {Kind::kFloat6E2M3x4, 3}},
-                           {{16, 6, 4}, {Kind::kFloat6E3M2x4, 3}},
-                           {{17, 4, 2}, {Kind::kFloat4x2, 1}}};
-
-/// Null unless the type's elements are packs, or single values of them.
-const Pack* pack_for(dlpack::Type type) {
-  const auto* const pack = std::ranges::find_if(kPacks, [&](const Pack& known) {
-    return type == known.type || type == dlpack::Type{known.type.code, known.type.bits, 1};
-  });
-  return pack == std::end(kPacks) ? nullptr : pack;
-}
-
-[[noreturn]] void refuse(ErrorCode code, const std::string& why) {
-  throw Error(code, "DLPack: " + why);
-}
-
-dlpack::Type type_of(DType dtype) {
-  const Pack* const pack = std::ranges::find(kPacks, dtype, &Pack::dtype);
-  if (pack != std::end(kPacks)) return pack->type;
-  const auto* const kind = std::ranges::find(kKinds, dtype.kind);
-  // x86's long double has 16 bytes, but is not the IEEE type of that size.
-  if (kind == kKinds.end() || *kind == Kind::kOpaque || alignment_of(dtype) > 8) {
-    refuse(ErrorCode::kUnsupported, "it has no type for " + to_string(dtype));
-  }
-  return {static_cast<std::uint8_t>(kind - kKinds.begin()),
-          static_cast<std::uint8_t>(dtype.size * 8), 1};
-}
-
-DType dtype_from(dlpack::Type type) {
-  if (const Pack* const pack = pack_for(type)) return pack->dtype;
-  if (type.code >= kKinds.size() || kKinds[type.code] == Kind::kOpaque || type.lanes != 1 ||
-      type.bits == 0 || type.bits % 8 != 0) {
-    refuse(ErrorCode::kUnsupported, "Ferry has no type for code " + std::to_string(type.code) +
-                                        " with " + std::to_string(type.lanes) + " x " +
-                                        std::to_string(type.bits) + " bits");
-  }
-  return {kKinds[type.code], type.bits / 8U};
-}
-
-std::vector<std::int64_t> dense_strides(const Shape& shape) {
-  std::vector<std::int64_t> strides(shape.rank(), 1);
-  for (std::size_t axis = shape.rank(); axis-- > 1;)
-    strides[axis - 1] = strides[axis] * std::max<std::int64_t>(shape[axis], 1);
-  return strides;
-}
-
-struct Export {
-  /// All that can be refused is refused here, before anything is acquired.
-  Export(const AnyView& tensor, const Device& device, bool read_only)
-      : shape(tensor.shape().extents().begin(), tensor.shape().extents().end()),
-        strides(dense_strides(tensor.shape())) {
-    if (!device.is_host() && device.hardware().backend != "cuda") {
-      refuse(ErrorCode::kUnsupported, "Ferry exports from the host and CUDA, not " + device.name());
-    }
-    managed = {dlpack::kMajor,
-               dlpack::kMinor,
-               this,
-               [](dlpack::Versioned* self) { delete static_cast<Export*>(self->context); },
-               read_only ? dlpack::kReadOnly : 0,
-               {nullptr, device.is_host() ? dlpack::kCpu : dlpack::kCuda, device.hardware().id,
-                static_cast<std::int32_t>(shape.size()), type_of(tensor.dtype()), shape.data(),
-                strides.data(), 0}};
-  }
-
-  /// A view's strides are known only now, since it may have been given compact memory.
-  void point_at(const Access<std::byte>& opened, const AnyView& view) {
-    managed.tensor.data = opened.data();
-    if (view.is_dense() || view.size() == 0) return;
-    for (std::size_t axis = 0; axis < strides.size(); ++axis) strides[axis] = opened.stride(axis);
-  }
-
-  static DLManagedTensorVersioned* hand_over(std::unique_ptr<Export> self) {
-    return reinterpret_cast<DLManagedTensorVersioned*>(&self.release()->managed);
-  }
-
-  std::vector<std::int64_t> shape;
-  std::vector<std::int64_t> strides;
-  dlpack::Versioned managed{};
-  Access<std::byte> access;
-  std::shared_ptr<void> retained;
-};
+using dlpack::dense_strides;
+using dlpack::refuse;
+using dlpack::take_over;
 
 Stream stream_for(const dlpack::Tensor& tensor, const DLPackImport& options) {
   if (tensor.device_type == dlpack::kCpu || tensor.device_type == dlpack::kCudaHost ||
@@ -200,12 +106,13 @@ AnyView import_tensor(const dlpack::Tensor& tensor, std::uint64_t flags,
   const Stream stream = stream_for(tensor, options);
   const std::byte* data =
       tensor.data ? static_cast<const std::byte*>(tensor.data) + tensor.byte_offset : nullptr;
-  External memory{data, dtype_from(tensor.type), Shape(std::span(tensor.shape, tensor.rank)),
-                  (flags & dlpack::kReadOnly) != 0, std::move(owner)};
+  External memory{data, dlpack::dtype_from(tensor.type),
+                  Shape(std::span(tensor.shape, tensor.rank)), (flags & dlpack::kReadOnly) != 0,
+                  std::move(owner)};
   std::vector<std::int64_t> strides =
       tensor.strides ? std::vector(tensor.strides, tensor.strides + tensor.rank)
                      : dense_strides(memory.shape);
-  if (const Pack* const pack = pack_for(tensor.type)) {
+  if (const dlpack::Pack* const pack = dlpack::pack_for(tensor.type)) {
     // DLPack does not say which bits of its byte a padded value has, so not even a copy is safe.
     if ((flags & dlpack::kIsPadded) != 0) {
       refuse(ErrorCode::kUnsupported, "the " + std::to_string(tensor.type.bits) +
@@ -243,14 +150,6 @@ AnyView import_tensor(const dlpack::Tensor& tensor, std::uint64_t flags,
   return packed;
 }
 
-template <class Managed>
-std::shared_ptr<Managed> take_over(void* tensor) {
-  if (!tensor) refuse(ErrorCode::kInvalidArgument, "the tensor is null");
-  return {static_cast<Managed*>(tensor), [](Managed* managed) {
-            if (managed->deleter) managed->deleter(managed);
-          }};
-}
-
 AnyView import_managed(DLManagedTensorVersioned* tensor, const DLPackImport& options,
                        Wanted wanted) {
   const auto managed = take_over<dlpack::Versioned>(tensor);
@@ -267,46 +166,6 @@ AnyView import_managed(DLManagedTensor* tensor, const DLPackImport& options, Wan
 }
 
 }  // namespace
-
-DLManagedTensorVersioned* to_dlpack(const Where& where, const AnyRequest& request) {
-  const AnyView view = request.view();
-  auto result = std::make_unique<Export>(view, where.stream().device(), !request.writes());
-  result->access = std::move(acquire_all(where, {&request, 1}).front());
-  result->point_at(result->access, view);
-  detail::Guards::of(result->access)->disown();
-  return Export::hand_over(std::move(result));
-}
-
-DLManagedTensorVersioned* dlpack_view(const Access<std::byte>& access, const AnyTensor& tensor,
-                                      const Device& device, bool read_only) {
-  return detail::dlpack_view_with_strides(access, tensor, device, read_only);
-}
-
-DLManagedTensorVersioned* detail::dlpack_view_with_strides(const Access<std::byte>& access,
-                                                           const AnyView& view,
-                                                           const Device& device, bool read_only) {
-  // A tensor of any shape describes dense bytes, but strides are those of one view.
-  const Guard& guard = *Guards::of(access);
-  if (access.size() != view.size_bytes() ||
-      (!(guard.dense && view.is_dense()) && !guard.is_on(view)))
-    refuse(ErrorCode::kInvalidArgument, "the access has ended, or is to another tensor or view");
-  auto result = std::make_unique<Export>(view, device, read_only);
-  result->point_at(access, view);
-  result->retained = access.retain();
-  return Export::hand_over(std::move(result));
-}
-
-DLManagedTensor* to_legacy(DLManagedTensorVersioned* tensor) {
-  struct Wrapper {
-    std::shared_ptr<dlpack::Versioned> inner;
-    dlpack::Legacy outer;
-  };
-  const auto inner = take_over<dlpack::Versioned>(tensor);
-  auto* const wrapper = new Wrapper{inner, {}};
-  wrapper->outer = {inner->tensor, wrapper,
-                    [](dlpack::Legacy* self) { delete static_cast<Wrapper*>(self->context); }};
-  return reinterpret_cast<DLManagedTensor*>(&wrapper->outer);
-}
 
 AnyTensor from_dlpack(DLManagedTensorVersioned* tensor, const DLPackImport& options) {
   return AnyTensor::from_dense(import_managed(tensor, options, Wanted::kDense));
