@@ -1,8 +1,8 @@
 // Eigen's matrices and vectors over host accesses, and tensors from Eigen's expressions.
 //
-// A map is const for a read, and valid while the access lives. Making one throws `kInvalidArgument`
-// unless the access is on the host, or `kInvalidShape`. A function that is given no view makes a
-// dense map, and also throws `kInvalidArgument` for an access to a view that is not dense.
+// `matrix` and `vector` return an `Eigen::Map` of an access's memory, with no copy. The map is
+// const if the access is a read, and is valid only while the access is open. Neither function
+// blocks. Both throw `kInvalidArgument` unless the access is on the host.
 #pragma once
 
 #include <Eigen/Core>
@@ -40,36 +40,46 @@ T* host_data(const Access<T>& access, const ferry::detail::HandleBase& view) {
 
 }  // namespace detail
 
+/// A dense row-major matrix over elements of `T`, which is const for a read.
 template <class T>
 using MatrixMap = Eigen::Map<detail::ConstLike<
     T, Eigen::Matrix<std::remove_const_t<T>, Eigen::Dynamic, Eigen::Dynamic, Eigen::RowMajor>>>;
+/// A dense column vector over elements of `T`, which is const for a read.
 template <class T>
 using VectorMap =
     Eigen::Map<detail::ConstLike<T, Eigen::Matrix<std::remove_const_t<T>, Eigen::Dynamic, 1>>>;
 
+/// Maps a dense access on the host as a row-major matrix of `shape`. Does not block. Throws
+/// `kInvalidShape` unless `shape` has rank 2 and as many elements as `access`, and
+/// `kInvalidArgument` if the access is not on the host or not dense.
 template <class T>
 MatrixMap<T> matrix(const Access<T>& access, const Shape& shape) {
   detail::require(shape, 2, access.size());
   return {access.span().data(), shape[0], shape[1]};
 }
 
-/// All the elements, whatever the shape.
+/// Maps all the elements of a dense access on the host as one vector, whatever the tensor's shape.
+/// Does not block. Throws `kInvalidArgument` if the access is not on the host or not dense.
 template <class T>
 VectorMap<T> vector(const Access<T>& access) {
   return {access.span().data(), static_cast<Eigen::Index>(access.size())};
 }
 
+/// A `MatrixMap` with a stride along each axis.
 template <class T>
 using StridedMatrixMap =
     Eigen::Map<detail::ConstLike<T, typename MatrixMap<std::remove_const_t<T>>::PlainObject>,
                Eigen::Unaligned, Eigen::Stride<Eigen::Dynamic, Eigen::Dynamic>>;
+/// A `VectorMap` with a stride between its elements.
 template <class T>
 using StridedVectorMap =
     Eigen::Map<detail::ConstLike<T, typename VectorMap<std::remove_const_t<T>>::PlainObject>,
                Eigen::Unaligned, Eigen::InnerStride<>>;
 
-/// A map with the strides of `access`, which was opened on `view`, of rank 2. Eigen does not
-/// vectorise such a map, so prefer the dense one for a tensor.
+/// Maps an access on the host as a matrix with that access's strides. `access` must have been
+/// opened on `view`. Eigen does not vectorise such a map, so prefer `matrix(access, shape)` for
+/// dense data. Does not block. Throws `kInvalidShape` unless `view` has rank 2 and as many elements
+/// as `access`, and `kInvalidArgument` if the access is not on the host or is to another view.
 template <class T, ferry::detail::Tensor View>
 StridedMatrixMap<T> matrix(const Access<T>& access, const View& view) {
   const Shape& shape = view.shape();
@@ -79,7 +89,8 @@ StridedMatrixMap<T> matrix(const Access<T>& access, const View& view) {
       detail::host_data(access, view), shape[0], shape[1], {access.stride(0), access.stride(1)}};
 }
 
-/// The same for a view of rank 1, or for one row or column of a matrix.
+/// Like `matrix(access, view)`, but maps a vector. Throws `kInvalidShape` unless `view` has rank 1,
+/// or is a matrix of one row or one column.
 template <class T, ferry::detail::Tensor View>
 StridedVectorMap<T> vector(const Access<T>& access, const View& view) {
   const Shape& shape = view.shape();
@@ -90,7 +101,8 @@ StridedVectorMap<T> vector(const Access<T>& access, const View& view) {
           Eigen::InnerStride<>(access.size() > 1 ? access.stride(axis) : 1)};
 }
 
-// A temporary guard would be gone before the map was used.
+///@{
+/// Deleted, because a temporary access would end before the map was used.
 template <class T>
 void matrix(const Access<T>&&, const Shape&) = delete;
 template <class T>
@@ -99,9 +111,11 @@ template <class T, ferry::detail::Tensor View>
 void matrix(const Access<T>&&, const View&) = delete;
 template <class T, ferry::detail::Tensor View>
 void vector(const Access<T>&&, const View&) = delete;
+///@}
 
-/// Evaluates into a new tensor on the host: of rank 1 if the expression's type is a vector, else 2.
-/// Blocks as `write_only` does, because making room on the host can wait for a device.
+/// Evaluates `expression` into a new tensor on the host. The tensor has rank 1 if the expression's
+/// type is a vector, and otherwise rank 2. Blocks and throws as `write_only` does: making room on
+/// the host can wait for a device, or fail with `kOutOfMemory`.
 template <class Derived>
 SharedTensor<typename Derived::Scalar> evaluate(const Eigen::DenseBase<Derived>& expression) {
   const Shape shape{expression.rows(), expression.cols()};

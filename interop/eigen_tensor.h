@@ -1,7 +1,6 @@
-// As eigen.h, for Eigen's Tensor module, which is slow to compile.
+// Maps and evaluation for Eigen's Tensor module.
 //
-// That module's maps have no strides, so `tensor` refuses an access to a view that is not dense.
-// `copy_from` such a view into a tensor first.
+// They are kept apart from eigen.h because that module is slow to compile.
 #pragma once
 
 #include <unsupported/Eigen/CXX11/Tensor>
@@ -10,10 +9,17 @@
 
 namespace ferry::eigen {
 
+/// A dense row-major Eigen tensor over elements of `T`, which is const for a read.
 template <class T, int kRank>
 using TensorMap = Eigen::TensorMap<
     detail::ConstLike<T, Eigen::Tensor<std::remove_const_t<T>, kRank, Eigen::RowMajor>>>;
 
+/// Maps a dense access on the host as an Eigen tensor of `shape`. The map is valid only while the
+/// access is open. Eigen's tensor maps have no strides, so `copy_from` a view that is not dense
+/// into a tensor first.
+///
+/// Does not block. Throws `kInvalidShape` unless `shape` has rank `kRank` and as many elements as
+/// `access`, and `kInvalidArgument` if the access is not on the host or not dense.
 template <int kRank, class T>
 TensorMap<T, kRank> tensor(const Access<T>& access, const Shape& shape) {
   detail::require(shape, kRank, access.size());
@@ -22,10 +28,13 @@ TensorMap<T, kRank> tensor(const Access<T>& access, const Shape& shape) {
   return TensorMap<T, kRank>(access.span().data(), extents);
 }
 
+/// Deleted, because a temporary access would end before the map was used.
 template <int kRank, class T>
 void tensor(const Access<T>&&, const Shape&) = delete;
 
-/// Element (i, j, ...) of the result is that of the expression, whichever its layout.
+/// Evaluates an Eigen tensor expression into a new tensor on the host. Element (i, j, ...) of the
+/// result is that of the expression, whether the expression is row-major or column-major. Blocks
+/// and throws as `write_only` does.
 template <class Derived>
 auto evaluate(const Eigen::TensorBase<Derived, Eigen::ReadOnlyAccessors>& base) {
   using Evaluator = Eigen::TensorEvaluator<const Derived, Eigen::DefaultDevice>;

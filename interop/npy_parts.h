@@ -1,6 +1,8 @@
-// For Ferry's own libraries: the pieces with which several processes share one .npy file.
+// The steps of loading and saving a .npy file, with which mpi/ lets several processes share one.
 //
-// Everything here throws `kIo` with the cause alone. The caller names the file.
+// Nothing here is for users. The header is installed only because mpi/ is built on installed
+// headers alone. A `kIo` from these functions gives only the cause, and the caller adds the file's
+// name.
 #pragma once
 
 #include <cstdint>
@@ -15,18 +17,20 @@
 namespace ferry::detail {
 
 struct StoredNpy {
-  /// Over the mapped file, in whichever order that has them.
+  /// A view of the mapped file. For a file in Fortran order, its strides are column-major.
   AnyView elements;
   bool is_big_endian = false;
 };
 
-/// Reads only the header.
+/// Maps a .npy file, and leaves its elements unconverted.
 FERRY_API StoredNpy map_npy(const std::filesystem::path& path);
+/// Reverses the byte order of each number in `tensor`, in place on the host.
 FERRY_API void swap_bytes(const AnyTensor& tensor);
-/// All that comes before the elements.
+/// The bytes that come before the elements in a .npy file.
 FERRY_API std::string npy_header(DType dtype, const Shape& shape);
 
-/// A new file beside `target`, which takes its place on `commit`, and is removed otherwise.
+/// A temporary file in the folder of `target`. `commit` renames it to `target`; without that call,
+/// the destructor removes it.
 class FERRY_API Replacement {
  public:
   /// The file starts with `header`, and then the elements of each view in row-major order.
@@ -40,7 +44,7 @@ class FERRY_API Replacement {
   void commit();
 
  private:
-  std::filesystem::path named_;  // As the caller gave it, for errors.
+  std::filesystem::path named_;  // The target as the caller spelled it, for error messages.
   std::filesystem::path target_;
   std::filesystem::path path_;
   std::optional<unsigned> permissions_;  // Of the old file.
@@ -49,7 +53,7 @@ class FERRY_API Replacement {
 /// Writes the elements into a file that exists, in row-major order.
 FERRY_API void write_at(const std::filesystem::path& path, std::uint64_t offset,
                         const AnyView& view);
-/// For what this machine has written to the file.
+/// Blocks until all that this machine has written to the file is on disk.
 FERRY_API void wait_for_disk(const std::filesystem::path& path);
 
 }  // namespace ferry::detail

@@ -1,5 +1,9 @@
 // The macros that define portable kernels, and the functions, structs and constants that they use.
-// docs/kernels.md says what a body may contain.
+//
+// Each macro defines ordinary C++ for the host, and also records its own text, which Ferry
+// translates for CUDA and OpenCL. docs/kernels.md says what a body may contain. Defining something
+// neither blocks nor throws: a body that is not portable is found when it is first run on a device.
+// Macros whose names start with `FERRY_DETAIL_` are private, and may change in any release.
 #pragma once
 
 #include <boost/preprocessor/cat.hpp>
@@ -11,64 +15,96 @@
 
 #include "ferry/kernels/host_loop.h"
 
-/// Defines `name` for `parallel_for` or `parallel_reduce`, in a namespace or a function:
+/// Defines a kernel called `name`, to be passed to `parallel_for` or `parallel_reduce`. Use it at
+/// namespace scope or inside a function:
 ///
-///   FERRY_KERNEL(scale, (In(float, 2, x), Out(float, 2, y), Value(float, a)), (i, j),
-///                { y(i, j) = a * x(i, j); });
+/// ```cpp
+/// FERRY_KERNEL(scale, (In(float, 2, x), Out(float, 2, y), Value(float, a)), (i, j),
+///              { y(i, j) = a * x(i, j); });
+/// ```
 ///
-/// | Parameter               | Argument                     | In the body                        |
-/// | `In(type, rank, x)`     | a tensor or view, read       | `x(i, j)` and `x.extent(axis)`     |
-/// | `Out(type, rank, x)`    | the same, written in full    | the same                           |
-/// | `InOut(type, rank, x)`  | the same, read and written   | the same                           |
-/// | `Value(type, a)`        | a number or a struct         | a copy                             |
-/// | `Sum(type, s)`          | a tensor of one element      | a variable: `s += x(i)`            |
-/// | `Minimum`, `Maximum`    | the same                     | a variable: `s = min(s, x(i))`     |
+/// `parameters` is a list in parentheses of 1 to 64 of these:
 ///
-/// There are one to four indices, of type `std::int64_t`. The body runs once for each point of the
-/// range, in any order and side by side.
+/// | Parameter | The caller passes | The body gets |
+/// | --- | --- | --- |
+/// | `In(type, rank, x)` | A tensor or view to read | `x(i, j)` and `x.extent(axis)` |
+/// | `Out(type, rank, x)` | A tensor or view to overwrite | As for `In`; write every element |
+/// | `InOut(type, rank, x)` | A tensor or view to update | As for `In`, also writable |
+/// | `Value(type, a)` | A number or a `FERRY_STRUCT` | A copy |
+/// | `Sum(type, s)` | A tensor or view of one element | A variable: `s += x(i)` |
+/// | `Minimum(type, s)` | A tensor or view of one element | A variable: `s = min(s, x(i))` |
+/// | `Maximum(type, s)` | A tensor or view of one element | A variable: `s = max(s, x(i))` |
+///
+/// A rank is from 0 to 8. `indices` is a list in parentheses of one to four names, which the body
+/// gets as `std::int64_t`. The last argument is the body, in braces. It runs once for each point of
+/// the range, in any order and in parallel.
 #define FERRY_KERNEL(name, parameters, indices, ...)           \
   FERRY_DETAIL_KERNEL(__COUNTER__, name, "()", (class = void), \
                       (::ferry::detail::portable::List<>), parameters, indices, __VA_ARGS__)
 
-/// The same with a list of type names, such as `(T)`, that each call deduces from its tensors. For
-/// elements of `Half` or `BFloat16`, `T` is `float` in the body.
+/// Like `FERRY_KERNEL`, for a kernel that is generic in its element types. `types` is a list of
+/// type names in parentheses, which each call deduces from its tensors:
+///
+/// ```cpp
+/// FERRY_GENERIC_KERNEL(twice, (T), (InOut(T, 1, x)), (i), { x(i) *= 2; });
+/// ```
+///
+/// For tensors of `Half` or `BFloat16`, `T` is `float` in the body and in `Value(T, a)`.
 #define FERRY_GENERIC_KERNEL(name, types, parameters, indices, ...)                           \
   FERRY_DETAIL_KERNEL(__COUNTER__, name, #types, (FERRY_DETAIL_EACH(CLASS, types)),           \
                       (::ferry::detail::portable::List<FERRY_DETAIL_OPEN types>), parameters, \
                       indices, __VA_ARGS__)
 
-/// Defines a function that kernels, other such functions and host code can call:
+/// Defines a function that kernels, other such functions and host code can call. Use it at
+/// namespace scope, before the kernels that call it. `result` must name a type, and cannot be
+/// `auto`.
 ///
-///   FERRY_FUNCTION(float, square, (float x), { return x * x; });
+/// ```cpp
+/// FERRY_FUNCTION(float, square, (float x), { return x * x; });
+/// ```
 #define FERRY_FUNCTION(result, name, parameters, ...) \
   FERRY_DETAIL_FUNCTION(__COUNTER__, result, name, parameters, __VA_ARGS__)
 
-/// The same as a template. A generic type may also stand for a view, which is how to pass one:
+/// Like `FERRY_FUNCTION`, for a function template. `types` is a list of type names in parentheses.
+/// A generic parameter is also the way to pass a kernel's view to a function:
 ///
-///   FERRY_GENERIC_FUNCTION(T, square, (T), (T x), { return x * x; });
+/// ```cpp
+/// FERRY_GENERIC_FUNCTION(T, square, (T), (T x), { return x * x; });
+/// FERRY_GENERIC_FUNCTION(float, first, (View), (View u), { return u(0); });
+/// ```
 #define FERRY_GENERIC_FUNCTION(result, name, types, parameters, ...) \
   FERRY_DETAIL_GENERIC_FUNCTION(__COUNTER__, result, name, types, parameters, __VA_ARGS__)
 
-/// Defines a plain struct for values, local variables and elements:
+/// Defines a plain struct that kernels can use for `Value` parameters, local variables and the
+/// elements of tensors. Use it at namespace scope. OpenCL refuses member functions and default
+/// member values.
 ///
-///   FERRY_STRUCT(Point, { float x, y; });
+/// ```cpp
+/// FERRY_STRUCT(Point, { float x, y; });
+/// ```
 #define FERRY_STRUCT(name, ...) FERRY_DETAIL_STRUCT(__COUNTER__, name, __VA_ARGS__)
 
-/// Defines a `constexpr` number that bodies can use, for example as the length of an array.
+/// Defines a `constexpr` number that kernels can use, for example as the length of an array. Use it
+/// at namespace scope.
+///
+/// ```cpp
+/// FERRY_CONSTANT(int, kBins, 16);
+/// ```
 #define FERRY_CONSTANT(type, name, ...) FERRY_DETAIL_CONSTANT(__COUNTER__, type, name, __VA_ARGS__)
 
 // The rest of this file is not for users.
 
 namespace ferry::detail::portable {
 
-/// Being static, there is one in each translation unit.
+/// The definitions of the including source file. It is `static` so that each file has its own.
 [[maybe_unused]] static constinit Unit this_unit;
 
 /// Stands for an argument while generic types are deduced.
 template <class T>
 struct Passed {};
 
-/// Takes a value, from which nothing is deduced.
+/// Accepts any argument. A `Value` parameter has this type while generic types are deduced, so that
+/// only tensors decide them.
 struct Anything {
   template <class T>
   constexpr Anything(T /*unused*/) {}
@@ -80,7 +116,9 @@ struct Signature {
   using Formals = FormalList;
 };
 
-/// The type of a kernel's name. Each of the three types is that of a lambda.
+/// The type of the object that `FERRY_KERNEL` defines. The three type arguments are lambdas:
+/// `Describe` returns the kernel's text, `ItsDeduce` deduces its generic types from a call's
+/// tensors, and `ItsBody` is the body as the host runs it.
 template <Unit& kItsUnit, int kItsAxes, int kItsCount, class Describe, class ItsDeduce,
           class ItsBody>
 struct Defined {
@@ -111,8 +149,9 @@ constexpr Defined<kUnit, kAxes, kCount, Describe, Deduce, Body> define(Describe 
 #define FERRY_DETAIL_CLASS(step, data, name) class name
 #define FERRY_DETAIL_INDEX(step, data, name) [[maybe_unused]] const ::std::int64_t name
 
-// Each parameter becomes a tuple of three: what deduces its type, its `Formal`, and its declaration
-// in the body. The `Formal` is a call, whose parentheses protect its commas.
+// Each parameter expands to a tuple of three: its type in the lambda that deduces generic types,
+// its `Formal`, and its declaration in the body. The `Formal` is wrapped in `decltype(...)`,
+// because the preprocessor would otherwise split it at its commas.
 #define FERRY_DETAIL_VIEW(role, type, rank, name) \
   (FERRY_DETAIL_NS::Passed<type>,                 \
    decltype(FERRY_DETAIL_NS::Formal<FERRY_DETAIL_NS::Role::role, type, rank>()), const auto& name)
@@ -179,7 +218,8 @@ constexpr Defined<kUnit, kAxes, kCount, Describe, Deduce, Body> define(Describe 
   }                                                                                        \
   FERRY_DETAIL_ENTRY(order)
 
-// The second template passes a writable element of 16 bits as the float that it stands for.
+// For a writable `Half` or `BFloat16` element, `y(i)` is a `NarrowElement`. The second template
+// converts such arguments to `float`, so that the function's generic types are deduced as `float`.
 #define FERRY_DETAIL_GENERIC_FUNCTION(order, result, name, types, parameters, ...)           \
   FERRY_DETAIL_DEFINE(order, FERRY_DETAIL_TEXT(kFunction, order, #name, #types, #parameters, \
                                                #result, #__VA_ARGS__));                      \

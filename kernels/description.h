@@ -25,13 +25,14 @@ struct Definition {
   const char* name;
   const char* generics;    // "(T, U)", or "()".
   const char* parameters;  // With their parentheses.
-  const char* result;      // A function's type, or a kernel's indices.
+  const char* result;      // A function's result type, or a kernel's indices.
   const char* body;
   const char* file;
   int line;
-  int order;                    // It rises through a translation unit.
-  const std::type_info* scope;  // Of a pointer to a class that is declared beside the definition.
-  const void* value = nullptr;  // A constant's.
+  int order;  // From `__COUNTER__`, so it rises through a source file.
+  /// The type of a pointer to a class declared beside the definition. Its name gives the namespace.
+  const std::type_info* scope;
+  const void* value = nullptr;  // The address of a constant's value.
 };
 
 /// A number, a struct from `FERRY_STRUCT`, or a view of either.
@@ -123,7 +124,7 @@ struct Box {
 
 struct Site;
 
-/// An argument as the host's loops get it.
+/// One argument of a call, in the form that the host's loops take.
 struct Bound {
   void* data;  // A view's first element, a value, or where a loop leaves its part of a result.
   std::int64_t strides[kMostViewAxes];
@@ -137,7 +138,8 @@ using HostLoop = void (*)(const Bound* arguments, const Box& box);
 struct Call;
 struct Program;
 
-/// A kernel with its generic types filled in.
+/// A kernel with its generic types filled in. There is one static `Site` for each set of types that
+/// the kernel is called with.
 struct Site {
   Definition definition;
   const Unit* unit;
@@ -147,7 +149,7 @@ struct Site {
   HostLoop checked;     // Throws for an index outside a view.
   HostLoop strided;     // For any strides, and any overlap.
   HostLoop contiguous;  // Where each view's last stride is 1, and `!Call::may_alias()`.
-  HostLoop alone;       // The same with atomics as plain updates. Null if the body has none.
+  HostLoop alone;       // `contiguous` with atomics as plain updates. Null if the body has none.
   mutable std::atomic<Program*> program{nullptr};  // Made at the first call.
 };
 

@@ -10,8 +10,9 @@
 
 namespace ferry::detail::portable {
 
-// These give the same results as the members of Half and BFloat16. They are inline and have no
-// branches, so that a loop over such elements can be vectorised.
+// `widen` and `narrow` convert between `float` and the bits of a `Half` or `BFloat16`, with the
+// same results as those types' members. They are inline and have no branches, so that a loop over
+// such elements can be vectorised.
 
 constexpr std::uint32_t choose(bool condition, std::uint32_t if_true, std::uint32_t if_false) {
   const std::uint32_t mask = 0U - condition;
@@ -77,8 +78,9 @@ class NarrowElement {
  private:
   NarrowElement&& take() { return static_cast<NarrowElement&&>(*this); }
 
-  /// An atomic function ignores this value, so an optimiser drops the load. Without one it stays,
-  /// and must not look like a race to ThreadSanitizer.
+  /// Reads the element. An atomic function ignores the value, so an optimised build drops this
+  /// load. An unoptimised build keeps it, and there it must be atomic, or ThreadSanitizer would
+  /// report a race.
   static std::uint16_t load(const std::uint16_t* bits) {
 #ifdef __OPTIMIZE__
     return *bits;
@@ -107,7 +109,7 @@ constexpr auto plain(const T& value) {
 
 enum class Layout { kChecked, kStrided, kContiguous };
 
-/// `T` is const for a view that is only read.
+/// The `x` in a body's `x(i, j)`. `T` is const for a view that is only read.
 template <class T, int kRank, Layout kLayout>
 class Elements {
   using Stored = std::remove_const_t<T>;

@@ -42,7 +42,8 @@ struct Formal {
   }
 };
 
-/// Neighbouring indices add to different parts of a result, so that they can share a vector.
+/// A reduction keeps this many partial results, or lanes. Neighbouring indices update different
+/// lanes, so that the compiler can vectorise the loop.
 inline constexpr int kLanes = 64;
 
 /// What a loop keeps for a parameter: `get` is the body's argument.
@@ -102,7 +103,8 @@ struct Loops<Kernel, List<Generics...>, List<Formals...>> {
     start<kLayout, kShared>(arguments, box, std::index_sequence_for<Formals...>());
   }
 
-  /// Only a body that has atomics is compiled a fourth time.
+  /// The loop for `Site::alone`, or null if the body calls no atomic function. That spares most
+  /// kernels a fourth instantiation.
   static constexpr HostLoop alone() {
     if constexpr (std::string_view(Kernel::describe().body).find("atomic_") !=
                   std::string_view::npos) {
@@ -148,8 +150,10 @@ struct Loops<Kernel, List<Generics...>, List<Formals...>> {
     }
   }
 
-  /// Plain updates that stand for atomics do depend on each other. The strided loop makes no
-  /// promise either, so that it is right for any call.
+  /// Calls `step` for each index. `kIndependent` tells GCC that the iterations do not depend on
+  /// each other. It is false where atomics have become plain updates, which do depend on each
+  /// other, and in the checked and strided loops, which must be right for any overlap of the
+  /// arguments.
   template <bool kIndependent>
   static void repeat(std::int64_t begin, std::int64_t end, const auto& step) {
     if constexpr (kIndependent) {  // NOLINT(bugprone-branch-clone): only under clang

@@ -1,4 +1,5 @@
-// Kernels that are written once and run on every device. See docs/kernels.md.
+// Includes all that is needed to define portable kernels and to run them on any device.
+// See docs/kernels.md.
 #pragma once
 
 #include "ferry/ferry.h"

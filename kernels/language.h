@@ -1,4 +1,5 @@
-// The host's version of the functions that a kernel's body may call with no qualifier.
+// The host's version of the functions that a kernel's body may call with no qualifier, such as
+// `sqrt` and `atomic_add`. Users do not include this header themselves.
 #pragma once
 
 #include <cmath>
@@ -11,7 +12,8 @@
 
 namespace ferry::detail::portable {
 
-/// A NaN in `value` never wins a minimum or a maximum, as with `std::min(so_far, value)`.
+/// Adds `value` to `so_far`, or takes the smaller or larger of the two. A NaN in `value` never wins
+/// a minimum or a maximum, as with `std::min(so_far, value)`.
 template <Fold kFold, class T>
 constexpr T folded(T so_far, T value) {
   if constexpr (kFold == Fold::kSum) return static_cast<T>(so_far + value);
@@ -32,7 +34,8 @@ constexpr T identity() {
   }
 }
 
-/// `atomic_add`, `atomic_min` or `atomic_max`. Unless `kShared`, no other thread uses the element.
+/// Implements `atomic_add`, `atomic_min` or `atomic_max`. If `kShared` is false, no other thread
+/// uses the element, so a plain update is enough.
 template <Fold kFold, bool kShared>
 class Atomic {
  public:
@@ -113,7 +116,8 @@ constexpr auto clamp(X x, Low low, High high) {
   return min(max(x, low), high);
 }
 
-// For helper functions. A kernel's own body gets parameters with these names.
+// These are what a `FERRY_FUNCTION` calls. In a kernel's own body they are hidden by parameters of
+// the same names, through which a loop can pass the versions that make plain updates.
 inline constexpr Atomic<Fold::kSum, true> atomic_add;
 inline constexpr Atomic<Fold::kMinimum, true> atomic_min;
 inline constexpr Atomic<Fold::kMaximum, true> atomic_max;

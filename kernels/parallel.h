@@ -14,21 +14,27 @@
 
 namespace ferry {
 
-/// The indices that a kernel runs over: `n`, `{rows, columns}`, `x.shape()`, or half-open intervals
-/// such as `{{1, rows - 1}, {1, columns - 1}}`.
+/// The range of indices that a kernel runs over, with one axis for each of the kernel's indices.
+/// Pass `n`, `{rows, columns}`, `x.shape()`, or half-open intervals such as `{{1, rows - 1}, {1,
+/// columns - 1}}`. The constructors check nothing: `parallel_for` and `parallel_reduce` do.
 class Indices {
  public:
+  /// One axis, from 0 up to but not including `count`.
   template <std::integral Integer>
   Indices(Integer count) noexcept {
     add({0, count});
   }
+  /// One axis for each integer in `extents`, each starting at 0.
   Indices(std::initializer_list<detail::Extent> extents) noexcept {
     for (const detail::Extent extent : extents) add({0, extent});
   }
+  /// The indices of every element of a tensor that has `shape`.
   Indices(const Shape& shape) noexcept {
     for (const std::int64_t extent : shape.extents()) add({0, extent});
   }
+  /// One axis for each half-open interval in a list in braces.
   Indices(std::initializer_list<Interval> box) noexcept : Indices(std::span(box)) {}
+  /// One axis for each half-open interval in `box`.
   Indices(std::span<const Interval> box) noexcept {
     for (const Interval interval : box) add(interval);
   }
@@ -50,7 +56,8 @@ class Indices {
 
 namespace detail::portable {
 
-/// `arguments` point to a `HandleBase`, or for a `Value` to its parameter's type.
+/// Runs one call. `arguments` has a pointer for each parameter: to the number or struct for a
+/// `Value`, and otherwise to the tensor's `HandleBase`.
 FERRY_API void run(const Where& where, const Indices& range, const Site& site,
                    const void* const* arguments);
 
@@ -80,7 +87,7 @@ inline constexpr bool kValuesConvert<List<Formals...>, Arguments...> =
     ((Formals::kRole != Role::kValue || Converts<Arguments, Computed<typename Formals::Element>>) &&
      ...);
 
-// A compiler names the one of these that a wrong call fails.
+// These are separate concepts so that the compiler's message for a wrong call names the mistake.
 template <class Kernel, class... Arguments>
 concept OneArgumentForEachParameter = (Kernel::kParameterCount == sizeof...(Arguments));
 
@@ -149,14 +156,26 @@ concept HasASumMinimumOrMaximum = CallerOf<Kernel, Arguments...>::Host::kReduces
 
 }  // namespace detail::portable
 
-/// Acquires the tensors as the kernel's parameters say, enqueues its body for each point of
-/// `range`, and releases them. An empty range does nothing. Where the device cannot run the kernel,
-/// the host does, and the trace and the report say so.
+/// Runs `kernel` once for each point of `range`, on the device of `where`. Pass one argument for
+/// each of the kernel's parameters; a wrong count or element type does not compile. The call
+/// acquires the tensors as the parameters say, enqueues the work, and releases them. An empty range
+/// does nothing. If the device cannot run the kernel, the host runs it, and the trace and the
+/// report say so.
 ///
-/// Blocks and throws as `acquire` does. Also blocks to compile, at the first call of each kind on a
-/// device, and until the work has ended if it runs on the host's default stream. Throws
-/// `kInvalidShape` for a range or view of the wrong rank, `kInvalidArgument` for a number that its
-/// parameter cannot hold, and `kCompile`; the tensors are then as they were.
+/// Blocks as `acquire` does. It also blocks while CUDA or OpenCL compiles the kernel, which happens
+/// at the first call on a device and again for a few kinds of shape and alignment. It blocks until
+/// the work has ended if `where` is the host's default stream, or if the host runs the kernel in
+/// place of the device.
+///
+/// Throws as `acquire` does. It also throws the following, and leaves the tensors as they were:
+///
+/// - `kInvalidShape` if the range or a view has the wrong rank, an interval ends before it starts,
+///   or the range has more than 2^62 points.
+/// - `kInvalidArgument` for an integer that its `Value` parameter cannot hold.
+/// - `kCompile`, with the kernel's file and line, if the device's compiler refuses the body.
+///
+/// On `sim`, an index outside a view fails the stream with `kInvalidArgument`. No other backend
+/// checks indices.
 template <class Kernel, class... Arguments>
   requires detail::portable::Accepts<Kernel, Arguments...> &&
            (!detail::portable::HasASumMinimumOrMaximum<Kernel, Arguments...>)
@@ -166,10 +185,16 @@ void parallel_for(const Where& where, const Indices& range, Kernel /*kernel*/,
       where, range, std::index_sequence_for<Arguments...>(), arguments...);
 }
 
-/// The same for a kernel with `Sum`, `Minimum` or `Maximum` parameters. Each result replaces the
-/// one element of its argument, on the device. An empty range gives zero, the highest value of the
-/// type and the lowest, which for floating point are infinities. The same call on the same device
-/// gives the same bits each time.
+/// Like `parallel_for`, for a kernel with `Sum`, `Minimum` or `Maximum` parameters. The argument
+/// for each of those is a tensor or view of one element, which the result replaces. The result
+/// stays on the device until it is read elsewhere. The same call on the same device gives the same
+/// bits each time.
+///
+/// For an empty range, a sum is zero, a minimum is the type's highest value, and a maximum is its
+/// lowest. For floating-point types those two are infinities.
+///
+/// Blocks and throws as `parallel_for` does. Also throws `kInvalidShape` if the argument for a
+/// result does not have exactly one element.
 template <class Kernel, class... Arguments>
   requires detail::portable::Accepts<Kernel, Arguments...> &&
            detail::portable::HasASumMinimumOrMaximum<Kernel, Arguments...>
