@@ -11,7 +11,8 @@ using dlpack::refuse;
 using dlpack::take_over;
 
 struct Export {
-  /// All that can be refused is refused here, before anything is acquired.
+  /// Throws for a device or type that DLPack cannot describe. That happens here so that nothing has
+  /// been acquired yet.
   Export(const AnyView& tensor, const Device& device, bool read_only)
       : shape(tensor.shape().extents().begin(), tensor.shape().extents().end()),
         strides(dense_strides(tensor.shape())) {
@@ -28,7 +29,8 @@ struct Export {
                 shape.data(), strides.data(), 0}};
   }
 
-  /// A view's strides are known only now, since it may have been given compact memory.
+  /// Sets the address and the strides. A view's strides come from its access, since the view may
+  /// have been given compact memory of its own.
   void point_at(const Access<std::byte>& opened, const AnyView& view) {
     managed.tensor.data = opened.data();
     if (view.is_dense() || view.size() == 0) return;
@@ -65,7 +67,8 @@ DLManagedTensorVersioned* dlpack_view(const Access<std::byte>& access, const Any
 DLManagedTensorVersioned* detail::dlpack_view_with_strides(const Access<std::byte>& access,
                                                            const AnyView& view,
                                                            const Device& device, bool read_only) {
-  // A tensor of any shape describes dense bytes, but strides are those of one view.
+  // A dense access can be exported with any dense shape of its size. A strided access can be
+  // exported only as the view that it was opened on.
   const Guard& guard = *Guards::of(access);
   if (access.size() != view.size_bytes() ||
       (!(guard.dense && view.is_dense()) && !guard.is_on(view)))

@@ -18,7 +18,8 @@ Stream stream_for(const dlpack::Tensor& tensor, const DLPackImport& options) {
       tensor.device_type == dlpack::kCudaManaged) {
     if (options.stream && options.stream->device().is_host()) return *options.stream;
     if (!options.stream) return host();
-    // As for a download into pinned memory, or a kernel on managed memory, that has yet to end.
+    // The memory counts as the host's, but a download or a kernel on the producer's stream may
+    // still be writing it. So use a host stream that waits for that work.
     const Stream follower = host().new_stream();
     follower.wait(options.stream->record());
     return follower;
@@ -35,7 +36,8 @@ Stream stream_for(const dlpack::Tensor& tensor, const DLPackImport& options) {
   return options.stream ? *options.stream : open(name);
 }
 
-/// For data that no view can describe. Goes by way of the host, wherever the data is.
+/// Copies data that no view can describe into a new dense tensor. The copy is made on the host,
+/// wherever the data is.
 AnyTensor gathered(const Stream& stream, const External& memory,
                    std::span<const std::int64_t> strides) {
   const auto size = static_cast<std::int64_t>(memory.dtype.size);
@@ -72,8 +74,9 @@ std::string why_not_dense(const Shape& shape, std::span<const std::int64_t> stri
   return {};
 }
 
-/// Makes a shape and strides that count single values count packs of `values`. As in a safetensors
-/// file, the packs lie along the last axis, or along one flat axis if they straddle rows.
+/// Converts `shape` and `strides` from counting single FP4 or FP6 values to counting packs of
+/// `values`. As in a safetensors file, the packs lie along the last axis, or along one flat axis if
+/// they straddle rows.
 void count_in_packs(std::int64_t values, Shape& shape, std::vector<std::int64_t>& strides) {
   const auto count = static_cast<std::int64_t>(shape.size());
   if (count % values != 0)

@@ -18,8 +18,8 @@ using detail::Size;
 // a batch, and a grid has at most 65,535 rows of blocks: beyond that, nothing is written.
 constexpr int kMostRows = 65'535 * 8;
 constexpr int kMostRowsInABatch = 65'535 * 2;
-// Its positions are floats. They have no fraction beyond the first limit, and skip whole pixels
-// beyond the second.
+// NPP computes positions as floats, which have no fraction beyond 2^23, and skip whole pixels
+// beyond 2^24.
 constexpr int kLongestResized = 1 << 23;
 constexpr int kLongestRemapped = 1 << 24;
 
@@ -74,7 +74,8 @@ void require_reach(const Rect& part, int most) {
                                        std::to_string(most));
 }
 
-/// NPP refuses a thinner one too, but only once the target is open, and with a bare number.
+/// NPP also refuses a source of one row or column, but only after the target has been opened for
+/// writing, and with only a status number.
 void require_two_by_two(const Image& source) {
   if (source.size.width > 1 && source.size.height > 1) return;
   refuse(ErrorCode::kInvalidShape, "the source needs at least two rows and two columns");
@@ -100,7 +101,8 @@ int mode(Interpolation interpolation) {
   return detail::kInterpolations[static_cast<int>(interpolation)];
 }
 
-/// Found before any tensor is acquired, so that a missing one leaves the target as it was.
+/// One of NPP's functions. Construct it before acquiring any tensor, so that a missing function
+/// leaves the target as it was.
 template <class Signature>
 class Function {
  public:
@@ -187,8 +189,9 @@ void resize_crops(const Stream& stream, std::span<const Crop> crops, const AnyTe
   const std::size_t slots = std::max<std::size_t>(count, 2);  // NPP refuses a batch of one.
   const SharedTensor<detail::Descriptor> images({2 * slots}, "NPP's images");
   const SharedTensor<detail::Regions> regions({slots}, "NPP's regions");
-  // Allocated now, because a failure once the batch is open would cost it its contents.
-  // A capture that fails changes nothing, and what it has written the host may not touch.
+  // Allocate both tables now, because running out of memory once `batch` is open for writing would
+  // lose its contents. Skip that during a graph capture: a failed capture changes nothing, and the
+  // host may not touch a tensor that the capture has written.
   for (const Stream& side : {stream, Stream(host())}) {
     if (ferry::detail::is_captured(stream)) break;
     static_cast<void>(acquire(side, write_only(images), write_only(regions)));

@@ -44,7 +44,8 @@ std::vector<ZipEntry> arrays_in(const detail::InputFile& file) {
   return entries;
 }
 
-/// All that the directory can show is refused before anything is unpacked.
+/// Checks all that the archive's directory can show, so that a bad file is refused before anything
+/// is unpacked.
 void check(const std::vector<ZipEntry>& arrays, std::uint64_t limit) {
   std::set<std::string_view> names;
   std::uint64_t total = 0;

@@ -117,7 +117,8 @@ json fields_of(const AnyView& tensor, std::uint64_t offset) {
 }
 
 Checkpoint read_checkpoint(detail::InputFile& file) {
-  // An unknown file may be a damaged one, of which the checks below can say more.
+  // A file of no known kind may be a damaged safetensors file, for which the checks below give a
+  // better message.
   const FileKind kind = kind_of(file);
   if (kind != FileKind::kSafetensors && kind != FileKind::kUnknown)
     refuse_kind(kind, "a safetensors file");
@@ -158,7 +159,8 @@ Checkpoint read_checkpoint(detail::InputFile& file) {
 
 Checkpoint read_shards(const std::filesystem::path& folder, const detail::Shards& shards,
                        bool copy) {
-  // With `copy`, a download that lacks its last shard would otherwise be read before it is refused.
+  // Check that every shard exists before reading any. With `copy`, an incomplete download would
+  // otherwise be read almost in full before it is refused.
   for (const auto& shard : shards) {
     detail::within(shard.first, [&] {
       std::error_code error;
@@ -203,7 +205,8 @@ Checkpoint load_safetensors_with(const std::filesystem::path& path, const LoadOp
       return read_shards(path, detail::shards_in_folder(path), options.copy);
     detail::InputFile file(path, options.copy);
     if (kind_of(file) != FileKind::kJson) return read_checkpoint(file);
-    // The shards are beside the name, also if that is a link into a download cache.
+    // Look for the shards in the folder of `path` itself, even if `path` is a symbolic link into a
+    // download cache.
     return read_shards(path.parent_path(), shards_in_index(file), options.copy);
   });
 }

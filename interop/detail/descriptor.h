@@ -11,7 +11,8 @@ namespace ferry::detail {
 class Descriptor {
  public:
   Descriptor(const std::filesystem::path& path, int flags) : Descriptor(path, flags, path) {}
-  /// Errors carry `reported`, for a temporary file that stands in for it.
+  /// Opens `path`, but names `reported` in errors. It is for a temporary file that stands in for
+  /// the user's.
   Descriptor(const std::filesystem::path& path, int flags, std::filesystem::path reported);
   ~Descriptor();
   Descriptor(const Descriptor&) = delete;

@@ -53,8 +53,8 @@ const char* advice_for(FileKind kind) {
 FileKind kind_of(const InputFile& file) {
   const std::string bytes = file.part(0, std::min<std::uint64_t>(file.size(), 512), "the start");
   const std::string_view start = bytes;
-  // This comes first, since the header's length can look like any short magic number: 640 starts
-  // as a pickle does, and 123 as JSON.
+  // Test for safetensors first, because such a file starts with its header's length, which can look
+  // like any short magic number: a length of 640 starts as a pickle does, and 123 as JSON.
   if (start.size() > 8 && start.substr(4, 4) == "\0\0\0\0"sv &&
       without_space(start.substr(8)).starts_with('{'))
     return FileKind::kSafetensors;

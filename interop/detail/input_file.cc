@@ -115,7 +115,7 @@ AnyTensor InputFile::tensor(std::uint64_t offset, DType dtype, const Shape& shap
   if (!contents_) contents_ = map(file_, size_);
   if (!contents_) contents_ = read_whole(file_, size_);
   External memory{contents_.get() + offset, dtype, shape, false, contents_, name};
-  // Naming the whole file lets its tensors share their pins.
+  // Declaring the whole file pinnable lets all of its tensors share the same pinned pages.
   if (size_ > kSmallFile) memory.pinnable = {contents_.get(), size_};
   return wrap_memory(host(), std::move(memory));
 }

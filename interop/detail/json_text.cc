@@ -12,7 +12,8 @@ using nlohmann::json;
 
 constexpr std::size_t kDeepest = 8;
 
-/// Checks what a tree would hide, or choke on: repeated keys, and depth.
+/// A first pass that refuses repeated keys, which parsing into a tree would hide, and nesting that
+/// is too deep.
 class Screen : public nlohmann::json_sax<json> {
  public:
   explicit Screen(const std::string& what) : what_(what) {}

@@ -1,4 +1,4 @@
-// Parsing JSON that comes from a file, and so may be built to hurt.
+// Parsing JSON that comes from a file, which may be malicious.
 #pragma once
 
 #include <cstdint>

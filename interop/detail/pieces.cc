@@ -51,8 +51,9 @@ class Packer {
   }
 
  private:
-  /// The buffer is borrowed, and so outside the budget. But a piece that is transposed, or spread
-  /// over devices, stops in a window on the host, and is refused if that does not fit.
+  /// Packs `view` into the buffer. Returns false if the host has no room, so that the caller can
+  /// try a smaller piece. The buffer itself is outside the host's budget, but a piece that is
+  /// transposed, or spread over several devices, first passes through memory that does count.
   bool try_to_pack(const AnyView& view) const {
     try {
       const AnyTensor piece = wrap_memory(host(), {buffer_.get(), view.dtype(), view.shape()});

@@ -57,7 +57,8 @@ Replacement::Replacement(const fs::path& target, std::string_view header,
   path_ = target_.parent_path() / (".ferry-" + std::to_string(std::random_device()()));
   const Descriptor file(path_, O_WRONLY | O_CREAT | O_EXCL, target);
   try {
-    // Nobody else may read more than of the old file, but the owner must be able to open it again.
+    // Take the old file's permissions at once, so that the new data is never readable by more users
+    // than the old. Until `commit`, the owner also needs to be able to open the file again.
     if (permissions_ && fchmod(file.number(), *permissions_ | S_IRUSR | S_IWUSR) != 0)
       file.fail(errno);
     file.write_at(0, std::as_bytes(std::span(header)));

@@ -8,8 +8,8 @@
 
 namespace ferry::detail {
 
-/// Fills `target`, on the host, from the elements at `first` and whole `strides` of them from
-/// there.
+/// Copies strided elements into `target`, on the host. `first` points to the first element, and
+/// `strides` count elements and may be negative or zero.
 void gather_into(const AnyTensor& target, const std::byte* first,
                  std::span<const std::int64_t> strides);
 

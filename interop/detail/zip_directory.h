@@ -17,7 +17,7 @@ struct ZipEntry {
   std::uint32_t crc = 0;
   std::uint64_t size = 0;
   std::uint64_t packed_size = 0;
-  /// Of its packed bytes.
+  /// Where the member's packed bytes start in the file.
   std::uint64_t offset = 0;
 
   bool is_compressed() const noexcept { return method != 0; }

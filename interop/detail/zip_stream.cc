@@ -42,7 +42,8 @@ zlib_filefunc64_def ZipStream::functions() {
     stream.position_ += count;
     return count;
   };
-  // A failure is not passed on: `check` reports it, and minizip need not unwind half a write.
+  // Tell minizip that every write succeeded, so that it need not unwind half a write. `check`
+  // reports the failure afterwards.
   table.zwrite_file = [](void* self, void*, const void* bytes, uLong count) {
     ZipStream& stream = stream_at(self);
     const std::span source(static_cast<const std::byte*>(bytes), count);

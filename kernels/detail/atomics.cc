@@ -6,8 +6,8 @@
 namespace ferry::detail::portable {
 namespace {
 
-/// Tries until no other thread has come between its read and its write. Devices exchange only 32 or
-/// 64 bits, so a smaller element is changed within its word.
+/// The source of a compare-and-swap loop. Devices swap only 32 or 64 bits, so a smaller element is
+/// changed within the word that holds it.
 std::string exchange_loop(Fold fold, const Type& type, const std::string& space) {
   const std::string computed = computed_name(type);
   const std::string word = type.dtype.size == 8 ? "ulong" : "uint";
@@ -63,7 +63,8 @@ std::string define_atomic(Fold fold, const Type& type, Memory memory) {
   const std::string function = "FERRY_FUNCTION " + computed + ' ' +
                                atomic_name(fold, type, memory) + '(' + space + stored_name(type) +
                                "* at, " + computed + " value) {\n" + body + "}\n";
-  // Without it, only a body that uses this function is refused.
+  // 64-bit atomics are an OpenCL extension. The `#if` leaves this function out where the extension
+  // is missing, so that only a body that calls the function fails to compile.
   return type.dtype.size < 8 || memory == Memory::kUnshared
              ? function
              : "#if defined(cl_khr_int64_extended_atomics) || defined(FERRY_NVIDIA)\n" + function +

@@ -10,11 +10,11 @@ namespace ferry::detail::portable {
 enum class Memory {
   kGlobal,
   kBlock,     // Shared by a block's threads.
-  kUnshared,  // The same, where a block has one thread.
+  kUnshared,  // Shared memory in a block of one thread, which needs no atomics.
   kThread,    // A thread's own variables, which have no atomics.
 };
 
-/// The qualifier of a pointer to it.
+/// The address-space qualifier of a pointer to `memory`.
 const char* space_of(Memory memory);
 
 /// Such as "ferry_atomic_add". The function takes an element's address and a value, and is

@@ -91,7 +91,8 @@ bool is_builtin(std::string_view name) {
 
 std::string define_builtin(std::string_view name, const std::string& defined, bool has_doubles,
                            const std::set<Overload>& taken) {
-  // In rising order: a sum has the type of its later operand. Smaller integers are promoted.
+  // Sorted so that the sum of two of these types has the later one. Smaller integers are promoted
+  // to `int`, and need no overloads.
   std::vector<std::string> all{"int", "uint", "long", "ulong", "float"};
   constexpr std::size_t kFloat = 4;
   if (has_doubles) all.emplace_back("double");

@@ -16,7 +16,8 @@ bool is_builtin(std::string_view name);
 /// The types of a function's parameters.
 using Overload = std::vector<std::string>;
 
-/// Source that defines such a function under the name `defined`, but for the overloads `taken`.
+/// Source that defines the built-in function `name` under the name `defined`. It leaves out the
+/// overloads in `taken`, which the user has defined.
 std::string define_builtin(std::string_view name, const std::string& defined, bool has_doubles,
                            const std::set<Overload>& taken = {});
 

@@ -68,7 +68,7 @@ Call::Call(const Indices& range, const Site& its_site, const void* const* its_ar
     overflows |= __builtin_mul_overflow(count, extent, &count);
     is_empty |= extent == 0;
   }
-  // The loops step past the end of the range, and need room for that.
+  // The loops count a little past the end of the range, which must not overflow.
   if (!is_empty && (overflows || count > std::int64_t{1} << 62)) [[unlikely]]
     refuse(site, ErrorCode::kInvalidShape, "the range has more than 2^62 points");
   for (std::size_t p = 0; p < size(); ++p) {
@@ -91,7 +91,8 @@ bool Call::can_copy(std::size_t p) const {
 }
 
 bool Call::may_alias() const {
-  // Accesses to plain numbers at the point's own indices always keep their order.
+  // Two views of numbers that are both indexed as `x(i, j)` may overlap: the compiler keeps such
+  // accesses in order.
   const auto is_plain = [&](std::size_t p) {
     return program.usages[p].follows_range && !parameter(p).type.record;
   };

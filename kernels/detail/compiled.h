@@ -9,11 +9,12 @@
 
 namespace ferry::detail::portable {
 
-/// One of a list that only grows, at the front. Unlike `Device::cached_kernel`, searching it takes
-/// no lock, which would be a fifth of what Ferry adds to a small launch.
+/// One variant, compiled for one device. A program keeps these in a linked list that only grows, at
+/// the front, so that searching takes no lock. The lock in `Device::cached_kernel` would be a fifth
+/// of the time that Ferry adds to a small launch.
 struct Compiled {
   const DeviceState* device;
-  /// Once it has expired, another device may have that address.
+  /// Expires with the device, after which a new device may have the address in `device`.
   std::weak_ptr<DeviceState> lifetime;
   std::string key;
   IKernel* kernel;  // The device owns it.
@@ -30,7 +31,8 @@ inline const Compiled* find_compiled(const Program& program, const DeviceState& 
   return entry;
 }
 
-/// Adds it to the list. Throws `kCompile` with the user's file and line.
+/// Compiles `variant` and adds it to the program's list. Throws `kCompile` with the user's file and
+/// line.
 const Compiled& compile(Program& program, const Device& device, const Variant& variant,
                         Dialect dialect);
 

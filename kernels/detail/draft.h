@@ -1,7 +1,7 @@
 // The source of one variant while it is being written. source.cc puts the parts together.
 //
-// The generated code calls a parameter's pointer `p3`, its view `v3`, its part of a result `r3`,
-// and its value `value3`. Its numbers are `n.stride3_0` and so on.
+// In the generated code, parameter 3 has the pointer `p3`, the view `v3`, the partial result `r3`
+// or the value `value3`. Strides and extents arrive in the struct `n`, as `n.stride3_0` and so on.
 #pragma once
 
 #include <string>
@@ -21,14 +21,14 @@ struct Draft {
   const Type& type(std::size_t p) const { return site.parameters[p].type; }
   /// Where the body finds a view's elements.
   Memory memory(std::size_t p) const;
-  /// Whether it, or a parameter that shares its pointer, is written.
+  /// Whether parameter `p`, or another that shares its pointer, is written.
   bool is_written(std::size_t p) const;
 
   const Program& program;
   const Site& site;
   const Variant& variant;
   Translator translator;
-  // The parameters of each kind.
+  // The positions of the parameters of each kind. For `copied` and `staged`, see `Variant::View`.
   std::vector<std::size_t> views;
   std::vector<std::size_t> results;
   std::vector<std::size_t> copied;
@@ -45,13 +45,15 @@ void write_loops(Draft& draft);
 
 /// Declares a variable for each result, such as `r3` for the prefix "r".
 void write_identities(Draft& draft, const char* prefix);
-/// Folds those with the prefix into those with "r".
+/// Folds the variables that have `prefix` into the results, such as `part3` into `r3`.
 void write_folds(Draft& draft, const char* prefix);
-/// What comes before the loops, for views that are copied and for results.
+/// Writes the code before the loops, which initialises the results and each block's copies of
+/// views.
 void write_start_of_folds(Draft& draft);
-/// What comes after them.
+/// Writes the code after the loops, which combines the threads' results and the copies of views.
 void write_end_of_folds(Draft& draft);
-/// The whole work of a reduction's second kernel.
+/// Writes the code that folds all the blocks' partial results. The last block to end runs it, or
+/// else a second kernel.
 void write_last_fold(Draft& draft);
 
 }  // namespace ferry::detail::portable

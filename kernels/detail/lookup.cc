@@ -21,7 +21,7 @@ Path scope_of(const Definition& definition) {
   return path;
 }
 
-/// Its own, or those of a `using a::name;` earlier in the body.
+/// The qualifiers written on `name`, or else those of a `using a::name;` earlier in the body.
 Path qualifiers_of(const Tokens& tokens, const Name& name) {
   for (std::size_t i = 0; name.qualifiers.empty() && i < name.end; ++i) {
     if (tokens[i] != "using") continue;
@@ -72,8 +72,9 @@ std::vector<const Definition*> look_up(const Unit& unit, const Definition& user,
     if (!found.empty()) return found;
     if (around.empty()) break;
   }
-  // What is left came in through `using` or an argument's namespace, which cannot be seen from
-  // here. So it is taken only where there is no doubt.
+  // No enclosing namespace defines the name, so the host's compiler found it through `using` or
+  // argument-dependent lookup, neither of which can be seen here. Accept a definition from another
+  // namespace only if there is no doubt about which is meant.
   if (is_builtin(name.last) && qualifiers.empty()) return {};
   auto found = those([&](const Path& scope) {
     return std::ranges::search(scope, qualifiers).size() == qualifiers.size();

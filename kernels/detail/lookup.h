@@ -11,7 +11,7 @@ namespace ferry::detail::portable {
 
 /// A name with its qualifiers, such as `physics::force`.
 struct Name {
-  /// Reads the one that starts at `begin`.
+  /// Reads the name that starts at token `begin`.
   Name(const Tokens& tokens, std::size_t begin);
 
   std::vector<std::string> qualifiers;

@@ -82,8 +82,9 @@ class Launcher {
       : place_(place), call_(call), target_(target), operands_(call, partials) {}
 
   void run() {
-    // The plan depends on where the elements are, which is known only once they are acquired. But
-    // compiling is too slow to hold them meanwhile, so after it everything starts again.
+    // The plan depends on the operands' addresses, which are known only once the operands are
+    // acquired. Compiling is too slow to keep them open meanwhile, so `find` closes them first, and
+    // this loop then starts again.
     for (;;) {
       operands_.open(place_);
       const Plan plan(call_, target_, operands_);
@@ -104,7 +105,9 @@ class Launcher {
     return variant;
   }
 
-  /// If it is not ready, this closes the operands, prepares for the next attempt, and returns null.
+  /// The compiled kernel for `variant`. If there is none yet, this closes the operands, compiles
+  /// it, and returns null so that `run` plans again. It also returns null, having lowered
+  /// `Target::most_threads`, if the kernel cannot run with as many threads as the plan wants.
   IKernel* find(const Variant& variant) {
     const Compiled* const compiled = find_compiled(call_.program, place_.device, variant);
     if (compiled && compiled->most_threads >= variant.most_threads) [[likely]]

@@ -38,7 +38,8 @@ void visit(DType dtype, Fold fold, Function function) {
   });
 }
 
-/// All that the work needs, since it may run after the call has returned.
+/// One call's work on the host. It copies all that it needs, since it may run on a stream after the
+/// call has returned.
 class Job {
  public:
   Job(const Call& call, const Operands& operands, bool checked)
@@ -68,7 +69,7 @@ class Job {
 
   bool has_started() const { return has_started_; }
 
-  /// For a graph, which runs it any number of times. `data` has an address for each tensor.
+  /// Runs the work again for a graph's launch. `data` has the current address of each tensor.
   void run_at(std::span<void* const> data) const {
     Job job(*this);
     for (std::size_t i = 0; i < tensors_.size(); ++i) job.bounds_[tensors_[i]].data = data[i];
@@ -106,25 +107,28 @@ class Job {
   const Parameter& parameter(std::size_t p) const { return program_.site.parameters[p]; }
 
   int choose_workers() const {
-    // A simulated device is there to show races, and its times mean nothing.
+    // A simulated device always uses every thread, so that races show. Its speed does not matter.
     if (checked_) return native::thread_count();
     const double known = program_.seconds_a_point.load(std::memory_order_relaxed);
-    // An open loop that was short last time may be long now, unless there is little to loop over.
+    // A loop whose length depends on the data may be long this time, though it was short last time.
+    // So trust the last timing only if the views are small.
     if (program_.has_open_loop && (known < 0 || bytes_ > kFewBytes)) return native::thread_count();
     const double seconds =
         (known < 0 ? kSecondsForASimplePoint : known) * static_cast<double>(count_);
     return seconds < kSecondsWorthSharing ? 1 : native::thread_count();
   }
 
-  /// For a reduction, it depends on the range alone, so that the result does too. No chunk is so
-  /// long that a sum of floats would stop growing.
+  /// How many chunks to cut the range into. For a reduction, the count depends on the range alone
+  /// and not on `workers`, so that the result has the same bits each time. Chunks are also short
+  /// enough that a running sum of floats does not swallow the values added to it.
   std::int64_t chunks_for(int workers) const {
     if (!program_.reduces) {
       const std::int64_t each =
           program_.has_open_loop ? 32 : std::clamp<std::int64_t>(count_ / workers >> 15, 1, 32);
       return workers == 1 ? 1 : workers * each;
     }
-    // Once there are enough for most hosts, chunks of light points grow, to hide their own cost.
+    // Up to 64 chunks are enough for most hosts. Beyond that, cheap points go into longer chunks,
+    // so that the overhead of each chunk stays small.
     const auto long_ones = static_cast<std::int64_t>(std::bit_floor<std::uint64_t>(count_ >> 14));
     const std::int64_t light = std::max(std::min<std::int64_t>(count_ >> 12, 64), long_ones);
     const std::int64_t least =
@@ -152,8 +156,9 @@ class Job {
                                                    : site.contiguous;
     if (program_.reduces) partials_.resize(bounds_.size() * cut.size());
     std::vector<Worker> team(workers);
-    // Reading the clock shows beside a short chunk, so a worker's first stands for all of its own.
-    // One thread times them all, or a light first chunk could keep heavy work from being shared.
+    // Reading the clock is costly beside a short chunk, so each of several workers times only its
+    // first chunk. A lone worker times all of its chunks: otherwise a cheap first chunk could make
+    // heavy work look too small to share.
     const bool samples = workers > 1 && !program_.has_open_loop;
     share(cut.size(), workers, [&](int index, std::int64_t chunk) {
       Worker& worker = team[index];
@@ -192,7 +197,8 @@ class Job {
   void fold_copies(std::size_t copy, const std::vector<Worker>& team) const {
     const std::size_t p = copyable_[copy].parameter;
     const std::size_t size = copyable_[copy].size;
-    // The copies are in other cores' caches, which one core alone reads slowly.
+    // Several threads fold the copies, because those are in other cores' caches, which one core
+    // alone reads slowly.
     const std::size_t each = std::clamp<std::size_t>(size / team.size() / 64 * 64, 256, 16 << 10);
     const auto pieces = static_cast<std::int64_t>((size + each - 1) / each);
     visit(parameter(p).type.dtype, *program_.usages[p].accumulates, [&]<class T, Fold kFold> {
@@ -208,7 +214,8 @@ class Job {
     });
   }
 
-  /// Folds the chunks' results in pairs, which loses less than folding them in a row.
+  /// Folds the chunks' results pairwise, which has less rounding error than folding them one by
+  /// one.
   void store_result(std::size_t p, std::int64_t chunks) {
     const DType dtype = parameter(p).type.dtype;
     visit(dtype, fold_of(parameter(p).role), [&]<class T, Fold kFold> {

@@ -8,7 +8,7 @@
 
 namespace ferry::detail::portable {
 
-/// Accesses that are still open when it ends are cancelled.
+/// The destructor cancels any accesses that are still open.
 class Operands {
  public:
   /// `extra` is a tensor to write, if it is not null. Its lease comes after the parameters'.
@@ -32,7 +32,8 @@ class Operands {
   void close(Ending ending) noexcept {
     if (std::exchange(is_open_, false)) close_leases({used_, count_}, ending);
   }
-  /// For work that stopped part of the way: as when an exception ends guards.
+  /// Closes the accesses after work that stopped part of the way, just as if an exception had
+  /// destroyed their guards.
   void abandon() noexcept {
     for (std::size_t i = 0; i < count_; ++i) {
       if (operands_[i].mode == Mode::kWriteOnly) close_leases({&used_[i], 1}, Ending::kAbandon);
@@ -41,11 +42,11 @@ class Operands {
   }
 
   std::span<const Operand> all() const { return {operands_, count_}; }
-  /// One for each of `all`.
+  /// The lease of each operand in `all()`.
   std::span<Lease* const> leases() const { return {used_, count_}; }
   /// Empty for a parameter with no tensor.
   const Lease& operator[](std::size_t p) const { return leases_[p]; }
-  /// Of a view that is open.
+  /// The strides of view `p`, once `open` has been called.
   const std::int64_t* strides(std::size_t p) const { return strides_[p]; }
 
  private:
@@ -59,7 +60,8 @@ class Operands {
   const Call& call_;
   std::size_t count_ = 0;
   bool is_open_ = false;
-  // Only what is used of these is initialised, which matters to the time of a small launch.
+  // Only the entries in use are initialised, because clearing these arrays would slow a small
+  // launch. The union keeps the constructors of `Lease` from running.
   union {
     Lease leases_[kMostParameters + 1];
   };

@@ -8,30 +8,35 @@
 namespace ferry::detail::portable {
 namespace {
 
-/// Where blocks last for the whole kernel, more threads than this only add to the work at its end.
+/// In a reduction or a histogram, blocks loop over the range and then combine their results. More
+/// threads than this on a compute unit would only add to the work of combining.
 constexpr std::int64_t kLastingThreadsOnAUnit = 1024;
-/// A unit gets a further block with copies only if each thread then has this many vectors.
+/// Where blocks keep copies of views, a compute unit gets another block only if each thread would
+/// still have this many vectors to process.
 constexpr std::int64_t kVectorsWorthABlock = 32;
-/// A view gets several copies only within this.
+/// A block keeps more than one copy of a view only if all its copies fit in this many bytes.
 constexpr std::int64_t kBytesForSeveralCopies = 32 << 10;
 /// A reduction of no more points than this is quickest in one block.
 constexpr std::int64_t kPointsForOneBlock = 4096;
 /// OpenCL counts threads along x, and many drivers do so in 32 bits.
 constexpr std::array<std::int64_t, 3> kLargestGrid{1 << 22, 65535, 65535};
 
-/// Dividing is slow enough to show in the time of a small launch.
+/// `total / each`, rounded up and at least 1. It avoids the division where it can, since that is
+/// slow enough to show in the time of a small launch.
 std::int64_t parts(std::int64_t total, std::int64_t each) {
   return total <= each ? 1 : each == 1 ? total : (total + each - 1) / each;
 }
 
-/// It is the same for every range, because PoCL can abort when one kernel runs with two sizes.
+/// The number of blocks for a CPU device. It is the same for every range, because PoCL can abort
+/// when one kernel runs with two sizes of grid.
 std::int64_t walkers(const Target& target) { return std::max<std::int64_t>(256, 4 * target.units); }
 
 std::int64_t threads_for(const Program& program, bool is_cuda) {
   // Each block ends with an atomic for every bin, so a light body is best in few, large blocks.
   if (is_cuda && program.accumulates && program.is_streaming && !program.has_open_loop) return 1024;
   if (is_cuda && (program.reduces || program.accumulates)) return 512;
-  // A block keeps its place until its slowest thread ends, and a stencil needs many registers.
+  // Small blocks suit two cases: points of uneven cost, since a block occupies its compute unit
+  // until its slowest thread ends, and stencils, which need many registers.
   return program.has_open_loop || program.is_stencil ? 128 : 256;
 }
 
@@ -53,7 +58,8 @@ bool are_same(const Call& call, std::size_t p, std::size_t q) {
   }
 }
 
-/// Clearing a copy and folding it in must be small beside the work that a block does with it.
+/// Chooses how many private copies of view `p` each block keeps in shared memory. It keeps none
+/// unless clearing and combining them is cheap beside the block's own work.
 [[gnu::noinline]] void choose_copies(const Call& call, const Target& target, std::size_t p,
                                      Plan& plan) {
   if (!call.can_copy(p)) return;
@@ -83,7 +89,7 @@ bool are_same(const Call& call, std::size_t p, std::size_t q) {
     length = std::max(length, shape.size() == 1 ? shape[0] / call.count : shape.back());
   }
   if (length < 2) return;
-  // So a row of the usual length takes one round of passes.
+  // With about three elements for each lane, a row of average length takes one round of passes.
   const std::int64_t lanes = std::clamp<std::int64_t>(length / 3, 1, kWarp);
   variant.lanes = static_cast<std::uint8_t>(std::bit_floor(static_cast<std::uint64_t>(lanes)));
   // The two compilers use registers differently, and these were the fastest on an H100.

@@ -13,24 +13,25 @@ inline constexpr std::int64_t kWarp = 32;
 /// eight bytes for each of up to 1,024 threads, then a counter and some padding.
 inline constexpr std::int64_t kSharedBytesToReduce = 9 << 10;
 
-/// What matters here about a device.
+/// The properties of a device that a plan depends on.
 struct Target {
   Target(const Hardware& hardware, const Program& program);
 
   bool is_cuda;
   bool is_nvidia;
-  /// It is a CPU whose driver runs each block as a plain loop on one core.
+  /// The device is a CPU whose driver runs each block as a plain loop on one core. Each block then
+  /// gets one thread, which walks through a contiguous part of the range.
   bool walks;
-  std::int64_t units;
+  std::int64_t units;         // Compute units, which CUDA calls multiprocessors.
   std::int64_t most_threads;  // In a block. It is lowered for a kernel that cannot have as many.
   /// What a block may use for copies of views. OpenCL promises 32 KiB, and a reduction needs some.
   std::int64_t shared_bytes = 24 << 10;
-  /// For a reduction: how many there is room for in its partial results.
+  /// For a reduction, the number of blocks that its buffer of partial results has room for.
   std::int64_t most_blocks = std::numeric_limits<std::int64_t>::max();
 };
 
 struct Plan {
-  /// `operands` are open.
+  /// `operands` must be open, because the plan depends on their addresses and strides.
   Plan(const Call& call, const Target& target, const Operands& operands);
 
   Variant variant;

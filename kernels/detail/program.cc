@@ -11,7 +11,7 @@
 namespace ferry::detail::portable {
 namespace {
 
-/// What there is in a definition, and in all that it uses.
+/// Looks for doubles, atomics and open loops in a definition, and in every definition that it uses.
 struct Survey {
   Survey(const Unit& its_unit, const Definition& first) : unit(its_unit) { add(first); }
 
@@ -44,7 +44,8 @@ bool is_address_of(const Tokens& body, std::size_t index) {
   return body[index - 1] == "&" && !body[index - 2].is_number() && !body[index - 2].is_word();
 }
 
-/// It may also get there later, through a reference.
+/// Whether the element is the target of an atomic function, either directly or through a reference,
+/// as in `auto& bin = x(i); atomic_add(bin, 1);`.
 bool is_inside_atomic(const Tokens& body, const Subscript& subscript) {
   std::size_t index = subscript.whole.begin;
   if (body[index - 1] == "=" && body[index - 3] == "&") {
@@ -167,7 +168,8 @@ Program::Program(const Site& its_site)
                     });
     usage.is_near = role == Role::kIn && !type.record && type.rank == site.axes && !usage.streams &&
                     ends_near(body, usage, indices.back());
-    // Smaller types would round or wrap at other moments in a copy.
+    // Types of under 4 bytes get no private copies, where they would round or wrap at different
+    // points of the sum.
     if (role == Role::kInOut && !type.record && type.dtype.size >= 4)
       usage.accumulates = fold_of_all_uses(body, usage);
     if (usage.accumulates) accumulations += usage.subscripts.size();
@@ -199,7 +201,8 @@ Program& program_of(const Site& site) {
   Program* known = site.program.load(std::memory_order_acquire);
   if (known) [[likely]]
     return *known;
-  // It is never freed, since work on a stream may outlast the program's statics.
+  // The `Program` is never freed, since work on a stream may outlast the destruction of static
+  // objects.
   auto made = std::make_unique<Program>(site);
   return site.program.compare_exchange_strong(known, made.get()) ? *made.release() : *known;
 }

@@ -40,7 +40,7 @@ constexpr Spelling kWordsInC[] = {{"and", "&&"},
                                   {"decltype", "__typeof__"},
                                   {"static_assert", "_Static_assert"}};
 
-/// Empty if there is none.
+/// The device's spelling of `word` in `table`, or empty if `word` is not there.
 std::string spelling(std::span<const Spelling> table, std::string_view word) {
   const auto found = std::ranges::find(table, word, &Spelling::first);
   return std::string(found == table.end() ? "" : found->second);
@@ -71,7 +71,8 @@ class Rewriter {
   }
 
  private:
-  // Each function that takes an index writes something that starts there, and returns its end.
+  // Each `write_` function that takes a token's index translates the construct that starts there,
+  // and returns the index of the token after it.
 
   void write(Piece piece) {
     for (std::size_t i = piece.begin; i < piece.end;) {
@@ -104,7 +105,8 @@ class Rewriter {
     if (tokens_.has(i, {"[", "["})) return end_of_attribute_ = tokens_.close(i) + 1;
     if (follows_type && token.is_any({"*", "&"})) {
       follows_type_ = true;
-      // A constant parameter, or a reference to a temporary: a copy will do.
+      // OpenCL C has no references. For a const reference, dropping the `&` gives a copy, which
+      // will do.
       if (is_c_ && token == "&" && is_const_) return i + 1;
       if (is_c_ && token == "&" && tokens_[i + 2].is_any({",", ")"})) {
         follows_type_ = false;
@@ -149,11 +151,13 @@ class Rewriter {
       if (const std::size_t end = write_standard(word, name.end); end != name.end) return end;
     }
     if (name.qualifiers.empty()) return put(safe_name(word)), name.end;
-    // The device's compiler will quote this, where it would quote only the first qualifier.
+    // An unknown qualified name becomes one undefined identifier, such as
+    // `std_sort_is_not_portable`, for the device's compiler to quote. Left as it is, the message
+    // would name only `std`.
     return put(name.qualifiers.back() + '_' + word + "_is_not_portable"), name.end;
   }
 
-  /// Returns `i` if it is none that needs changing.
+  /// Translates a keyword. Returns `i`, having written nothing, if the token needs no change.
   std::size_t write_keyword(std::size_t i, bool follows_type) {
     const Token& token = tokens_[i];
     if (token == "static" && tokens_[i + 1].is_any({"const", "constexpr"})) return i + 1;
@@ -204,7 +208,8 @@ class Rewriter {
     return tokens_.close(end) == end + 1 ? (put("{0}"), end + 2) : end;
   }
 
-  /// Of the name at `i`. A call has none, and nor has an element that is converted as it is read.
+  /// Whether the expression that starts with the name at `i` has an address. A call has none, and
+  /// nor has an element that is converted as it is read.
   bool has_address(std::size_t i) const {
     const auto view = scope_.views.find(tokens_[i].text);
     if (view != scope_.views.end())
@@ -227,7 +232,9 @@ class Rewriter {
     return binding != scope_.bindings.rend() && binding->is_reference;
   }
 
-  /// As in C++, a reference of another type than its target's is one to a converted copy.
+  /// Writes a reference as a pointer, for OpenCL C. If the reference's type differs from its
+  /// target's, the pointer is to a converted copy, as in C++. Only the device's compiler knows the
+  /// types, so `__builtin_choose_expr` makes that choice.
   std::size_t write_reference(const Reference& reference) {
     const std::string target = "ferry_target_" + tokens_[reference.name].text;
     const std::string copy = "ferry_copy_" + tokens_[reference.name].text;
@@ -255,7 +262,8 @@ class Rewriter {
     return tokens_.close(i + 1) == i + 2 ? (put("{0}"), i + 3) : i + 1;
   }
 
-  /// Returns `i` if it is not a name of this body's own.
+  /// Translates the name of a parameter, variable or alias of this body. Returns `i`, having
+  /// written nothing, for any other name.
   std::size_t write_local(std::size_t i) {
     const std::string& word = tokens_[i].text;
     if (scope_.views.contains(word)) return write_view(i);
@@ -299,7 +307,7 @@ class Rewriter {
     return put(")"), end;
   }
 
-  /// The element as it is in memory.
+  /// Writes `x(i, j)` as the element in memory, with no conversion from 16 bits or `bool`.
   void write_element(std::size_t i) {
     const Scope::View& known = scope_.views.at(tokens_[i].text);
     const std::string view = safe_name(tokens_[i].text);
@@ -350,7 +358,8 @@ class Rewriter {
     return one_word_for(words, words.all());
   }
 
-  /// Returns `end` if it is nothing of the standard library's that devices have.
+  /// Translates a use of the standard library. Returns `end`, having written nothing, if devices
+  /// have no equivalent of `word`.
   std::size_t write_standard(const std::string& word, std::size_t end) {
     if (word == "numeric_limits") return write_limit(end);
     if (word == "swap" && tokens_[end] == "(") return write_swap(end);
@@ -382,7 +391,7 @@ class Rewriter {
     return tokens_.close(open) + 1;
   }
 
-  /// `<T>(value)`
+  /// Translates the `<T>(value)` that follows `bit_cast`.
   std::size_t write_bit_cast(std::size_t angle, std::size_t open) {
     const std::size_t close = tokens_.close(open);
     put("FERRY_BIT_CAST(" + spell({angle + 1, open - 1}) + ',');
@@ -390,7 +399,7 @@ class Rewriter {
     return put(")"), close + 1;
   }
 
-  /// `<T>::max()`
+  /// Translates the `<T>::max()`, or the like, that follows `numeric_limits`.
   std::size_t write_limit(std::size_t open) {
     const std::size_t close = tokens_.close(open);
     const std::string function = translator_.limit(tokens_[close + 2].text);
@@ -448,12 +457,12 @@ class Rewriter {
   Translator& translator_;
   Scope& scope_;
   const Tokens& tokens_;
-  const bool is_c_;
+  const bool is_c_;  // The output is OpenCL C, and not CUDA C++.
   std::string out_;
   int line_ = -1;
-  std::size_t end_of_attribute_ = 0;  // Of the latest. Attributes are left out.
-  bool follows_type_ = false;         // So a name would be that of a new variable.
-  bool is_const_ = false;             // Of that type.
+  std::size_t end_of_attribute_ = 0;  // The token after the latest `[[...]]`, which is dropped.
+  bool follows_type_ = false;         // A type came last, so a name here declares a variable.
+  bool is_const_ = false;             // Whether that type is const.
 };
 
 }  // namespace

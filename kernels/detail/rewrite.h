@@ -7,7 +7,8 @@
 
 namespace ferry::detail::portable {
 
-/// Each statement of the result comes after a `#line` that names the user's file.
+/// Translates one body for the device. Each statement of the result comes after a `#line` that
+/// names the user's file.
 std::string rewrite(Translator& translator, Scope& scope, const Tokens& tokens);
 
 /// A variable's name on the device. It differs for words that only OpenCL reserves, such as `half`.

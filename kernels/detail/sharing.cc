@@ -17,7 +17,8 @@ std::int64_t edge(std::int64_t total, std::int64_t parts, std::int64_t index) {
   return total / parts * index + std::min(index, total % parts);
 }
 
-/// One worker's run of chunks. Others take from it when their own have ended.
+/// The consecutive chunks that one worker starts with. Other workers take chunks from here once
+/// they have finished their own.
 struct alignas(64) Run {
   std::atomic<std::int64_t> next;
   std::int64_t end;
@@ -37,7 +38,8 @@ Box Chunks::operator[](std::int64_t index) const {
   for (int axis = axes_; axis-- > 0; index /= cuts_[axis]) {
     const std::int64_t extent = range_.end[axis] - range_.begin[axis];
     const std::int64_t part = index % cuts_[axis];
-    // A vector that lies across two lines of the cache takes two loads.
+    // Cut long rows at whole cache lines, because a vector that lies across two lines takes two
+    // loads.
     const std::int64_t unit = axis + 1 == axes_ && extent >= 16 * kLine * cuts_[axis] ? kLine : 1;
     const std::int64_t units = extent / unit;
     box.begin[axis] = range_.begin[axis] + edge(units, cuts_[axis], part) * unit;
@@ -52,8 +54,8 @@ void share(std::int64_t chunks, int workers, const std::function<void(int, std::
     for (std::int64_t chunk = 0; chunk < chunks; ++chunk) work(0, chunk);
     return;
   }
-  // `for_each_part` balances single chunks itself, and runs of one would only pass more of the
-  // cache's lines between the cores.
+  // With one chunk for each worker, `for_each_part` balances the work by itself. The counters in
+  // `Run` would only add traffic between the cores' caches.
   if (chunks == workers)
     return native::for_each_part(workers,
                                  [&](std::int64_t part) { work(static_cast<int>(part), part); });

@@ -11,7 +11,8 @@ namespace ferry::detail::portable {
 /// Boxes of nearly equal size that cover a range, in its row-major order.
 class Chunks {
  public:
-  /// There are about `wanted`, or one for each point if those are fewer. The range is not empty.
+  /// Makes about `wanted` chunks, or one for each point if there are fewer points. `range` must not
+  /// be empty.
   Chunks(const Box& range, int axes, std::int64_t wanted);
 
   std::int64_t size() const { return size_; }

@@ -54,7 +54,8 @@ void write_numbers(Draft& draft) {
     const Type& type = draft.type(p);
     if (type.record) draft.translator.record(*type.record);
     if (draft.role(p) == Role::kValue) {
-      // Words are aligned on every driver, and OpenCL takes no argument with a bool in it.
+      // A value is passed as an array of `long`, because every driver aligns that alike, and OpenCL
+      // refuses an argument with a `bool` in it.
       out << "long value" << p << '[' << (type.dtype.size + 7) / 8 << "];\n";
       continue;
     }
@@ -91,7 +92,7 @@ void write_head(Draft& draft) {
     out << (has_copies ? ", __local ulong* copies" : "") << ") {\n" << offsets.str();
   }
   if (draft.variant.width == draft.variant.most_threads) {
-    // With its size known, the compiler keeps only one way to fold a block.
+    // A constant block size lets the compiler drop one of the two ways to fold a block's results.
     out << "const uint threads = " << draft.variant.width << ", thread = FERRY_THREAD(x, 0);\n";
     return;
   }

@@ -5,11 +5,11 @@
 namespace ferry::detail::portable {
 namespace {
 
-// The first word of `partials` counts the blocks that have ended, so that the last can fold all
-// their results. It is pooled memory, and clearing it would cost a launch. So its upper 47 bits
-// hold a mark while it is in use, and a block that finds no mark starts the count. The last block
-// erases it. The mark is a signalling NaN that nothing computes; random bits would match once in
-// 10^14 launches.
+// The first word of `partials` counts the blocks that have ended, so that the last block can fold
+// all their results. That word comes from the memory pool with any contents, and clearing it would
+// cost another launch. So while it is in use, its upper 47 bits hold `kMark`. A block that finds no
+// mark there sets the mark and a count of zero, and the last block erases both. The mark is a
+// signalling NaN that no computation produces; random bits would match once in 10^14 launches.
 constexpr char kMark[] = "0x7FF49E3779BA0000UL";
 constexpr char kCountBits[] = "0x1FFFFUL";
 
@@ -26,7 +26,8 @@ std::string partial(const Draft& draft, std::size_t i, const char* block) {
          "*)(partials + 1 + " + std::to_string(i) + " * n.partials + " + block + ')';
 }
 
-/// An element of the block's shared memory, with the type of result `p`.
+/// An element of `board`, the array in shared memory through which a block's threads exchange
+/// partial results. It has the type of result `p`.
 std::string on_board(const Draft& draft, std::size_t p, const char* index) {
   return "*(FERRY_LOCAL " + computed_name(draft.type(p)) + "*)(board + " + index + ')';
 }
@@ -53,7 +54,8 @@ void write_fold_of_warp(Draft& draft, std::size_t p) {
             << fold_expression(fold_of(draft.role(p)), named("r", p), "other") << ";\n}\n";
 }
 
-/// A warp's threads swap values with no barrier, which shows in the time of a short reduction.
+/// Folds within each warp by shuffles, and then across warps. That needs fewer barriers than
+/// folding by halves, which shows in the time of a short reduction.
 void write_fold_by_warps(Draft& draft, std::size_t p) {
   write_fold_of_warp(draft, p);
   // The first warp may still be reading the board for the result before.
@@ -99,7 +101,7 @@ void write_start_of_copy(Draft& draft, std::size_t p) {
             << pointer << " const c" << p << " = (" << pointer << ")next_copy;\n"
             << "next_copy += (size" << p << " * " << type.dtype.size << " + 7) / 8 * " << copies
             << ";\n"
-            // Added in bytes, the thread's offset costs no instruction in each atomic.
+            // Adding the thread's offset here, in bytes, saves an instruction in each atomic.
             << 'v' << p << ".data = (" << pointer << ")((FERRY_LOCAL char*)c" << p << " + thread % "
             << copies << " * " << type.dtype.size << ");\n"
             << "for (int i = thread; i < size" << p << " * " << copies << "; i += threads) c" << p

@@ -44,7 +44,8 @@ class LoopWriter {
     }
   }
 
-  /// Where two axes share z, it is not unrolled.
+  /// The kernel's indices for the point at `offsets` from the thread's first. With four axes, the
+  /// first two share z, which is then never unrolled.
   std::vector<std::string> indices_of(const Offsets& offsets) const {
     std::vector<std::string> indices;
     for (int axis = draft_.site.axes; axis-- > 0;)
@@ -68,7 +69,7 @@ class LoopWriter {
     }
   }
 
-  /// `results` is the prefix of the variables that take them.
+  /// Calls the body for one point. `results` is the prefix of the variables that take its results.
   void write_call(const Offsets& offsets, const std::string& results = "r") {
     out_ << "ferry_body(";
     for (std::size_t p = 0; p < draft_.site.parameters.size(); ++p) {
@@ -79,7 +80,8 @@ class LoopWriter {
     out_ << "FERRY_THREAD(x, 0) % " << int{variant_.lanes} << ");\n";
   }
 
-  /// On a CPU. A sum is made of short ones, so that it stays accurate.
+  /// The loops for a CPU, where each thread walks through one contiguous part of the range. A sum
+  /// is built from partial sums of 4,096 points, so that it stays accurate.
   void write_walk() {
     out_ << "const long count = nx * ny * nz;\n"
             "const long each = (count + FERRY_BLOCKS(x, 0) - 1) / FERRY_BLOCKS(x, 0);\n"
@@ -143,7 +145,7 @@ class LoopWriter {
     }
   }
 
-  /// Of a staged view's element at a point.
+  /// The address of staged view `p`'s element at a point.
   std::string address(std::size_t p, const Offsets& offsets) const {
     const std::vector<std::string> indices = indices_of(offsets);
     Text text;
@@ -178,8 +180,8 @@ class LoopWriter {
            (variant_.interleaves ? " * (long)FERRY_BLOCKS(x, 0)" : "");
   }
 
-  /// Even an output is loaded, in case the body leaves some of it. Otherwise the compiler drops
-  /// that.
+  /// Loads or stores the staged views' elements for one row of a tile. Outputs are loaded too, in
+  /// case the body does not write every element. Where it does, the compiler removes the load.
   void write_transfers(int row, const std::vector<std::string>& starts, bool stores) {
     for (const std::size_t p : draft_.staged) {
       if (stores && !draft_.is_written(p)) continue;
@@ -238,9 +240,10 @@ class LoopWriter {
     }
   }
 
-  /// The calls are written out. In a loop, even one that is unrolled, compilers rearrange the
-  /// addresses first, and then fail to see that two points of a stencil load the same element.
-  /// `starts` has the distance along x to each vector.
+  /// Runs the body for a tile that lies wholly inside the range. `starts` has the distance along x
+  /// to each vector. Each call is written out, because in a loop, even an unrolled one, compilers
+  /// rearrange the addresses first, and then fail to see that two points of a stencil load the same
+  /// element.
   void write_whole_tile(const std::vector<std::string>& starts) {
     const auto& unroll = variant_.unroll;
     const int rows = unroll[kY] * unroll[kZ];

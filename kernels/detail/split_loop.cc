@@ -103,7 +103,8 @@ bool is_real_variable(const Program& program, const Loop& loop, const std::strin
   return false;
 }
 
-/// Sets the sums, if each statement either adds to one or declares a variable.
+/// Finds the variables that the loop adds to. Returns false unless each statement in the loop
+/// either adds to such a variable or declares a new one.
 bool find_sums(const Program& program, Loop& loop) {
   const Tokens& body = program.body;
   std::vector<Piece> expressions{loop.first, loop.last};
@@ -153,7 +154,8 @@ std::vector<std::size_t> find_views_along_loop(const Program& program) {
     for (const Subscript& subscript : program.usages[p].subscripts) {
       for (const Piece& index : subscript.indices) {
         if (program.body.text(index) != loop->variable) continue;
-        // As in a matrix product: it is neighbouring threads that read neighbouring elements.
+        // The loop runs along another axis than the last, as in a matrix product. Neighbouring
+        // threads then read neighbouring elements already.
         if (&index != &subscript.indices.back()) return {};
         views.push_back(p);
       }
@@ -175,7 +177,8 @@ void split_loop(const Program& program, Tokens& body, int lanes, int passes) {
     restore << "if (!ferry_counts) " << sum << " = ferry_kept_" << sum << ';';
     finish << sum << " = ferry_sum_lanes(" << sum << ", " << lanes << ");";
   }
-  // A pass beyond the end repeats the first, whose elements exist, and is then undone.
+  // So that the passes need no branch, one that is beyond the end of the loop repeats the first
+  // pass, whose elements exist, and its additions are then undone.
   const std::string type = body.text({loop.whole.begin + 2, loop.first.begin - 2});
   start << "{" << type << " ferry_first = " << body.text(loop.first) << ';'
         << "for (long ferry_at = ferry_first + (long)ferry_lane; ferry_at < " << last
@@ -185,7 +188,7 @@ void split_loop(const Program& program, Tokens& body, int lanes, int passes) {
         << "const bool ferry_counts = ferry_at + ferry_step < " << last << ';' << type << ' '
         << loop.variable << " = ferry_first; " << loop.variable << " = ferry_at; " << loop.variable
         << " += ferry_counts ? ferry_step : 0;" << keep.str() << '{';
-  // The end first, so that the start stays where it is.
+  // Replace the loop's end first, so that the indices of its start stay valid.
   body.replace({loop.statements.end, loop.whole.end},
                '}' + restore.str() + "}}}" + finish.str() + "if (ferry_lane != 0) return;");
   body.replace({loop.whole.begin, loop.statements.begin}, start.str());

@@ -26,7 +26,7 @@ std::size_t length_of_number(std::string_view text) {
   return end;
 }
 
-/// Of the token that `text` starts with.
+/// The length of the token that `text` starts with.
 std::size_t length_of_token(std::string_view text) {
   const char first = text[0];
   if (is_digit(first) || (first == '.' && text.size() > 1 && is_digit(text[1])))
@@ -49,7 +49,7 @@ std::size_t length_of_token(std::string_view text) {
   return 1;
 }
 
-/// Of the space or comment that `text` starts with, or zero.
+/// The length of the space or comment that `text` starts with, or zero if there is none.
 std::size_t length_of_gap(std::string_view text) {
   if (text.starts_with("//")) return std::min(text.find('\n'), text.size());
   if (text.starts_with("/*")) return std::min(text.find("*/", 2), text.size() - 2) + 2;
@@ -170,7 +170,8 @@ void Tokens::locate(std::string_view source, std::string_view name, int line) {
     const std::size_t brace = file.find({i, end}, "{");
     if (file[end].line >= line && file.mentions({i, brace}, name)) body = {brace, end};
   }
-  // The two differ where the body uses a macro, so they are brought into step at each semicolon.
+  // The body's tokens differ from the file's wherever the body uses a macro, so the two lists are
+  // matched up again at each semicolon.
   const auto statements = [](const Tokens& tokens, Piece piece) {
     return std::count(tokens.tokens_.begin() + static_cast<std::ptrdiff_t>(piece.begin),
                       tokens.tokens_.begin() + static_cast<std::ptrdiff_t>(piece.end), ";");

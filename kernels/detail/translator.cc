@@ -13,7 +13,8 @@
 namespace ferry::detail::portable {
 namespace {
 
-/// Empty if it cannot be read. Under `bazel run`, paths start from the workspace.
+/// The contents of a source file, or empty if it cannot be read. Under `bazel run`, relative paths
+/// start from the workspace.
 std::string text_of_file(const char* name) {
   const char* const workspace = std::getenv("BUILD_WORKSPACE_DIRECTORY");
   const auto path = std::filesystem::path(workspace ? workspace : "") / name;
@@ -23,7 +24,7 @@ std::string text_of_file(const char* name) {
   return text.str();
 }
 
-/// Of a function's head, as a device gets it.
+/// The parameter types in a function's head, after translation.
 Overload overload_of(const Tokens& head) {
   Overload types;
   for (const Piece parameter : head.split(head.find(head.all(), "(")))
@@ -167,7 +168,8 @@ std::string Translator::function(const std::vector<const Definition*>& overloads
   return name;
 }
 
-/// Those that a call with these explicit types can mean, and that the device can compile.
+/// The instances of a function that a call with the explicit template arguments `given` can mean,
+/// and that the device can compile.
 std::vector<Scope> Translator::instances_for(const Definition& definition,
                                              const std::vector<std::string>& given) {
   const std::vector<std::string> generics = names_in(definition.generics);

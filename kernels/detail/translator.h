@@ -57,7 +57,7 @@ class Translator {
   std::string translate(const Tokens& tokens, Scope& scope);
 
   // Each of these gives a name, and adds what defines it to `support()`.
-  /// Of a value in a body, or of the struct that stands for a view.
+  /// The name of a value's type in a body, or of the struct that stands for a view.
   std::string type_name(const Type& type, Memory memory = Memory::kGlobal);
   std::string atomic(Fold fold, const Type& type, Memory memory);
   /// A function of an element's address and a value, for a type that `is_packed`.

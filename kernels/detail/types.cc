@@ -50,7 +50,8 @@ std::span<const DType> numbers(bool with_double) {
 }
 
 std::string literal(const Type& type, const void* bytes) {
-  // Bits keep every value exact, infinities and the most negative integer too.
+  // Writing the value as its bits keeps it exact, even for infinities and the most negative
+  // integer.
   std::uint64_t bits = 0;
   std::memcpy(&bits, bytes, type.dtype.size);
   const std::string number = std::to_string(bits);

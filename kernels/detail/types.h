@@ -16,7 +16,7 @@ bool is_packed(const Type& type);
 
 /// The type of an element in memory.
 std::string stored_name(const Type& type);
-/// The same in a body.
+/// The type of an element in a body, where `Half` and `BFloat16` are `float`.
 std::string computed_name(const Type& type);
 DType computed_dtype(DType dtype);
 /// Tells apart the types that `stored_name` does not, as in `ferry_load_float16`.

@@ -41,7 +41,8 @@ class Chooser {
   void unroll_along_row(std::uint8_t vector) {
     const bool stages = can_stage();
     if (stages && program_.is_streaming && streams_are_aligned(vector)) variant_.vector = vector;
-    // Threads that go round again have no fresh blocks to start their next loads.
+    // In a reduction or a histogram, the same threads loop over a long range. No new blocks arrive
+    // to keep loads in flight, so each thread must have several vectors of its own.
     const bool lasts = (program_.reduces || plan_.copied_elements != 0) &&
                        call_.count >= target_.units * 4096 * vector;
     const std::int64_t unroll = variant_.vector > 1 ? (lasts ? 4 : 1) : vector > 4 ? 8 : 4;
@@ -85,7 +86,8 @@ class Chooser {
       variant_.views[p].is_staged = program_.usages[p].streams;
   }
 
-  /// Staging touches each point's element even where the body would not, so that must exist.
+  /// Whether the streaming views can be staged; see `Variant::View::is_staged`. Staging touches
+  /// each point's element even where the body would not, so every such element must exist.
   bool can_stage() const {
     for (std::size_t p = 0; p < call_.size(); ++p) {
       const std::size_t owner = variant_.views[p].same_as;
@@ -101,14 +103,15 @@ class Chooser {
     return !variant_.has_overlaps;
   }
 
-  /// Of the element at the start of the range's rows. OpenCL's buffers are aligned.
+  /// The address of the first element that a row of the range uses, for testing its alignment.
+  /// OpenCL's buffers are aligned, so there the offset stands for the address.
   std::uintptr_t start_of(std::size_t p) const {
     const Lease& lease = operands_[p];
     return (target_.is_cuda ? reinterpret_cast<std::uintptr_t>(lease.data) : lease.offset) +
            size_of(p) * call_.box.begin[call_.site.axes - 1];
   }
 
-  /// Whether its elements follow each other, and its rows are a multiple of `bytes` apart.
+  /// Whether view `p` has a last stride of 1, and rows that are a multiple of `bytes` apart.
   bool has_rows_of(std::size_t p, std::int64_t bytes) const {
     // Joined axes leave every other index at zero.
     for (int axis = 0; axis + 1 < call_.parameter(p).type.rank && !call_.is_joined; ++axis) {

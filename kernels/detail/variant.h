@@ -13,7 +13,8 @@ namespace ferry::detail::portable {
 /// On a device, x is the last axis of the range, y the one before, and z all the rest.
 enum Axis : std::uint8_t { kX, kY, kZ };
 
-/// Its bytes are its key among a program's compiled kernels, so it has no padding.
+/// The raw bytes of a `Variant` are its key in the list of compiled kernels, so it must have no
+/// padding.
 struct Variant {
   struct View {
     /// The first parameter that is the very same view. They share a pointer, so that in-place work
@@ -48,13 +49,16 @@ struct Variant {
   std::uint8_t passes = 1;
   /// For a CPU: a block is one thread, which walks through one run of the range.
   bool walks = false;
-  /// The grid is smaller than the range, so threads go round again.
+  /// The grid is smaller than the range, so each thread loops over several tiles.
   bool repeats = false;
-  /// A thread's vectors are the grid's width apart, so that all blocks share the last round evenly.
+  /// A thread's vectors are a whole grid's width apart instead of a block's, so that the last,
+  /// partial round of the loop is spread evenly over the blocks.
   bool interleaves = false;
+  /// Two different views overlap and one of them is written, so no pointer is `__restrict__`.
   bool has_overlaps = false;
   /// A reduction's blocks leave partial results, which the last block folds, or a second kernel.
   bool has_partials = false;
+  /// This kernel only folds the partial results that a reduction's first kernel left.
   bool is_second_kernel = false;
   std::array<View, kMostParameters> views;  // Only those of the parameters are set.
 };
