@@ -1,4 +1,4 @@
-// The guard that makes a tensor's bytes usable on one device.
+// `Access`: the guard that makes a tensor's elements usable on one device.
 #pragma once
 
 #include <cstddef>
@@ -31,14 +31,17 @@ class Timeline;
 
 enum class Mode : std::uint8_t { kRead, kReadWrite, kWriteOnly };
 
+/// One tensor or view of a request, and how the work uses it.
 struct Operand {
   const HandleBase* handle;
   Mode mode;
 };
 
-/// An open access, in bytes.
+/// An open claim on a storage, and the address of the claimed bytes. Ferry's own launches use bare
+/// leases, which they close themselves.
 struct FERRY_API Lease {
-  /// From now on, a request that conflicts with this fails rather than waits.
+  /// Marks the access as exported to another library. A conflicting request then throws
+  /// `kAccessConflict` instead of waiting.
   void disown() const;
   std::shared_ptr<void> retain() const;
 
@@ -51,9 +54,10 @@ struct FERRY_API Lease {
   std::size_t offset = 0;
   std::size_t bytes = 0;
   std::uint32_t claim = 0;
-  bool records = false;  // Another stream is expected to wait for this one's end.
+  bool records = false;  // Record an event at the end, since another stream may wait for it.
 };
 
+/// The state of an `Access`: a lease that closes itself.
 struct FERRY_API Guard : Lease {
   Guard() noexcept = default;
   Guard(Guard&& other) noexcept { take(other); }
@@ -87,52 +91,65 @@ struct FERRY_API Guard : Lease {
   [[noreturn]] void throw_wrong_memory(const std::type_info& wanted) const;
 
   std::shared_ptr<StreamState> stream;
-  int exceptions = -1;  // For `write_only`: how many were in flight when it began.
+  int exceptions = -1;  // For `write_only`: `std::uncaught_exceptions()` when it began.
   bool on_host = true;
-  bool dense = true;  // The handle is, and so the memory is too.
+  bool dense = true;  // Whether the handle is dense, and so the elements are in memory too.
   Strides strides;
 };
 
-/// Opens one guard for each operand, or none. Each lease is a `Guard`.
+/// Opens a guard for every operand, or throws and opens none. Each of `leases` is a `Guard`.
 FERRY_API void acquire(const Where& where, std::span<const Operand> operands,
                        std::span<Lease* const> leases);
 FERRY_API void acquire(const Where& where, Operand operand, Guard& guard);
 
 }  // namespace detail
 
-/// `T` is const for a read. Addresses hold only while the guard lives, and work that uses them must
-/// be enqueued on its stream before it ends. It may outlive the tensor, stream and device handles.
+/// A guard that keeps the elements of a tensor or view at one address on one device. `read`,
+/// `read_write`, `write_only` and `acquire` return guards, and `T` is const for a read.
 ///
-/// A `write_only` guard that an exception ends publishes nothing. A guard may end on any thread,
-/// but in telling a wait from a deadlock it counts as the guard of the thread that opened it, until
-/// `detach` is called.
+/// The address is valid only while the guard lives. Enqueue the work that uses it on the guard's
+/// stream before the guard ends; the work itself may finish later. Ending the guard tells Ferry
+/// that later accesses must come after that work. If an exception ends a `write_only` guard, its
+/// write does not count: the elements keep their old values where another device still has those,
+/// and are otherwise uninitialised.
+///
+/// A guard can be moved but not copied, and may outlive the tensor, stream and device handles. It
+/// may end on any thread. To detect deadlocks, Ferry assumes that the thread which opened a guard
+/// will end it, unless you call `detach`.
+///
+/// No member blocks, except that ending the last guard of a borrowed tensor with no handle left
+/// waits for the work on that memory (see `wrap_memory`).
 template <class T>
 class Access {
  public:
-  /// Guards nothing.
+  /// A guard of nothing.
   Access() noexcept = default;
 
-  /// The address of the first element on the device; null if there is none. Throws `kUnsupported`
-  /// if the backend's memory has no addresses.
+  /// The address of the first element on the device, or null if there are no elements. Throws
+  /// `kUnsupported` if the backend's memory has no addresses, as on OpenCL. Use `memory` and
+  /// `offset` there.
   T* data() const& {
     if (!guard_.data && guard_.bytes != 0) guard_.throw_no_address();
     return static_cast<T*>(guard_.data);
   }
-  /// Throws `kInvalidArgument` unless the access is on the host, and to a tensor or a dense view.
+  /// The elements as a span. Throws `kInvalidArgument` unless the access is on the host, and is to
+  /// a tensor or a dense view.
   std::span<T> span() const& {
     if (!guard_.on_host || !guard_.dense) guard_.throw_no_span();
     return {data(), size()};
   }
-  /// The elements from one index to the next along `axis`: element (i, j) is at
-  /// `data()[i * stride(0) + j * stride(1)]`. For `AnyTensor` and `AnyView`, whose `data()` points
-  /// to bytes, multiply by the element's size. Throws `kInvalidShape` if there is no such axis.
+  /// The distance in elements from one index to the next along `axis`: element (i, j) is `data()[i
+  /// * stride(0) + j * stride(1)]`. For `AnyTensor` and `AnyView`, whose `data()` points to bytes,
+  /// multiply by the size of an element. Throws `kInvalidShape` if there is no such axis.
   std::int64_t stride(std::size_t axis) const {
     const std::span<const std::int64_t> all = guard_.strides.values();
     if (axis >= all.size()) guard_.throw_no_axis(axis);
     return all[axis];
   }
-  /// The backend's own memory type, or `boost::any` for that type erased. Throws
-  /// `kInvalidArgument` if it is another type, or the tensor is empty.
+  /// The backend's object for the block of memory that holds the elements, which start at
+  /// `offset()` in it. `Memory` is the backend's own type, or `boost::any` for the same with its
+  /// type erased. Throws `kInvalidArgument` if the backend has another type, or if there are no
+  /// elements.
   template <class Memory>
   const Memory& memory() const& {
     const Memory* found = nullptr;
@@ -144,32 +161,38 @@ class Access {
     if (!found) guard_.throw_wrong_memory(typeid(Memory));
     return *found;
   }
-  /// Where the elements start in `memory`, in bytes.
+  /// Where the first element lies in `memory()`, in bytes.
   std::size_t offset() const& noexcept { return guard_.offset; }
-  /// The number of elements.
+  /// The number of elements. For `AnyTensor` and `AnyView`, the number of bytes.
   std::size_t size() const noexcept { return guard_.bytes / sizeof(T); }
 
-  /// Until the result is destroyed, the memory is not freed, evicted or given to another tensor,
-  /// and `drop` on its device is `kAccessConflict`. It promises nothing about the contents.
+  /// Keeps the memory at its address until the result is destroyed, even after the guard has ended.
+  /// Meanwhile the memory is not freed, evicted or given to another tensor, and `drop` on its
+  /// device throws `kAccessConflict`. Other accesses go on as usual, so the values may change or
+  /// become stale. Throws `kInvalidArgument` for a guard that `Graph::capture` is capturing.
   [[nodiscard]] std::shared_ptr<void> retain() const { return guard_.retain(); }
 
   /// Ends the access now, leaving a guard of nothing.
   void release() noexcept { guard_.release(); }
 
-  /// Call this before you hand the guard to another thread, to a stream's function, or across a
-  /// `co_await`. It then counts as no thread's, so a conflicting request waits for it even on the
-  /// thread that opened it. If that thread still has the guard, it waits for ever.
+  /// Tells Ferry that another thread may end the guard. Call it before you hand the guard to
+  /// another thread or to a stream's function, or keep it across a `co_await`. A conflicting
+  /// request on the thread that opened the guard then waits, instead of throwing `kAccessConflict`.
+  /// If that thread in fact still has the guard, it waits for ever.
   void detach() noexcept { guard_.detach(); }
-  /// Makes it the calling thread's, so that this thread's conflicting requests are
-  /// `kAccessConflict` again, and deadlocks that involve it are found.
+  /// Undoes `detach`, and makes the guard the calling thread's. A conflicting request on this
+  /// thread throws `kAccessConflict`, and Ferry detects deadlocks that involve the guard.
   void attach() noexcept { guard_.attach(); }
 
-  // A temporary guard would be gone before its address was used.
+  ///@{
+  /// Deleted, because a temporary guard would end before its address was used. Keep the guard in a
+  /// variable.
   void data() const&& = delete;
   void span() const&& = delete;
   template <class Memory>
   void memory() const&& = delete;
   void offset() const&& = delete;
+  ///@}
 
  private:
   friend struct detail::Guards;
@@ -177,6 +200,7 @@ class Access {
 };
 
 namespace detail {
+/// Gives the library the `Guard` inside an `Access`.
 struct Guards {
   template <class T>
   static Guard* of(Access<T>& access) noexcept {

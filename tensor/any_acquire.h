@@ -11,16 +11,21 @@
 
 namespace ferry {
 
-/// Holds `read(x)`, `read_write(x)` or `write_only(x)`, of any tensor or view.
+/// A request whose tensor type and access mode are known only at run time, so that requests can be
+/// kept in a container. It has a handle of its own to the tensor or view. No member blocks.
 class FERRY_API AnyRequest {
  public:
+  /// Converts from `read(x)`, `read_write(x)` or `write_only(x)`. Throws no `Error`.
   template <class Held, detail::Mode kMode>
   AnyRequest(const detail::Request<Held, kMode>& request)
       : handle_(hold(request.tensor)), mode_(kMode), passes_strides_(request.passes_strides) {}
 
-  /// Throws `kInvalidShape` if the request is of a view that is not dense.
+  /// The requested elements as a tensor. Throws `kInvalidShape` if they are a view that is not
+  /// dense.
   const AnyTensor& tensor() const;
+  /// The requested elements as a view, whether or not they are dense. Throws no `Error`.
   AnyView view() const;
+  /// Whether the request is `read_write` or `write_only`.
   bool writes() const noexcept { return mode_ != detail::Mode::kRead; }
 
  private:
@@ -38,19 +43,22 @@ class FERRY_API AnyRequest {
   bool passes_strides_;
 };
 
-/// Blocks and throws as `acquire` does. The bytes of a read must not be written.
+/// As `acquire`, for a list of requests. Returns their guards in the same order. Every guard points
+/// to plain `std::byte`, but you must not write through the guard of a `read`. Blocks and throws as
+/// `acquire` does.
 [[nodiscard]] FERRY_API std::vector<Access<std::byte>> acquire_all(
     const Where& where, std::span<const AnyRequest> requests);
 
-/// A tensor, or the bytes of a value.
+/// An argument for `launch_with`: a request for a tensor or view, or the bytes of a value.
 using AnyArgument = std::variant<AnyRequest, std::vector<std::byte>>;
 
-/// Blocks and throws as `launch` does.
+/// As `launch`, for a list of arguments. Blocks and throws as `launch` does.
 FERRY_API void launch_with(const Where& where, const Kernel& kernel, const LaunchConfig& config,
                            std::span<const AnyArgument> arguments);
 
 namespace detail {
-/// The same, where `numbers` is empty or says what each argument is.
+/// As `launch_with`. `numbers` is empty, or says for each argument whether it is an integer or a
+/// floating-point number, so that it can be checked against the kernel's parameter.
 FERRY_API void launch_with_numbers(const Where& where, const Kernel& kernel,
                                    const LaunchConfig& config,
                                    std::span<const AnyArgument> arguments,

@@ -10,34 +10,50 @@
 
 namespace ferry {
 
-/// A kind and a size. Any type that is not a number is opaque, and known by its size alone.
+/// An element type, as a kind and a size. A type that is not a number is opaque, and only its size
+/// is known.
 struct DType {
+  /// How an element's bits are read. The kinds after `kComplex` occur in model checkpoints. Ferry
+  /// stores and moves them, but does not compute with them.
   enum class Kind {
-    kOpaque,
-    kBool,
-    kInt,
-    kUInt,
-    kFloat,
-    kBFloat,
-    kComplex,
-    // What checkpoints hold, which Ferry only carries. The last three are packs of 2 or 4 values.
-    kFloat8E4M3,
-    kFloat8E4M3Fnuz,
-    kFloat8E5M2,
-    kFloat8E5M2Fnuz,
-    kFloat8E8M0,
-    kFloat4x2,
-    kFloat6E2M3x4,
-    kFloat6E3M2x4,
+    kOpaque,          ///< Not a number, such as a struct.
+    kBool,            ///< `bool`.
+    kInt,             ///< A signed integer.
+    kUInt,            ///< An unsigned integer.
+    kFloat,           ///< An IEEE 754 floating-point number.
+    kBFloat,          ///< A bfloat16 number.
+    kComplex,         ///< Two floating-point numbers, as in `std::complex`.
+    kFloat8E4M3,      ///< The 8-bit format `float8_e4m3fn`.
+    kFloat8E4M3Fnuz,  ///< The 8-bit format `float8_e4m3fnuz`.
+    kFloat8E5M2,      ///< The 8-bit format `float8_e5m2`.
+    kFloat8E5M2Fnuz,  ///< The 8-bit format `float8_e5m2fnuz`.
+    kFloat8E8M0,      ///< The 8-bit scale `float8_e8m0fnu`.
+    kFloat4x2,        ///< Two 4-bit values, packed in one element.
+    kFloat6E2M3x4,    ///< Four 6-bit E2M3 values, packed in one element.
+    kFloat6E3M2x4,    ///< Four 6-bit E3M2 values, packed in one element.
   };
 
+  /// The kind of element.
   Kind kind = Kind::kOpaque;
-  std::size_t size = 1;  // In bytes.
+  /// The size of an element in bytes.
+  std::size_t size = 1;
 
+  /// Whether the kinds and the sizes are equal.
   bool operator==(const DType&) const = default;
 
-  static const DType kBool, kInt8, kInt16, kInt32, kInt64, kUInt8, kUInt16, kUInt32, kUInt64,
-      kFloat16, kBFloat16, kFloat32, kFloat64;
+  static const DType kBool;      ///< The type of `bool`.
+  static const DType kInt8;      ///< The type of `std::int8_t`.
+  static const DType kInt16;     ///< The type of `std::int16_t`.
+  static const DType kInt32;     ///< The type of `std::int32_t`.
+  static const DType kInt64;     ///< The type of `std::int64_t`.
+  static const DType kUInt8;     ///< The type of `std::uint8_t`.
+  static const DType kUInt16;    ///< The type of `std::uint16_t`.
+  static const DType kUInt32;    ///< The type of `std::uint32_t`.
+  static const DType kUInt64;    ///< The type of `std::uint64_t`.
+  static const DType kFloat16;   ///< The type of `Half`.
+  static const DType kBFloat16;  ///< The type of `BFloat16`.
+  static const DType kFloat32;   ///< The type of `float`.
+  static const DType kFloat64;   ///< The type of `double`.
 };
 
 namespace detail {
@@ -46,7 +62,7 @@ concept Complex =
     std::is_floating_point_v<typename T::value_type> && requires(T value) { value.imag(); };
 }  // namespace detail
 
-/// Specialise it for a number type of your own.
+/// The `DType` of the C++ type `T`. Specialise it for a number type of your own.
 template <class T>
 inline constexpr DType dtype_of{detail::Complex<T>            ? DType::Kind::kComplex
                                 : std::is_same_v<T, bool>     ? DType::Kind::kBool
@@ -70,14 +86,17 @@ inline constexpr DType DType::kBFloat16{Kind::kBFloat, 2};
 inline constexpr DType DType::kFloat32{Kind::kFloat, 4};
 inline constexpr DType DType::kFloat64{Kind::kFloat, 8};
 
-/// What an element's address must be a multiple of; 1 where the type is not known.
+/// The number of bytes that an element's address must be a multiple of. It is 1 for opaque types
+/// and for the kinds after `kComplex`.
 constexpr std::size_t alignment_of(DType dtype) noexcept {
   if (dtype.kind == DType::Kind::kComplex && dtype.size > 1) return dtype.size / 2;
   return dtype.kind == DType::Kind::kOpaque || dtype.kind > DType::Kind::kComplex ? 1 : dtype.size;
 }
 
-/// Such as "float32", or "opaque96" for a struct of 12 bytes.
+/// Text such as "float32", or "opaque96" for a struct of 12 bytes. Does not block, and throws no
+/// `Error`.
 FERRY_API std::string to_string(DType dtype);
+/// Writes `to_string(dtype)`.
 FERRY_API std::ostream& operator<<(std::ostream& out, DType dtype);
 
 }  // namespace ferry

@@ -55,7 +55,7 @@ void attach(const detail::Place& place, const Elements& elements, External& memo
   });
 }
 
-/// The elements from the first to the last, with those between them.
+/// Checks the strides, and counts the elements from the first to the last, including the gaps.
 std::int64_t span_of(const Shape& shape, std::span<const std::int64_t> strides) {
   const auto refuse = [&](const std::string& why) {
     throw Error(ErrorCode::kInvalidShape, "cannot wrap memory as " + to_string(shape) + ": " + why);

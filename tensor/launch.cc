@@ -34,7 +34,8 @@ struct Room {
 
 constexpr std::size_t kMostOnStack = 24;
 
-/// Small vectors would be a tenth of what Ferry adds to a launch.
+/// Uninitialised room on the stack. Constructing small vectors instead would be a tenth of the time
+/// that Ferry adds to a launch.
 template <class T>
 union OnStack {
   OnStack() noexcept {}
@@ -55,7 +56,8 @@ using OnHeap = std::vector<T>;
                      " is a view that is not dense; pass its request with_strides()");
 }
 
-/// The bytes of 2 read as a float are 3e-45. Zero is let through: it means the same as either kind.
+/// Refuses an integer for a floating-point parameter, or the reverse: the kernel would read the
+/// integer 2 as 3e-45. Zero is allowed, because it has the same bytes as either kind.
 [[gnu::cold]] void refuse_unless_zero(const KernelState& kernel, const LaunchArgument& argument,
                                       std::size_t index) {
   const std::span bytes(static_cast<const char*>(argument.value), argument.size);
@@ -66,7 +68,8 @@ using OnHeap = std::vector<T>;
                           : " is a floating-point number, and the kernel takes an integer"));
 }
 
-/// With strides, there are as many arguments as `kernel.numbers`.
+/// Checks each number's kind against its parameter. The arguments, counting their strides, must be
+/// as many as `kernel.numbers`.
 [[gnu::noinline]] void check_numbers(const KernelState& kernel,
                                      std::span<const LaunchArgument> arguments) {
   std::size_t index = 0;
@@ -94,8 +97,8 @@ ITiming& timing_of(const Place& place) {
   return *timing;
 }
 
-/// The end of a launch that is timed, or shown to the trace or a profiler. It is apart to keep the
-/// code of every other launch short.
+/// The end of a launch that is timed, or shown to the trace or a profiler. It is a separate
+/// function to keep the code of every other launch short.
 [[gnu::noinline]] void launch_watched(const Place& place, const KernelState& kernel,
                                       const LaunchConfig& config, std::span<const Operand> operands,
                                       std::span<Lease* const> leases,

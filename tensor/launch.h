@@ -14,7 +14,8 @@
 namespace ferry {
 
 namespace detail {
-/// A tensor if `operand` names one, else a value.
+/// One argument of `launch`: a tensor if `operand.handle` is set, and otherwise the bytes of a
+/// value.
 struct LaunchArgument {
   LaunchArgument() noexcept = default;
 
@@ -41,16 +42,31 @@ struct LaunchArgument {
   std::size_t size = 0;
 };
 
-/// If `seconds` is not null, waits for the kernel and sets it.
+/// If `seconds` is not null, also waits for the kernel and stores its duration there.
 FERRY_API void launch(const Where& where, const Kernel& kernel, const LaunchConfig& config,
                       std::span<const LaunchArgument> arguments, double* seconds);
 }  // namespace detail
 
-/// Acquires the tensors, enqueues the kernel and releases them. A request is passed as a pointer to
-/// its first element, anything else by value, with no conversion. A request of a view that is not
-/// dense must be made `with_strides()`.
-/// Blocks and throws as `acquire` does, or throws `kInvalidArgument` for a launch that the device
-/// refuses; the tensors are then as they were.
+/// Acquires the requested tensors, enqueues `kernel` on the stream of `where`, and ends the
+/// accesses.
+///
+/// ```
+/// ferry::launch(s, scale, {blocks, 256}, ferry::read(x), ferry::write_only(y), 2.0f, n);
+/// ```
+///
+/// The kernel gets a request as a pointer to the first element. After the pointer of
+/// `read(view).with_strides()`, it also gets each axis's `Access::stride` as a 64-bit integer. Any
+/// other argument is passed by value with no conversion, so it must have the parameter's type.
+///
+/// Does not wait for the kernel. Blocks and throws as `acquire` does. Also throws
+/// `kInvalidArgument`, and leaves the tensors as they were, if:
+///
+/// - the kernel was compiled for another device;
+/// - the grid has a negative extent, or the block has no threads;
+/// - a view that is not dense is requested without `with_strides()`;
+/// - a non-zero integer is given for a floating-point parameter, or the reverse, and the backend
+///   knows the parameters' types;
+/// - the device refuses the launch.
 template <class... Arguments>
 void launch(const Where& where, const Kernel& kernel, const LaunchConfig& config,
             const Arguments&... arguments) {
@@ -58,8 +74,10 @@ void launch(const Where& where, const Kernel& kernel, const LaunchConfig& config
   detail::launch(where, kernel, config, list, nullptr);
 }
 
-/// The same, then blocks until the kernel has ended. Returns its time by the device's clock,
-/// without the transfers and waits before it. Throws `kUnsupported` if the device has no clock.
+/// As `launch`, and then blocks until the kernel has ended. Returns the kernel's time by the
+/// device's clock, without the transfers and waits before it. Besides the errors of `launch`,
+/// throws `kUnsupported` if the device cannot time its work, `kInvalidArgument` on a stream that
+/// `Graph::capture` is capturing, and `kDevice` if the kernel fails.
 template <class... Arguments>
 std::chrono::duration<double> timed_launch(const Where& where, const Kernel& kernel,
                                            const LaunchConfig& config,

@@ -1,4 +1,5 @@
-// For Ferry's own libraries: work whose form depends on where its operands turn out to lie.
+// For Ferry's own libraries: accesses whose kernel is chosen after the operands' addresses and
+// strides are known. Nothing here is public API.
 #pragma once
 
 #include <array>
@@ -21,7 +22,8 @@ struct Location {
   void* data;
   const boost::any* memory;
   std::size_t offset;
-  /// It is in a graph that does not write it.
+  /// True inside a part of a graph in which no step writes the operand. A kernel may then read it
+  /// before the previous kernel has ended.
   bool is_settled = false;
 };
 using Locations = std::span<const Location>;
@@ -30,19 +32,21 @@ using Locations = std::span<const Location>;
 using HostWork = std::function<void(std::span<void* const> data)>;
 using StreamWork = std::function<void(const Stream& stream, const Locations& at)>;
 
-/// Accesses that are opened together, and then shown to the code that chooses a kernel. Unlike a
-/// `write_only` guard, they leave their tensors as they were if no work is enqueued.
+/// Opens several accesses together, so that the caller can choose a kernel that suits their strides
+/// and alignment. If no work is enqueued, the tensors stay as they were, which is not so with a
+/// `write_only` guard.
 ///
-/// While a graph is being captured, a lease has only the strides, the offset and the alignment that
-/// the operand will have. Its address may be passed to `launch` as a tensor's, and nowhere else.
+/// While a graph is being captured, a lease has the strides, offset and alignment that the operand
+/// will have, but a made-up address. Pass that address to `launch` as a tensor argument, and use it
+/// nowhere else.
 class FERRY_API OpenOperands {
  public:
   static constexpr std::size_t kMost = 20;
 
   /// Blocks and throws as `acquire` does. The arguments must outlive this.
   OpenOperands(const Where& where, std::span<const Operand> operands);
-  /// Publishes what was written if `finish` was called. If some work was enqueued and it was not,
-  /// that is as when an exception ends guards.
+  /// Publishes the writes if `finish` was called. If work was enqueued but `finish` was not called,
+  /// the accesses end as guards do when an exception is thrown.
   ~OpenOperands();
   OpenOperands(const OpenOperands&) = delete;
   OpenOperands& operator=(const OpenOperands&) = delete;
@@ -54,7 +58,8 @@ class FERRY_API OpenOperands {
   /// The kernel must be of the stream's device, and the grid must not be empty.
   void launch(const Kernel& kernel, const LaunchConfig& config,
               std::span<const KernelArgument> arguments);
-  /// Enqueues `work(data)` as a host function. It must own no tensor.
+  /// Enqueues `work(data)` as a host function, where `data` has each operand's address. `work` must
+  /// own no tensor.
   template <class Work>
   void enqueue(Work work) {
     if (is_captured_) return capture(HostWork(std::move(work)));
@@ -63,8 +68,8 @@ class FERRY_API OpenOperands {
     where_.stream().enqueue([work = std::move(work), data] { work(std::span(data)); });
     has_work_ = true;
   }
-  /// Has `work(stream, at)` enqueue a library's calls. A graph keeps it, and calls it whenever it
-  /// needs them, with any stream of the device.
+  /// Calls `work(stream, locations)`, which enqueues a vendor library's calls. A graph keeps
+  /// `work`, and may call it again with other locations and any stream of the device.
   template <class Work>
   void call(Work work) {
     if (is_captured_) return capture(StreamWork(std::move(work)));
@@ -74,8 +79,9 @@ class FERRY_API OpenOperands {
     work(where_.stream(), Locations(at.data(), operands_.size()));
     has_work_ = true;
   }
-  /// Call before enqueuing in any other way that can fail after some of its work is under way.
+  /// Call before enqueuing work that can throw after a part of it is already under way.
   void expect_work() noexcept { has_work_ = true; }
+  /// Call when all the work has been enqueued.
   void finish() noexcept { is_finished_ = true; }
 
  private:

@@ -1,4 +1,4 @@
-// The extents of a row-major tensor.
+// `Shape` and `Interval`: the extents of a tensor, and a range of indices along one axis.
 #pragma once
 
 #include <array>
@@ -62,23 +62,31 @@ class FERRY_API Strides {
 class TensorBase;
 }  // namespace detail
 
-/// The indices [begin, end) along one axis.
+/// The indices `[begin, end)` along one axis. `block` takes one for each axis.
 struct Interval {
+  /// Takes two integers of any types. `block` checks them.
   constexpr Interval(detail::Extent first, detail::Extent past_last) noexcept
       : begin(first.value), end(past_last.value) {}
 
+  /// The first index.
   std::int64_t begin;
+  /// One past the last index.
   std::int64_t end;
 };
 
-/// Of any rank. Constructors throw `kInvalidShape` if an extent is negative, or the extents other
-/// than zero multiply to more than 2^63 - 1.
+/// The extent of each axis of a tensor, for any number of axes. No member blocks.
 class FERRY_API Shape {
  public:
-  /// Rank 0: one element.
+  /// The shape of rank 0, which has one element.
   Shape() noexcept = default;
+  ///@{
+  /// A shape with these extents. A braced list may mix integer types. Throws `kInvalidShape` if an
+  /// extent is negative, or if the extents other than zero multiply to more than 2^63 - 1.
   Shape(std::initializer_list<detail::Extent> extents);
   explicit Shape(std::span<const std::int64_t> extents);
+  ///@}
+  ///@{
+  /// A shape is an ordinary value, which can be copied and moved.
   Shape(const Shape&) = default;
   Shape(Shape&& other) noexcept { *this = std::move(other); }
   Shape& operator=(const Shape&) = default;
@@ -91,19 +99,24 @@ class FERRY_API Shape {
     return *this;
   }
   ~Shape() = default;
+  ///@}
 
+  /// The number of axes.
   std::size_t rank() const noexcept { return rank_; }
+  /// The extent of each axis. The span refers to this object.
   std::span<const std::int64_t> extents() const noexcept {
     return {rank_ > small_.size() ? spilled_.data() : small_.data(), rank_};
   }
-  /// Throws `kInvalidShape` if there is no such axis.
+  /// The extent of `axis`. Throws `kInvalidShape` if there is no such axis.
   std::int64_t operator[](std::size_t axis) const;
-  /// The number of elements.
+  /// The number of elements, which is the product of the extents.
   std::size_t size() const noexcept;
 
-  /// The same with another first extent. Throws `kInvalidShape` at rank 0.
+  /// A copy whose first extent is `rows`. Throws `kInvalidShape` at rank 0, or if the constructor
+  /// would refuse the result.
   Shape with_rows(std::int64_t rows) const;
 
+  /// Whether the ranks and all extents are equal.
   bool operator==(const Shape&) const = default;
 
  private:
@@ -117,8 +130,9 @@ class FERRY_API Shape {
   std::vector<std::int64_t> spilled_;
 };
 
-/// Such as "[1024, 256]".
+/// Text such as "[1024, 256]". Does not block, and throws no `Error`.
 FERRY_API std::string to_string(const Shape& shape);
+/// Writes `to_string(shape)`.
 FERRY_API std::ostream& operator<<(std::ostream& out, const Shape& shape);
 
 }  // namespace ferry

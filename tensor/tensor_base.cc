@@ -37,7 +37,8 @@ void TensorBase::narrow(std::int64_t begin, std::int64_t end) {
 void TensorBase::replace_with_clone(const CallSite& site) {
   TensorBase fresh(dtype_, shape_, name());
   if (const Recorder* const recorder = Recorder::current()) {
-    // It names no stream. But if it ran now, every launch would use the same old contents.
+    // `clone` takes no stream, so it goes on the captured one. If it ran at once instead, every
+    // launch of the graph would see the same old contents.
     fresh.copy_from({recorder->stream(), site}, *this);
   } else if (bytes_ != 0) {
     clone_into(Elements(*this), *fresh.storage_, site);

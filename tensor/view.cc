@@ -18,7 +18,8 @@ void visit_long_axes(const Shape& shape, Visitor visitor) {
   }
 }
 
-/// The elements of a view in row-major order, as stretches of one stride, the innermost first.
+/// The axes of a view, innermost first, with neighbours merged where one stride describes both.
+/// Each merged axis is called a stretch.
 Footprint::Repeats stretches_of(const Shape& shape, std::span<const std::int64_t> strides) {
   Footprint::Repeats found;
   visit_long_axes(shape, [&](std::size_t axis) {

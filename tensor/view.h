@@ -17,7 +17,7 @@ class AnyView;
 
 namespace detail {
 
-/// A handle with strides. Its other members are in handle_base.h.
+/// A handle with strides. It implements `block`, `permute` and `reshaped` for `ViewHandle`.
 class FERRY_API ViewBase : public HandleBase {
  protected:
   explicit ViewBase(DType dtype) noexcept;
@@ -29,6 +29,7 @@ class FERRY_API ViewBase : public HandleBase {
   ViewBase& operator=(ViewBase&&) noexcept = default;
   ~ViewBase() = default;
 
+  /// These four change this handle into the result of `block`, `permute` or `reshaped`.
   void narrow(std::span<const Interval> box);
   void reorder(std::span<const std::int64_t> axes);
   void reorder(std::initializer_list<Extent> axes);
@@ -41,17 +42,19 @@ class FERRY_API ViewBase : public HandleBase {
   Strides current_strides() const;
   void become(Shape shape, Strides strides) noexcept;
 
-  // Unless it is dense, its strides in the storage. An access may find the elements at others.
+  /// The strides in the storage, unless the view is dense. An access that gets a window has others.
   Strides strides_;
 };
 
-/// The functions that mention the element type or the handle's own.
+/// The members whose result has the derived class `Self`.
 template <class Self, class T>
 class ViewHandle : public ViewBase, public Accessible<ViewHandle<Self, T>, T> {
  public:
-  /// The elements whose index along each axis lies in that axis's interval. Axes left out at the
-  /// end are whole: `a.block({{0, 2}, {4, 8}})` is rows 0 and 1, columns 4 to 7. Throws
-  /// `kInvalidShape`, naming the axis.
+  ///@{
+  /// A view of the elements whose index along each axis lies in that axis's interval. Axes left out
+  /// at the end are whole. `a.block({{0, 2}, {4, 8}})` is rows 0 and 1, columns 4 to 7. Does not
+  /// block. Throws `kInvalidShape` if an interval is reversed or out of range, or if there are more
+  /// intervals than axes.
   [[nodiscard]] Self block(std::span<const Interval> box) const {
     Self view(self());
     view.narrow(box);
@@ -60,13 +63,15 @@ class ViewHandle : public ViewBase, public Accessible<ViewHandle<Self, T>, T> {
   [[nodiscard]] Self block(std::initializer_list<Interval> box) const {
     return block(std::span(box));
   }
-  /// Rows [begin, end).
+  ///@}
+  /// The same as `block({{begin, end}})`: the indices `[begin, end)` of the first axis.
   [[nodiscard]] Self slice(std::int64_t begin, std::int64_t end) const {
     return block({{begin, end}});
   }
 
-  /// Axis `i` of the result is axis `axes[i]` of this, so `{1, 0}` transposes a matrix. Nothing
-  /// moves. Throws `kInvalidShape` unless each axis is named once.
+  ///@{
+  /// A view whose axis `i` is this view's axis `axes[i]`, so `{1, 0}` transposes a matrix. No data
+  /// moves. Does not block. Throws `kInvalidShape` unless each axis is named exactly once.
   [[nodiscard]] Self permute(std::span<const std::int64_t> axes) const {
     Self view(self());
     view.reorder(axes);
@@ -77,10 +82,11 @@ class ViewHandle : public ViewBase, public Accessible<ViewHandle<Self, T>, T> {
     view.reorder(axes);
     return view;
   }
+  ///@}
 
-  /// The same elements, in row-major order, in another shape. Throws `kInvalidShape` if their
-  /// number would change, or if no strides can describe the result, as when the rows of a tile
-  /// would have to be joined.
+  /// A view of the same elements, in row-major order, in another shape. No data moves. Does not
+  /// block. Throws `kInvalidShape` if the number of elements would change, or if no strides can
+  /// describe the result. For example, a tile of a wider matrix cannot become a single axis.
   [[nodiscard]] Self reshaped(Shape shape) const {
     Self view(self());
     view.regroup(std::move(shape));
@@ -97,16 +103,26 @@ class ViewHandle : public ViewBase, public Accessible<ViewHandle<Self, T>, T> {
 
 }  // namespace detail
 
-/// A cheap handle to some of a tensor's elements. It shares the storage and its tracking, and keeps
-/// them alive. The members are above and in handle_base.h.
+/// A handle to a box of a tensor's elements, with the axes in any order. `block` and `permute` make
+/// views, and every `SharedTensor<T>` converts to one.
+///
+/// A view shares the tensor's storage and keeps it alive. An access through a view moves and locks
+/// only the view's own elements. Copying a view copies no elements. Threads and destruction are as
+/// for `SharedTensor`.
+///
+/// ```
+/// ferry::TensorView<float> tile = a.block({{2, 4}, {1, 4}});
+/// auto t = tile.read_write(ferry::host());
+/// t.data()[i * t.stride(0) + j * t.stride(1)] += 1;
+/// ```
 template <class T>
 class TensorView : public detail::ViewHandle<TensorView<T>, T> {
   using Base = detail::ViewHandle<TensorView, T>;
 
  public:
-  /// Empty, of shape [0].
+  /// An empty view, of shape `[0]`.
   TensorView() noexcept : Base(dtype_of<T>) {}
-  /// All of `tensor`.
+  /// A view of all of `tensor`. Does not block, and throws no `Error`.
   TensorView(const SharedTensor<T>& tensor) : Base(tensor) {}
 
  private:
@@ -114,15 +130,18 @@ class TensorView : public detail::ViewHandle<TensorView<T>, T> {
   TensorView(const detail::HandleBase& other, std::nullptr_t) : Base(other) {}
 };
 
-/// The same with a run-time element type. Its accesses are to bytes, with strides in elements.
+/// A `TensorView` whose element type is known only at run time. Its accesses point to `std::byte`,
+/// but their strides still count elements.
 class AnyView : public detail::ViewHandle<AnyView, std::byte> {
  public:
-  /// Empty, of shape [0].
+  /// An empty view, of shape `[0]`.
   AnyView() noexcept : ViewHandle(DType{}) {}
-  /// Aliases any tensor or view.
+  /// A view of the elements of `other`, which is any tensor or view. Does not block, and throws no
+  /// `Error`.
   AnyView(const detail::HandleBase& other) : ViewHandle(other) {}
 
-  /// Aliases this. Throws `kInvalidArgument` unless the element type is `dtype_of<T>`.
+  /// The same view with its element type. Does not block. Throws `kInvalidArgument` unless
+  /// `dtype()` is `dtype_of<T>`.
   template <class T>
   [[nodiscard]] TensorView<T> as() const {
     require(dtype_of<T>);
