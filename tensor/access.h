@@ -12,6 +12,7 @@
 #include "ferry/framework/api.h"
 #include "ferry/framework/handle.h"
 #include "ferry/tensor/shape.h"
+#include "ferry/tensor/strides.h"
 #include "ferry/tensor/where.h"
 
 namespace boost {

@@ -7,20 +7,6 @@
 
 namespace ferry {
 
-detail::Strides& detail::Strides::operator=(const Strides& other) {
-  if (this != &other) std::ranges::copy(other.values(), resize(other.rank_).begin());
-  return *this;
-}
-
-detail::Strides& detail::Strides::operator=(Strides&& other) noexcept {
-  if (other.rank_ <= kSmall) std::copy_n(other.small_, other.rank_, small_);
-  spilled_ = std::move(other.spilled_);
-  rank_ = std::exchange(other.rank_, 0);
-  return *this;
-}
-
-void detail::Strides::spill(std::size_t rank) { spilled_ = std::make_unique<std::int64_t[]>(rank); }
-
 Shape::Shape(std::initializer_list<detail::Extent> extents) {
   std::ranges::transform(extents, make_room(extents.size()).begin(), &detail::Extent::value);
   validate();

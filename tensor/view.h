@@ -8,6 +8,7 @@
 #include <utility>
 
 #include "ferry/tensor/handle_base.h"
+#include "ferry/tensor/strides.h"
 
 namespace ferry {
 
