@@ -10,8 +10,8 @@
 namespace ferry::detail {
 namespace {
 
-/// The plan of the hot path: whether the claim needs no transfer and no wait, and whether the cells
-/// show its work already.
+/// The hot path's test of a claim's cells. It finds out whether the access needs no transfer and no
+/// wait, and whether the cells already record this work, so that there will be nothing to publish.
 class ReadyTest {
  public:
   ReadyTest(Use use, Timeline& stream) noexcept
@@ -29,7 +29,7 @@ class ReadyTest {
     return cells.all(bytes, [&](const Cell& cell) { return passes(cell); });
   }
 
-  /// Once every cell has passed.
+  /// Call after every cell has passed.
   ClaimTable::Readiness result(const CopyTable& copies) const noexcept {
     return {copies.version(), stream_.id(), is_noted_ ? seq_ : ClaimTable::Readiness::kNone};
   }
@@ -42,7 +42,7 @@ class ReadyTest {
   bool is_noted_ = true;
 };
 
-/// Sets the slot's copy and readiness for the claim that has been put in it.
+/// Finds the copy for the claim in `slot`, and sets `slot.ready` if the access needs nothing more.
 [[gnu::noinline]] void look_at_cells(const Ledger& ledger, ClaimTable::Slot& slot, Use use,
                                      Timeline& stream) {
   Claim& claim = slot.claim;
@@ -54,8 +54,9 @@ class ReadyTest {
     slot.ready = test.result(ledger.copies);
 }
 
-/// Claims `bytes`, unless another request's claim is in the way. If they need nothing more,
-/// attaches their memory too. `Bytes` is `Range` for a dense handle, which spares it a `Footprint`.
+/// Claims `bytes`, or returns false if another request is in the way. If the bytes need no transfer
+/// and no wait, it also gives the lease its memory. `Bytes` is `Range` for a dense handle, which is
+/// cheaper than a `Footprint`.
 template <class Bytes>
 [[gnu::always_inline]] inline bool try_claim(DeviceState& device, Timeline& stream,
                                              Storage& storage, const Bytes& bytes, Mode mode,
@@ -68,7 +69,8 @@ template <class Bytes>
   ClaimTable::Slot& slot = ledger->claims.next();
   Claim& claim = slot.claim;
   claim.by = by;
-  // If this is the access that ended last, and nothing has changed since, the cells need no look.
+  // The slot still describes the access that ended last. If this access is the same, and no cell
+  // has changed since, the slot's readiness still holds.
   if (claim.bytes != bytes || claim.intent != intent ||
       slot.ready.version != ledger->copies.version() || slot.ready.timeline != stream.id())
       [[unlikely]] {
@@ -125,8 +127,8 @@ std::vector<Wish> wishes_of(const Place& place, std::span<const Operand> operand
   return wishes;
 }
 
-/// Claims the operands from `first` on. Waits holding nothing, so their order cannot cause a
-/// deadlock.
+/// Claims the operands from `first` on. Before it waits, it gives up all the request's claims, so
+/// the order of the operands cannot cause a deadlock.
 void claim_all(const Place& place, std::span<const Operand> operands,
                std::span<Lease* const> leases, Claimant by, std::size_t first, bool has_turn) {
   std::optional<ClaimWait> waiting;
@@ -142,14 +144,16 @@ void claim_all(const Place& place, std::span<const Operand> operands,
   }
 }
 
-/// Goes on where the hot path has stopped, with the operands before `claimed` claimed. `framing` is
-/// null except for a graph's launch.
+/// Continues where the hot path stopped. The first `claimed` operands are already claimed.
+/// `framing` is null except for a graph's launch. If there is no room, it tries again with the
+/// least memory that will do, and then waits for other threads.
 [[gnu::noinline]] void open_slowly(const Place& place, std::span<const Operand> operands,
                                    std::span<Lease* const> leases, Claimant by, std::size_t claimed,
                                    const Framing* framing = nullptr) {
   RoomWait room;
   const auto frames = framing ? framing->frames : std::span<const Frame* const>();
-  // Requests that wait for the launch's own claims must not have precedence over its parts.
+  // A part of a graph does not queue behind waiting requests. They may be waiting for the claims
+  // that its launch already holds.
   const bool is_part = framing && framing->launch;
   for (bool is_frugal = false, evicts_around = false;; by = is_part ? by : Claimant::next()) {
     if (RoomWait::may_have_to_give_way(place.device)) {
@@ -190,14 +194,16 @@ void claim_all(const Place& place, std::span<const Operand> operands,
   }
   const Claimant by = Claimant::next();
   try {
-    // Even a copy that is there may have the room that an earlier request is waiting for.
+    // A request is waiting for room on this device. Even an access to an existing copy must queue
+    // behind it, or the copy might never be free to evict.
     if (place.device.is_crowded()) [[unlikely]]
       return open_slowly(place, operands, leases, by, 0);
     for (std::size_t i = 0; i < operands.size(); ++i) {
       Lease& lease = *leases[i];
       if (!claim_one(place, operands[i], by, false, lease)) [[unlikely]]
         return open_slowly(place, operands, leases, by, i);
-      // Operands that overlap may each be ready, but in different windows.
+      // Operands that overlap must share a copy, but each may be ready in a different window. The
+      // slow path sorts that out.
       const bool is_ready =
           lease.copy ? !lease.copy->is_window || operands.size() == 1
                      : lease.bytes == 0 || try_only_waiting(place, operands[i].mode, lease);
@@ -210,7 +216,7 @@ void claim_all(const Place& place, std::span<const Operand> operands,
   }
 }
 
-/// What a guard has beyond its lease. Nothing in it throws.
+/// Fills in the fields that a `Guard` has beyond its `Lease`. Never throws.
 [[gnu::always_inline]] inline void complete(Guard& guard, const Place& place,
                                             const Operand& operand) {
   guard.on_host = place.device.is_host();

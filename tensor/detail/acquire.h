@@ -1,4 +1,5 @@
-// The four phases of every access: claim, plan, execute, and when it ends, publish.
+// Opening and closing accesses: claim, plan, execute, and at the end, publish. docs/architecture.md
+// explains these four phases, and has a glossary of the words that this folder uses.
 #pragma once
 
 #include <span>
@@ -9,25 +10,26 @@
 
 namespace ferry::detail {
 
-/// Claims every operand or none, then makes each current and ordered on the place's stream. If the
-/// stream is being captured, it only tells the graph, and the leases have no real addresses.
+/// Claims every operand or none. Then makes each one current on the place's device, and makes the
+/// place's stream wait for earlier work on it. If the stream is being captured, this only records
+/// the operands in the graph, and the leases have no real addresses.
 void open_leases(const Place& place, std::span<const Operand> operands,
                  std::span<Lease* const> leases);
 
 /// What a graph's launch asks for besides its operands, which do not overlap.
 struct Framing {
-  /// One for each operand. Those with the same frame are neighbours, and get the same copy.
+  /// One frame for each operand. Operands with the same frame are adjacent, and get the same copy.
   std::span<const Frame* const> frames;
-  /// The launch's own, if it has claimed all these bytes already. It then gets no more memory than
-  /// the frames need.
+  /// Set if the launch has already claimed all these bytes, as it does when it runs in parts. The
+  /// operands then get no more memory than their frames need.
   const Claimant* launch = nullptr;
 };
 
-/// As `open_leases`, in copies that suit the frames.
+/// As `open_leases`, but each operand gets a copy that its frame accepts.
 void open_in_frames(const Place& place, std::span<const Operand> operands,
                     std::span<Lease* const> leases, const Framing& framing);
 
-/// Ends those of one `open_leases` that are open.
+/// Ends the leases that are open and skips the rest. All must be from one call of `open_leases`.
 void close_leases(std::span<Lease* const> leases, Ending ending) noexcept;
 
 /// Sets one stride for each of the handle's axes, as `Access::stride` gives them.

@@ -28,7 +28,8 @@ bool is_borrowed(const HandleBase& handle) noexcept {
 AnyView stepped(AnyView view, std::span<const std::int64_t> steps) {
   std::vector extents(view.shape().extents().begin(), view.shape().extents().end());
   std::vector<std::int64_t> strides(extents.size());
-  Elements::strides_in(view, Range{0, 1}, strides);  // Contiguous memory leaves them as they are.
+  // With a contiguous extent, this gives the view's own strides.
+  Elements::strides_in(view, Range{0, 1}, strides);
   for (std::size_t axis = 0; axis < extents.size(); ++axis) {
     if (extents[axis] == 0) continue;
     extents[axis] = (extents[axis] - 1) / steps[axis] + 1;

@@ -9,14 +9,14 @@
 
 namespace ferry::detail {
 
-/// Sets `HiddenWait`'s two functions. Call it once, before any tensor is made.
+/// Sets the two functions that `HiddenWait` calls. Call it once, before any tensor is made.
 FERRY_API void set_hidden_wait(void* (*begin)() noexcept, void (*end)(void*) noexcept) noexcept;
 
-/// The same for all handles to one storage, while any of them lasts.
+/// Identifies the handle's storage. All handles to one storage give the same key while it lives.
 FERRY_API const void* storage_key(const HandleBase& handle) noexcept;
 /// How many handles share its storage, this one included.
 FERRY_API std::size_t handle_count(const HandleBase& handle) noexcept;
-/// Whether its storage is memory from outside, which another storage may wrap too.
+/// Whether the storage is over the user's memory, which another storage may wrap too.
 FERRY_API bool is_borrowed(const HandleBase& handle) noexcept;
 
 /// Every `steps[i]`th element along each axis i, from the first. The steps are positive.

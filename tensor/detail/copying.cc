@@ -21,8 +21,8 @@ namespace {
 
 using Extent = Transfer::Outcome::Extent;
 
-/// The copies that have `bytes`, with those on `preferred` first and then the host's. Leaves out
-/// what nobody wrote. The caller has a `kCopyOut` claim.
+/// Chooses the copy to read each of `bytes` from: first those on `preferred`, then the host's, then
+/// any other. Leaves out bytes that nobody wrote. The caller has a `kCopyOut` claim.
 Legs plan_sources(Storage& storage, const Footprint& bytes, const DeviceState* preferred) {
   for (bool may_rescue = true;;) {
     Legs legs;
@@ -44,7 +44,7 @@ Legs plan_sources(Storage& storage, const Footprint& bytes, const DeviceState* p
   }
 }
 
-/// The leg's pieces lie `shift` bytes earlier in `fresh`.
+/// Copies the leg's pieces to `fresh` on `device`. Their offsets in `fresh` are less by `shift`.
 void clone_leg(const Leg& leg, std::size_t shift, Storage& fresh, DeviceState& device) {
   Pieces pieces;
   for (const Footprint& piece : leg.pieces) pieces.push_back(piece.at(piece.offset() - shift));
@@ -75,7 +75,8 @@ void forget_contents(Storage& storage) {
   ledger->copies.visit(whole, [&](Copy& copy) { note_stale(ledger->copies.edit(copy), whole); });
 }
 
-/// Of a copy between blocks that hold these extents.
+/// The count and the two pitches of each axis, for a copy between blocks that have the extents
+/// `source` and `target`.
 Axes axes_of(const HandleBase& from, const Footprint& source, const HandleBase& to,
              const Footprint& target) {
   const std::size_t size = from.dtype().size;
@@ -91,14 +92,16 @@ Axes axes_of(const HandleBase& from, const Footprint& source, const HandleBase& 
   return axes;
 }
 
-/// The host does it if the device cannot, or could never hold both sides.
+/// Records the copy in the graph that is being captured. The host will do the copying if the device
+/// cannot copy within its own memory, or could never hold both sides.
 void capture_copy(const Place& place, const HandleBase& from, const HandleBase& to) {
   const Stream stream = Recorder::current()->stream();
   const bool fits =
       place.device.is_host() || Pool::rounded(to.size_bytes()) <= place.device.pool().limit() / 2;
   const bool is_here = !place.timeline.is_inline() && fits && copies_within(place.device);
   DeviceState& device = is_here ? place.device : host_state();
-  copies_within(device);  // So that the route is known.
+  // Called for its side effect, which is to look up the route that is used below.
+  copies_within(device);
   const CallScope scope(stream);
   const Stream worker = is_here ? stream : host().default_stream();
   const Where where(worker, place.site);
@@ -129,13 +132,15 @@ class ElementCopy {
   }
 
  private:
-  /// Brings the source to the stream's device, as a read would, and copies there.
+  /// Brings the source to the stream's device, as a read would, and copies there. Returns false if
+  /// the device cannot copy within its own memory.
   bool try_on_device() {
     const std::array<Operand, 2> operands{{{&to_, Mode::kWriteOnly}, {&from_, Mode::kRead}}};
     open_leases(place_, operands, leases_);
     Copy& source = *from_lease_.copy;
     if (find_route(source, *to_lease_.copy) == Route::kNone) return give_up();
-    // The leases have ordered the stream, and will note its work.
+    // The transfer has nothing to wait for or to record. Opening the leases has ordered the stream,
+    // and closing them will publish its work.
     Transfer transfer{source,   *to_lease_.copy,      regions_from(source),     no_work_,
                       no_work_, source_.bytes.hull(), Lead::of(place_.timeline)};
     transfer.run([&](const Transfer::Outcome& outcome) {
@@ -144,8 +149,9 @@ class ElementCopy {
     return true;
   }
 
-  /// Copies straight from another device, so that the source takes no memory on this one. With
-  /// `via_host`, it first brings the source to the host, and then always succeeds or throws.
+  /// Copies straight from another device, so that the source takes no memory on this one. Returns
+  /// false if no single copy can supply the elements well. With `via_host`, it first brings the
+  /// source to the host, and then always succeeds or throws.
   bool try_from_afar(bool via_host) {
     const ScopedClaim reading(source_.storage, claim_both());
     catch_up_with_aliases(source_.storage, reading.id());
@@ -160,7 +166,7 @@ class ElementCopy {
                       target_work,
                       source_.bytes.hull(),
                       Lead::of(place_.timeline)};
-    // A link is slow at single elements, so a transposing copy is better done on the device.
+    // A transpose would cross the bus one element at a time, so it is better done on the device.
     if (!via_host && transfer.regions.rows() > 2 * std::max(rows_of(source_), rows_of(target_)))
       return give_up();
     Stamp written;
@@ -177,13 +183,14 @@ class ElementCopy {
     return true;
   }
 
-  /// Opens the target's lease, and returns a claim on the source. Waits holding neither.
+  /// Opens the target's lease, and returns a claim on the source. It holds neither while it waits.
   ClaimId claim_both() {
     const Operand operand{&to_, Mode::kWriteOnly};
     Claim claim{source_.bytes, Intent::kCopyOut, &place_.device};
     for (std::optional<ClaimWait> waiting;; waiting->wait()) {
       open_leases(place_, {&operand, 1}, {leases_.data(), 1});
-      // As one request, the two may be different wraps of the same memory.
+      // Both claims belong to one request, so they do not conflict even if the two handles wrap the
+      // same memory.
       claim.by = Storage::Locked(target_.storage)->claims[to_lease_.claim].claim.by;
       if (const auto id = source_.storage.try_claim(claim, waiting.has_value())) return *id;
       give_up();
@@ -195,7 +202,8 @@ class ElementCopy {
   }
 
   std::optional<Leg> single_source() const {
-    // If the device has a part, that makes two sources, and only the rest will move.
+    // If this device has a part of the source, the plan has two legs and is refused here.
+    // `try_on_device` then moves only the rest.
     Legs legs = plan_sources(source_.storage, source_.bytes, &place_.device);
     if (legs.size() != 1 || total_size(legs.front().pieces) != source_.bytes.size())
       return std::nullopt;

@@ -5,10 +5,12 @@
 
 namespace ferry::detail {
 
-/// `from` is dense. `fresh` is as large, and nobody else has it yet.
+/// Copies the elements of `from`, which is dense, into `fresh`: a storage of the same size that no
+/// other thread has yet.
 void clone_into(const Elements& from, Storage& fresh, const CallSite& site);
 
-/// As `HandleBase::copy_from`, for two of one shape and type that are not empty and do not overlap.
+/// Implements `HandleBase::copy_from` for handles that have the same shape and type, are not empty,
+/// and do not overlap.
 void copy_elements(const Place& place, const HandleBase& from, const HandleBase& to);
 
 }  // namespace ferry::detail

@@ -10,7 +10,8 @@ Footprint Elements::footprint_of(const ViewBase& view) {
     return Repeat{static_cast<std::size_t>(extents[axis]), strides[axis] * size};
   };
   Footprint bytes({view.offset_, view.offset_ + size});
-  // Unless it is permuted, its axes are in order already. Sorting would show in a small launch.
+  // Unless the view is permuted, its axes are already in order. Sorting them anyway would slow a
+  // small launch measurably.
   if (std::ranges::is_sorted(strides, std::greater())) {
     for (std::size_t axis = extents.size(); axis-- > 0;) bytes.repeat(repeat_of(axis));
     return bytes;

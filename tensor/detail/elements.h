@@ -8,7 +8,7 @@
 
 namespace ferry::detail {
 
-/// The bytes that a handle names. The handle is not empty.
+/// The storage and the bytes that a handle refers to. The handle must not be empty.
 struct Elements {
   explicit Elements(const HandleBase& handle)
       : storage(storage_of(handle)), bytes(range_of(handle)) {
@@ -16,12 +16,13 @@ struct Elements {
   }
 
   static Storage& storage_of(const HandleBase& handle) noexcept { return *handle.storage_; }
-  /// Of a dense handle.
+  /// The bytes of a dense handle.
   static Range range_of(const HandleBase& handle) noexcept {
     return {handle.offset_, handle.offset_ + handle.bytes_};
   }
 
-  /// Sets `strides` to the handle's in memory that holds `extent` packed. Any handle will do.
+  /// Sets `strides` to the handle's strides in a copy whose extent is `extent`. The handle may be
+  /// empty.
   static void strides_in(const HandleBase& handle, const Footprint& extent,
                          std::span<std::int64_t> strides) noexcept {
     handle.dense_ ? dense_strides(handle.shape(), strides)
@@ -37,14 +38,14 @@ struct Elements {
     }
   }
 
-  /// Keeps the handle's storage alive.
+  /// The pointer that keeps the handle's storage alive.
   static const std::shared_ptr<Storage>& owner_of(const HandleBase& handle) noexcept {
     return handle.storage_;
   }
-  /// A view of any bytes of a storage.
+  /// A view of `bytes` of a storage, with one byte as its element.
   static AnyView view_of(std::shared_ptr<Storage> storage, const Footprint& bytes);
 
-  /// Gives a view of one axis any shape and strides that stay within it.
+  /// Gives a view a new shape and strides, which must stay within its storage.
   static void restride(ViewBase& view, Shape shape, std::span<const std::int64_t> strides);
 
   Storage& storage;
@@ -56,7 +57,7 @@ struct Elements {
                              std::span<std::int64_t> strides) noexcept;
 };
 
-/// Where an access happens.
+/// A `Where`, resolved to its stream and device.
 struct Place {
   explicit Place(const Where& where)
       : Place(where.stream_ ? &Handles::state(*where.stream_) : nullptr, where.device_,
@@ -65,9 +66,9 @@ struct Place {
   Place(const Place&) = delete;
   Place& operator=(const Place&) = delete;
 
-  /// Set if the place is a device.
+  /// Set if the `Where` was a device.
   const std::shared_ptr<StreamState> default_stream;
-  /// That, or else the user's handle to the stream.
+  /// Keeps the stream alive. It is `default_stream`, or else the user's handle to the stream.
   const std::shared_ptr<StreamState>& owner;
   StreamState& stream;
   DeviceState& device;

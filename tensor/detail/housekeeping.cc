@@ -57,8 +57,8 @@ void discard(const Elements& elements) {
 }
 
 bool is_current(const Elements& elements, const DeviceState& device) {
-  // The first look finds the work that the answer depends on, and the second uses what the backends
-  // then said of it.
+  // Backends must not be queried under the storage's lock. So the first pass collects the work that
+  // the answer depends on, the backends are asked whether it failed, and the second pass decides.
   for (bool has_asked = false;; has_asked = true) {
     Stamps work;
     {

@@ -10,7 +10,7 @@
 
 namespace ferry::detail {
 
-/// Whether the work is about to be enqueued, not captured, and something wants a span of it.
+/// Whether the trace or a profiler wants a span for this launch. Captured work gets none.
 inline bool is_observed(const Place& place) noexcept {
   return place.device.observed() && !capture_of(place.timeline);
 }
@@ -23,7 +23,7 @@ inline void submit(const Place& place, IKernel& kernel, const LaunchConfig& conf
   kernel.launch(place.timeline.backend(), config, arguments);
 }
 
-/// Starts `span`, which should end when the work has been enqueued. Only if `is_observed`.
+/// Starts `span`, which the caller ends once the work is enqueued. Call it only if `is_observed`.
 void observe_launch(std::optional<Span>& span, const Place& place, const std::string& kernel,
                     std::span<const Operand> operands);
 

@@ -14,12 +14,13 @@ namespace {
 struct AccessPlan {
   bool fetches = false;
   Dependencies waits;
-  /// Transfers that it counts on. If one has failed, the bytes must be fetched again.
+  /// Unfinished transfers that the plan relies on. If one has failed, its bytes must be fetched
+  /// again.
   Stamps arriving;
 };
 
-/// After its own fetch, a transfer that has failed is not tried again: the stream waits for it, and
-/// so fails too.
+/// `has_fetched` says that this access has already fetched once. A transfer that has failed is then
+/// not tried again: the stream waits for it, and so fails too.
 AccessPlan plan_access(const Copy& copy, const Footprint& bytes, Use use, const Timeline& stream,
                        bool has_fetched) {
   AccessPlan plan;
@@ -33,7 +34,8 @@ AccessPlan plan_access(const Copy& copy, const Footprint& bytes, Use use, const 
   return plan;
 }
 
-/// Binds the lease's claim to a copy that holds `shared`, which it may have to allocate.
+/// Binds the lease's claim to a copy that holds `shared`, and allocates one if need be. `shared` is
+/// the operand's bytes, or those of its `Group`. Releases the ledger's lock meanwhile.
 Copy& find_memory(Storage::Locked& ledger, const Place& place, const Elements& elements,
                   const Footprint& shared, Use use, const Lease& lease, Requester& requester) {
   Storage& storage = elements.storage;
@@ -70,10 +72,12 @@ void make_ready(const Place& place, const Elements& elements, Use use, Group* gr
     ledger->catch_up();
     AccessPlan plan = plan_access(copy, bytes, use, place.timeline, has_fetched);
     if (plan.fetches) {
-      // On a full device, a large upload runs beside the work before it.
+      // On a full device, a large upload goes on a stream of the core's, so that it overlaps the
+      // earlier work on this stream.
       const bool goes_beside = copy.residents.streams(bytes.size());
       if (goes_beside) copy.start_streaming();
-      // Another thread's guard in the same memory may end at any time, and make the bytes stale.
+      // If another storage wraps this memory, a guard on that storage may end at any time and make
+      // these bytes stale again.
       const bool is_aliased = ledger->is_aliased;
       ledger.unlock();
       place.timeline.check();
@@ -95,7 +99,8 @@ void make_ready(const Place& place, const Elements& elements, Use use, Group* gr
   }
 }
 
-/// This comes first for all, since it may add work on another operand that must be waited for.
+/// Call this before preparing any operand. Catching one operand up may enqueue work on another, and
+/// the stream must wait for that work too.
 void catch_up_with_all_aliases(const Place& place, std::span<const Operand> operands,
                                std::span<Lease* const> leases) {
   for (std::size_t i = 0; i < operands.size(); ++i) {
@@ -129,7 +134,8 @@ bool try_only_waiting(const Place& place, Mode mode, Lease& lease) {
   if (!cell || cell->content != Content::kHeld) return false;
   Dependencies waits;
   waits.add(*cell, use, stream);
-  // The wait would throw, and the slow path says for which tensor.
+  // Waiting for a failed stream would throw. Leave that to the slow path, whose error names the
+  // tensor.
   if (std::ranges::any_of(waits.data, [](const Stamp& stamp) { return stamp.timeline->failed(); }))
     return false;
   ledger->crossings.crossed();
@@ -144,7 +150,8 @@ void prepare_all(const Place& place, std::span<const Operand> operands,
                  std::span<Lease* const> leases, Requester requester) {
   catch_up_with_all_aliases(place, operands, leases);
   Sharing sharing(operands);
-  // A window that holds one member of a group must not keep the room that the whole group needs.
+  // A member may be bound to a window that is too small for its group. Unbind it, so that the
+  // window can be evicted to make room for the group's copy.
   for (std::size_t i = 0; !sharing.empty() && i < operands.size(); ++i) {
     const Group* const group = sharing.group_of(i);
     if (!group) continue;
@@ -166,7 +173,8 @@ void prepare_all(const Place& place, std::span<const Operand> operands,
 void prepare_in_frames(const Place& place, std::span<const Operand> operands,
                        std::span<Lease* const> leases, std::span<const Frame* const> frames,
                        Requester requester) {
-  // A copy that does not suit must not keep the room that the right one needs.
+  // Unbind each copy that its frame does not accept, so that it can be evicted to make room for the
+  // right one.
   for (std::size_t i = 0; i < operands.size(); ++i) {
     Lease& lease = *leases[i];
     const Storage::Locked ledger(*lease.storage);

@@ -25,8 +25,8 @@ inline Doing doing(const Place& place, Mode mode) {
   return {verb, &place.device, &place.site};
 }
 
-/// Gives the lease its memory, which starts `offset` bytes into the copy that its claim is bound
-/// to.
+/// Gives the lease its address, which is `offset` bytes into `copy`, and marks the copy as just
+/// used. The lease's claim is already bound to `copy`.
 [[gnu::always_inline]] inline void attach(Ledger& ledger, Lease& lease, Copy& copy,
                                           std::size_t offset, const Timeline& stream) noexcept {
   bool records = lease.copy ? lease.records : !stream.is_inline() && ledger.crossings.accessed();
@@ -45,8 +45,9 @@ inline Doing doing(const Place& place, Mode mode) {
   lease.records = records;
 }
 
-/// The commonest case of `prepare_all`, for a claimed operand that is current in a whole copy and
-/// only has to wait for another stream. Returns false, having done nothing, for any other.
+/// A shortcut for the commonest case of `prepare_all`: a claimed operand that is current in a whole
+/// copy, and only has to wait for another stream. In any other case it does nothing and returns
+/// false.
 bool try_only_waiting(const Place& place, Mode mode, Lease& lease);
 
 /// Gives memory to the claimed operands that lack it, makes them current there, and orders the
@@ -54,25 +55,26 @@ bool try_only_waiting(const Place& place, Mode mode, Lease& lease);
 void prepare_all(const Place& place, std::span<const Operand> operands,
                  std::span<Lease* const> leases, Requester requester);
 
-/// The same in copies that suit `frames`, as `Framing` has them.
+/// As `prepare_all`, but each operand gets a copy that its frame accepts. See `Framing::frames`.
 void prepare_in_frames(const Place& place, std::span<const Operand> operands,
                        std::span<Lease* const> leases, std::span<const Frame* const> frames,
                        Requester requester);
 
-/// Whether an ordinary access to one of the operands would not get the memory at its frame's
-/// anchor.
+/// Whether an operand's frame has an anchor, but an ordinary access would find the operand in a
+/// copy at another address.
 bool any_is_off_its_anchor(const Place& place, std::span<const Operand> operands,
                            std::span<const Frame* const> frames);
-/// Gives those their memory there, and frees what they had. Call it with none of them claimed,
-/// since bytes that the host is about to write cannot be moved.
+/// Moves the operands that are off their anchors to memory at those anchors, and frees their old
+/// copies. None of them may be claimed, because bytes that the host is about to write cannot be
+/// moved.
 void move_to_anchors(const Place& place, std::span<const Operand> operands,
                      std::span<const Frame* const> frames);
 
 /// Whether any of the operands has, or might be given, more memory than it needs.
 bool could_be_more_frugal(std::span<Lease* const> leases);
 
-/// For when the operands might fit, but not the larger copies that they lie in. `frames` is
-/// empty, or has one for each.
+/// Evicts the copies that are larger than the operands that they overlap, in case the operands
+/// alone would fit. `frames` is empty, or has a frame for each operand.
 void evict_around_operands(const Place& place, std::span<const Operand> operands,
                            std::span<const Frame* const> frames, std::uint64_t request);
 

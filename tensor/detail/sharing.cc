@@ -4,7 +4,7 @@ namespace ferry::detail {
 namespace {
 
 constexpr std::size_t kFewOperands = 8;
-// A group that crosses many others stops looking for one to share with.
+// A group gives up its search for another to join after it has rejected this many that overlap it.
 constexpr int kMostCrossings = 8;
 
 bool any_two_overlap(std::span<const Operand> operands) {
@@ -49,7 +49,8 @@ Sharing::Sharing(std::span<const Operand> operands) {
   }
 }
 
-/// Joins each write to all that it touches. The writes come last in `of_one_storage`.
+/// Joins each operand that writes to every group that it overlaps. The writers come last in
+/// `of_one_storage`.
 void Sharing::join_for_writes(std::span<const Operand> operands,
                               std::span<const std::size_t> of_one_storage, Range limit) {
   FootprintIndex roots;
@@ -57,7 +58,7 @@ void Sharing::join_for_writes(std::span<const Operand> operands,
   for (const std::size_t i : of_one_storage) {
     const Footprint& own = nodes_[i].own;
     std::size_t found = i;
-    // The box around a group has corners that none of its members uses.
+    // A group's bounding box has corners that no member uses, so test the members too.
     const auto is_touched = [&](FootprintIndex::Id root) {
       found = root;
       const Group& group = nodes_[root].group;
@@ -101,7 +102,8 @@ void Sharing::join_to_save_memory(std::span<const std::size_t> of_one_storage, R
 
 Footprint Sharing::around(std::size_t a, std::size_t b, Range limit) const {
   const Footprint box = bounding(nodes_[b].group.bytes, nodes_[a].group.bytes, limit);
-  // The corners of a bounding box can lie beyond all members, and then need not be kept.
+  // A bounding box can reach beyond the first or last byte of any member. The plain range between
+  // those bytes may then be smaller.
   const Range hull = nodes_[a].hull.join(nodes_[b].hull);
   return hull.size() <= box.size() ? hull : box;
 }

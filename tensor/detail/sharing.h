@@ -7,12 +7,13 @@
 
 namespace ferry::detail {
 
-/// Operands that overlap, also by way of others, are given one copy, so that work in place sees its
-/// own writes. Reads alone stay apart if that takes less memory, as for a row and a column.
+/// Operands that overlap, directly or through others. They get one copy, so that work in place sees
+/// its own writes. Operands that are only read stay apart if that takes less memory, as for a row
+/// and a column.
 struct Group {
-  Footprint bytes;  // It holds those of all members.
+  Footprint bytes;  // Contains the bytes of all members.
   std::size_t members = 0;
-  /// Set by whoever places the first member.
+  /// Set when the first member is given a copy.
   Copy* copy = nullptr;
 };
 
@@ -20,7 +21,7 @@ class Sharing {
  public:
   explicit Sharing(std::span<const Operand> operands);
 
-  /// Whether it is known that no operand shares.
+  /// If true, no two operands share a copy.
   bool empty() const noexcept { return nodes_.empty(); }
   /// Null for an operand that shares with no other.
   Group* group_of(std::size_t operand) noexcept {
@@ -32,7 +33,7 @@ class Sharing {
  private:
   struct Node {
     Group group;
-    std::size_t parent;  // Itself, if it is its group's root.
+    std::size_t parent;  // A union-find link. A group's root is its own parent.
     Footprint own = {};  // The bytes of this operand alone.
     Range hull = {};     // From the first byte of any member to the last.
   };
@@ -40,7 +41,7 @@ class Sharing {
   void join_for_writes(std::span<const Operand> operands,
                        std::span<const std::size_t> of_one_storage, Range limit);
   void join_to_save_memory(std::span<const std::size_t> of_one_storage, Range limit);
-  /// The bytes that two groups would need as one.
+  /// The footprint that the groups `a` and `b` would need if they were joined.
   Footprint around(std::size_t a, std::size_t b, Range limit) const;
   void join(std::size_t root, std::size_t other, Footprint both);
   std::size_t root_of(std::size_t node) noexcept;

@@ -99,10 +99,11 @@ void Storage::publish_and_unlock(ClaimId id, Ending ending, Timeline& stream,
     Wrap& wrap = *ledger_.copies.borrowed()->wrap;
     lock_.unlock();
     aliased.emplace(wrap, slot.claim, stream);
-    seq = stream.seq();  // It may have been given a wait.
+    seq = stream.seq();  // `AliasedWrite` may have added a wait to the stream.
     lock_.lock();
   }
-  // A write makes its own bytes ready. A read leaves them so only if nothing has changed them.
+  // Whether an identical access can skip its look at the cells. After a write it can. After a read
+  // it can only if no cell has changed since the read began.
   const bool stays_ready = ending == Ending::kPublish && !ledger_.is_aliased &&
                            (slot.claim.writes() || slot.ready.version == ledger_.copies.version());
   slot.ready = {};
@@ -140,7 +141,7 @@ void settle(const Stamps& readers) noexcept {
     reader.try_mark();
     try {
       reader.poll();
-    } catch (...) {  // Ignored: it is only remembered for longer.
+    } catch (...) {  // Ignored: the read merely stays in the cells for longer.
     }
   }
 }

@@ -17,15 +17,16 @@
 
 namespace ferry::detail {
 
-/// All that changes about a storage. Only `Storage::Locked` gives it out.
+/// The mutable state of a storage. It can be reached only through `Storage::Locked`.
 struct Ledger {
-  /// Whether its last handle and guard have gone, so that nobody can read it again.
+  /// Whether the storage's last handle and guard have gone, so that nobody can read it again.
   bool is_unowned() const noexcept {
     return orphaned && claims.count(ClaimTable::Kind::kReader) == 0 &&
            claims.count(ClaimTable::Kind::kWriter) == 0;
   }
 
-  /// Makes an open claim keep `copy` from being evicted, in place of any that it kept.
+  /// Makes the open claim `id` keep `copy` from being evicted, and releases the copy that it kept
+  /// before.
   void bind(ClaimId id, Copy& copy) noexcept {
     unbind(id);
     claims[id].claim.copy = &copy;
@@ -40,7 +41,8 @@ struct Ledger {
     return (precedences == 0 || has_turn) && !claims.has_conflict(claim);
   }
 
-  /// Publishes what `Storage::end_claim` had no memory for. Call it before trusting the cells.
+  /// Publishes the work of claims that ended while the host was out of memory (see
+  /// `ClaimTable::Leftover`). Call it before relying on the cells.
   void catch_up() {
     if (leftovers != 0) [[unlikely]]
       publish_leftovers();
@@ -49,28 +51,32 @@ struct Ledger {
   void forget_leftover(ClaimId id) noexcept;
 
   std::uint32_t leftovers = 0;
-  /// The requests that a claim's end must wake, and those that a new claim may have to give way to.
+  /// `waiters` counts the requests to wake when a claim ends. `precedences` counts those that a new
+  /// claim may have to queue behind.
   std::uint32_t waiters = 0;
   std::uint32_t precedences = 0;
-  /// The `generation` in which it became unowned.
+  /// The process's `generation` when the storage became unowned. If a fork has changed that since,
+  /// the thread that was freeing the storage is gone.
   std::uint32_t unowned_in = 0;
-  /// Another storage wraps some of the same memory, or did. No access then takes the hot path.
+  /// Whether another storage wraps, or recently wrapped, some of the same memory. If so, no access
+  /// takes the hot path.
   bool is_aliased = false;
   bool orphaned = false;  // Its last handle has gone.
   Crossings crossings;
-  /// Where it was last accessed. Only ever compared.
+  /// The device of the last access. It is only compared, never dereferenced.
   const DeviceState* last_device = nullptr;
   CopyTable copies;
   ClaimTable claims;
   Visits visits;
-  /// Graphs share these, or the bytes would move from one graph's addresses to another's.
+  /// The anchors that graphs have for this storage. Graphs share them, because otherwise the bytes
+  /// would move each time that a different graph was launched.
   std::vector<KnownAnchor> anchors;
 };
 
 class Storage {
  public:
   /// Holds the storage's lock, which is for bookkeeping only: never call a backend, wait, or
-  /// destroy a copy under it. Claims are what keep bytes still while it is released.
+  /// destroy a copy under it. While it is released, claims keep other threads away from the bytes.
   class Locked {
    public:
     explicit Locked(Storage& storage) noexcept : storage_(storage) { storage_.lock_.lock(); }
@@ -104,7 +110,7 @@ class Storage {
   static std::shared_ptr<Storage> create(std::size_t size, std::size_t element_size,
                                          std::string name);
 
-  /// Never zero, and never used again.
+  /// Unique in the process, and never zero.
   std::uint64_t id() const noexcept { return id_; }
   std::size_t size() const noexcept { return size_; }
   std::size_t element_size() const noexcept { return element_size_; }
@@ -114,9 +120,9 @@ class Storage {
 
   bool is_read_only() const noexcept { return read_only_; }
   bool is_borrowed() const noexcept { return borrowed_address_ != 0; }
-  /// Zero if it is not.
+  /// The address of the user's memory, or zero if the storage is not borrowed.
   std::uintptr_t borrowed_address() const noexcept { return borrowed_address_; }
-  /// Before the storage is shared.
+  /// Call before any other thread has the storage.
   void make_borrowed(const void* address, bool read_only) noexcept {
     borrowed_address_ = reinterpret_cast<std::uintptr_t>(address);
     read_only_ = read_only;
@@ -125,7 +131,8 @@ class Storage {
 
   /// Opens `claim`, after waiting for those in its way. Throws `kAccessConflict`.
   ClaimId claim(const Claim& claim);
-  /// Opens it only if nothing is in its way. After a `ClaimWait`, it `has_turn`.
+  /// Opens `claim` only if nothing is in its way. Pass `has_turn` after a `ClaimWait` has returned,
+  /// so that the claim does not queue behind waiting requests again.
   std::optional<ClaimId> try_claim(const Claim& claim, bool has_turn);
 
   /// Ends a claim, and publishes its work, which is on `stream` and numbered `seq`. May destroy the
@@ -144,7 +151,7 @@ class Storage {
     ledger_.claims.free(id);
     lock_.unlock();
   }
-  /// The same for a claim with no work of its own.
+  /// Ends a claim that has no work to publish. May destroy the storage.
   void cancel_claim(ClaimId id) noexcept;
 
  private:
@@ -153,14 +160,17 @@ class Storage {
   ~Storage();
 
   void publish_and_unlock(ClaimId id, Ending ending, Timeline& stream, std::uint64_t seq) noexcept;
-  /// Frees the claim's slot, unless it has a leftover. May destroy the storage.
+  /// Closes the claim and frees its slot, unless the slot holds a `Leftover`. May destroy the
+  /// storage.
   void close_and_unlock(ClaimId id, const Stamps& to_settle) noexcept;
 
-  // These are in claims/lifetime.cc.
+  // Called when the last handle has gone. It and the functions below are in claims/lifetime.cc.
   static void orphan(Storage* storage) noexcept;
-  /// Whether the caller must call `shed`, once it has unlocked. The storage lives until then.
+  /// Whether the storage is unowned and the caller must call `shed` after unlocking. If so, the
+  /// storage lives until then.
   bool begin_shedding() noexcept;
-  /// Frees what no claim needs. May destroy the storage.
+  /// Frees the copies that no claim needs, and destroys the storage if no claim is left. `as_owner`
+  /// says that the caller ended the last handle or guard, and so may wait.
   void shed(bool as_owner) noexcept;
   void keep_only_retained(Locked& ledger) noexcept;
   static void free_unused(Locked& ledger) noexcept;
@@ -182,7 +192,7 @@ class ScopedClaim {
  public:
   ScopedClaim(Storage& storage, const Footprint& bytes, Intent intent, const DeviceState& device)
       : storage_(storage), id_(storage.claim({bytes, intent, &device, Claimant::next()})) {}
-  /// Takes over one that is open.
+  /// Takes over a claim that is already open.
   ScopedClaim(Storage& storage, ClaimId id) noexcept : storage_(storage), id_(id) {}
   ~ScopedClaim() { storage_.cancel_claim(id_); }
   ScopedClaim(const ScopedClaim&) = delete;
@@ -195,17 +205,19 @@ class ScopedClaim {
   ClaimId id_;
 };
 
-/// Asks the backends about readers that `note_read` would like to forget. Call it without a lock.
+/// Asks the backends whether these reads have ended, so that `note_read` can forget them later.
+/// Call it without a lock.
 void settle(const Stamps& readers) noexcept;
 
 /// What is being done, for messages and the trace.
 struct Doing {
   const char* verb;
-  const DeviceState* device = nullptr;  // Where, if that is worth saying.
-  const CallSite* site = nullptr;       // By default, that of what it is a part of.
+  const DeviceState* device = nullptr;  // The device to name in messages, or null.
+  const CallSite* site = nullptr;       // If null, the trace uses the line of the enclosing call.
 };
 
-/// Runs `action`, and makes its spans and any `Error` from it say what was being done, and to what.
+/// Runs `action`, and labels its trace spans and any `Error` from it with what was being done to
+/// which bytes, as in "cannot read bytes [0, 16) of tensor 'x' on cuda:0: ...".
 void explaining(const Doing& doing, const Storage& storage, const Footprint& bytes,
                 FunctionRef<void()> action);
 

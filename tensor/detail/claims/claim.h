@@ -26,18 +26,20 @@ enum class Intent : std::uint8_t {
 
 enum class Ending : std::uint8_t {
   kPublish,  // The work was enqueued.
-  kAbandon,  // Some of a write may have been.
-  kCancel,   // Nothing was.
+  kAbandon,  // Only a part of a write may have been enqueued.
+  kCancel,   // No work was enqueued.
 };
 
 using Threads = boost::container::small_vector<ThreadId, 2>;
 
-/// Who opened a claim. The claims of one `acquire` have one request, and do not exclude each other.
+/// Who opened a claim. All claims of one `acquire` have the same `request`, and never conflict with
+/// each other.
 struct Claimant {
-  /// The "thread" of a claim that was handed to another library. Nobody waits for one.
+  /// The "thread" of a claim that was handed to another library. Such a claim may never end, so a
+  /// conflicting request throws instead of waiting.
   static constexpr ThreadId kExported = UINT64_MAX;
 
-  /// The calling thread, and a request that is never used again.
+  /// The calling thread, with a new and unique request number.
   static Claimant next() noexcept {
     // Each thread takes numbers in large batches, so that this needs no atomic operation.
     constexpr std::uint64_t kBatch = 1 << 20;
@@ -51,7 +53,8 @@ struct Claimant {
   std::uint64_t request = 0;
 };
 
-/// It counts only for the request that it names, so the hot path need not reset it.
+/// When a claim was first found in another request's way. It is valid only if `request` is the
+/// claim's, so the hot path need not reset it when it reuses a slot.
 struct Notice {
   std::uint64_t request = 0;
   Clock::time_point time = {};
@@ -64,9 +67,10 @@ struct Claim {
   }
   bool is_this_threads() const noexcept { return by.thread == this_thread_id(); }
   bool covers_parts() const noexcept { return covers_parts_of == by.request; }
-  /// Whether it gives way to earlier requests. A fetch's wider claim has had its turn already.
+  /// Whether the claim queues behind waiting requests. A fetch does not, because it runs under a
+  /// wider claim that has already had its turn.
   bool queues() const noexcept { return intent != Intent::kFetch; }
-  /// When it was first found in somebody's way, which is `now` if it never was before.
+  /// When the claim was first found in another request's way. The first call sets that to `now`.
   Clock::time_point noticed(Clock::time_point now) const noexcept {
     if (notice.request != by.request) notice = {by.request, now};
     return notice.time;
@@ -74,25 +78,29 @@ struct Claim {
 
   Footprint bytes;
   Intent intent = Intent::kRead;
-  /// Where the work is. Only ever compared.
+  /// The device of the work. It is only compared, never dereferenced.
   const DeviceState* device = nullptr;
   Claimant by = {};
-  /// The copy that it keeps from being evicted, once it has one.
+  /// The copy that the claim is bound to, and keeps from being evicted. Null until it has one.
   Copy* copy = nullptr;
   mutable Notice notice = {};
-  /// A graph that runs in parts first claims all of their bytes, to keep other requests out. Such a
-  /// claim does no work, and has its request here. As with `notice`, nothing resets it.
+  /// A graph that runs in parts first claims the bytes of all parts, only to keep other requests
+  /// out. Such a claim has its own request number here. As with `notice`, a value left by an
+  /// earlier claim in the slot does not match, so nothing resets it.
   mutable std::uint64_t covers_parts_of = 0;
 
-  /// Whether this must wait for `open`, which is of another request and overlaps it.
+  /// Whether this claim must wait for `open`, which overlaps it and belongs to another request.
   bool is_excluded_by(const Claim& open) const noexcept {
     const auto either = [&](Intent one) { return intent == one || open.intent == one; };
     const bool same_device = device == open.device;
     if (open.intent == Intent::kRetain) return intent == Intent::kDrop && same_device;
-    // A fetch changes no cell until it is complete, so one that a fork cut short has left no trace.
+    // A fetch changes no cell until it is complete, so a fetch whose thread was lost in a fork can
+    // be ignored.
     if (open.intent == Intent::kFetch && was_lost_in_fork(open.by.thread)) return false;
     if (either(Intent::kFetch)) {
-      // Its thread's wider claim already keeps writers out. It needs its sources to stay.
+      // A fetch runs under a wider claim that already keeps writers out. It conflicts only with
+      // another fetch to the same device, and with another thread's drop, which could free its
+      // source.
       if (intent == open.intent) return same_device;
       return either(Intent::kDrop) && by.thread != open.by.thread;
     }

@@ -13,26 +13,29 @@ namespace ferry::detail {
 
 using ClaimId = std::uint32_t;
 
-/// A few claims are searched one by one, and many through an index.
+/// The claims on a storage. While there are few it searches them one by one, and otherwise through
+/// an index.
 class ClaimTable {
   static constexpr ClaimId kNoSlot = UINT32_MAX;
 
  public:
-  /// A search names the kinds that it wants, so that a reader never looks at the other readers.
+  /// Claims are searched by kind, so that a new reader never has to look at the other readers. A
+  /// chore is Ferry's own work: a discard, a copy out, a fetch or a drop.
   enum class Kind : std::uint8_t { kReader, kWriter, kChore, kRetainer };
 
-  /// What is known to hold for a claim while the cells stay as they were at `version`: its stream
-  /// needs no transfer and no wait.
+  /// Remembers that a claim needs no transfer and no wait on the stream with the id `timeline`.
+  /// That holds for as long as `CopyTable::version` equals `version`.
   struct Readiness {
     static constexpr std::uint64_t kNone = 0;
 
     std::uint64_t version = kNone;
     std::uint64_t timeline = 0;
-    /// The cells already show its work, if that has this sequence number.
+    /// If the claim's work has this sequence number, the cells already record it.
     std::uint64_t noted = kNone;
   };
 
-  /// What a claim that has ended still has to publish, because the host was out of memory then.
+  /// The work of a claim that has ended but is not yet published, because the host was out of
+  /// memory then.
   struct Leftover {
     Ending ending = Ending::kCancel;
     Stamp stamp;
@@ -52,7 +55,8 @@ class ClaimTable {
   bool empty() const noexcept { return open_ == 0; }
   std::uint32_t count(Kind kind) const noexcept { return counts_[static_cast<std::size_t>(kind)]; }
 
-  /// The slot that `open` will take. It still has the claim that ended last, and its readiness.
+  /// The slot that `open` will take. It still holds the claim that ended last, with its readiness,
+  /// which lets a repeated access skip its look at the cells.
   Slot& next() {
     if (first_free_ == kNoSlot) [[unlikely]]
       grow();
@@ -72,7 +76,7 @@ class ClaimTable {
   }
   ClaimId open(const Claim& claim);
 
-  /// From now on the claim is in nobody's way. Its slot is kept until `free`.
+  /// Takes the claim out of other claims' way. Its slot is kept until `free`.
   void close(ClaimId id) noexcept {
     Slot& slot = (*this)[id];
     const auto kind = static_cast<std::size_t>(kind_of(slot.claim.intent));
@@ -92,11 +96,12 @@ class ClaimTable {
   /// Returns whether it did. Those of request `except` are left out.
   bool find(Kind kind, const Footprint& bytes, FunctionRef<bool(const Claim&)> found,
             std::uint64_t except = FootprintIndex::kNoGroup) const;
-  /// The same for the claims in the way of `claim`.
+  /// As `find`, for the open claims that `claim` would have to wait for.
   bool find_conflicts(const Claim& claim, FunctionRef<bool(const Claim&)> found) const;
   bool has_conflict(const Claim& claim) const { return !empty() && finds_a_conflict(claim); }
 
-  /// Calls `visitor(id)` for each slot that is closed and not yet free. It may free it.
+  /// Calls `visitor(id)` for each slot that is closed but not yet free. The visitor may free the
+  /// slot.
   template <class Visitor>
   void visit_leftovers(Visitor visitor) {
     for (ClaimId id = 0; id <= others_.size(); ++id) {

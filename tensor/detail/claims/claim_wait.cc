@@ -5,7 +5,8 @@
 namespace ferry::detail {
 namespace {
 
-// Until then a running thread may go first, which spares short guards a change of thread each.
+// A request gets precedence only after this long. Until then a running thread may overtake it, so
+// that a series of short guards does not need a context switch for each.
 constexpr std::chrono::milliseconds kWaitBeforePrecedence{1};
 
 [[noreturn]] void refuse(const Wish& wish, const std::string& why) {
@@ -62,7 +63,8 @@ void ClaimWait::wait() {
     if (may_be_interrupted) deadline = std::min(deadline, now + Interruption::kInterval);
     room_.sleep(*seat_, lock, deadline);
     if (may_be_interrupted) {
-      unblock();  // The check may run code that waits in this same seat.
+      // The interruption's check may run user code that waits too, and would use this same seat.
+      unblock();
       lock.unlock();
       Interruption::check_if_due();
       lock.lock();
@@ -71,7 +73,7 @@ void ClaimWait::wait() {
 }
 
 void ClaimWait::find_blocked_wish() {
-  // The one that was blocked most likely still is.
+  // Start with the wish that was blocked last time, since it probably still is.
   const std::size_t first = seat_->blocked ? seat_->blocked - wishes_.data() : 0;
   unblock();
   for (std::size_t i = 0; i < wishes_.size(); ++i) {
@@ -89,8 +91,8 @@ void ClaimWait::unblock() noexcept {
     --Storage::Locked(*wish->storage)->waiters;
 }
 
-// A cycle is found by the thread whose wait closes it, so one full search is enough. Later it only
-// has to notice an obstacle that has become an export.
+// A cycle is found by the thread whose wait closes it, so the full search runs only if the wish
+// `is_new`. Later calls only have to notice an obstacle that has become an export.
 void ClaimWait::refuse_deadlock(const Wish& wish, bool is_new) const {
   std::set<ThreadId> seen;
   for (const Claim& obstacle : obstacles(wish, !is_new)) {
@@ -103,7 +105,8 @@ void ClaimWait::refuse_deadlock(const Wish& wish, bool is_new) const {
     if (is_new && room_.waits_for_this_thread(thread, WaitingRoom::Ties::kClaims, seen))
       refuse_guard(wish, "a thread that is waiting for this one", obstacle);
   }
-  // One of these may be giving way to a request that now waits for it, by way of this one.
+  // One of these threads may be queuing behind a request that now, through this thread, waits for
+  // it. Wake them, so that they notice and go ahead.
   for (const ThreadId thread : seen) {
     if (Seat* const seat = room_.seat_of(thread); seat->leader) seat->changed.notify_all();
   }

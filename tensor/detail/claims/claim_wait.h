@@ -6,7 +6,8 @@
 
 namespace ferry::detail {
 
-/// A request that could not open its claims at once. It keeps its place until it is destroyed.
+/// A request that could not open its claims at once. It keeps its place in the queue until this
+/// object is destroyed.
 class ClaimWait {
  public:
   explicit ClaimWait(std::vector<Wish> wishes);
@@ -14,19 +15,22 @@ class ClaimWait {
   ClaimWait(const ClaimWait&) = delete;
   ClaimWait& operator=(const ClaimWait&) = delete;
 
-  /// Blocks until, for a moment, no claim is in the way of any wish, and no earlier request that
-  /// conflicts with one has precedence. Throws `kAccessConflict` if a claim will never end: it is
-  /// this thread's own, an export, or that of a thread that is gone or is waiting for this one.
+  /// Blocks until no claim is in the way of any wish, and no earlier conflicting request has
+  /// precedence. That may change again at once, so the caller tries to claim, and waits again if it
+  /// fails. Throws `kAccessConflict` if a claim in the way will never end: it is this thread's own,
+  /// an export, or belongs to a thread that was lost in a fork or is waiting for this thread.
   void wait();
 
  private:
-  /// Keeps `Seat::blocked` and the count of waiters in its ledger in step.
+  /// Sets `Seat::blocked` to a wish that has a conflict, or to null, and keeps `Ledger::waiters` of
+  /// that wish's storage in step.
   void find_blocked_wish();
   void unblock() noexcept;
   void refuse_deadlock(const Wish& wish, bool is_new) const;
   void update_precedence(Clock::time_point now);
   void count_precedence(int change) noexcept;
-  /// Null unless the seat has precedence for a wish that conflicts with one of these.
+  /// The wait at `seat` that has precedence and conflicts with one of this request's wishes, or
+  /// null.
   const ClaimWait* rival_at(const Seat& seat, Clock::time_point now) const;
 
   const std::vector<Wish> wishes_;

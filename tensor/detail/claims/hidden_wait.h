@@ -3,10 +3,13 @@
 
 namespace ferry::detail {
 
-/// A binding cannot do that itself, because any object of its language may hold the last handle.
+/// Put one around a wait that a destructor may reach. Python's binding uses it to release the GIL.
+/// The binding cannot do that itself, because any object of its language may hold a tensor's last
+/// handle.
 class HiddenWait {
  public:
-  /// Set once, before any tensor is made. `end` gets what `begin` gave.
+  /// Called before and after the wait, and `end` gets what `begin` returned. Set them once, before
+  /// any tensor is made.
   static inline void* (*begin)() noexcept = nullptr;
   static inline void (*end)(void*) noexcept = nullptr;
 

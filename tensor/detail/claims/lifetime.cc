@@ -26,8 +26,9 @@ void Storage::orphan(Storage* storage) noexcept {
 Storage::~Storage() {
   ledger_.claims.visit_leftovers(
       [&](ClaimId id) { ledger_.claims[id].leftover.stamp.wait_quietly(); });
-  // An evicting thread can look at the ledger until the last copy has left its device's residents.
-  // It finds the storage unowned, and so does not look at the copies.
+  // A thread that is choosing a victim can still look at this ledger, until the last copy has left
+  // its device's `Residents`. That is safe: it finds the storage unowned, and does not look at the
+  // copies.
   ledger_.copies.clear();
 }
 
@@ -39,9 +40,10 @@ bool Storage::begin_shedding() noexcept {
 
 void Storage::shed(bool as_owner) noexcept {
   Locked ledger(*this);
-  // The user may free borrowed memory as soon as the last handle or guard has gone, so that must
-  // wait for an eviction that may be about to write to it. An eviction that ends must not wait in
-  // turn: two of them could wait for each other.
+  // The user may free borrowed memory as soon as the last handle or guard has gone. So the thread
+  // that ends it waits for any eviction that may be about to write to that memory. A thread that
+  // gets here by ending an eviction must not wait, because two such threads could wait for each
+  // other.
   const auto is_evicted_by_another_thread = [&] {
     return ledger->claims.find(Kind::kChore, Range{0, size_}, [](const Claim& claim) {
       return !claim.is_this_threads() && !was_lost_in_fork(claim.by.thread);
@@ -56,7 +58,7 @@ void Storage::shed(bool as_owner) noexcept {
     }
     ledger.lock();
   }
-  // While an eviction is open, it is left to that to come back here.
+  // If a chore such as an eviction is open, do nothing yet. `shed` runs again when that claim ends.
   if (!ledger->claims.empty() && ledger->claims.count(Kind::kChore) == 0)
     keep_only_retained(ledger);
   const bool last = ledger->claims.empty();

@@ -6,7 +6,8 @@
 namespace ferry::detail {
 namespace {
 
-// Guards that end soon after each lapse were probably waiting for it, and no length would do.
+// Limits how long precedence grows if guards end soon after each lapse. Those guards were probably
+// waiting for the lapse, so no length would be enough.
 constexpr Clock::duration kLongestForShortGuards = std::chrono::milliseconds(500);
 
 }  // namespace
@@ -14,7 +15,8 @@ constexpr Clock::duration kLongestForShortGuards = std::chrono::milliseconds(500
 bool Precedence::resume(Clock::time_point now) noexcept {
   if (next_change_ != Clock::time_point::max()) return false;
   next_change_ = now + length_;
-  // A guard that has outlasted the request ahead is not tried again by each in the line.
+  // A guard that outlasted the precedence of the request ahead counts as having outlasted this one
+  // too. Otherwise each request in the queue would wait for it in turn.
   began_ = now - kFirstLength;
   has_just_resumed_ = true;
   return true;
@@ -29,7 +31,8 @@ void Precedence::update(Clock::time_point now, FunctionRef<bool()> is_useless) {
     }
     is_on_ = false;
     lapsed_ = now;
-    // The more often it has been in vain, the more of the time the others get.
+    // After each lapse, wait longer before beginning again, so that other requests get more of the
+    // time.
     next_change_ = now + length_ * ++lapses_;
     return;
   }

@@ -8,35 +8,40 @@
 
 namespace ferry::detail {
 
-/// While a request has precedence, no later one gets in its way, so the guards that it waits for
-/// can only become fewer. But one of those may be waiting for a later request in a way that Ferry
-/// cannot see, so precedence lapses. It comes back once the guards that outlasted it have ended,
-/// and is then long enough for guards like those.
+/// Keeps a waiting request from starving. While a request has precedence, later requests that
+/// conflict with it queue behind it, so the guards in its way can only become fewer.
+///
+/// One of those guards may itself be waiting for a later request in a way that Ferry cannot see,
+/// such as at a barrier. So precedence *lapses* after a while. It comes back once the guards that
+/// outlasted it have ended, and is then made long enough for such guards.
 class Precedence {
  public:
   static constexpr std::chrono::milliseconds kFirstLength{20};
 
-  /// It may begin after `delay`.
+  /// Precedence begins at the first `update` after `delay`.
   explicit Precedence(Clock::duration delay = {}) noexcept
       : next_change_(Clock::now() + delay), began_(Clock::now() - kFirstLength) {}
 
   bool is_on() const noexcept { return is_on_; }
-  /// Its thread may be busy when it runs out, so others go by the clock.
+  /// Whether precedence is on and has not run out. Other threads use this rather than `is_on`,
+  /// because the waiting thread may be too busy to end it on time.
   bool holds(Clock::time_point now) const noexcept { return is_on_ && now < next_change_; }
-  /// When it runs out or, if it is not on, may begin.
+  /// When precedence runs out or, if it is off, when it may begin.
   Clock::time_point next_change() const noexcept { return next_change_; }
-  /// Whether to expect nothing of a guard that was first found in somebody's way at `noticed`.
+  /// Whether a guard that was first found in the way at `noticed` was there before precedence last
+  /// began. Holding other requests back is then unlikely to end it.
   bool is_outlasted_by(Clock::time_point noticed) const noexcept { return noticed <= began_; }
 
-  /// Its time does not run while its own request gives way. Otherwise a long line would fall apart.
+  /// Stops the clock while this request is itself queuing behind another. Otherwise the requests
+  /// far back in a long queue would lose their precedence before their turn came.
   void suspend() noexcept {
     if (is_on_) next_change_ = Clock::time_point::max();
   }
-  /// Returns whether it had been suspended.
+  /// Restarts the clock, and returns whether it had been suspended.
   bool resume(Clock::time_point now) noexcept;
 
-  /// Begins or lapses if that is due. `is_useless` says whether guards that have outlasted it are
-  /// still in the way.
+  /// Begins precedence or lets it lapse, if either is due. `is_useless` says whether guards that
+  /// have outlasted it are still in the way.
   void update(Clock::time_point now, FunctionRef<bool()> is_useless);
 
  private:

@@ -41,7 +41,8 @@ bool WaitingRoom::waits_for_this_thread(ThreadId thread) {
   return waits_for_this_thread(thread, Ties::kAll, seen);
 }
 
-// Following the last, and not the first, makes a line in which each wakes only the next.
+// Queuing behind the nearest seat, rather than the first, forms a chain in which each thread wakes
+// only the next.
 Seat* WaitingRoom::leader_for(Seat& seat, FunctionRef<bool(const Seat&)> has_precedence) {
   for (auto earlier = seats_.iterator_to(seat); earlier != seats_.begin();) {
     --earlier;
@@ -95,7 +96,8 @@ std::vector<Claim> obstacles(const Wish& wish, bool one_will_do) {
     const auto is_its_threads = [&](const Claim& known) {
       return known.by.thread == claim.by.thread;
     };
-    // Every detached guard has a thread of its own, so only the latest few are compared.
+    // Every detached guard counts as a thread of its own, so the list can be long. Look for
+    // duplicates only among the latest few entries.
     const auto latest = found.end() - std::min<std::ptrdiff_t>(std::ssize(found), 32);
     if (std::none_of(latest, found.end(), is_its_threads)) found.push_back(claim);
     return one_will_do;

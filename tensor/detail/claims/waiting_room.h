@@ -1,4 +1,4 @@
-// The threads that are waiting for each other, in the order in which they began.
+// The queue of threads that are waiting for a claim or for room, in the order in which they began.
 #pragma once
 
 #include <boost/intrusive/list.hpp>
@@ -13,17 +13,18 @@ namespace ferry::detail {
 class ClaimWait;
 class RoomWait;
 
-/// A claim that is not yet open.
+/// A claim that a request wants to open.
 struct Wish {
   Storage* storage;
   Claim claim;
-  /// For the message, unless the caller is explaining already.
+  /// What to say in an error. Empty if the caller is already inside `explaining`.
   std::optional<Doing> doing = std::nullopt;
 };
 
 /// A waiting thread.
 struct Seat : boost::intrusive::list_base_hook<> {
-  /// One that is asleep is in its leader's `followers`, or else in the room's list of the blocked.
+  /// A sleeping seat is linked into its leader's `followers` or, with no leader, into
+  /// `WaitingRoom::blocked_`.
   using Hook = boost::intrusive::list_member_hook<
       boost::intrusive::link_mode<boost::intrusive::auto_unlink>>;
   Hook asleep;
@@ -34,27 +35,29 @@ struct Seat : boost::intrusive::list_base_hook<> {
 
   const ThreadId thread = this_thread_id();
   Condition changed;
-  /// What other threads' claims keep it from.
+  /// The wish that other threads' claims are keeping it from, or null.
   const Wish* blocked = nullptr;
-  /// The threads whose copying it expects to leave room.
+  /// The threads that are copying from memory which this thread wants to evict. See
+  /// `RoomWait::pause`.
   Threads pauses_for;
-  /// The earlier seat that it is giving way to.
+  /// The earlier seat that has precedence over this one, or null.
   Seat* leader = nullptr;
-  /// What it is in the middle of, the innermost last.
+  /// The waits that the thread is in, the innermost last.
   boost::container::small_vector<const ClaimWait*, 2> claim_waits;
   RoomWait* room_wait = nullptr;
-  /// Someone who waits for room needs this thread's guards to end, so it gives way no more.
+  /// Set when a request that waits for room needs this thread's guards to end. This thread then
+  /// stops queuing, so that it can get on and end them.
   bool may_pass = false;
 };
 
-/// Only threads that must wait come here, so one lock for the process costs the others nothing. It
-/// guards the seats and all that they point to.
+/// One for the process. Only threads that must wait come here, so its single lock costs the others
+/// nothing. The lock guards the seats and everything that they point to.
 class WaitingRoom {
  public:
   using Lock = std::unique_lock<Ranked<Mutex, LockRank::kWaitingRoom>>;
   enum class Ties {
-    kClaims,  // These last until the claim ends, so a cycle of them is a deadlock.
-    kAll,     // Also pauses, which end by themselves.
+    kClaims,  // Follow waits for claims only. A cycle of those is a deadlock.
+    kAll,     // Also follow `Seat::pauses_for`. Those waits end by themselves.
   };
 
   static WaitingRoom& instance() { return of_this_process<WaitingRoom>(); }
@@ -62,18 +65,19 @@ class WaitingRoom {
   [[nodiscard]] Lock lock() noexcept { return Lock(mutex_); }
   /// The earliest first.
   boost::intrusive::list<Seat>& seats() noexcept { return seats_; }
-  /// Null if the thread has none.
+  /// Null if the thread is not waiting.
   Seat* seat_of(ThreadId thread) noexcept;
 
-  /// Whether `thread` is waiting, also by way of others, for the calling thread. `seen` gets the
-  /// threads that it passes through, and those in it are not looked at again.
+  /// Whether `thread` is waiting for the calling thread, directly or through others. It adds the
+  /// threads that it visits to `seen`, and skips those that are already there.
   bool waits_for_this_thread(ThreadId thread, Ties ties, std::set<ThreadId>& seen);
   bool waits_for_this_thread(ThreadId thread);
 
-  /// The last seat before `seat` that `has_precedence` and is not waiting for this thread, or null.
+  /// The seat for `seat` to queue behind: the nearest earlier one that `has_precedence` and is not
+  /// waiting for this thread. Null if there is none.
   Seat* leader_for(Seat& seat, FunctionRef<bool(const Seat&)> has_precedence);
-  /// Until the seat's leader changes or, if it has none, a claim ends where it is blocked. It has
-  /// no leader afterwards.
+  /// Sleeps until the deadline, or until the seat's leader wakes it. A seat with no leader is woken
+  /// when a claim ends on the storage where it is blocked. Afterwards the seat has no leader.
   void sleep(Seat& seat, Lock& lock, Clock::time_point deadline) noexcept;
   static void wake_followers(Seat& leader) noexcept;
   void wake_blocked(const Storage* storage) noexcept;
@@ -88,8 +92,9 @@ class WaitingRoom {
   Seat::Sleepers blocked_;
 };
 
-/// Keeps a thread's place in the order for all of one call, whatever it waits for in it. One that
-/// is made inside another shares that one's place. It costs next to nothing until `seat` is called.
+/// Keeps a thread's place in the queue for the whole of one call, however often it waits in that
+/// call. A `Turn` that is made while another exists on the thread shares its place. It costs next
+/// to nothing until `seat` is called.
 class Turn {
  public:
   Turn() noexcept;
@@ -97,7 +102,7 @@ class Turn {
   Turn(const Turn&) = delete;
   Turn& operator=(const Turn&) = delete;
 
-  /// Under the waiting room's lock.
+  /// Joins the queue if the thread has not yet. Call it under the waiting room's lock.
   Seat& seat();
 
  private:
@@ -106,10 +111,12 @@ class Turn {
   bool is_seated_ = false;
 };
 
-/// A claim, and seldom more than one, of each thread that is in the way.
+/// The claims that are in the way of `wish`: at least one for each thread, and usually no more.
+/// With `one_will_do`, only the first that is found.
 std::vector<Claim> obstacles(const Wish& wish, bool one_will_do = false);
 
-/// Call after a claim ends on a storage with waiters, without its lock. It may be gone by then.
+/// Call after a claim ends on a storage that has waiters, without the storage's lock. The pointer
+/// is only compared, so the storage may already be destroyed.
 void wake_waiters(const Storage* storage) noexcept;
 
 }  // namespace ferry::detail

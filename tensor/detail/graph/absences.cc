@@ -1,6 +1,7 @@
-// Between two visits of a tenant lies a gap, in which it may stay or leave. The gaps are gone
-// through in some order, and the tenant stays if every step of the gap still has room for it. Some
-// room is kept free, so that one upload is always under way while the steps before it run.
+// Between two visits to a tenant lies a gap, in which the tenant may stay on the device or leave.
+// The planner is greedy: it goes through the gaps in order of preference, and the tenant stays if
+// every step of the gap still has room for it. Some room is kept free, so that an upload can always
+// be under way while earlier steps run.
 #include "ferry/tensor/detail/graph/absences.h"
 
 #include <algorithm>
@@ -18,7 +19,7 @@ class Load {
   explicit Load(std::size_t steps)
       : width_(std::bit_ceil(steps)), added_(2 * width_), most_(2 * width_) {}
 
-  /// Both are for the steps [begin, end).
+  /// `add` adds bytes to each of the steps [begin, end), and `most` gives their largest load.
   void add(std::size_t begin, std::size_t end, std::size_t bytes) {
     add(1, 0, width_, begin, end, bytes);
   }
@@ -61,9 +62,10 @@ struct Gap {
   std::size_t length;  // In steps.
   /// The bytes that leaving would move.
   std::size_t cost;
-  /// What all tenants of this size take.
+  /// The total size of all tenants that have this size.
   std::size_t bytes_of_its_size;
-  /// Of gaps that are otherwise alike, those with the lowest stay, and they are evenly spread.
+  /// Breaks ties between gaps: the lowest stay. The numbers are bit-reversed counts, so the gaps
+  /// that stay are spread evenly over the graph.
   std::uint32_t turn = 0;
 };
 
@@ -101,8 +103,9 @@ class Planner {
   }
 
   std::vector<Absence> plan() const {
-    // Letting only the commonest size go lets each arrival take over a block as it is. Keeping the
-    // largest first is better where one tenant is much larger than the rest.
+    // Try two orders. If only tenants of the commonest size leave, each arrival can take over a
+    // block as it is. Keeping the largest tenants first is better if one is much larger than the
+    // rest.
     Outcome by_rarity = with_room_ahead([](const Gap& gap) { return gap.bytes_of_its_size; });
     Outcome by_size = with_room_ahead([](const Gap& gap) { return SIZE_MAX - gap.size; });
     Outcome& best = by_size.cost + by_size.cost / 16 < by_rarity.cost ? by_size : by_rarity;
@@ -118,7 +121,9 @@ class Planner {
     std::size_t cost = 0;
   };
 
-  /// The pool keeps two blocks of each size that comes and goes, and one of them is in use.
+  /// Packs with some room left free for uploads that run ahead. Each size that comes and goes needs
+  /// two blocks, one of which a step is using. The sizes depend on the packing, so this repeats a
+  /// few times.
   Outcome with_room_ahead(Rank rank) const {
     std::size_t ahead = 0;
     for (int round = 0;; ++round) {
@@ -140,8 +145,9 @@ class Planner {
   Outcome pack(Rank rank, std::size_t limit) const {
     std::vector<Gap> gaps = gaps_;
     std::ranges::sort(gaps, {}, [&](const Gap& gap) {
-      // A tiny tenant takes little room, but nearly as long as a large one to bring back. Lengths
-      // count by their power of two, so that a sweep's gaps are all alike.
+      // Tiny tenants stay first, because they take little room but nearly as long as large ones to
+      // bring back. Lengths are rounded to a power of two, so that the gaps of a sweep all compare
+      // equal.
       const bool is_tiny = gap.size <= room_ / 1024;
       return std::tuple(!is_tiny, gap.cost == 0,
                         std::bit_width(gap.length * gap.size / std::max(gap.cost, gap.size)),

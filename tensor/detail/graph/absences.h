@@ -8,7 +8,7 @@
 
 namespace ferry::detail {
 
-/// A block that some steps need.
+/// An item of a graph, as this planner sees it: a block of memory, and the steps that use it.
 struct Tenant {
   struct Visit {
     std::size_t step;
@@ -17,24 +17,25 @@ struct Tenant {
   };
 
   std::size_t size = 0;
-  std::vector<Visit> visits;  // In order, one for each step.
-  /// Leaving means a write-back even if the next visit does not read it, as for a user's result.
+  std::vector<Visit> visits;  // In the order of the steps, at most one for each.
+  /// Evicting it needs a write-back even if the next visit does not read it, as for a user's
+  /// result.
   bool is_saved = false;
 };
 
-/// A time that a tenant spends off the device. If `needed_at` is not after `leaves_after`, it is
-/// needed in the next launch.
+/// A period in which a tenant is off the device. The times are step numbers. If `needed_at` is not
+/// after `leaves_after`, the tenant is next needed in the following launch.
 struct Absence {
   std::size_t tenant;
   std::size_t leaves_after;
-  /// Its upload can start before this step, without going beyond the room.
+  /// The earliest step before which its upload can start without exceeding the room.
   std::size_t arrives_before;
   std::size_t needed_at;
   bool is_uploaded;
 };
 
-/// For a graph that is launched again and again. Each step's own tenants fit in `room`. The result
-/// is in the order of `needed_at`.
+/// Plans for a graph that is launched again and again. The tenants of any single step must fit in
+/// `room`. The result is sorted by `needed_at`.
 std::vector<Absence> plan_absences(std::span<const Tenant> tenants, std::size_t steps,
                                    std::size_t room);
 

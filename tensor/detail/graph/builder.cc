@@ -5,7 +5,8 @@
 namespace ferry::detail {
 namespace {
 
-/// The device does not own its builder, whose stream would keep it open for ever.
+/// The device has only a weak pointer, because the builder's stream would keep the device open for
+/// ever.
 struct Shared {
   Mutex mutex;
   std::weak_ptr<Builder> builder;

@@ -8,8 +8,9 @@
 
 namespace ferry::detail {
 
-/// Other threads may be using the stream that a graph is launched on. A library keeps a large
-/// handle for each stream, so a device's graphs share this one.
+/// Graphs are built by capturing on a private stream, because other threads may be using the stream
+/// that a graph is launched on. Vendor libraries keep a large handle for each stream, so all of a
+/// device's graphs share this one.
 struct Builder {
   static std::shared_ptr<Builder> of(const Device& device);
 

@@ -27,7 +27,8 @@ class Launch {
         bring(item, *plan_.stages[needed_in].part);
       run_part(*stage.part);
       for (const Vacancy* vacancy : stage.vacancies) forget(*vacancy);
-      // Whoever takes over a block can then wait for this point, and not for later parts.
+      // Record an event, so that the next owner of an evicted block waits for this part and not for
+      // later ones.
       if (!stage.departures.empty()) place_.timeline.now().try_mark();
       for (const std::size_t item : stage.departures) send_away(item);
     }
@@ -42,7 +43,7 @@ class Launch {
     return {use.bytes, intent_of(use.mode), &place_.device, by_};
   }
 
-  /// Waits holding nothing, as an access does.
+  /// Like an access, it gives up all its claims before it waits.
   void claim_all() {
     std::optional<ClaimWait> waiting;
     while (claims_.size() < plan_.uses.size()) {
@@ -75,7 +76,7 @@ class Launch {
     }
   }
 
-  /// So that no part runs if a later one would fail for this.
+  /// Throws `kUninitialized` before any part runs, rather than in the middle of the launch.
   void require_inputs() const {
     for (const GraphPlan::Use& use : plan_.uses) {
       if (use.mode == Mode::kWriteOnly || use.storage->is_borrowed()) continue;
@@ -85,7 +86,7 @@ class Launch {
     }
   }
 
-  /// So that this launch evicts the copy only where the plan says. Other threads still may.
+  /// Stops this launch from evicting the copy, except where the plan says. Other threads still may.
   void keep(Copy& copy) const {
     const Storage::Locked ledger(copy.storage);
     copy.kept_for = by_.request;
@@ -129,7 +130,8 @@ class Launch {
     }
   }
 
-  /// A graph is usually launched again, and the link would be idle until then.
+  /// Starts the uploads for the first stage. A graph is usually launched again, and the bus would
+  /// otherwise be idle until then.
   void start_on_next_launch() noexcept {
     if (plan_.stages.empty()) return;
     try {
@@ -139,8 +141,9 @@ class Launch {
     }
   }
 
-  /// All that could be evicted has gone by now. So the graph can count on what it has there, and on
-  /// what the limit leaves, unless that would have been enough and the backend has refused it.
+  /// Estimates the graph's room after `part` did not fit. Everything that could be evicted has
+  /// gone, so the room is what the graph has on the device plus what the limit leaves. If that
+  /// remainder would have been enough, the backend must have refused it, and it does not count.
   std::size_t room_after_refusing(const Part& part) const {
     std::vector<bool> is_needed(items().size());
     for (std::size_t step = part.begin(); step < part.end(); ++step) {
@@ -197,7 +200,8 @@ class Launch {
                          [&](Copy& copy) { note_stale(ledger->copies.edit(copy), vacancy.bytes); });
   }
 
-  /// If it cannot be saved it stays, and whoever needs its room hears why.
+  /// Evicts the item. If the host has no room to save it, the item stays, and the part that needs
+  /// its room reports the error.
   void send_away(std::size_t item) {
     stop_keeping(item);
     const Item& leaving = items()[item];
@@ -218,7 +222,8 @@ class Launch {
   const Place& place_;
   const Claimant by_ = Claimant::next();
   std::deque<ScopedClaim> claims_;
-  /// Once a part has been refused. The plan is then no longer followed.
+  /// Set once a part has not fitted. The rest of the launch then ignores the plan's uploads and
+  /// lets any item be evicted.
   std::optional<std::size_t> room_found_;
 };
 

@@ -5,9 +5,9 @@
 
 namespace ferry::detail {
 
-/// Claims all that the graph uses, so that other threads still see one access, and then enqueues
-/// the plan's stages. If the device turns out to have less room than the plan counts on, the work
-/// is enqueued in smaller parts, and this returns the room that there was.
+/// Claims all the bytes that the graph uses, so that other threads still see one access, and then
+/// enqueues the plan's stages. If the device has less room than the plan assumed, this enqueues the
+/// work in smaller parts and returns the room that it found, for the next plan.
 std::optional<std::size_t> launch_by_parts(const Recording& recording, const GraphPlan& plan,
                                            const Where& where, const Place& place);
 

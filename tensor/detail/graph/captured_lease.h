@@ -14,7 +14,7 @@ namespace ferry::detail {
 /// anywhere.
 enum class Addresses { kMovable, kFixed };
 
-/// The lease and the recorder share it, since a guard may outlive the capture by mistake.
+/// The lease and the recorder share this, because a guard may outlive the capture by mistake.
 struct CapturedLease {
   [[noreturn]] void refuse(const std::string& why) const {
     refuse_to_capture("the access to " + storage->describe(bytes) + " at " + line, why);
@@ -23,22 +23,23 @@ struct CapturedLease {
   std::shared_ptr<DeviceState> device;
   std::shared_ptr<Storage> storage;
   Footprint bytes;
-  /// That of the copy which it pretends to be in.
+  /// The extent of the copy that the lease pretends to be in.
   Footprint extent;
   std::shared_ptr<Anchor> anchor;
   Addresses addresses = Addresses::kMovable;
   bool writes = false;
   bool is_on_calling_thread = false;
   std::string line;
-  /// What the lease says.
+  /// The `data` and `offset` that the lease was given.
   std::uintptr_t address = 0;
   std::size_t offset = 0;
-  /// Its place among its step's operands, and how many commands the step had when it opened.
+  /// Its index among the step's operands, and how many commands the step had when it opened.
   std::size_t operand = 0;
   std::size_t earlier_commands = 0;
-  /// A movable lease's `memory`. It is empty, and only tells which lease a kernel was given.
+  /// What a movable lease's `memory` points to. It is empty: its address tells `kernel_command`
+  /// which lease a kernel argument came from.
   boost::any placeholder;
-  /// The lease's share, until it is closed.
+  /// Keeps this object alive until the lease is closed.
   std::shared_ptr<CapturedLease> self;
 };
 

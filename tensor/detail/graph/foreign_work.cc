@@ -11,7 +11,7 @@ constexpr std::size_t kMostIdleBytes = std::size_t{64} << 20;
 ForeignWork::~ForeignWork() {
   try {
     end();
-  } catch (...) {  // Ignored: the capture has failed already, and this ends it all the same.
+  } catch (...) {  // Ignored: the capture has already failed, and `end` stops it even if it throws.
   }
   decommit_all();
 }

@@ -1,4 +1,4 @@
-// Capturing what the user enqueues behind the core's back, such as a CUDA kernel under a guard.
+// Capturing work that the user enqueues without calling Ferry, such as a CUDA kernel under a guard.
 #pragma once
 
 #include <optional>
@@ -15,12 +15,14 @@ class ForeignWork {
   ForeignWork(const ForeignWork&) = delete;
   ForeignWork& operator=(const ForeignWork&) = delete;
 
-  /// A driver checks the addresses of a copy that it captures, so they must have memory meanwhile.
+  /// Puts memory behind the anchor's addresses. A driver checks the addresses of a copy when it
+  /// captures the copy, so they must have memory then.
   void commit(const std::shared_ptr<Anchor>& anchor, std::size_t size, Pool& pool);
-  /// Call when no guard is open.
+  /// Frees the committed memory if there is much of it. Call it when no guard is open.
   void limit_memory() noexcept;
 
-  /// Each does nothing if it was the last to be called.
+  /// Start and stop the backend's capture. `end` returns the captured work, if there is any.
+  /// Calling either twice in a row does nothing.
   void begin();
   std::optional<Command> end();
 

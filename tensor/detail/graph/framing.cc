@@ -6,22 +6,24 @@
 namespace ferry::detail {
 namespace {
 
-/// With `is_frugal`, a frame holds no more than it must.
+/// Chooses an operand's frame. With `is_frugal`, the frame is as small as possible.
 class Chooser {
  public:
   Chooser(DeviceState& device, Addresses addresses, bool is_frugal)
       : device_(device),
         is_anchored_(addresses == Addresses::kFixed),
-        // Without addresses, a kernel is told its operand's offset in the block as a number.
+        // On a backend without addresses, a kernel gets its operand's offset in the block as a
+        // number, which the graph cannot change later.
         has_fixed_offsets_(!find_extension<IAddressing>(device.backend())),
         is_frugal_(is_frugal) {}
 
-  /// Has an anchor only if one is there already.
+  /// The result has an anchor only if the storage already has a suitable one.
   Frame frame_for(Storage& storage, const Footprint& bytes) const {
     const Footprint whole = Range{0, storage.size()};
     if (home_on(storage, device_)) return {whole, true};
     if (!is_anchored_ && !has_fixed_offsets_) {
-      // Tiles that keep their strides can share a block with their neighbours and halos.
+      // A tile that keeps the tensor's strides can share a block with its neighbours and halos, so
+      // it may take a larger share of the device.
       const bool is_tile = bytes.hull().size() / 32 <= bytes.size();
       const bool keeps_strides =
           bytes.is_contiguous() || is_affordable(bytes.hull(), bytes, is_tile ? 3 : 16);
@@ -32,12 +34,13 @@ class Chooser {
       if (Frame known = anchored_frame(storage, least); known.anchor) return known;
     }
     if (is_affordable(whole, bytes, 8)) return {whole, true};
-    // The start of a tensor has the same offset in any copy that holds it.
+    // A range at the start of a tensor has the same offset in any copy that holds it, so its frame
+    // need not be exact.
     return {least, is_anchored_ || !least.is_contiguous() || least.offset() != 0};
   }
 
  private:
-  /// Whether `extent` is little more than `bytes`, or no more than one `share` of the device.
+  /// Whether `extent` is little more than `bytes`, or at most 1/`share` of the device's limit.
   bool is_affordable(const Footprint& extent, const Footprint& bytes, std::size_t share) const {
     const std::size_t size = extent.size();
     const Pool& pool = device_.pool();
@@ -79,7 +82,7 @@ std::shared_ptr<Anchor> make_anchor(Storage& storage, DeviceState& device,
   return anchor;
 }
 
-/// The frames of one request, where operands that overlap have the same.
+/// The frames of one request. Operands that overlap get the same frame.
 class Choice {
  public:
   Choice(DeviceState& device, std::span<const Operand> operands, const Chooser& chooser)

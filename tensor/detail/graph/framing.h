@@ -9,15 +9,17 @@
 
 namespace ferry::detail {
 
-/// The user's memory, if accesses on `device` get that. It takes no room, and never moves.
+/// The user's memory, if the storage is borrowed and accesses on `device` use that memory.
+/// Otherwise null. Such memory takes no room in the budget, and never moves.
 const Block* home_on(Storage& storage, const DeviceState& device);
 
-/// One for each operand, which means nothing for an empty one. Throws `kOutOfMemory` if they could
-/// never fit the device together.
+/// A frame for each operand. That of an empty operand is meaningless. Throws `kOutOfMemory` if the
+/// operands could never fit the device together.
 std::vector<Frame> choose_frames(DeviceState& device, std::span<const Operand> operands,
                                  Addresses addresses);
 
-/// Gives one extent to the frames of a finished step that overlap and are not exact.
+/// For a finished step: gives the frames that overlap and are not exact the same extent, so that
+/// they share a copy.
 void join_frames(std::span<Frame* const> frames_of_one_storage);
 
 }  // namespace ferry::detail

@@ -8,8 +8,8 @@
 namespace ferry::detail {
 namespace {
 
-/// Whatever took the room may have gone by then. Finding out costs two plans, so the wait doubles
-/// each time that it has not.
+/// After this many launches with less room, try the full limit again, since whatever took the room
+/// may have gone. A failed try costs two plans, so the interval doubles after each.
 constexpr int kLaunchesOnLessRoom = 32, kMostDoublings = 7;
 
 }  // namespace
@@ -29,7 +29,8 @@ void GraphState::refuse(const DeviceState& device) const {
                   (device.name() == device_->name() ? "another context of " : "") + device.name());
 }
 
-// The host is where evicted bytes go, so its own have nowhere to stream from.
+// Bytes are evicted to the host, so the host's own have nowhere to go. A graph on the host is
+// therefore never cut to fit.
 std::size_t GraphState::limit() const noexcept {
   return device_->is_host() ? SIZE_MAX : device_->pool().limit();
 }
@@ -42,7 +43,8 @@ std::shared_ptr<const GraphPlan> GraphState::current_plan() {
     return plan_;
   lock.unlock();
   auto made = std::make_shared<const GraphPlan>(recording_, *device_, room, name_);
-  std::shared_ptr<const GraphPlan> old;  // It goes after the lock has.
+  // Declared before the lock, so that it is destroyed after the unlock.
+  std::shared_ptr<const GraphPlan> old;
   const std::lock_guard again(lock_);
   old = std::exchange(plan_, made);
   if (std::exchange(planned_for_, room) != room) shortages_ = 0;
@@ -50,7 +52,8 @@ std::shared_ptr<const GraphPlan> GraphState::current_plan() {
   return made;
 }
 
-// Open accesses, exports or other programs have some of the device, and only trying tells how much.
+// Plans again for the room that a launch has `found`. Open accesses, exports or other programs hold
+// some of the device, and only a launch reveals how much.
 void GraphState::count_on_less_room(const GraphPlan& plan, std::size_t found) {
   if (device_->is_host()) return;
   const std::size_t tried = std::min(plan.room, plan.layout.size());
@@ -59,7 +62,7 @@ void GraphState::count_on_less_room(const GraphPlan& plan, std::size_t found) {
     made = std::make_shared<const GraphPlan>(recording_, *device_,
                                              std::min(found, tried - tried / 128), name_);
   } catch (...) {
-    return;  // This launch has been enqueued, and the next can go the same way.
+    return;  // This launch is already enqueued, and the next can cope with the old plan too.
   }
   const std::lock_guard lock(lock_);
   if (plan_.get() != &plan) return;
@@ -68,7 +71,8 @@ void GraphState::count_on_less_room(const GraphPlan& plan, std::size_t found) {
   shortages_ = std::min(shortages_ + 1, kMostDoublings);
 }
 
-// The tensor may have no name, so the error says which call wants it.
+// Adds the line of the captured call that reads the unwritten bytes, because the tensor may have no
+// name.
 void GraphState::refuse_unwritten(const Error& error) const {
   std::map<const Storage*, Usage> usages;
   for (const Step& step : recording_.steps) {

@@ -7,7 +7,7 @@ namespace ferry::detail {
 
 class GraphState {
  public:
-  /// `line` is that of the capture. Throws if the graph could not be launched.
+  /// `line` is the source line of the capture. Throws if the graph could not be launched.
   GraphState(DeviceState& device, Recording recording, const std::string& line);
 
   const Recording& recording() const noexcept { return recording_; }
@@ -33,9 +33,10 @@ class GraphState {
   std::shared_ptr<const GraphPlan> plan_;
   /// The device's limit when the plan was made.
   std::size_t planned_for_;
-  /// If the plan counts on less than that, the launches until it tries for all of it again.
+  /// If the plan assumes less room than `planned_for_`, the number of launches until Ferry plans
+  /// for all of it again. Otherwise zero.
   int launches_on_less_ = 0;
-  /// How often that has been so under this limit.
+  /// How often the room has fallen short under the present limit.
   int shortages_ = 0;
 };
 

@@ -10,8 +10,8 @@ struct KeptArgument {
   std::vector<std::uint64_t> words;
   std::size_t size = 0;
   bool is_tensor = false;
-  /// A tensor's place among the command's operands, and what the caller had added to its address
-  /// and its offset.
+  /// For a tensor: its index among the command's operands, and what the caller had added to the
+  /// lease's address and offset.
   std::size_t operand = Command::kNoOperand;
   std::uintptr_t added_to_address = 0;
   std::size_t added_to_offset = 0;
@@ -55,7 +55,7 @@ Command kernel_command(IKernel& kernel, const LaunchConfig& config,
     one.added_to_offset = argument.offset - (*lease)->offset;
     command.operands.push_back((*lease)->operand);
   }
-  // The events in `config.after` are waited for before the graph starts.
+  // `config.after` is left out, because the launch of the graph waits for those events first.
   command.on_stream = [&kernel,
                        geometry = LaunchConfig{config.grid, config.block, config.shared_bytes},
                        kept = std::move(kept)](const Stream& on, const Locations& at) {

@@ -6,7 +6,7 @@
 
 namespace ferry::detail {
 
-/// Each tensor among the arguments is empty, or has the `memory` of one of the `open` leases.
+/// Each tensor argument must be empty, or have the `memory` of one of the `open` leases.
 Command kernel_command(IKernel& kernel, const LaunchConfig& config,
                        std::span<const KernelArgument> arguments,
                        std::span<const std::shared_ptr<CapturedLease>> open);

@@ -7,7 +7,7 @@
 namespace ferry::detail {
 namespace {
 
-/// Bringing this much more costs less than a block and a transfer of its own.
+/// Uploading a gap of this size costs less than a separate block and transfer would.
 constexpr std::size_t kSmall = std::size_t{64} << 10;
 
 using Joins = Layout::Joins;
@@ -26,7 +26,7 @@ class Gatherer {
       : items_(items), storage_(storage), device_(device), room_(room), joins_(joins) {}
 
   void gather(std::vector<Member>& members) {
-    // The exact frames come first, and of two that start together, the longer.
+    // Exact frames come first. Then sort by offset, and at equal offsets put the longer first.
     std::ranges::stable_sort(members, {}, [](const Member& member) {
       const auto& [extent, is_exact, anchor] = member.operand->frame;
       return std::tuple(!is_exact, extent.offset(), SIZE_MAX - extent.hull().end);
@@ -53,7 +53,8 @@ class Gatherer {
   }
 
   std::size_t loose_item(Range bytes, std::size_t step) {
-    // In another block, it would have to be copied to and from that one.
+    // Prefer an exact item of the same step. In another block, the bytes would have to be copied to
+    // and from that item.
     for (auto [own, end] = exact_in_step_.equal_range(step); own != end; ++own) {
       if (Frame{bytes}.accepts(items_[own->second].frame.extent)) return own->second;
     }
@@ -89,7 +90,7 @@ class Gatherer {
   DeviceState& device_;
   const std::size_t room_;
   const Joins joins_;
-  std::multimap<std::size_t, std::size_t> exact_;  // By their offset.
+  std::multimap<std::size_t, std::size_t> exact_;  // The exact items, by their offset.
   std::multimap<std::size_t, std::size_t> exact_in_step_;
   std::optional<std::size_t> last_loose_;
 };

@@ -45,7 +45,8 @@ class Part::Enqueuer {
     }
   }
 
-  /// Host functions in a row go as one, since each may cost the stream a gate.
+  /// Enqueues consecutive host functions as one, because each may make the device's stream stop and
+  /// wait for the host.
   void flush() {
     if (functions_.empty()) return;
     Timeline& timeline = *Handles::state(stream_)->timeline;
@@ -97,7 +98,7 @@ Part::Part(const Recording& recording, const Layout& layout, std::size_t begin, 
       runs_.push_back({i, i, suits_backend});
     ++runs_.back().end;
   }
-  // If this is the whole graph, nobody needs a temporary's bytes before it or after it.
+  // If this part is the whole graph, a temporary's contents matter neither before it nor after it.
   std::vector<std::size_t> scratch;
   for (const auto& [item, usage] : usages) {
     if (end - begin == recording.steps.size() &&
@@ -144,7 +145,7 @@ bool Part::try_run(const Where& where, const Place& place, const Claimant* launc
     for (std::size_t i = 0; keep && i < leases.size(); ++i) keep(items_[i], *leases[i]->copy);
     enqueue(where, place, leases, has_work);
   } catch (...) {
-    // Once some of the work is under way, this is as when an exception ends guards.
+    // If some work has been enqueued, end the leases as an exception would end guards.
     for (std::size_t i = 0; has_work && i < leases.size(); ++i) {
       if (operands_[i].mode == Mode::kWriteOnly) close_leases({&leases[i], 1}, Ending::kAbandon);
     }
@@ -181,8 +182,9 @@ void Part::enqueue(const Where& where, const Place& place, std::span<Lease* cons
   }
 }
 
-// Building takes longer than enqueuing the commands. So after the tensors have moved, it waits
-// until they have been in their new places twice.
+// The backend's graphs for the leases' addresses, or null if the commands should be enqueued one by
+// one. Building takes longer than enqueuing, so after the tensors have moved, it waits until they
+// have been at the same new addresses twice.
 std::shared_ptr<const Part::Built> Part::graphs_for(const Place& place,
                                                     std::span<Lease* const> leases) {
   std::unique_lock lock(lock_);
@@ -198,7 +200,8 @@ std::shared_ptr<const Part::Built> Part::graphs_for(const Place& place,
   } catch (const Error& error) {
     trace_note("the graph " + name_ + " runs as commands: " + error.what());
   }
-  std::shared_ptr<const Built> old;  // It goes after the lock has.
+  // Declared before the lock, so that it is destroyed after the unlock.
+  std::shared_ptr<const Built> old;
   const std::lock_guard again(lock_);
   moved_to_.swap(addresses);
   builds_left_ = made ? kMostFailedBuilds : builds_left_ - is_due;

@@ -22,21 +22,21 @@ class Part {
   const std::string& name() const noexcept { return name_; }
   DeviceState& device() const noexcept { return *recording_.steps[begin_].device; }
 
-  /// It then has the backend build no graph.
+  /// Stops the part from building a backend graph, which would not pay for a single launch.
   void expect_one_launch() noexcept { builds_left_ = 0; }
 
-  /// The bytes that it reads from before its start, by item.
+  /// For each item, the bytes whose earlier values the part reads.
   const std::map<std::size_t, Pieces>& inputs() const noexcept { return inputs_; }
 
-  /// Opens the access, enqueues the steps and ends the access. Returns false, having enqueued none,
-  /// if there was no room for it: `refusal` then says why. `launch` is as in `Framing`, and
+  /// Opens the access, enqueues the steps and ends the access. If there is no room for the access,
+  /// it enqueues nothing, sets `refusal` and returns false. `launch` is as in `Framing`.
   /// `keep(item, copy)` is called for each item while the access is open.
   bool try_run(const Where& where, const Place& place, const Claimant* launch,
                const std::function<void(std::size_t, Copy&)>& keep, std::optional<Error>& refusal);
 
  private:
   using Copies = std::unordered_map<std::size_t, const Copy*>;
-  /// Steps that the backend can capture together, or that it cannot.
+  /// Consecutive steps that either all can, or all cannot, go into a backend graph.
   struct Run {
     std::size_t begin;
     std::size_t end;
@@ -63,14 +63,15 @@ class Part {
   const std::string name_;
   std::vector<Run> runs_;
   std::map<std::size_t, Pieces> inputs_;
-  std::set<std::size_t> written_;  // Items.
+  std::set<std::size_t> written_;  // The items that some step writes.
 
   // These have one entry for each operand of the access.
   std::deque<AnyView> views_;
   std::vector<Operand> operands_;
   std::vector<const Frame*> frames_;
   std::vector<std::size_t> items_;
-  /// The operands from here on are scratch, whose contents are forgotten when the access ends.
+  /// The operands from this index on are temporaries, whose contents are forgotten when the access
+  /// ends.
   std::size_t first_scratch_ = 0;
 
   SpinLock lock_;

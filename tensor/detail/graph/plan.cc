@@ -26,8 +26,9 @@ Layout choose_layout(const Recording& recording, DeviceState& device, std::size_
                                            "; capture the graph again under this budget");
 }
 
-/// Finds where a step needs bytes in one item that its part has written in another, or the reverse.
-/// A transfer must then come in between. Two wraps of the same memory are such items too.
+/// Finds steps that cannot be in one part, because one writes bytes through one item and the other
+/// uses the same bytes through another item. A transfer between the items must come in between.
+/// That includes two storages that wrap the same memory.
 class Rivalry {
  public:
   bool conflicts(const StepOperand& operand, std::size_t item) const {
@@ -78,7 +79,7 @@ class Rivalry {
   std::map<const Storage*, Indexes> all_;
 };
 
-/// The steps that must begin a part whatever the room.
+/// The steps at which a new part must begin, however much room there is.
 std::set<std::size_t> necessary_cuts(const Recording& recording, const Layout& layout) {
   std::map<const Storage*, int> item_counts;
   for (const Item& item : layout.items) ++item_counts[item.storage];
@@ -125,7 +126,8 @@ std::vector<Tenant> tenants_of(const Recording& recording, const Layout& layout)
       auto& [size, visits, is_saved] = tenants[layout.item_of[i][k]];
       size = item.size;
       const bool is_new = visits.empty() || visits.back().step != i;
-      // A write of a small part leaves the rest as it was, for a later step to read.
+      // A write to a small part of an item counts as a read, because a later step may need the
+      // rest. A temporary has nothing to read before its first visit.
       const bool is_unborn = recording.scratch.contains(operand.storage) && visits.empty();
       const bool reads =
           !is_unborn && (operand.reads() || operand.bytes.size() < item.frame.extent.size() / 2);

@@ -10,7 +10,7 @@ namespace ferry::detail {
 struct GraphPlan {
   /// A part, with what happens around it.
   struct Stage {
-    /// Its upload starts now, for the stage that needs it.
+    /// An item whose upload starts before this part, and the stage that needs the item.
     struct Arrival {
       std::size_t item;
       std::size_t stage;
@@ -18,12 +18,14 @@ struct GraphPlan {
 
     std::unique_ptr<Part> part;
     std::vector<Arrival> arrivals = {};
-    /// After the part, these bytes are forgotten and then these items are evicted.
+    /// After the part, the bytes of `vacancies` are discarded, and then the items of `departures`
+    /// are evicted.
     std::vector<const Vacancy*> vacancies = {};
     std::vector<std::size_t> departures = {};
   };
 
-  /// Some bytes that the whole graph uses.
+  /// Bytes that the graph uses, with its net effect on them. A launch by parts claims all of these
+  /// first.
   struct Use {
     Storage* storage;
     Footprint bytes;

@@ -22,7 +22,7 @@ std::vector<std::size_t> operands_of(std::span<Lease* const> leases) {
   return operands;
 }
 
-/// An access that was cancelled has left an operand with no storage.
+/// Removes the operands of cancelled accesses, which have no storage, and renumbers the rest.
 void remove_cancelled(Step& step) {
   std::vector<std::size_t> places;
   std::size_t kept = 0;
@@ -69,7 +69,7 @@ bool Recorder::try_open(const Place& place, std::span<const Operand> operands,
   try {
     step_.device = &place.device;
     if (open_.empty()) step_.line = line;
-    // A request's work reads what was there before it writes.
+    // Note the reads first, because a request's work reads the old values before it writes.
     for (const bool reads : {true, false}) {
       for (std::size_t i = 0; i < operands.size(); ++i) {
         const auto [handle, mode] = operands[i];
@@ -185,7 +185,8 @@ void Recorder::end(const CapturedLease& lease, Ending ending) {
   }
 }
 
-// A guard under which nothing was captured was presumably used in a way that Ferry cannot see.
+// Refuses a guard under which nothing was captured. It was presumably used in a way that Ferry
+// cannot see, and the graph would lack that work.
 void Recorder::require_work(const CapturedLease& lease) const {
   if (lease.is_on_calling_thread) {
     lease.refuse(
@@ -243,7 +244,8 @@ void Recorder::add_command(DeviceState& device, const std::string& line, Command
   collect_foreign_work();
   step_.device = &device;
   if (open_.empty()) step_.line = line;
-  // It may have been given a guard's address, and any other pointer along with that.
+  // A command under a user's guard may have been given that guard's address, and so any other
+  // pointer too.
   step_.uses_other_memory |= std::ranges::any_of(
       open_, [](const auto& lease) { return lease->addresses == Addresses::kFixed; });
   step_.commands.push_back(std::move(command));

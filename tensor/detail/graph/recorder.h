@@ -1,4 +1,4 @@
-// A capture in progress: it takes the place of claims and of the stream, and writes down steps.
+// A capture in progress. Accesses and launches on the captured stream come here, and become steps.
 #pragma once
 
 #include <exception>
@@ -12,7 +12,7 @@ namespace ferry::detail {
 
 class ForeignWork;
 
-/// It is its thread's capture for as long as it lives.
+/// It is the constructing thread's capture for as long as it lives.
 class Recorder final : public ICapture {
  public:
   Recorder(const Stream& stream, std::string line);
@@ -24,18 +24,19 @@ class Recorder final : public ICapture {
   static Recorder* current() noexcept { return static_cast<Recorder*>(this_capture); }
   const Stream& stream() const noexcept { return stream_; }
 
-  /// Returns false if the place is not being captured. The access may then go ahead: this throws if
-  /// it would have to come after captured work.
+  /// Gives the operands stand-in leases and returns true, if the place's stream is being captured.
+  /// Otherwise it returns false, and the caller runs the access at once. It throws if that access
+  /// would have to come after captured work.
   bool try_open(const Place& place, std::span<const Operand> operands,
                 std::span<Lease* const> leases, Addresses addresses);
-  /// For leases that `try_open` gave, on any thread and at any time.
+  /// Ends leases that `try_open` gave. It may be called on any thread, and even after the capture.
   static void close(std::span<Lease* const> leases, Ending ending) noexcept;
 
-  /// The work is told where the operands of `leases` are.
+  /// Adds a command that calls `work` with the locations of the operands of `leases`.
   void add(const Place& place, std::span<Lease* const> leases, HostWork work);
   void add(const Place& place, std::span<Lease* const> leases, StreamWork work,
            bool may_fail_midway);
-  /// Throws as the launch would, if the kernel can tell.
+  /// Adds a launch. Throws what the launch would throw, if the kernel has `ILaunchCheck`.
   void add_kernel(const Place& place, IKernel& kernel, const LaunchConfig& config,
                   std::span<const KernelArgument> arguments);
   /// Sets `Step::uses_other_memory` for the command that was added last.
@@ -45,18 +46,21 @@ class Recorder final : public ICapture {
   void add_preparation(void (*prepare)(const Stream&)) override {
     recording_.preparations.insert(prepare);
   }
-  /// Another graph's steps.
+  /// Adds the steps of another graph, which is being launched inside this capture.
   void append(const Recording& other, const Place& place);
 
   bool writes(const HandleBase& handle) const;
-  /// For a call that runs at once, and reads or changes `handle`. `site` is null if it has none.
+  /// For a call that runs at once during the capture. The first throws if captured work writes
+  /// `handle`, and the second if it uses `handle` at all. `site` is null if the call does not know
+  /// its line.
   void require_unwritten(const std::string& call, const HandleBase& handle,
                          const CallSite* site) const;
   void require_unused(const std::string& call, const HandleBase& handle,
                       const CallSite* site) const;
   std::string whereabouts() const override;
 
-  /// Throws what went wrong as a guard ended, or if one is still open.
+  /// Ends the capture. Throws if a guard is still open, or if an error was deferred as a guard
+  /// ended.
   Recording finish();
 
  private:
@@ -68,7 +72,9 @@ class Recorder final : public ICapture {
   void add_command(DeviceState& device, const std::string& line, Command command);
   void end(const CapturedLease& lease, Ending ending);
   void require_work(const CapturedLease& lease) const;
-  /// Between these two, nothing that is enqueued behind the core's back is captured.
+  /// `collect_foreign_work` stops the backend's capture and adds what it has as a command.
+  /// `expect_foreign_work` starts it again if a user's guard is open. The backend captures nothing
+  /// in between.
   void collect_foreign_work();
   void expect_foreign_work();
   void end_step_if_idle();

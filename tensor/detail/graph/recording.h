@@ -1,4 +1,4 @@
-// What a capture leaves: steps, which say what they do and to which bytes, but not where those are.
+// The result of a capture: steps that say what they do to which bytes, but not at which addresses.
 #pragma once
 
 #include <map>
@@ -28,10 +28,11 @@ struct Command {
   /// In `operands`, for a tensor that is empty.
   static constexpr std::size_t kNoOperand = SIZE_MAX;
 
-  /// A stream shares it while it is queued, and must not own the graph's tensors.
+  /// Work for the host. A stream shares it while it is queued, so it must not own the graph's
+  /// tensors.
   std::shared_ptr<const HostWork> on_host;
   StreamWork on_stream;
-  /// Among the step's. The function is told where these are.
+  /// Indices into `Step::operands`. The function is given their locations, in this order.
   std::vector<std::size_t> operands;
   /// Whether `ICapturing` can record it.
   bool suits_backend = true;
@@ -39,20 +40,21 @@ struct Command {
   bool may_fail_midway = false;
 };
 
-/// All that was enqueued from when an access opened until none was open. A launch never cuts one.
+/// Everything that was enqueued from the opening of an access until no access was open. A step is
+/// never divided between parts.
 struct Step {
-  /// The graph's, or the host for work that fell back to it.
+  /// The graph's device, or the host for work that fell back to the host.
   DeviceState* device = nullptr;
   /// In the order in which their work happens.
   std::vector<StepOperand> operands;
   std::vector<Command> commands;
-  /// It may touch memory that Ferry does not track, so it keeps its order among others that may.
+  /// It may touch memory that Ferry does not track, so it stays in order with other such steps.
   bool uses_other_memory = false;
   std::string line;
 };
 
-/// Nobody needs these bytes of a temporary at any time from the start of step `first` to the start
-/// of step `last`.
+/// Bytes of a temporary whose contents nobody needs from the start of step `first` to the start of
+/// step `last`. They can be discarded rather than saved.
 struct Vacancy {
   Storage* storage;
   Range bytes;
@@ -61,12 +63,13 @@ struct Vacancy {
 };
 
 struct Recording {
-  /// The graph's one share of each storage that a step names.
+  /// The graph's only owning pointer to each storage that a step uses.
   std::map<const Storage*, std::shared_ptr<Storage>> storages;
   std::vector<Step> steps;
   /// What the stream was told to wait for.
   std::vector<Event> events;
-  /// As `prepare_streams` was given them.
+  /// The functions that were passed to `prepare_streams`. Each is called for the stream of every
+  /// launch.
   std::set<void (*)(const Stream&)> preparations;
   /// Null if the backend has no `ICapturing`.
   std::shared_ptr<Builder> builder;

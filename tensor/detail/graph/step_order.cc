@@ -5,10 +5,11 @@
 namespace ferry::detail {
 namespace {
 
-/// Each step goes in a lane, after that lane's last, as it would on one of several streams.
+/// Each step is appended to one of this many lanes. A lane runs its steps in order, like a stream.
 constexpr std::size_t kLanes = 8;
 
-/// For each lane, the number of a step in it. Steps are numbered from 1 here, and 0 is none.
+/// A vector clock: the number of one step in each lane. Steps are numbered from 1 here, and 0 is
+/// none.
 using Marks = std::array<std::size_t, kLanes>;
 
 void raise(Marks& marks, const Marks& to) {
@@ -82,7 +83,8 @@ class Orderer {
   }
 
  private:
-  /// One whose last step it follows anyway, or else the one that has been idle for longest.
+  /// Prefers a lane whose last step this step must follow anyway. Otherwise takes the lane that has
+  /// been idle for longest.
   std::size_t choose_lane(const Marks& needed) const {
     Marks passed{};
     for (const std::size_t other : needed) {
@@ -100,7 +102,7 @@ class Orderer {
   Marks last_{};
   Marks barriers_{};
   Marks users_of_other_memory_{};
-  // For each step, its lane, and the steps that have ended when it has.
+  // For each step: its lane, and the latest step of each lane that must have ended when it ends.
   std::vector<std::size_t> lanes_;
   std::vector<Marks> passed_;
 };

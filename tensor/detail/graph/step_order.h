@@ -7,8 +7,9 @@
 
 namespace ferry::detail {
 
-/// For each step, the earlier ones that it must follow. It leaves out those that the others imply,
-/// so a chain stays a chain, which a driver launches fastest. At most eight steps run at once.
+/// For each step, the earlier steps that it must follow. Dependencies that others imply are left
+/// out, so that a chain stays a chain, which a driver launches fastest. At most eight steps run at
+/// once.
 std::vector<std::vector<std::size_t>> order_steps(std::span<const Step> steps);
 
 }  // namespace ferry::detail

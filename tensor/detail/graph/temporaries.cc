@@ -5,7 +5,8 @@
 namespace ferry::detail {
 namespace {
 
-/// Sharing memory orders steps that could otherwise run side by side, so small graphs do not.
+/// Temporaries share memory only beyond this total, because sharing orders steps that could
+/// otherwise run side by side.
 constexpr std::size_t kMostBytesApart = std::size_t{16} << 20;
 
 struct Temporary {
@@ -18,7 +19,8 @@ struct Temporary {
 
 bool is_unreachable(const std::shared_ptr<Storage>& storage) {
   if (storage.use_count() != 1) return false;
-  // A guard or an export may be left, but only if it has ever had memory.
+  // A guard or an export could still reach the storage without a handle, but only if it has ever
+  // had a copy.
   bool has_copy = false;
   Storage::Locked(*storage)->copies.visit(Range{0, storage->size()},
                                           [&](const Copy&) { has_copy = true; });
@@ -31,7 +33,7 @@ bool has_input(const Temporary& temporary) {
   return !usage.pieces(Mode::kRead).empty() || !usage.pieces(Mode::kReadWrite).empty();
 }
 
-/// In the order of their first steps.
+/// The result is in the order of the temporaries' first steps.
 std::vector<Temporary> find_temporaries(Recording& recording, const DeviceState& device) {
   std::vector<Temporary> found;
   std::map<const Storage*, std::size_t> places;
@@ -69,7 +71,7 @@ class Packer {
            });
   }
 
-  /// In the order of their first steps.
+  /// Gives the temporary a place. Call it in the order of their first steps.
   void add(const Temporary& temporary) {
     while (!busy_.empty() && busy_.begin()->first < temporary.first_step) {
       const std::size_t place = busy_.extract(busy_.begin()).mapped();
@@ -77,7 +79,7 @@ class Packer {
     }
     const std::size_t bytes = temporary.storage->size();
     const std::size_t size = Pool::rounded(bytes);
-    // The smallest that is large enough, or else the largest, which then grows.
+    // Take the smallest free place that is large enough, or else the largest, which then grows.
     auto fit = free_.lower_bound(bytes);
     if (fit != free_.begin() && (fit == free_.end() || fit->first / 2 > size)) --fit;
     std::size_t place = places_.size();
@@ -94,7 +96,8 @@ class Packer {
     busy_.emplace(temporary.last_step, place);
   }
 
-  /// Without addresses, an operand must keep its offset in its block, so each place is a slab.
+  /// Moves the temporaries into one slab. On a backend without addresses an operand must keep its
+  /// offset in its block, so each place gets a slab of its own.
   void finish() {
     Storage* const one = has_addresses_ && total_ != 0 ? make_slab(total_) : nullptr;
     std::size_t offset = 0;
@@ -124,7 +127,7 @@ class Packer {
         const Footprint& extent = operand->frame.extent;
         operand->storage = &slab;
         operand->bytes = operand->bytes.at(operand->bytes.offset() + offset);
-        // Any copy that holds the start of a slab begins there.
+        // The frame need not stay exact: a copy that holds the start of a slab has it at offset 0.
         operand->frame = {extent.at(extent.offset() + offset)};
       }
       const bool is_last = i + 1 == place.tenants.size();
@@ -143,8 +146,9 @@ class Packer {
   std::vector<Place> places_;
   std::size_t total_ = 0;
   std::multimap<std::size_t, std::size_t> busy_;  // Places, by their tenant's last step.
-  std::multimap<std::size_t, std::size_t> free_;  // By their size.
-  /// Kept so that no slab gets the address of one, which is its key.
+  std::multimap<std::size_t, std::size_t> free_;  // Places with no tenant, by their size.
+  /// Keeps the replaced storages alive. The maps are keyed by address, so a new slab must not reuse
+  /// the address of one.
   std::vector<std::shared_ptr<Storage>> replaced_;
 };
 

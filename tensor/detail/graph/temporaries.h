@@ -5,9 +5,10 @@
 
 namespace ferry::detail {
 
-/// Finds the storages that only the recording can reach and whose old contents it never reads, and
-/// makes them its scratch. Where their addresses are not fixed, it moves them into slabs, in which
-/// one takes the place of another that is no longer needed.
+/// Finds the temporaries: storages that only the recording can reach, and whose old contents it
+/// never reads. Adds them to `Recording::scratch`. Those whose addresses are not fixed move into
+/// shared storages, called slabs, where a temporary reuses the bytes of another that is no longer
+/// needed.
 void pack_temporaries(Recording& recording, DeviceState& device);
 
 }  // namespace ferry::detail

@@ -14,13 +14,14 @@ class Usage {
 
   bool writes_any(const Footprint& bytes) const;
   bool uses_any(const Footprint& bytes) const;
-  /// The bytes that one access in `mode` would stand for. Bytes that are written before they are
-  /// read are `kWriteOnly`.
+  /// The bytes on which the whole sequence acts as a single access in `mode` would. Bytes that are
+  /// written before they are read count as `kWriteOnly`.
   Pieces pieces(Mode mode) const;
 
  private:
   Footprint whole_;
-  // A cell is held if its first use reads it, and exclusive if any use writes it.
+  // The cells are used as two flags: `kHeld` means that the first use reads the byte, and
+  // `exclusive` that some use writes it.
   CellMap cells_;
 };
 

@@ -13,7 +13,7 @@ constexpr std::size_t kBuffersKept = 64;
 // Smaller loads start the link sooner; larger ones cost fewer calls.
 constexpr std::size_t kLeastEffort = std::size_t{256} << 10;
 constexpr std::size_t kLoadsWanted = 16;
-// A row costs at least a line of the cache.
+// Copying a row costs at least as much as copying a cache line.
 constexpr std::size_t kEffortOfARow = 64;
 // Packed regions keep their alignment to this, so that they can be moved in wide words.
 constexpr std::size_t kWord = 16;
@@ -35,7 +35,7 @@ class Shelf {
     return buffer;
   }
 
-  /// Takes the buffer only if there is room for it.
+  /// Takes the buffer only if the shelf has room. Otherwise the caller keeps it.
   void put(std::unique_ptr<Buffer>& buffer) noexcept {
     const std::lock_guard lock(mutex_);
     if (buffers_.size() < kBuffersKept) buffers_.push_back(std::move(buffer));
@@ -74,7 +74,8 @@ Loads::Loads(const Regions& regions)
   std::ranges::reverse(left_);
 }
 
-/// The start of what is left, in at most `room` bytes: whole planes, else whole rows, else bytes.
+/// Removes and returns at most `room` bytes from the start of what is left: whole planes if one
+/// fits, else whole rows, else a part of a row.
 PitchedRegion Loads::take(std::size_t room) {
   for (;;) {
     const PitchedRegion box = left_.back();

@@ -15,20 +15,23 @@ struct Buffer {
 
   const native::FlatBox box{kBytes};
   const boost::any memory = box;
-  /// At most a device's copy and a worker's, so adding to it never allocates.
+  /// The work that is using the buffer. That is at most a device's copy and a worker's, so adding
+  /// to the list never allocates.
   Stamps busy;
 };
 
-/// A buffer that goes back with its work, and is not lent again before that has ended.
+/// Borrows a buffer. The buffer may be returned with work still on it, and is not lent again before
+/// that work has ended.
 class Loan {
  public:
   Loan() = default;
-  /// If many buffers are in flight, waits for this one's work.
+  /// Returns the buffer. If the shelf is full, waits for the buffer's work and frees it instead.
   ~Loan();
   Loan(const Loan&) = delete;
   Loan& operator=(const Loan&) = delete;
 
-  /// Waits for this loan's last copy, and throws its failure.
+  /// Takes a buffer at the first call. Later calls wait for the buffer's last copy, and throw if
+  /// that failed.
   Buffer& get(IPinning& pinning);
 
  private:
@@ -41,14 +44,14 @@ struct Load {
   Regions out;
 };
 
-/// Hands a transfer out in loads, to any threads.
+/// Cuts a transfer into loads, which any threads may take.
 class Loads {
  public:
   explicit Loads(const Regions& regions);
 
-  /// The work of copying all of it, as a number of contiguous bytes.
+  /// The cost of copying everything, as the number of contiguous bytes that would take as long.
   std::size_t effort() const noexcept { return effort_; }
-  /// False if nothing is left.
+  /// Sets `load` to the next load. Returns false if nothing is left.
   bool next(Load& load);
 
  private:

@@ -17,7 +17,8 @@ using Extent = Transfer::Outcome::Extent;
               to_string(bytes) + " were never written, or were discarded");
 }
 
-/// A save runs even if the source's writer fails, so each byte takes that writer along.
+/// A save runs even if the work that wrote the source fails. So each target cell keeps that work as
+/// its `producer`, and a later reader gets the failure.
 void note_saved(CopyTable& copies, const Leg& leg, Copy& target, Point written) {
   if (leg.work.empty())
     return note_arrival(copies.edit(target), leg.pieces, written, Content::kSaved);
@@ -29,7 +30,8 @@ void note_saved(CopyTable& copies, const Leg& leg, Copy& target, Point written) 
   }
 }
 
-/// Returns the point after which the source has been read.
+/// Enqueues a leg, and records it in the cells of both copies. For a save, returns the stamp after
+/// which the source has been read.
 Stamp move(const Leg& leg, Copy& target, const Dependencies& target_work, Lead lead,
            Purpose purpose) {
   Copy& source = *leg.source;
@@ -41,7 +43,8 @@ Stamp move(const Leg& leg, Copy& target, const Dependencies& target_work, Lead l
     const Storage::Locked ledger(source.storage);
     CopyTable& copies = ledger->copies;
     if (!leg.work.empty() || !target_work.empty()) ledger->crossings.crossed();
-    // The source first: if the host runs out of memory here, the target is merely not current.
+    // Update the source first. If the host runs out of memory in between, the target is merely not
+    // current.
     note_copied(copies.edit(source), leg.pieces, outcome.read, to_settle);
     if (outcome.extent == Extent::kNone)
       return note_copied(copies.edit(target), leg.pieces, outcome.written, to_settle);
@@ -59,8 +62,9 @@ Stamp move(const Leg& leg, Copy& target, const Dependencies& target_work, Lead l
   return read;
 }
 
-/// The host's copy becomes current on the way, which a later reader there gets for nothing. Going
-/// in chunks lets the second leg of one run beside the first leg of the next.
+/// Transfers through the host, between two devices that have no route. The host's copy becomes
+/// current as a side effect. The transfer goes in chunks, so that one chunk's upload overlaps the
+/// next chunk's download.
 void detour(const Leg& leg, Copy& target, const Footprint& within, Lead lead) {
   constexpr std::size_t kChunks = 16;
   constexpr std::size_t kLeastChunk = std::size_t{4} << 20;
@@ -78,7 +82,8 @@ void detour(const Leg& leg, Copy& target, const Footprint& within, Lead lead) {
   }
 }
 
-/// A download that nobody waits for can let its source be evicted before it has ended.
+/// A download that the host is not waiting for is made a save, so that its source can be evicted
+/// before the download ends.
 bool can_be_a_save(const Leg& leg, const Copy& target, Lead lead) {
   return lead.kind != Lead::Kind::kHost && target.device->is_host() &&
          !leg.source->device->is_host() && leg.arriving.empty();
@@ -91,7 +96,8 @@ void fetch(Copy& target, const Footprint& within, std::span<const Footprint> wan
   Storage& storage = target.storage;
   const ScopedClaim claim(storage, within, Intent::kFetch, *target.device);
   FetchPlan plan = plan_fetch(target, within, wanted);
-  // Another thread may be the one that rescues, so the second plan is made either way.
+  // The missing bytes may be in an evicted copy whose save has failed. Plan again even if this
+  // thread rescues nothing, because another thread may just have done so.
   for (bool again = true; again && !plan.gaps.empty();) {
     again = rescue_departed(storage, within);
     plan = plan_fetch(target, within, wanted);

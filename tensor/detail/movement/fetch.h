@@ -11,15 +11,17 @@ namespace ferry::detail {
 enum class Gaps { kRefuse, kSkip };
 
 /// Enqueues one transfer from each source that is needed to make `wanted` current in `target`. The
-/// caller has a claim on `within`, in which they lie.
+/// caller has a claim on `within`, which contains `wanted`.
 void fetch(Copy& target, const Footprint& within, std::span<const Footprint> wanted, Lead lead,
            Gaps gaps);
 
-/// Enqueues the write-back of `pieces`, which have arrived in `source` and are stale in `target`.
-/// Adds to `saves` what must succeed before the source's block may be overwritten.
+/// Enqueues the write-back of `pieces`, which are current in `source` with no transfer pending, and
+/// stale in `target`. Adds to `saves` the work that must succeed before the source's block may be
+/// overwritten.
 void save(Copy& source, Copy& target, const Pieces& pieces, Stamps& saves);
 
-/// For bytes that `source` was just given, or is known to have.
+/// A leg for pieces that `source` is known to have, or has just been sent. Throws `kDevice` if that
+/// transfer has left them stale.
 Leg leg_from(Copy& source, Pieces pieces);
 
 /// What must end before `pieces` of `target` are overwritten.
@@ -28,10 +30,10 @@ Dependencies work_in_the_way(Copy& target, std::span<const Footprint> pieces);
 /// Blocks until the calling thread could use the bytes. Throws the failure of what it would read.
 void wait_on_host(Copy& copy, std::span<const Footprint> pieces, Use use);
 
-/// Throws `kUninitialized` unless some copy has each byte.
+/// Throws `kUninitialized` unless each of `bytes` is in some copy. `size` is the storage's.
 void require_initialised(const Ledger& ledger, const Footprint& bytes, std::size_t size);
 
-/// What the source of a transfer must note.
+/// Records in the cells of `source` that a transfer reads `pieces` until `read`.
 void note_source(Copy& source, std::span<const Footprint> pieces, Point read);
 
 }  // namespace ferry::detail

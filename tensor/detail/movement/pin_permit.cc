@@ -12,7 +12,7 @@
 namespace ferry::detail {
 namespace {
 
-/// Shared by the tensors in one allocation.
+/// The permission to pin one allocation. All tensors in the allocation share it.
 class Permit {
  public:
   Permit(std::byte* start, std::size_t size, std::shared_ptr<const void> owner,
@@ -21,12 +21,13 @@ class Permit {
         pages_(std::make_shared<Pages>(memory(start, std::move(owner)), size)) {}
   ~Permit() {
     try {
-      // A stream's own function could be what the backend has to wait for.
+      // Unpinning may wait for the device's streams, so inside a stream's function it is left to
+      // another thread.
       if (Timeline::inside_function()) {
         run_in_pool([pages = pages_, taken = taken_] { pages->let_go(); });
         return;
       }
-    } catch (...) {  // Ignored: the pins end here after all.
+    } catch (...) {  // Ignored: unpin on this thread after all.
     }
     const HiddenWait waiting;
     pages_->let_go();
@@ -37,8 +38,8 @@ class Permit {
   const std::shared_ptr<Pages>& pages() const noexcept { return pages_; }
 
  private:
-  /// What a backend holds while it has a pin. With no owner it owns nothing, which tells the
-  /// backend that it cannot put off unpinning.
+  /// The pointer that a backend holds while it has a pin. With no owner, the pointer owns nothing,
+  /// which tells the backend that it cannot put off unpinning.
   std::shared_ptr<std::byte> memory(std::byte* start, std::shared_ptr<const void> owner) const {
     if (!owner) return {std::shared_ptr<void>(), start};
     return {start, [owner = std::move(owner), taken = taken_](std::byte*) {}};

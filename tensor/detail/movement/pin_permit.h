@@ -1,4 +1,4 @@
-// The user's leave to pin an allocation, and ending its pins before the memory is freed.
+// The user's permission to pin an allocation, and unpinning it before the memory is freed.
 #pragma once
 
 #include <memory>
@@ -8,13 +8,13 @@
 
 namespace ferry::detail {
 
-/// Lets `box` be pinned until the result, which keeps `owner`, is destroyed. The box lies in
-/// `allocation`, and boxes that name the same one share its pins. One that has a page in common
-/// with another allocation that is allowed already is left unpinned.
+/// Allows `box` to be pinned until the result is destroyed. The result keeps `owner` alive. The box
+/// lies in `allocation`, and boxes in the same allocation share its pins. An allocation is not
+/// pinned if it shares a page with another that already has permission.
 ///
-/// A backend may put off unpinning, and keeps the owner meanwhile. With no owner, the last result
-/// for an allocation ends its pins as it is destroyed. Otherwise the address could be used
-/// again while the driver still copied to and from the old pages.
+/// A backend may put off unpinning, and keeps the owner alive meanwhile. With no owner, destroying
+/// an allocation's last result unpins at once. Otherwise the address could be reused while the
+/// driver still copied to and from the old pages.
 std::shared_ptr<const void> allow_pinning(native::FlatBox& box,
                                           std::span<const std::byte> allocation,
                                           std::shared_ptr<const void> owner);

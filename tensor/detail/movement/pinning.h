@@ -8,16 +8,19 @@ namespace ferry::detail {
 
 /// The host's side of a transfer.
 struct HostEnd {
-  /// Whether one pin of the backend covers it all, so that nothing more need be done.
+  /// Whether a single pin of this backend already covers all the regions.
   bool is_in_one_pin(const IPinning& pinning) const;
-  /// Counts the trip, pins the memory if that is worth its cost, and returns whether all of it is
-  /// pinned. Without a pin, an `urgent` transfer would have to wait for other work or be relayed.
+  /// Counts this transfer, pins the memory if that is worth its cost, and returns whether all of it
+  /// is pinned. `urgent` says that without a pin, the transfer would have to wait for other work or
+  /// be relayed.
   bool try_to_pin(IPinning& pinning, bool urgent) const;
-  /// Whether it is memory that Ferry pins, and no edge of a pin could ever lie within it.
+  /// Whether Ferry may pin this memory and the regions lie in one chunk, so that no pin could ever
+  /// begin or end among them.
   bool is_in_one_chunk() const;
   /// A backend cannot copy across the edge of a pin, so this splits the regions there.
   void split_at_pins() const;
-  /// From its first byte to its last, in memory that Ferry pins.
+  /// From the regions' first byte to their last, as offsets into the box's `Pages`. The box must
+  /// have `Pages`.
   Range hull_in_pages() const;
 
   const native::FlatBox& box;

@@ -14,8 +14,8 @@ Cost cost_of(const Copy& source, const Copy& target) {
   return source.device->is_host() || target.device->is_host() ? Cost::kHostLink : Cost::kPeer;
 }
 
-/// Whether `source` has the pieces and the gaps between them, with no work left on any. For many
-/// fragments, one walk that finds that out is several times faster than a search for each.
+/// Whether `source` has the pieces and the gaps between them, with no unfinished write. For many
+/// fragments, this one walk is several times faster than a search for each.
 bool has_all_at_rest(const Copy& source, const Pieces& pieces) {
   return pieces.size() >= source.cells().run_count() / 4 &&
          source.cells().all(hull(pieces), [](const Cell& cell) {
@@ -46,7 +46,8 @@ FetchPlan try_plan(Copy& target, const Footprint& within, std::span<const Footpr
     if (&copy != &target && copy.has_memory()) sources.push_back(&copy);
   });
   if (sources.size() > 1) {
-    // Finding a route may call a backend. The caller's claim keeps the sources meanwhile.
+    // Finding a route may call a backend, so release the lock. The caller's claim keeps the sources
+    // alive.
     ledger.unlock();
     for (const Copy* source : sources) find_route(*source, target);
     std::ranges::stable_sort(sources, {},

@@ -10,9 +10,10 @@ namespace ferry::detail {
 struct Leg {
   Copy* source;
   Pieces pieces = {};
-  /// The work that makes those bytes.
+  /// The work that writes these bytes in the source, which the transfer must wait for.
   Dependencies work = {};
-  /// That of it which is transfers. Their failure would send the plan to another source.
+  /// The part of `work` that is transfers into the source. If one fails, another source must be
+  /// found.
   Stamps arriving = {};
 
   /// Adds what a cell of the pieces depends on.
@@ -24,14 +25,15 @@ struct Leg {
 
 using Legs = boost::container::small_vector<Leg, 1>;
 
-/// Gives each of `missing` to the first of `sources` that has it, and returns what none has.
+/// Assigns each of the `missing` bytes to the first of `sources` that has it, and adds the result
+/// to `legs`. Returns the bytes that no source has.
 Pieces plan_legs(const Copies& sources, Pieces missing, Legs& legs);
 
 struct FetchPlan {
   Legs legs;
-  /// What is using the bytes that the target is to get.
+  /// The work that is using the target's bytes, and must end before they are overwritten.
   Dependencies target_work;
-  /// Whether `inherited_saves` has anything to add to that.
+  /// Whether the target's block may still hold an evicted copy's bytes. See `inherited_saves`.
   bool target_has_inherited = false;
   /// Whether the storage has departed copies, which may be due to be forgotten.
   bool has_departed = false;
@@ -39,7 +41,7 @@ struct FetchPlan {
   Pieces gaps;
 };
 
-/// What it takes to make `wanted`, which lie in `within`, current in `target`. It asks the backends
+/// Plans how to make `wanted` current in `target`. `within` contains `wanted`. It asks the backends
 /// whether the transfers that it would rely on have failed, but enqueues nothing.
 FetchPlan plan_fetch(Copy& target, const Footprint& within, std::span<const Footprint> wanted);
 

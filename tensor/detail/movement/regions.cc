@@ -46,7 +46,8 @@ void Regions::add(const PitchedRegion& box) {
 void Regions::add(Region run, Axes axes) {
   simplify(run, axes);
   if (axes.size() > 2) {
-    // A backend takes two axes. With the longest, there are the fewest boxes.
+    // A backend's box has two axes, and the others become separate boxes. Giving it the two longest
+    // makes the fewest boxes.
     std::ranges::stable_sort(axes, std::greater(), &Axis::count);
     if (axes[0].target_pitch > axes[1].target_pitch) std::swap(axes[0], axes[1]);
   }
@@ -81,8 +82,9 @@ void Regions::add(const Pieces& pieces, const Footprint& source, const Footprint
 
 void Regions::add_piece(const Footprint& piece, const Footprint& source, const Footprint& target,
                         std::size_t shift) {
-  // Packing keeps the order of bytes, so a contiguous piece stays contiguous. The rows of another
-  // may not stay evenly spaced, if the block was laid out for a handle of a different shape.
+  // Packing keeps the order of bytes, so a contiguous piece stays contiguous. But the rows of a
+  // strided piece may not stay evenly spaced, if the block was laid out for a view of another
+  // shape. Halve such a piece until they do.
   if (!piece.is_contiguous() &&
       !(source.holds(piece) && target.holds(piece.at(piece.offset() - shift)))) {
     const std::size_t rows = piece.repeats().back().count;

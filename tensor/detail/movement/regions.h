@@ -31,15 +31,15 @@ inline constexpr Side Side::kTarget{&PitchedRegion::target_offset,
 
 class Regions {
  public:
-  /// Contiguous on both sides.
+  /// The regions that are contiguous on both sides.
   std::span<const Region> runs() const noexcept { return {runs_.data(), runs_.size()}; }
   std::span<const PitchedRegion> boxes() const noexcept { return boxes_; }
   bool empty() const noexcept { return bytes_ == 0; }
   std::size_t bytes() const noexcept { return bytes_; }
-  /// The contiguous stretches in all.
+  /// The total number of contiguous stretches, in runs and boxes together.
   std::size_t rows() const noexcept { return rows_; }
 
-  /// Calls `visitor` with each, as a box.
+  /// Calls `visitor` with every run and box, each as a `PitchedRegion`.
   template <class Visitor>
   void for_each(Visitor visitor) const {
     for (const Region& run : runs_)
@@ -54,14 +54,14 @@ class Regions {
     ++rows_;
   }
   void add(const PitchedRegion& box);
-  /// `run`, repeated along any number of axes in any order.
+  /// Adds `run`, repeated along any number of axes in any order.
   void add(Region run, Axes axes);
-  /// The copy of `pieces` between two blocks that hold the packed bytes of these extents. In the
-  /// target's storage each piece lies `shift` bytes earlier than in the source's.
+  /// Adds the copy of `pieces` between two blocks with the extents `source` and `target`. A piece's
+  /// offset in the target's storage is less by `shift` than in the source's.
   void add(const Pieces& pieces, const Footprint& source, const Footprint& target,
            std::size_t shift = 0);
 
-  /// Splits any that cross one of the sorted `edges` on `side`.
+  /// Splits each region that crosses one of `edges`, which are sorted offsets on `side`.
   void split_at(const Side& side, std::span<const std::size_t> edges);
 
  private:

@@ -11,10 +11,11 @@ inline constexpr std::size_t kLeastWorthAStream = std::size_t{64} << 10;
 
 DeviceState& host_state();
 
-/// The host's default stream runs in whichever thread uses it.
+/// The timeline of the host's default stream, whose work runs at once in the calling thread.
 inline Timeline& calling_thread() { return *host_state().default_stream()->timeline; }
 
-/// Asks the source's `sync_out`, then the target's `sync_in`, the first time for each pair.
+/// Which backend can copy from `source` to `target`. The first time for a pair of devices, it tries
+/// the source's `sync_out` and then the target's `sync_in`.
 Route find_route(const Copy& source, const Copy& target);
 
 /// Whether the device can copy from its own memory to its own.
@@ -34,7 +35,7 @@ struct Link {
   Route route;
 };
 
-/// Throws `kNoMemorySyncRoute` if there is none.
+/// Throws `kNoMemorySyncRoute` if neither backend can copy from `source` to `target`.
 Link link_between(const Copy& source, const Copy& target);
 
 }  // namespace ferry::detail

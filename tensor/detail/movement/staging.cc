@@ -40,7 +40,8 @@ Stamp occupy(Buffer& buffer, Timeline& stream, Enqueue enqueue) {
   return stamp;
 }
 
-/// Has a worker copy between the buffer and the host's memory, after its share of the last load.
+/// Has a worker run `copy` between the buffer and the host's memory, after its copy of the previous
+/// load.
 void relay(Buffer& buffer, const Dependencies& after, Stamp& worker, std::function<void()> copy) {
   // Two transfers share a worker only if the second would fail with the first anyway.
   const std::shared_ptr<StreamState> chosen =
@@ -56,7 +57,7 @@ void relay(Buffer& buffer, const Dependencies& after, Stamp& worker, std::functi
 
 }  // namespace
 
-// Each thread has two buffers, and fills or empties one while the link serves the other.
+// Each thread has two buffers, and fills or empties one while the device copies the other.
 void Staging::upload(const std::byte* host) const {
   Loads loads(regions);
   in_parallel(loads.effort(), [&] {
@@ -96,7 +97,7 @@ void Staging::download(std::byte* host) const {
   });
 }
 
-// All of the device's share is enqueued by the caller. If a worker enqueued it, that could be stuck
+// The caller enqueues all the device's copies. If the worker enqueued them, they could be stuck
 // behind the very streams that are waiting for the worker.
 void Staging::relay_upload(const std::byte* host, const Dependencies& after, Stamp& worker) const {
   Loads loads(regions);

@@ -8,16 +8,17 @@
 
 namespace ferry::detail {
 
-/// Each enqueues the device's share on `stream`, which nothing else is using.
+/// One staged transfer. Each function enqueues the device's copies on `stream`, which nothing else
+/// is using.
 struct Staging {
-  /// These two do the host's share at once, on several threads. They return when the host's bytes
-  /// have been read, or written.
+  /// These two copy between `host` and the buffers at once, on several threads. They return when
+  /// the host's bytes have been read or written.
   void upload(const std::byte* host) const;
   void download(std::byte* host) const;
 
-  /// These two relay: they leave the host's share to a worker, which first waits for `after`. They
-  /// block only while many buffers are in flight. `worker` is set to the end of the host's share so
-  /// far, also if they throw.
+  /// These two relay: a worker copies between `host` and the buffers, after it has waited for
+  /// `after`. They block only while many buffers are in flight. `worker` is set to the end of the
+  /// worker's copies so far, even if they throw.
   void relay_upload(const std::byte* host, const Dependencies& after, Stamp& worker) const;
   void relay_download(std::byte* host, const Dependencies& after, Stamp& worker) const;
 

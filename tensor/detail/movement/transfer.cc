@@ -10,7 +10,8 @@ namespace {
 
 using Outcome = Transfer::Outcome;
 
-// A relay has one thread for the host's share, so beyond this, waiting and staging is faster.
+// A relay has only one worker thread. Above this size, it is faster to wait for the source and then
+// stage on several threads.
 constexpr std::size_t kLargestRelayedUpload = std::size_t{16} << 20;
 
 enum class Method { kDirect, kPinned, kStaged, kRelayed };
@@ -31,7 +32,8 @@ class Runner {
 
   void run() {
     method_ = choose_method();
-    // Such a download may block inside the driver, where nothing can interrupt it.
+    // A download to memory that is not pinned may block inside the driver, where Ctrl-C cannot
+    // interrupt it. So wait for the source here first.
     if (host_waits() && method_ != Method::kPinned && Interruption::is_possible())
       wait_for({{}, job_.source_work.data}, calling_thread());
     if (method_ == Method::kStaged) {
@@ -55,14 +57,15 @@ class Runner {
     return *boost::unsafe_any_cast<native::FlatBox>(&far_side().block->memory);
   }
 
-  /// Pinning is for memory that travels again, and for copies that would otherwise block the caller
-  /// until other work has ended.
+  /// Memory is pinned if it is transferred repeatedly, or if staging would block the caller until
+  /// other work has ended.
   Method choose_method() {
     if (!far_side().device->is_host() || runner_.is_host()) return Method::kDirect;
     const HostEnd host{host_box(), is_upload() ? Side::kSource : Side::kTarget, job_.regions};
     IPinning* const pinning = runner_.pinning();
     if (!pinning) {
-      // It may have the same driver as a backend that does pin.
+      // This backend does not pin, but may share its driver with one that does, and so cannot cross
+      // that backend's pins either.
       host.split_at_pins();
       return Method::kDirect;
     }
@@ -75,7 +78,8 @@ class Runner {
       host.split_at_pins();
       return Method::kPinned;
     }
-    // The driver stages a small download as fast by itself. Another thread may be pinning just now.
+    // The driver stages a small download as fast by itself. It must lie in one chunk, because
+    // another thread may be pinning a neighbouring chunk just now.
     if (!is_upload() && host_waits() && is_small() && job_.regions.rows() == 1 &&
         host.is_in_one_chunk())
       return Method::kDirect;
@@ -84,7 +88,8 @@ class Runner {
     return relays ? Method::kRelayed : Method::kStaged;
   }
 
-  /// What the runner's stream must wait for on account of the source.
+  /// What the copying stream must wait for on the source's side. A save waits only for order, so
+  /// that it does not fail with the source's writer.
   Dependencies source_waits() const {
     return is_save() ? Dependencies{{}, job_.source_work.data} : job_.source_work;
   }
@@ -122,8 +127,9 @@ class Runner {
     });
   }
 
-  /// The block's next owner fails with the write-back, though it has no use for the bytes. So a
-  /// second stream looks at the outcome first, and the next owner waits for that stream instead.
+  /// If the next owner of the block waited for the save itself, a failed save would fail it too,
+  /// though it has no use for the bytes. So a second stream checks the outcome and repeats a failed
+  /// save, and the next owner waits for that stream instead.
   void follow_with_retry(const Dependencies& waits) {
     const Stamp first = stream_->now();
     first.mark();
@@ -171,7 +177,8 @@ class Runner {
     return {link_, near_side().block->memory, job_.regions, *stream_, has_begun_};
   }
 
-  /// For a small download that the host is waiting for, if the writer has nothing else to do.
+  /// Puts a small download that the host is waiting for on the stream that wrote the bytes, which
+  /// saves a wait between streams. Returns false unless that stream has no later work.
   bool try_on_writers_stream() {
     const Stamps& data = job_.source_work.data;
     if (!host_waits() || method_ != Method::kPinned || !is_small() || runner_.observed() ||
@@ -223,7 +230,8 @@ class Runner {
   void finish(Outcome::Extent extent) {
     const std::uint64_t seq = stream_->seq();
     visit_.reset();
-    // Someone is about to wait for this, and must not wait for what is enqueued after it.
+    // Record an event now. Someone is about to wait for this transfer, and must not wait for later
+    // work too.
     if (!stream_->is_inline() && (borrowed_ || !job_.lead.has_more)) stream_->try_mark(seq);
     const Point on_device(*stream_, seq);
     Point on_host = on_device;
@@ -232,7 +240,8 @@ class Runner {
     try {
       note_({extent, is_upload() ? on_host : on_device, is_upload() ? on_device : on_host});
     } catch (const std::bad_alloc&) {
-      // Work that nothing remembers must not be left running.
+      // The cells could not record the transfer, so nobody would wait for it later. Wait for it
+      // here.
       on_device.stamp().wait_quietly();
       worker_.wait_quietly();
       throw;

@@ -17,11 +17,12 @@ Copy::Copy(Storage& storage, DeviceState& device, Footprint extent, std::unique_
       storage(storage),
       block_size(memory->size),
       cells_(storage.size()) {
-  // To this copy, the earlier owner's work is like reads that must end before anything is written.
+  // Record the previous owner's work as reads, so that any write to this copy waits for it.
   cells_.update(
       {&this->extent, 1}, [&](const Cell&) { return !memory->busy.empty(); },
       [&](Cell& cell) {
-        // Only a window's update can throw, and must then leave the block as it was.
+        // Only a window's update can throw. It copies the list, so that the block is intact if it
+        // does.
         is_window ? void(cell.reads = memory->busy) : void(cell.reads = std::move(memory->busy));
       });
   block = std::move(memory);
@@ -47,7 +48,7 @@ Copy::~Copy() {
   handover.reset();  // It may hold memory, which must go before its device.
   if (!block) return;
   finish_work();
-  wrap.reset();  // Until now, its aliases had to wait for that work.
+  wrap.reset();  // Only now, because its aliases find that work through the wrap.
   if (kind == Kind::kPooled || kind == Kind::kEvicting) {
     block->handovers.swap(inherited);
     device->pool().free(std::move(block));

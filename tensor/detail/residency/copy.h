@@ -14,31 +14,32 @@ class Residents;
 class Storage;
 class Wrap;
 
-/// Its block holds the bytes of its extent, packed. A claim keeps it from being freed. What can
-/// change is guarded by the storage's lock, unless it says otherwise.
+/// Its block holds the bytes of its extent, with the gaps left out. A claim keeps it from being
+/// freed. The storage's lock guards its mutable members, unless their comments say otherwise.
 class Copy : public boost::intrusive::list_base_hook<> {
  public:
   enum class Kind : std::uint8_t {
     kPooled,      // Its block is from the device's pool.
-    kEvicting,    // The same, while a thread is evicting it.
+    kEvicting,    // Pooled, and a thread is evicting it.
     kBorrowed,    // The user's memory, which is never evicted.
-    kMisaligned,  // The same, at an address that no access may be given.
+    kMisaligned,  // Borrowed, but misaligned, so accesses get a pooled copy instead.
     kDeparted,    // Evicted, but remembered until its write-back is known to have succeeded.
-    kRescued,     // What a departed copy becomes, on the host, if that has failed. Only a source.
+    // A departed copy whose save failed, downloaded to the host. It is only ever a source.
+    kRescued,
   };
 
-  /// Over a block from the pool, with the earlier owner's work still on it. Takes the block only if
-  /// it does not throw.
+  /// A copy in a block from the pool, on which the previous owner's work may still be running.
+  /// Takes the block only if it does not throw.
   Copy(Storage& storage, DeviceState& device, Footprint extent, std::unique_ptr<Block>& memory);
-  /// Over the user's memory, for all of the storage.
+  /// A copy of the whole storage in the user's memory.
   Copy(Storage& storage, DeviceState& device, Kind kind, std::unique_ptr<Block> memory,
        std::shared_ptr<const void> owner);
-  /// Gives a pooled block back, and waits for the work on any other.
+  /// Returns a pooled block to the pool. For any other block, waits for the work on it.
   ~Copy();
   Copy(const Copy&) = delete;
   Copy& operator=(const Copy&) = delete;
 
-  /// `CopyTable::edit` gives them for changing.
+  /// To change the cells, use `CopyTable::edit`.
   const CellMap& cells() const noexcept { return cells_; }
 
   bool takes_accesses() const noexcept { return kind == Kind::kPooled || kind == Kind::kBorrowed; }
@@ -52,12 +53,13 @@ class Copy : public boost::intrusive::list_base_hook<> {
 
   void start_streaming() noexcept { streaming = 16; }
 
-  /// A save that has failed is forgotten only once the cells that it made show that too.
+  /// Removes the saves that have ended from `saves` and `relays`. A failed save stays until its
+  /// relay has ended too, because only then do the target's cells show the failure.
   void forget_decided_saves() noexcept;
-  /// The work on it that is not known to have succeeded.
+  /// The work on this copy that is not known to have succeeded.
   Stamps work() const;
-  /// For a copy that nobody will use again: leaves its work on the block, or waits for it if the
-  /// block is not the pool's.
+  /// For a copy that nobody will use again. Moves its unfinished work to `Block::busy`, for the
+  /// block's next owner to wait for. If the block is not the pool's, waits for that work here.
   void finish_work() noexcept;
 
   Kind kind;
@@ -65,35 +67,39 @@ class Copy : public boost::intrusive::list_base_hook<> {
   const bool is_window = false;
   /// It was prefetched, and has not been used yet.
   bool awaited = false;
-  /// While this is above zero, the copy is part of a stream of data through a full device.
-  /// Each access counts it down, and ends with an event so that the copy can leave promptly.
+  /// Above zero while the copy is probably just passing through a full device. Each access then
+  /// counts it down and records an event, so that the copy can be evicted without waiting for later
+  /// work.
   std::uint8_t streaming = 0;
-  /// How many windows, each longer than the last and with the same start, led up to this one.
+  /// How often this window has grown: the number of ever longer windows with the same start that
+  /// came before it.
   std::uint8_t growths = 0;
-  /// The claims that are bound to it.
+  /// The number of claims that are bound to it.
   std::uint32_t users = 0;
-  /// The request of a graph's launch that will need it again. Only others may evict it.
+  /// The request of a graph's launch that will need this copy again. Only other requests may evict
+  /// it.
   std::optional<std::uint64_t> kept_for;
   /// Changes only when it is rescued.
   std::shared_ptr<DeviceState> device;
   std::unique_ptr<Block> block;
   Residents& residents;
-  /// By `Residents::now`. Read without the storage's lock too.
+  /// The value of `Residents::now` at its last access. It is also read without the storage's lock.
   std::atomic<std::uint64_t> last_use{0};
-  /// Write-backs of the block's earlier owners. Whatever overwrites the block must wait for their
-  /// results, so that it does not run if one of them fails.
+  /// The saves of the block's earlier owners. Work that overwrites the block must depend on their
+  /// results, so that it is skipped if one of them fails and the old bytes survive.
   Handovers inherited;
   const Footprint extent;
   Storage& storage;
   /// The size of a pooled block. It never changes.
   const std::size_t block_size;
-  /// The transfers that have made `Content::kSaved` cells from it.
+  /// The transfers from this copy that have made `Content::kSaved` cells in another.
   Stamps saves;
-  /// The host's share of those that are relayed. Each fails only if its save does, but later.
+  /// The workers' copies that complete the relayed `saves`. Each fails only if its save does, but
+  /// later.
   Stamps relays;
-  /// Of a departed copy.
+  /// Set only for a departed copy.
   std::shared_ptr<Handover> handover;
-  /// Of a borrowed copy. It never changes once the storage is shared.
+  /// Set only for a borrowed copy. It never changes once another thread has the storage.
   std::unique_ptr<Wrap> wrap;
 
  private:

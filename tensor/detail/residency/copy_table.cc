@@ -32,7 +32,8 @@ Copy* CopyTable::find_among_windows(const DeviceState& device, const Footprint& 
     return false;
   };
   if (index_) {
-    // A copy that holds the bytes has the first of them, and far fewer copies have that.
+    // A copy that holds all the bytes holds the first, and searching for one byte finds far fewer
+    // candidates.
     index_->find(Range{bytes.offset(), bytes.offset() + 1},
                  [&](FootprintIndex::Id id) { return offer(copy_of(id)); });
   } else {
@@ -124,7 +125,8 @@ void CopyTable::rescue(Copy& copy, std::shared_ptr<DeviceState> host,
 Copies CopyTable::finished_departures() {
   Copies finished;
   for (Copy& copy : departed_) {
-    // One whose write-back has failed is needed until its bytes have been overwritten.
+    // A copy whose save has failed is needed until all its bytes are stale and nothing is reading
+    // it.
     const auto is_spent = [&](const Cell& cell) {
       return cell.content == Content::kStale &&
              (!copy.has_memory() || std::ranges::all_of(cell.reads, has_ended));

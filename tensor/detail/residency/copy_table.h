@@ -11,27 +11,28 @@ namespace ferry::detail {
 
 using Copies = boost::container::small_vector<Copy*, 4>;
 
-/// A few copies are searched one by one, and many through an index.
+/// Owns the copies. While there are few it searches them one by one, and otherwise through an
+/// index.
 class CopyTable {
  public:
-  /// What one device has from its pool.
+  /// The pooled copies that one device has of this storage.
   struct Holding {
     const DeviceState* device = nullptr;
     std::size_t copies = 0;
     std::size_t bytes = 0;
-    /// What it has cost to fill new windows from others on the device, as a number of bytes.
+    /// The cost so far of filling new windows from other windows on the device, in bytes copied.
     std::size_t churn = 0;
   };
 
-  /// Changes whenever a cell may have, or the set of copies. Never zero.
+  /// Changes whenever a cell or the set of copies may have changed. Never zero.
   std::uint64_t version() const noexcept { return version_; }
   CellMap& edit(Copy& copy) noexcept {
     ++version_;
     return copy.cells_;
   }
 
-  /// The copy for an access to `bytes` on `device`, or null. Of several, it is the largest, so that
-  /// the data comes together there.
+  /// The copy for an access to `bytes` on `device`, or null. If several hold the bytes, it is the
+  /// largest, so that the data gathers in one place.
   Copy* find(const DeviceState& device, const Footprint& bytes) const {
     if (!index_) {
       for (const auto& copy : copies_) {
@@ -46,7 +47,7 @@ class CopyTable {
 
   /// Calls `visitor` for each copy that overlaps `bytes`, departed ones too.
   void visit(const Footprint& bytes, FunctionRef<void(Copy&)> visitor) const;
-  /// The one over the user's memory, if there is one.
+  /// The copy in the user's memory, or null.
   Copy* borrowed() const noexcept { return borrowed_; }
   bool has_departed() const noexcept { return !departed_.empty(); }
   /// The departed copies that are known to be no longer needed.
@@ -55,7 +56,7 @@ class CopyTable {
   /// Does nothing if the device has no copy.
   void set_churn(const DeviceState& device, std::size_t churn) noexcept;
 
-  /// While it is set, `find` passes the copy over.
+  /// While a copy is being evicted, `find` skips it.
   void set_evicting(Copy& copy, bool evicting) noexcept {
     ++version_;
     copy.kind = evicting ? Copy::Kind::kEvicting : Copy::Kind::kPooled;
@@ -65,15 +66,16 @@ class CopyTable {
   Copy& add(std::unique_ptr<Copy>& copy);
   /// Destroy the result without the storage's lock.
   [[nodiscard]] std::unique_ptr<Copy> remove(Copy& copy) noexcept;
-  /// Keeps the copy's cells, and returns its block.
+  /// Makes the copy a departed one, which keeps its cells, and returns its block.
   [[nodiscard]] std::unique_ptr<Block> depart(Copy& copy,
                                               std::shared_ptr<Handover> handover) noexcept;
-  /// Makes a departed copy one on `host`, in `block`.
+  /// Turns a departed copy into a rescued one, whose bytes are in `block` on `host`.
   void rescue(Copy& copy, std::shared_ptr<DeviceState> host, std::unique_ptr<Block> block) noexcept;
-  /// Destroys the borrowed copy last, because that may wait.
+  /// Destroys all copies. The borrowed copy goes last, because destroying it may wait.
   void clear() noexcept;
 
-  // These let a storage that nobody owns free each copy when its last `retain` ends.
+  // This and the next two functions keep the copies with no users at the end of the list. An
+  // unowned storage uses them to free each copy when its last `retain` ends.
   void put_unused_last() noexcept;
   /// Call when `copy` has lost its last user, once `put_unused_last` has been called.
   void put_with_unused(Copy& copy) noexcept;

@@ -8,7 +8,8 @@ namespace {
 
 struct Departed {
   std::shared_ptr<DeviceState> device;
-  std::shared_ptr<Handover> handover;  // After the device, so that its memory goes first.
+  // Declared after `device`, so that its memory is freed first.
+  std::shared_ptr<Handover> handover;
   Footprint extent;
 };
 
@@ -28,7 +29,7 @@ bool has_failed(const Handover& handover) {
 boost::any rescue(Handover& handover, DeviceState& device) {
   return handover.rescue([&](const boost::any& memory, std::size_t size) {
     boost::any rescued = native::FlatBox(size);
-    // The core's own streams may be the ones that have failed.
+    // Use a new stream, because the core's own streams may be the ones that have failed.
     const std::unique_ptr<IStream> stream = device.backend().create_stream();
     const Region all{0, 0, size};
     device.backend().sync_out(memory, host_state().backend(), rescued, {&all, 1}, *stream);
@@ -46,7 +47,7 @@ void forget_departed(Storage& storage) {
   const Copies finished = ledger->copies.finished_departures();
   gone.reserve(finished.size());
   for (Copy* const copy : finished) {
-    // A fetch may have a rescued copy on its list of sources.
+    // Keep a rescued copy while any chore is open, because a fetch may have chosen it as a source.
     if (!copy->has_memory() || !ledger->claims.find(ClaimTable::Kind::kChore, copy->extent,
                                                     [](const Claim&) { return true; }))
       gone.push_back(ledger->copies.remove(*copy));
@@ -63,7 +64,7 @@ bool rescue_departed(Storage& storage, const Footprint& bytes) {
     block->size = departed.extent.size();
     const Storage::Locked ledger(storage);
     ledger->copies.visit(departed.extent, [&](Copy& copy) {
-      // Another thread may have been first.
+      // Another thread may have rescued it first.
       if (copy.handover == departed.handover)
         ledger->copies.rescue(copy, host_state().shared_from_this(), std::move(block));
     });
@@ -90,7 +91,8 @@ Stamps inherited_saves(Copy& copy) {
   }
   Stamps saves;
   for (const std::shared_ptr<Handover>& handover : inherited) {
-    // A block can have a long line of owners, so only a stream that has failed is asked about.
+    // A block can have a long line of earlier owners. To save backend calls, query only the oldest,
+    // and those whose stream is known to have failed.
     const bool is_suspect = handover == inherited.front() ||
                             std::ranges::any_of(handover->saves(), [](const Stamp& save) {
                               return save.timeline->failed();

@@ -11,15 +11,15 @@ namespace ferry::detail {
 /// Forgets the departed copies that are known to be no longer needed.
 void forget_departed(Storage& storage);
 
-/// Rescues those that overlap `bytes` and whose write-back has failed. Blocks for that. Returns
-/// whether there were any.
+/// Downloads the departed copies that overlap `bytes` and whose save has failed, and blocks until
+/// that is done. Returns whether there were any.
 bool rescue_departed(Storage& storage, const Footprint& bytes);
 
-/// Waits for the write-backs from `device`, and then does both.
+/// Waits for the saves from `device`, and then calls `rescue_departed` and `forget_departed`.
 void finish_departures(Storage& storage, const DeviceState& device);
 
-/// What work that overwrites `copy` must wait for the results of, because of the block's earlier
-/// owners. If one's write-back has failed, rescues it first. The caller has a claim on the copy.
+/// The saves of the block's earlier owners, which must succeed before `copy` is overwritten. If one
+/// has already failed, it first rescues that owner's bytes. The caller has a claim on the copy.
 Stamps inherited_saves(Copy& copy);
 
 }  // namespace ferry::detail

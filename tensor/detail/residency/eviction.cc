@@ -10,7 +10,8 @@
 namespace ferry::detail {
 namespace {
 
-/// Holds a victim until it has gone, or else gives it back to the accesses.
+/// Holds the claim on a victim. Unless `vacate` succeeds, the destructor makes the copy available
+/// to accesses again.
 class Reservation {
  public:
   Reservation(Copy& victim, ClaimId claim) noexcept
@@ -21,8 +22,8 @@ class Reservation {
   Reservation(const Reservation&) = delete;
   Reservation& operator=(const Reservation&) = delete;
 
-  /// Takes the block from the victim, whose bytes are all secure elsewhere. `saves` are the
-  /// transfers from it on which that depends.
+  /// Takes the block from the victim. All its bytes are safe in other copies, provided that `saves`
+  /// succeed.
   std::unique_ptr<Block> vacate(const Stamps& saves) {
     Copy& victim = *victim_;
     Storage::Locked ledger(victim.storage);
@@ -62,11 +63,12 @@ Stamps saves_in_flight(Copy& copy) {
 
 /// What must be done before a copy can go.
 struct EvictionPlan {
-  /// Its saves so far. These were taken before `unsaved` was worked out, so that one which fails in
-  /// between is in one list or the other.
+  /// The saves that are already in flight. They are listed before `unsaved` is worked out, so that
+  /// the bytes of a save that fails in between are covered by one list or the other.
   Stamps saves;
   Pieces unsaved;
-  /// Transfers of `unsaved` bytes, to or from it, whose outcome must be known first.
+  /// Unfinished transfers of `unsaved` bytes to or from the victim. Their outcome must be known
+  /// before the eviction goes on.
   Stamps undecided;
 };
 
@@ -95,7 +97,8 @@ void await_outcome(const Stamps& transfers) {
   }
 }
 
-/// A plan with nothing undecided. Empty if the copy cannot go after all.
+/// Waits for undecided transfers until it has a plan without any. Empty if the copy cannot be
+/// evicted after all.
 std::optional<EvictionPlan> decide(Copy& victim, const Requester& requester) {
   for (Storage::Locked ledger(victim.storage);; ledger.lock()) {
     EvictionPlan plan = plan_eviction(*ledger, victim);
@@ -145,7 +148,7 @@ void absorb(Copy& window, ClaimId claim, Copy& larger, const Requester& requeste
   Missing moving(window.cells().select(window.extent, is_there), 1, window.storage.size());
   moving.take(larger.cells(), larger.extent, is_there);
   const Pieces pieces = moving.rest();
-  // It is not worth a wait. The window then stays, until its room is needed.
+  // Merging is not worth a wait. If it would need one, the window stays until its room is needed.
   const auto has_arrived = [](const Cell& cell) { return !cell.is_arriving(); };
   if (!window.cells().all(window.extent, has_arrived) ||
       !larger.cells().all(window.extent, has_arrived) ||
@@ -163,7 +166,7 @@ void evict_each(Storage& storage, const Footprint& bytes, DeviceState& device,
   });
 }
 
-/// Where `drop` saves a copy's bytes.
+/// The device to which `drop` saves a copy's bytes.
 DeviceState& refuge_from(const Copy& victim) {
   if (!victim.device->is_host()) return host_state();
   DeviceState* found = nullptr;
@@ -175,7 +178,7 @@ DeviceState& refuge_from(const Copy& victim) {
               "the host has the only copy; discard() it first if it is not needed");
 }
 
-/// Unlike an eviction, it waits for the bytes to be safe, and throws if they are not.
+/// Unlike an eviction, this waits until the bytes are saved, and throws if they cannot be.
 void drop_copy(Copy& victim) {
   Storage& storage = victim.storage;
   for (Storage::Locked ledger(storage);; ledger.lock()) {

@@ -6,12 +6,13 @@
 
 namespace ferry::detail {
 
-/// Enqueues the write-back of a reserved copy, ends the claim and returns the copy's block. Null if
-/// it turns out that the copy cannot go. It waits only for a transfer that could yet fail and leave
-/// the copy as the only one.
+/// Enqueues the save of a copy that `reserve` has claimed, ends that claim, and returns the copy's
+/// block. Returns null if it turns out that the copy cannot be evicted. It waits only for too many
+/// saves in flight, and for a transfer whose failure would leave the victim as the only copy of
+/// some bytes.
 std::unique_ptr<Block> evict(Copy& victim, ClaimId claim, const Requester& requester);
 
-/// Evicts the idle copies on `device` that have more memory than `bytes`, which they overlap, need.
+/// Evicts the idle copies on `device` that overlap `bytes` and have more memory than `bytes` need.
 /// `request` is as in `Requester`.
 void evict_around(Storage& storage, const Footprint& bytes, DeviceState& device,
                   std::uint64_t request);
@@ -24,7 +25,7 @@ void evict_frame(const Frame& frame, Storage& storage, DeviceState& device,
 /// bound to `larger`.
 void absorb_into(Copy& larger, const Requester& requester);
 
-/// As `HandleBase::drop`.
+/// Implements `HandleBase::drop`.
 void drop(Storage& storage, DeviceState& device, const CallSite& site);
 
 }  // namespace ferry::detail

@@ -7,14 +7,16 @@
 namespace ferry::detail {
 namespace {
 
-// The first few glances at a large tensor get windows, even where there is room for all of it.
+// A glance is an access to a small fraction of a large tensor. The first few get windows, even if
+// there is room for the whole tensor.
 constexpr std::size_t kLargeTensor = std::size_t{16} << 20;
 constexpr std::size_t kMostGlances = 16;
 constexpr std::size_t kGlancesInATensor = 32;
 
 // Filling a window from one more other window costs about as much as copying this many bytes.
 constexpr std::size_t kBytesForACall = std::size_t{16} << 10;
-// A tile that gains its halo has grown too, but will not go on.
+// A window gets spare room only after it has grown this often. A tile that gains its halo grows
+// too, but only once.
 constexpr std::uint8_t kGrowthsThatAreAHabit = 3;
 
 /// The windows on a device that overlap a new one.
@@ -34,15 +36,15 @@ struct Neighbours {
 
   std::size_t count = 0;
   std::size_t bytes = 0;
-  /// Around them all.
+  /// The bounding box of them all.
   Footprint box;
   bool are_idle = true;
-  /// The largest that starts where the new one does, and lies in it.
+  /// The largest window that starts where the new one does and lies inside it, or null.
   const Copy* shorter = nullptr;
 };
 
-/// Whether a new copy for `bytes` should be for all `size` bytes of the storage. That keeps the
-/// copies few, but holds memory which nobody has asked for.
+/// Whether a new copy for `bytes` should be for all `size` bytes of the storage. A whole copy keeps
+/// the number of copies low, but holds memory that nobody has asked for.
 bool should_be_whole(DeviceState& device, std::size_t size, const Footprint& bytes,
                      const CopyTable::Holding& windows) {
   const Pool& pool = device.pool();
@@ -51,7 +53,8 @@ bool should_be_whole(DeviceState& device, std::size_t size, const Footprint& byt
   const std::size_t used = windows.bytes + bytes.size();
   const bool is_glance =
       size >= kLargeTensor && windows.copies < kMostGlances && used <= size / kGlancesInATensor;
-  // The host commits only the pages that are touched, but a column touches them all.
+  // On the host, pages that are never touched take no memory, so a whole copy is cheap. The
+  // exception is a glance such as a column, which would touch every page.
   if (device.is_host() && !pool.has_budget())
     return !is_glance || bytes.hull().size() <= size / kGlancesInATensor;
   if (is_glance) return false;
@@ -68,8 +71,9 @@ bool should_be_whole(DeviceState& device, std::size_t size, const Footprint& byt
   return is_roomy || saves_little || (!pool.has_budget() && used >= size / 8);
 }
 
-/// Whether the windows have cost more in copying than the whole storage would to bring, and it
-/// would fit if they went, beside the other tensors that come and go.
+/// Whether to replace the windows with a whole copy. That is so once copying between them has cost
+/// twice the storage's size, if the whole copy would fit beside the other tensors, including those
+/// that come and go.
 bool should_replace_windows(DeviceState& device, std::size_t size,
                             const CopyTable::Holding& windows) {
   const Pool& pool = device.pool();
@@ -79,14 +83,16 @@ bool should_replace_windows(DeviceState& device, std::size_t size,
   return others <= pool.limit() - size;
 }
 
-/// `window`, or one window in place of it and those that it overlaps, if apart they would hold many
-/// bytes twice. Strips of a tile that are followed by its columns thus become the tile.
+/// Returns the box around `window` and the windows that it overlaps, if separately they would hold
+/// many bytes twice. Otherwise returns `window`. For example, a tile that is used by rows and then
+/// by columns becomes one window.
 Footprint merged(const Footprint& window, const Neighbours& others, const Pool& pool,
                  std::size_t size) {
   if (!others.are_idle) return window;
   const Footprint all = bounding(others.box, window, {0, size});
   const std::size_t limit = pool.block_limit();
-  // Merging copies all of them, so a window that merely slides on must not do it at every step.
+  // Merging copies all the windows, so a window that merely slides along must not cause a merge at
+  // every step.
   const bool is_worth_it =
       others.box.holds(window)
           ? all.size() <= std::min(others.bytes, limit / 8 * 7)
@@ -120,7 +126,8 @@ Footprint with_room_to_grow(const Footprint& window, const Footprint& shorter, s
     if (count > before[i].count) {
       more = std::min(extra / growing / (window.size() / count),
                       std::min(room, next_stride - span) / stride);
-      // The width becomes a stride of the access, so it stays whole elements, aligned as before.
+      // The width becomes a stride of the access, so it must stay a whole number of elements, with
+      // the same alignment.
       if (i == 0 && axes.size() > 1) more -= more % std::gcd(count, next_stride);
     }
     room -= more * stride;
@@ -142,7 +149,8 @@ ChosenExtent choose_extent(CopyTable& copies, DeviceState& device, const Footpri
   const Pool& pool = device.pool();
   if (should_be_whole(device, size, bytes, windows) ||
       should_replace_windows(device, size, windows)) {
-    // If guards turn out to leave no room, the next try must be earned again.
+    // Reset the churn, so that if guards leave no room for the whole copy, it is not tried again at
+    // every access.
     copies.set_churn(device, 0);
     return {Range{0, size}};
   }
@@ -150,7 +158,8 @@ ChosenExtent choose_extent(CopyTable& copies, DeviceState& device, const Footpri
   if (windows.copies == 0) return {window};
   const Neighbours others(copies, device, window, size);
   if (others.count == 0) return {window};
-  // A window that slides on has no use for the bytes behind it.
+  // A window that merely slides along does not count as churn, because it would have no use for the
+  // rest of a whole copy.
   if (others.shorter || others.box.holds(window))
     copies.set_churn(device, windows.churn + std::min(others.bytes, window.size()) +
                                  others.count * kBytesForACall);
@@ -161,7 +170,7 @@ ChosenExtent choose_extent(CopyTable& copies, DeviceState& device, const Footpri
   if (!others.shorter) return {window};
   if (others.shorter->growths < kGrowthsThatAreAHabit)
     return {window, static_cast<std::uint8_t>(others.shorter->growths + 1)};
-  // On a device that is filling up, room that is taken ahead pushes other data out.
+  // Take less spare room on a device that is filling up, because it would push other data out.
   const std::size_t free = pool.limit() - std::min(pool.limit(), pool.allocated());
   const std::size_t extra = std::clamp(free / 8, window.size() / 64, window.size() / 4);
   return {with_room_to_grow(window, others.shorter->extent, extra, size), kGrowthsThatAreAHabit};

@@ -3,7 +3,7 @@
 namespace ferry::detail {
 namespace {
 
-/// A guard that has been in the way for this long is not waited for, by anyone.
+/// No request waits for a guard that has already been in somebody's way for this long.
 constexpr std::chrono::milliseconds kLongestWaitForAGuard{750};
 
 }  // namespace
@@ -21,7 +21,8 @@ void Outlook::add(Copy& copy, const Search& search) {
   const auto keeps_it_for_good = [&](const Claim& claim) {
     const ThreadId thread = claim.by.thread;
     const bool is_bound = claim.copy == &copy || ClaimTable::kind_of(claim.intent) == Kind::kChore;
-    // A write elsewhere keeps the copy's bytes from being saved, unless it is this request's.
+    // A claim that is not bound to this copy holds it only if it is another thread's write, which
+    // keeps the copy's bytes from being saved.
     if (!is_bound && (!claim.writes() || claim.covers_parts() || claim.is_this_threads()))
       return false;
     if (claim.is_this_threads() || thread == Claimant::kExported || was_lost_in_fork(thread))

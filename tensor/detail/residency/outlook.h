@@ -13,22 +13,22 @@ struct Outlook {
   /// A copy that only other threads' claims keep from being evicted.
   struct Held {
     std::size_t bytes;
-    /// The earliest of its holders'.
+    /// The earliest time at which one of its holders' claims was found in somebody's way.
     Clock::time_point noticed;
     boost::container::small_vector<Claimant, 2> holders;
   };
 
-  /// Adds a resident.
+  /// Counts a resident in `needed`, `changing` or `held`.
   void add(Copy& copy, const Search& search);
-  /// Whether the search would succeed once all had gone that may.
+  /// Whether waiting may help: the search would succeed if every copy that might go did go.
   bool is_hopeful() const noexcept { return needed <= limit && (changing != 0 || !held.empty()); }
-  /// Whether it could even then, if the held copies that pass `stays` did not go.
+  /// Whether the search could succeed even if the held copies for which `stays` is true remained.
   bool fits_beside(FunctionRef<bool(const Held&)> stays) const;
 
   std::shared_ptr<DeviceState> device;
   Clock::time_point taken;
   std::size_t limit = 0;
-  /// The block that is wanted, and the copies that will not go.
+  /// The bytes of the wanted block, plus those of the copies that will not go.
   std::size_t needed = 0;
   /// The bytes that are on their way in or out, or have become free to evict since the search.
   std::size_t changing = 0;

@@ -11,16 +11,18 @@ namespace ferry::detail {
 
 struct Placed {
   Copy& copy;
-  /// It is new, and the device has other copies of the storage, which it may make needless.
+  /// True if the copy is new and the device has other copies of the storage, which `absorb_into`
+  /// may be able to free.
   bool has_siblings = false;
 };
 
-/// Finds or allocates a copy on `device` that holds `bytes`. It binds `claim` to it. Without one,
-/// the caller must have a claim that keeps the copies of those bytes from being evicted.
+/// Finds or allocates a copy on `device` that holds `bytes`, and binds `claim` to it. With no
+/// `claim`, the caller must have another claim that keeps the copies of those bytes from being
+/// evicted.
 Placed place(Storage& storage, DeviceState& device, const Footprint& bytes, Requester& requester,
              std::optional<ClaimId> claim = std::nullopt);
 
-/// The same for a copy that suits `frame`.
+/// As `place`, for a copy that `frame` accepts.
 Placed place_in(const Frame& frame, Storage& storage, DeviceState& device, Requester& requester,
                 ClaimId claim);
 

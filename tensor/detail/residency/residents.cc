@@ -14,16 +14,18 @@ namespace {
 constexpr std::size_t kReach = 32;
 constexpr std::size_t kMostWriteBacksInFlight = 64;
 
-// An upload overlaps the work before it only if it gets a block that this work is not using. With a
-// write-back there are three stages, and one more block keeps the link busy between them.
+// How many ticks of the clock a copy's work counts as recent. An upload overlaps earlier work only
+// if it gets a block that this work is not using, so two blocks must take turns. With a write-back
+// there are three stages, and a fourth block keeps the bus busy between them.
 constexpr std::uint64_t kRoundsUntilClean = 2;
 constexpr std::uint64_t kRoundsUntilSaved = 4;
 
 /// The reasons not to evict a copy, the weightiest first.
 struct Objections {
   bool is_awaited = false;  // It was prefetched, and is about to be used.
-  bool is_source = false;   // The newcomer could have some of its bytes without a trip to the host.
-  bool is_busy = false;     // The newcomer would wait for another stream.
+  // The new copy could take some bytes from it, without a trip to the host.
+  bool is_source = false;
+  bool is_busy = false;       // The newcomer would wait for another stream.
   bool is_in_flight = false;  // The newcomer's upload would wait for the work just before it.
   bool is_dirty = false;      // It has to be saved.
   bool blocks = false;   // Its block has to be freed, and the caller must wait for its work first.
@@ -63,7 +65,7 @@ class Residents::Contest {
         is_tiny(copy) && residents_.tiny_bytes_ <= residents_.device_.pool().limit() / 64;
     objections.is_unusable = !residents_.can_hand_over(copy.block_size, search_);
     objections.is_too_large = !objections.is_unusable && copy.block_size > search_.size;
-    // The backend is asked about its work only if it could win.
+    // Querying the backend is slow, so do it only for a copy that could win.
     if (!best_ || objections < objections_) {
       objections.is_busy = is_pending(standing.other_streams_work);
       objections.is_in_flight =
@@ -77,7 +79,8 @@ class Residents::Contest {
     return !objections.is_awaited;
   }
 
-  /// Copies that have long been unused are wanted, even if they were prefetched once.
+  /// Starts a round. With `for_idle`, having been prefetched is no objection, because the copy has
+  /// long gone unused.
   void start(bool for_idle) noexcept {
     best_ = nullptr;
     is_for_idle_ = for_idle;
@@ -99,7 +102,7 @@ class Residents::Contest {
 
   bool is_pending(const Stamps& work) {
     return std::ranges::any_of(work, [&](const Stamp& stamp) {
-      // What comes after unfinished work on its stream is unfinished too.
+      // Later work on a stream with unfinished work is unfinished too, so it needs no query.
       const auto known = std::ranges::find(pending_, stamp.timeline, &Stamp::timeline);
       if (known != pending_.end() && known->seq <= stamp.seq) return true;
       if (stamp.poll() != Progress::kPending) return false;
@@ -112,12 +115,14 @@ class Residents::Contest {
     if (search_.size < kLeastWorthAStream) return false;
     const std::uint64_t age = residents_.now() - copy.last_use.load(std::memory_order_relaxed);
     if (standing.is_dirty) return age < kRoundsUntilSaved;
-    // A second block for a sweep costs as much in data that cannot stay.
+    // Sparing a recent copy gives a sweep a second block, which displaces as much data that could
+    // have stayed. So spare only small copies.
     return age < kRoundsUntilClean && !search_.requester.is_prefetch &&
            copy.block_size <= residents_.device_.pool().limit() / 8;
   }
 
-  /// Of two that must be waited for, the older is ready sooner. Otherwise the first shown wins.
+  /// Of two equal copies that both have unfinished work, the older is ready sooner. In any other
+  /// tie, the first that was entered wins.
   bool is_better(const Copy& copy, const Objections& objections) const noexcept {
     if (!best_ || objections != objections_) return !best_ || objections < objections_;
     return (objections.is_busy || objections.is_in_flight) && !objections.is_awaited &&
@@ -131,7 +136,7 @@ class Residents::Contest {
   bool is_for_idle_ = false;
   bool may_change_ = false;
   Threads awaited_;
-  Stamps pending_;  // The earliest that is known on each stream.
+  Stamps pending_;  // The earliest work on each stream that is known to be unfinished.
 };
 
 bool Residents::streams(std::size_t bytes) const noexcept {
@@ -161,7 +166,7 @@ void Residents::remove(Copy& copy) noexcept {
 bool Residents::can_hand_over(std::size_t size, const Search& search) const noexcept {
   const Pool& pool = device_.pool();
   if (size < search.size || search.anchor || pool.is_over_budget()) return false;
-  // Room that a block wastes is lost to other guards for as long as it is held.
+  // Limit the waste, because other requests cannot have those bytes while a guard holds the block.
   const std::size_t slack = size - search.size;
   return slack == 0 || (!search.requester.is_frugal && slack <= search.size &&
                         slack_ + slack <= pool.limit() / 16);
@@ -174,7 +179,7 @@ void Residents::find_idle(Contest& contest, std::uint64_t last_visit) {
     Copy& copy = *hand_++;
     if (copy.last_use < last_visit) contest.enter(copy);
   }
-  // Its neighbours are likely to be idle too.
+  // Resume at this copy next time, because its neighbours are likely to be idle too.
   if (contest.best()) hand_ = list_.iterator_to(*contest.best());
 }
 
@@ -190,7 +195,8 @@ void Residents::find_latest(Contest& contest) {
     if (could_go || ++passed_over <= kReach) {
       after = at;
     } else {
-      // Otherwise every search would walk past all the copies that open guards hold.
+      // Move the copy out of the way, or every search would walk past all the copies that open
+      // guards hold.
       list_.splice(list_.begin(), list_, at);
     }
   }
@@ -213,7 +219,8 @@ Residents::Choice Residents::choose(const Search& search) {
     }
     if (std::exchange(evicting_in_, generation()) != generation()) evicting_ = 0;
     choice.awaited = contest.awaited();
-    // An eviction that no claim shows is handing its block on.
+    // An eviction that is counted but has no claim left is just passing its block on, so look again
+    // soon.
     choice.may_change =
         contest.best() || contest.may_change() || (evicting_ > 0 && choice.awaited.empty());
     if (Copy* const best = contest.best()) {
@@ -225,7 +232,7 @@ Residents::Choice Residents::choose(const Search& search) {
       }
     }
   }
-  // Without an event, work that has ended would look busy for ever.
+  // Record an event after the unfinished work. Without one, it would look unfinished for ever.
   for (const Stamp& stamp : contest.pending()) {
     if (stamp.timeline.get() != &search.requester.stream) stamp.try_mark();
   }
@@ -247,7 +254,8 @@ void Residents::note_write_back(const Stamps& saves) noexcept {
   try {
     const std::lock_guard lock(mutex_);
     write_backs_.push_back(saves.back());
-  } catch (const std::bad_alloc&) {  // Ignored: one more may then be in flight.
+    // Ignored: at worst, one more write-back than the limit is in flight.
+  } catch (const std::bad_alloc&) {
   }
 }
 
@@ -261,7 +269,8 @@ Outlook Residents::outlook(const Search& search) {
     outlook.add(copy, search);
     listed += copy.block_size;
   }
-  // Other threads have the blocks that are not listed, or have just freed some that were.
+  // Allocated bytes that are not in the list belong to other threads that are allocating or
+  // evicting. A block that has been freed since the search also gives hope.
   const Pool& pool = device_.pool();
   outlook.changing += std::max(pool.allocated(), listed) - listed;
   if (pool.frees() != search.frees) outlook.changing += search.size;

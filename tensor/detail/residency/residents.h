@@ -22,15 +22,18 @@ struct Outlook;
 struct Requester {
   /// The stream that will use it.
   Timeline& stream;
-  /// Its request's writes have not begun, so they do not keep anything from being saved.
+  /// The request that wants the memory. Its own writes have not begun, so they do not keep a victim
+  /// from being saved.
   std::uint64_t request = FootprintIndex::kNoGroup;
-  /// Give it no more memory than it needs, because an earlier try has run out.
+  /// Allocate no more than is needed, because an earlier attempt ran out of room.
   bool is_frugal = false;
-  /// It asks ahead of the work, so the upload overlaps that work whichever block it gets.
+  /// The memory is wanted ahead of the work, so the upload overlaps earlier work whichever block it
+  /// gets.
   bool is_prefetch = false;
-  /// It has counted as a round of the device's clock.
+  /// Whether this request has already advanced `Residents::now`.
   bool has_ticked = false;
-  /// Whether a victim's bytes go to another copy on its device, as even the host's can.
+  /// Whether the victim's bytes go to another copy on the same device. Then even a copy on the host
+  /// can be evicted.
   bool has_refuge = false;
 };
 
@@ -38,23 +41,25 @@ struct Requester {
 struct Search {
   const Requester& requester;
   std::size_t size;
-  /// The copy here that is likeliest to have some of the bytes, if any is. Only ever compared.
+  /// The copy on this device that is likeliest to have some of the wanted bytes, or null. It is
+  /// only compared, never dereferenced.
   const Copy* source = nullptr;
   /// When the bytes that need the room were last used on this device, if they ever were.
   std::optional<std::uint64_t> last_visit = std::nullopt;
-  /// Where the block must lie, if that is fixed. The caller has taken it.
+  /// Where the block must lie, if that is fixed. The caller has called `Anchor::try_take`.
   std::shared_ptr<Anchor> anchor = nullptr;
   bool displaced_idle = false;
-  /// `Pool::frees` when the pool was last asked.
+  /// The value of `Pool::frees` when the pool was last asked for the block.
   std::uint64_t frees = 0;
   std::vector<const Copy*> tried = {};
   std::exception_ptr failure = nullptr;
 };
 
-/// Evicting the least recently used copy would miss every time on a sweep over more than fits. So
-/// a newcomer displaces one of the latest arrivals, and the rest stay where they are. Only data
-/// that comes back displaces a copy that has not been used since that data's last visit, which is
-/// how the residents follow a working set that changes.
+/// Chooses victims. Evicting the least recently used copy would miss every time in a sweep over
+/// more data than fits. So a new copy displaces one of the latest arrivals, and the rest stay.
+///
+/// To follow a working set that changes, there is one exception: data that returns to the device
+/// displaces a copy that has been idle since that data was last there.
 class Residents final : public ITenants {
  public:
   static Residents& of(DeviceState& device) {
@@ -62,37 +67,43 @@ class Residents final : public ITenants {
         [](DeviceState& owner) { return std::unique_ptr<ITenants>(new Residents(owner)); }));
   }
 
-  /// The clock counts the requests that needed memory, so using a copy only reads it.
+  /// A clock that counts the requests that needed memory. An access to an existing copy only reads
+  /// it.
   std::uint64_t now() const noexcept { return clock_.load(std::memory_order_relaxed); }
   /// Two threads that tick at once may count as one, which does no harm.
   void tick() noexcept { clock_.store(now() + 1, std::memory_order_relaxed); }
 
-  /// Whether `bytes` that arrive now should be treated as part of a stream of data through the
-  /// device: they are many, and it has a budget or has had to evict.
+  /// Whether a new copy of `bytes` is probably just passing through the device: it is large, and
+  /// the device has a budget or has had to evict.
   bool streams(std::size_t bytes) const noexcept;
 
-  /// The size of the largest whole copy that has lately left. Another is likely to come, as a
-  /// temporary does at each step of a loop.
+  /// The size of the largest whole copy that has left lately. Another of that size is likely to
+  /// come, as a temporary does at each step of a loop.
   std::size_t passing_bytes() const noexcept { return passing_.load(std::memory_order_relaxed); }
 
   void add(Copy& copy, const Search& search) noexcept;
   void remove(Copy& copy) noexcept;
 
   struct Choice {
-    /// Null if none can go. Otherwise it is reserved under `claim`, and must be given to `evict`.
+    /// Null if no copy can be evicted. Otherwise it is reserved under `claim`, and must be passed
+    /// to `evict`.
     Copy* victim = nullptr;
     ClaimId claim = 0;
     bool is_idle = false;
-    /// There is no victim now, but these threads' copying may soon leave one.
+    /// Threads that are copying from possible victims. One of those copies may be free to evict
+    /// soon.
     Threads awaited = {};
-    /// The same of something that waits for no thread, such as a copy that is being freed.
+    /// Whether a victim may appear without waiting for a particular thread, as when a copy is being
+    /// freed.
     bool may_change = false;
   };
-  /// Call `end_eviction` once the victim's block has its new owner, or is back in the pool.
+  /// Chooses and reserves a victim. If there is one, call `end_eviction` once its block has a new
+  /// owner or is back in the pool.
   Choice choose(const Search& search);
   void end_eviction() noexcept { --evicting_; }
 
-  /// Whether a block of `size` can go straight to the search, which saves a free and an allocation.
+  /// Whether a victim's block of `size` bytes can go straight to the search, which saves a free and
+  /// an allocation.
   bool can_hand_over(std::size_t size, const Search& search) const noexcept;
 
   /// Blocks while too many write-backs are in flight.
@@ -115,18 +126,19 @@ class Residents final : public ITenants {
 
   DeviceState& device_;
   std::atomic<std::uint64_t> clock_{0};
-  /// The evictions in progress, and the `generation` of their threads.
+  /// The number of evictions in progress, and the process's `generation` when they began. After a
+  /// fork, the count starts again.
   std::atomic<int> evicting_{0};
   std::uint32_t evicting_in_ = generation();
   std::atomic<bool> has_evicted_{false};
-  /// What the residents' blocks have beyond their needs.
+  /// The total bytes by which the residents' blocks are larger than they need to be.
   std::atomic<std::size_t> slack_{0};
   std::atomic<std::size_t> passing_{0};
 
   Ranked<Mutex, LockRank::kResidents> mutex_;
   std::size_t tiny_bytes_ = 0;
   List list_;                          // The latest arrival is last.
-  List::iterator hand_ = list_.end();  // Where `find_idle` goes on.
+  List::iterator hand_ = list_.end();  // Where the next `find_idle` resumes.
   std::deque<Stamp> write_backs_;
 };
 

@@ -7,7 +7,8 @@
 namespace ferry::detail {
 namespace {
 
-// About a minute. Another thread's copying may have to wait for a stream, which may never go on.
+// About a minute of pauses. The limit is needed because another thread's copying may be waiting for
+// a stream that never goes on.
 constexpr int kMostPauses = 400'000;
 
 /// Evicts one copy at a time for a search.

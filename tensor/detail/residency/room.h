@@ -5,8 +5,8 @@
 
 namespace ferry::detail {
 
-/// A block of at least `search.size`, perhaps with an evicted copy's write-back still to come.
-/// Throws `kOutOfMemory`, or what kept a copy from being evicted.
+/// A block of at least `search.size` bytes. It may be an evicted copy's, with that copy's save
+/// still in flight. Throws `kOutOfMemory`, or the error that kept a copy from being evicted.
 std::unique_ptr<Block> obtain_block(DeviceState& device, Search& search);
 
 /// Evicts what it can until the device is within its budget.

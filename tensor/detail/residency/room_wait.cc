@@ -8,14 +8,16 @@
 namespace ferry::detail {
 namespace {
 
-// Guards end without telling anyone, which keeps the hot path short. So a waiter tries again.
+// A guard that ends wakes no request that waits for room, which keeps the hot path short. So
+// waiters poll, at least this often.
 constexpr Clock::duration kLongestInterval = std::chrono::milliseconds(1);
 constexpr std::chrono::microseconds kPause{100};
 constexpr int kPausesBeforePrecedence = 16;
-// What looks hopeless may be a thread between the end of a guard and the end of its tensor, or one
-// that is about to be refused itself.
+// How long to go on when there seems to be no hope. Another thread may have ended a guard and be
+// about to free its tensor, or may be about to be refused itself.
 constexpr std::chrono::milliseconds kSecondChance{10};
-// Newcomers' guards bring new hope each time, also where their room is not enough.
+// Each new guard of another thread looks like new hope, even if its room is not enough. So the
+// second chances are limited.
 constexpr int kMostSecondChances = 20;
 // For memory that keeps changing hands without ever being enough.
 constexpr std::chrono::seconds kLongestWait{3};
@@ -34,7 +36,7 @@ RoomWait::~RoomWait() {
   set_precedence(nullptr);
   seated_->seat.room_wait = seated_->outer;
   if (!seated_->short_on) return;
-  // The line has moved, so those behind have not been waiting in vain.
+  // The queue has moved, so restart the deadlines of the requests behind this one.
   for (auto later = room.seats().iterator_to(seated_->seat); ++later != room.seats().end();) {
     Seated* const other = later->room_wait ? &*later->room_wait->seated_ : nullptr;
     if (other && other->short_on == seated_->short_on)
@@ -110,7 +112,8 @@ void RoomWait::wait(const Error& refusal) {
   }
   update_precedence(outlook, now);
   if (outlook) let_holders_pass(*outlook);
-  // An attempt that looks at many copies takes long, and must leave their locks to others.
+  // Sleep at least as long as the attempt took. An attempt that looks at many copies holds their
+  // locks, and other threads need a turn with them.
   const Clock::duration attempt = std::min<Clock::duration>(now - self.last_woken, kSecondChance);
   self.interval = std::min(2 * self.interval, kLongestInterval);
   self.seat.changed.wait(lock, now + std::max(self.interval, attempt));
@@ -122,7 +125,8 @@ const char* RoomWait::reason_to_give_up(const Outlook* outlook, Clock::time_poin
   const auto is_stuck = [&](const Claimant& holder) {
     const Seat* const seat = room.seat_of(holder.thread);
     if (!seat) return false;
-    // The claims of its attempts come and go. Only a guard that it kept while it waited stays.
+    // If the holder is waiting for room too, the claims of its attempts come and go. Only a guard
+    // from before its wait stays.
     const Seated* const other = seat->room_wait ? &*seat->room_wait->seated_ : nullptr;
     if (other && holder.request < other->first_retry && other->first_wait < outlook->taken)
       return true;
@@ -154,7 +158,7 @@ void RoomWait::update_precedence(const Outlook* outlook, Clock::time_point now) 
       return precedence.is_outlasted_by(held.noticed);
     });
   });
-  // Without hope from guards, only threads that go on can free their tensors.
+  // With no outlook, only a thread that frees a tensor can help, so do not hold other threads back.
   set_precedence(outlook && precedence.is_on() ? outlook->device.get() : nullptr);
 }
 
@@ -167,7 +171,8 @@ void RoomWait::set_precedence(DeviceState* device) noexcept {
   WaitingRoom::wake_followers(seated_->seat);
 }
 
-// A thread cannot end the guards that it has while it gives way.
+// A thread that is queuing cannot end the guards that it already has. If this request needs their
+// room, let those threads go ahead.
 void RoomWait::let_holders_pass(const Outlook& outlook) {
   WaitingRoom& room = WaitingRoom::instance();
   std::vector<Seat*> holders;
@@ -196,8 +201,9 @@ bool RoomWait::pause(DeviceState& device, const Threads& threads, bool has_other
       }))
     return false;
   self.seat.pauses_for = threads;
-  // Newcomers may be taking the room as it appears. But the pause may as well be for a stream that
-  // is slow, so precedence comes ever more seldom, and no longer each time.
+  // New requests may be taking the room as it appears, so take precedence. But the pause may just
+  // as well be for a slow stream, so do that at doubling intervals, and always for the shortest
+  // time.
   if (pauses >= kPausesBeforePrecedence && std::has_single_bit(static_cast<unsigned>(pauses)) &&
       !self.short_on) {
     self.precedence = Precedence();

@@ -16,54 +16,59 @@ class RoomWait {
   RoomWait(const RoomWait&) = delete;
   RoomWait& operator=(const RoomWait&) = delete;
 
-  /// The calling thread's innermost. Whatever allocates runs inside one.
+  /// The calling thread's innermost `RoomWait`. All code that allocates blocks runs inside one.
   static RoomWait& current() noexcept;
 
   /// Whether an earlier request may have precedence for room on `device`, or on the host, where
   /// evicted bytes go.
   static bool may_have_to_give_way(const DeviceState& device);
-  /// Blocks while one has. Call it before each attempt, with no claim of the attempt open.
+  /// Blocks while an earlier request has such precedence. Call it before each attempt, with none of
+  /// the attempt's claims open.
   void give_way(const DeviceState& device);
 
-  /// A search of this attempt has failed.
+  /// Records why a search for room in this attempt has failed.
   void note(Outlook outlook);
-  /// The next attempt is of another kind, so what this one found says nothing about it.
+  /// Call if the next attempt will ask for different memory, so that this attempt's outlooks do not
+  /// apply to it.
   void forget_attempt() noexcept { outlooks_.clear(); }
   /// Call when an attempt has thrown `refusal`, a `kOutOfMemory`. Blocks until another attempt is
-  /// due. If room is not to be expected, throws that error, with the reason if it has waited.
+  /// due. If no room is to be expected, throws `refusal`, and adds why if it has waited.
   void wait(const Error& refusal);
 
-  /// For a search that goes on with its claims open, because `threads` are copying from what it
-  /// could evict. Returns false at once if all of them are waiting for this thread.
+  /// Sleeps briefly, with the attempt's claims still open, because `threads` are copying from what
+  /// it could evict. Returns false at once if all of them are waiting for this thread and there is
+  /// no other hope.
   bool pause(DeviceState& device, const Threads& threads, bool has_other_hope, int pauses);
   void end_pauses() noexcept;
 
  private:
   void sit();
-  /// Null while it is worth going on.
+  /// Text for the error, or null while it is worth waiting.
   const char* reason_to_give_up(const Outlook* outlook, Clock::time_point now);
   void update_precedence(const Outlook* outlook, Clock::time_point now);
-  /// On null, it has precedence nowhere.
+  /// Gives this request precedence on `device`, or nowhere if that is null.
   void set_precedence(DeviceState* device) noexcept;
   void let_holders_pass(const Outlook& outlook);
   bool has_precedence(const DeviceState& device, Clock::time_point now) const noexcept;
 
   RoomWait* const outer_;
   Turn turn_;
-  /// The last for each device.
+  /// The latest outlook for each device in this attempt.
   std::vector<Outlook> outlooks_;
 
-  // The waiting room's lock guards the rest, which is set up by `sit`.
+  // The state of a request that has joined the waiting room, which `sit` does. The room's lock
+  // guards it.
   struct Seated {
     Seat& seat;
     RoomWait* outer;
     Precedence precedence = Precedence();
-    /// Where it has precedence.
+    /// The device on which it has precedence, or null.
     std::shared_ptr<DeviceState> crowded = nullptr;
-    /// Where the last attempt found no room. Only ever compared.
+    /// The device on which the last attempt found no room. It is only compared, never dereferenced.
     const DeviceState* short_on = nullptr;
     Clock::time_point first_wait = {};
-    /// Its thread's claims from before this are guards that it keeps, and not those of an attempt.
+    /// A request number from the time of the first wait. The thread's claims with lower numbers are
+    /// guards that it keeps while it waits, and later ones belong to its attempts.
     std::uint64_t first_retry = 0;
     Clock::time_point deadline = {};
     std::optional<Clock::time_point> hopeless_since = std::nullopt;

@@ -8,10 +8,11 @@ namespace {
 
 using Kind = ClaimTable::Kind;
 
-/// Apart from what is in its cells.
+/// The copy's standing as far as the claims decide it, without a look at its cells.
 Standing standing_by_claims(Ledger& ledger, const Copy& copy) {
-  // No handle is left, so this copy will be freed as soon as the chores on the storage have ended,
-  // unless `retain` holds it, or the thread that was freeing it is gone.
+  // If no handle or guard is left, this copy will be freed as soon as the storage's chores have
+  // ended. It then counts as in use only if `retain` holds it, or if the thread that was freeing it
+  // was lost in a fork.
   const bool is_unowned = ledger.is_unowned();
   if (!is_unowned) ledger.catch_up();
   if (is_unowned ? ledger.unowned_in != generation() ||
@@ -22,7 +23,7 @@ Standing standing_by_claims(Ledger& ledger, const Copy& copy) {
                                                                     : Availability::kPassing};
   const Footprint whole = Range{0, copy.storage.size()};
   ledger.claims.find(Kind::kChore, is_unowned ? whole : copy.extent, [&](const Claim& claim) {
-    // A clone may itself be waiting for room.
+    // A `kCopyOut` claim may last, because the clone or copy may itself be waiting for room.
     const bool lasts = claim.is_this_threads() || claim.intent == Intent::kCopyOut ||
                        was_lost_in_fork(claim.by.thread);
     standing.availability = lasts ? Availability::kInUse : Availability::kPassing;
@@ -52,7 +53,8 @@ Standing standing_in(Ledger& ledger, const Copy& copy, const Requester& requeste
 
   const Pieces sole = only_in(ledger, copy, [](const Cell& cell) { return cell.is_current(); });
   standing.is_dirty = !sole.empty();
-  // The host is where evicted bytes go, so its own have nowhere to go.
+  // Evicted bytes go to the host, so a copy on the host cannot be evicted if it alone has some
+  // bytes.
   const bool is_stuck = on_host && !requester.has_refuge;
   if (standing.is_dirty && (is_stuck || is_being_written(ledger, sole, requester)))
     standing.availability = Availability::kInUse;
@@ -88,7 +90,9 @@ bool is_being_written(const Ledger& ledger, const Pieces& pieces, const Requeste
   return std::ranges::any_of(pieces, [&](const Footprint& piece) {
     return ledger.claims.find(
         Kind::kWriter, piece,
-        // An own write on the host may already have been ordered before the write-back.
+        // The requester's own writes have not begun, so they do not count. A write on the host
+        // does, because its guard may already have done its waiting, and would not wait for the
+        // save.
         [&](const Claim& claim) {
           return !claim.covers_parts() &&
                  (claim.by.request != requester.request || claim.device->is_host());

@@ -14,14 +14,15 @@ enum class Availability {
   kInUse,
 };
 
-/// What evicting a copy would take. The rest is set only if it is free.
+/// What evicting a copy would take. The fields after `passes_with` are set only if it is `kFree`.
 struct Standing {
   Availability availability = Availability::kFree;
-  /// If it is passing, the thread that is copying from it. Zero if it is being freed.
+  /// For `kPassing`: the thread that is copying from the copy, or zero if it is being freed.
   ThreadId passes_with = 0;
   bool is_awaited = false;
   bool is_dirty = false;
-  /// Its work that is not known to have ended, by whether the requester's stream has it anyway.
+  /// The copy's work that is not known to have ended. The requester's stream already comes after
+  /// `own_work`, and would have to wait for `other_streams_work`.
   Stamps own_work = {};
   Stamps other_streams_work = {};
 };
@@ -29,10 +30,12 @@ struct Standing {
 Standing standing_of(Copy& copy, const Requester& requester);
 Standing standing_in(Ledger& ledger, const Copy& copy, const Requester& requester);
 
-/// Keeps others away from the copy with a claim, if it is still free.
+/// If the copy is still free to evict, marks it as being evicted and returns a claim that keeps
+/// others away.
 std::optional<ClaimId> reserve(Ledger& ledger, Copy& copy, const Requester& requester);
 
-/// What is current in `copy`, and has no cell that `counts` in any other copy with memory.
+/// The bytes that are current in `copy`, and for which no other copy with memory has a cell that
+/// passes `counts`.
 Pieces only_in(const Ledger& ledger, const Copy& copy, CellMap::Test counts);
 
 /// Whether a guard is writing any of `pieces`. Saving them could then overwrite its work.

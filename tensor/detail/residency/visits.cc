@@ -3,8 +3,8 @@
 namespace ferry::detail {
 namespace {
 
-/// Whether the larger has the middle of the smaller. Neighbours that share a halo, or half of their
-/// bytes, do not.
+/// Whether the larger footprint contains the middle of the smaller. That is not so for neighbours
+/// that share only a halo, or half of their bytes.
 bool mostly_the_same(const Footprint& a, const Footprint& b) {
   if (a.size() < b.size()) return mostly_the_same(b, a);
   // With an even count, the middle lies between two bytes, and both are needed.

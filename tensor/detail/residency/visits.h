@@ -14,7 +14,8 @@ namespace ferry::detail {
 class Visits {
  public:
   void remember(std::uint64_t device, const Footprint& extent, std::uint64_t time);
-  /// Forgets the visits to mostly the same bytes, and gives the earliest.
+  /// Finds the visits whose bytes are mostly those of `extent`, forgets them, and returns the
+  /// earliest time.
   std::optional<std::uint64_t> take(std::uint64_t device, const Footprint& extent);
 
  private:

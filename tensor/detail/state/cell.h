@@ -10,9 +10,9 @@ namespace ferry::detail {
 /// Where a byte's value came from, which decides what a failure of its write means.
 enum class Content : std::uint8_t {
   kStale,    // It is not the newest value.
-  kHeld,     // It was written here, or has arrived. If the write fails, so does whoever reads it.
+  kHeld,     // It was written here, or has arrived. If that write fails, so do its readers.
   kFetched,  // A transfer brings it. If that fails, the byte is stale, and the source still has it.
-  kSaved,    // The same, and the source keeps its bytes until then even if it is evicted.
+  kSaved,    // As `kFetched`, and the source's bytes survive until then even if it is evicted.
 };
 
 struct Cell {
@@ -24,7 +24,7 @@ struct Cell {
   bool is_arriving() const noexcept {
     return content != Content::kHeld && is_current() && !write.done();
   }
-  /// Whether another copy of the byte may be freed on the strength of this one.
+  /// Whether the byte is safe here, so that another copy of it may be freed.
   bool is_secure() const noexcept {
     return is_current() && (content != Content::kFetched || write.done());
   }
@@ -32,13 +32,15 @@ struct Cell {
   bool operator==(const Cell&) const = default;
 
   Content content = Content::kStale;
-  /// No other copy has it, so a write here need not look at them. False says nothing.
+  /// If true, no other copy has the byte, so a write here need not mark them stale. If false,
+  /// another copy may or may not have it.
   bool exclusive = false;
   Stamp write = {};
   /// For `kSaved`, the work that made the value in the source. The transfer runs even if that work
   /// fails, so a reader must wait for both.
   Stamp producer = {};
-  /// The last read on each stream since `write`. Such a stream has waited for `write`.
+  /// The last read on each stream since `write`. Each of those streams has already waited for
+  /// `write`.
   Stamps reads = {};
 };
 

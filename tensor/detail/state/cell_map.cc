@@ -21,8 +21,8 @@ bool are_rising_ranges(std::span<const Footprint> pieces) noexcept {
   });
 }
 
-/// Compares neighbouring runs. Fragments mostly alternate between two nodes, so it remembers the
-/// last two that differed.
+/// Says whether two neighbouring runs are equal, and so can be joined. Fragments mostly alternate
+/// between two nodes, so it remembers the last pair that differed.
 class Joins {
  public:
   bool operator()(const CellRef& a, const CellRef& b) noexcept {
@@ -46,7 +46,7 @@ void collapse(CellRef& node) noexcept {
   if (only->is_uniform() || node->period() % only->period() == 0) node = std::move(only);
 }
 
-/// `SIZE_MAX` if it is too large.
+/// The least common multiple, or `SIZE_MAX` if that overflows.
 std::size_t common_period(std::size_t a, std::size_t b) noexcept {
   std::size_t both = 0;
   return __builtin_mul_overflow(a / std::gcd(a, b), b, &both) ? SIZE_MAX : both;
@@ -60,7 +60,8 @@ void forget_finished_work(Cell& cell) noexcept {
   if (cell.content != Content::kStale) cell.content = Content::kHeld;
 }
 
-/// Changes shared nodes in place, which is safe because they mean what they did. Returns the runs.
+/// Forgets finished work and joins the runs that become equal. It changes shared nodes in place,
+/// which is safe because their meaning stays the same. Returns the number of runs.
 std::size_t tidy_node(CellNode& node, std::uint64_t walk) noexcept {
   if (std::exchange(node.last_walk, walk) == walk) return 0;
   if (node.is_uniform()) {
@@ -97,8 +98,8 @@ class CellMap::Update {
   Update(CellMap& map, Test needs, Change change, bool has_many_pieces)
       : map_(map), needs_(needs), change_(change), has_many_pieces_(has_many_pieces) {}
 
-  /// Changes `part`, which lies within `runs`. Leaves it to the caller to join equal runs, and adds
-  /// where they may be to `changed`.
+  /// Changes `part`, which lies within `runs`. The caller joins the runs that have become equal,
+  /// and `changed` is widened to cover them.
   void in_runs(CellRuns& runs, const Footprint& part, Range& changed) {
     if (part.is_contiguous()) return in_ranges(runs, {&part, 1}, changed);
     // Patterns start at multiples of their period, so a row may lie across two periods.
@@ -113,8 +114,8 @@ class CellMap::Update {
     }
   }
 
-  /// The same for contiguous pieces in rising order. Most runs lie wholly in or between them and
-  /// have a node that has been seen before, so one pass deals with them.
+  /// As `in_runs`, for contiguous pieces in rising order. Most runs lie wholly inside or between
+  /// the pieces and have a node that was seen before, so one pass deals with them.
   void in_ranges(CellRuns& runs, std::span<const Footprint> pieces, Range& changed) {
     for (Range wanted = pieces.front().hull();;) {
       const auto go_on_from = [&](std::size_t byte) {
@@ -193,9 +194,10 @@ class CellMap::Update {
     everywhere(runs.value(at));
   }
 
-  /// Among the pieces of a column, those of one row come as plain ranges. Each must stay in its
-  /// pattern like the others, not be cut out of it. Fragments that differ from row to row are cut
-  /// out, since each would need its own copy of the pattern.
+  /// When a column is given as many pieces, a piece in a single row arrives as a plain range. Apply
+  /// it inside that row's pattern, so that the rows stay alike and can be joined again. Fragments
+  /// that differ from row to row are cut out of the pattern instead, since each would need its own
+  /// copy of it. Returns false for those.
   bool try_as_row(CellRuns& runs, CellRuns::Cursor at, Range part, Range& changed) {
     const CellNode& pattern = *runs.value(at);
     if (!has_many_pieces_ || pattern.runs.size() < kLeastRunsWorthSharing) return false;
@@ -228,7 +230,7 @@ class CellMap::Update {
       const std::size_t period = node.is_uniform() ? stride : common_period(stride, node.period());
       const bool has_period = !node.is_uniform() && node.period() == period;
       if (!has_period && part.size() / 2 < period) {
-        // A pattern would not come round even twice.
+        // The pattern would not repeat even twice, so change the rows one by one.
         for (std::size_t start = part.begin / stride * stride; start < part.end; start += stride) {
           row.at(start + row.offset() - base).clip(part, [&](const Footprint& piece) {
             in_runs(runs, piece, changed);
@@ -244,8 +246,8 @@ class CellMap::Update {
     }
   }
 
-  /// Rows that were used between columns cut a matrix into many runs with one pattern. They must go
-  /// on sharing it, or the map would grow as rows times columns.
+  /// If a matrix is used by rows and columns in turn, many runs share one pattern. They must go on
+  /// sharing it after this change, or the map would grow as rows times columns.
   void in_shared_pattern(CellRef& pattern, const Footprint& part) {
     if (pattern->use_count() == 1 || pattern->runs.size() < kLeastRunsWorthSharing)
       return in_pattern(pattern, part);
@@ -280,7 +282,7 @@ class CellMap::Update {
     return at;
   }
 
-  /// A short run that sees only one cell of its pattern need not carry all of it.
+  /// If a short run covers only one cell of its pattern, replaces the pattern with that cell.
   static void simplify(CellRef& node, Range run) {
     if (node->is_uniform() || run.size() > node->period()) return;
     CellNode* only = nullptr;
@@ -323,7 +325,8 @@ class CellMap::Update {
 void CellMap::update_runs(std::span<const Footprint> pieces, Test needs, Change change) {
   if (root_->is_uniform()) root_ = new CellNode(size_, root_);
   CellRuns& runs = root_->runs;
-  // Where the pieces are a good part of all runs, one pass that joins them all is the cheaper.
+  // If the pieces are many compared with the runs, one pass that joins at the end is cheaper than
+  // joining after each piece.
   const bool is_bulk = pieces.size() > 1 && pieces.size() > runs.size() / 16;
   {
     Update update(*this, needs, change, pieces.size() > 1);
@@ -342,8 +345,8 @@ void CellMap::update_runs(std::span<const Footprint> pieces, Test needs, Change 
     join();
   }
   if (allowance_ < 0) tidy();
-  // All of these pieces can be joined to their neighbours once this work has ended. It has cost
-  // about as much as that will, so the next split may as well try.
+  // These pieces can be joined to their neighbours once their work has ended. This update has cost
+  // about as much as a `tidy`, so let the next split trigger one.
   if (is_bulk && pieces.size() >= kLeastGrowthBeforeTidying) allowance_ = 0;
 }
 

@@ -8,9 +8,9 @@
 
 namespace ferry::detail {
 
-/// Exact for any mix of footprints. Its size and the cost of a call follow the number of boxes that
-/// differ, not their rows. Only where boxes of two shapes with unrelated pitches cross does it fall
-/// back to a run for each row.
+/// Exact for any mix of footprints. Its size, and the cost of a call, depend on the number of boxes
+/// that differ and not on their rows. Only where boxes with unrelated pitches cross does it fall
+/// back to a run for each row. See "Cells" in docs/architecture.md.
 class CellMap {
  public:
   using Test = FunctionRef<bool(const Cell&)>;
@@ -84,7 +84,7 @@ class CellMap {
   std::size_t size_;
   /// Uniform, or a pattern whose one period is the whole storage.
   CellRef root_;
-  /// The last cells that were made. Fragments that are changed one by one get to share them.
+  /// The cells that were made last. Fragments that are changed one by one can then share a node.
   std::array<CellRef, 4> recent_;
   /// Runs may be added this many more times before the next `tidy`.
   std::ptrdiff_t allowance_ = kLeastGrowthBeforeTidying;

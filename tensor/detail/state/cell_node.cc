@@ -29,8 +29,9 @@ class Remembering {
   std::pair<const CellNode*, bool> before_last_{};
 };
 
-/// Follows a footprint down through patterns. Rows that meet a pattern alike are followed once: the
-/// repeat is set aside, and put back on each piece that is found.
+/// Follows a footprint down through nested patterns. If many rows meet a pattern in the same way,
+/// it follows only the first: it sets their repeat aside, and `restored` puts the repeat back on
+/// each piece that is found.
 ///
 /// `Found` is called with a piece, its uniform node and this walk, and returns whether to go on.
 template <class Found>
@@ -106,7 +107,8 @@ class Walk {
   bool follow_rows(CellNode& node, const Footprint& part) {
     const std::size_t period = node.period();
     const auto [count, stride] = part.repeats().back();
-    // After this many rows, the next starts at the same place in a period. For one shape it is 1.
+    // After this many rows, the next row starts at the same place in a period. It is 1 if the
+    // stride equals the period.
     const std::size_t cycle = period / std::gcd(period, stride);
     if (const std::size_t cycles = count / cycle; cycles > 1) {
       return follow_repeated(node, part.rows(0, cycle), {cycles, cycle * stride}) &&

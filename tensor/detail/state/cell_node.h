@@ -14,8 +14,9 @@ struct CellNode;
 /// because a node stays within one map.
 using CellRef = boost::intrusive_ptr<CellNode>;
 
-/// Gives each byte a cell. A uniform node gives all the same. A pattern repeats: byte b gets what
-/// the run of `runs` that holds b % period() gives to b % period().
+/// Gives each byte a cell. A uniform node gives every byte the same cell. Any other node is a
+/// pattern: it looks up `b % period()` in `runs`, and asks that run's node for the cell of `b %
+/// period()`.
 ///
 /// So the rows of a tile are one run, whose value is a pattern with the matrix's pitch as its
 /// period, and that pattern has a run for the tile's columns. A box of rank 3 nests once more.

@@ -8,11 +8,12 @@
 namespace ferry::detail {
 
 /// Recording an event after every access is slow, and recording one late waits for unrelated work.
-/// So if another stream has used a storage after every third access, this asks for an event after
-/// each of the first three accesses that follow such a crossing.
+/// A *crossing* is when work on a storage has to wait for another stream. If there has been one
+/// after every third access, this asks for an event after each of the first three accesses that
+/// follow a crossing.
 class Crossings {
  public:
-  /// Some work had to wait for another stream's.
+  /// Call when work on the storage has had to wait for another stream.
   void crossed() noexcept {
     if (run_ == 0) return;
     if (run_ <= kLongestWindow) window_ = std::max(window_, run_);
@@ -25,7 +26,8 @@ class Crossings {
   }
 
  private:
-  // After a longer run than this, only the access that ended the last run gets an event.
+  // If more accesses than this came between two crossings, only the access with that same count
+  // gets an event next time.
   static constexpr std::uint64_t kLongestWindow = 64;
   std::uint64_t run_ = 0;  // Accesses since the last crossing.
   std::uint64_t window_ = 0;

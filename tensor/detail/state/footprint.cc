@@ -49,8 +49,9 @@ std::optional<Footprint> bounding_box(const Footprint& a, const Footprint& b,
   const Digits reach_a = reach_along(grid, a);
   const Digits reach_b = reach_along(grid, b);
 
-  // From the outermost axis in, find how many steps b starts after a. An offset alone is ambiguous:
-  // one row down and two columns left is also almost a row to the right. The nearer reading wins.
+  // From the outermost axis inwards, find how many steps `b` starts after `a`. An offset alone is
+  // ambiguous: one row down and two columns left is the same as almost a whole row to the right.
+  // Take the reading that puts their centres closer.
   using Wide = __int128;
   Wide apart = Wide{b.offset()} - Wide{a.offset()};
   Wide inner_a = a.hull().size();
@@ -72,7 +73,7 @@ std::optional<Footprint> bounding_box(const Footprint& a, const Footprint& b,
   for (std::size_t axis = 1; axis < counts.size(); ++axis) {
     const Repeat outer{counts[axis], grid[axis - 1].stride};
     if (outer.stride < box.hull().size()) {
-      // One of the two has this axis merged with the one inside it.
+      // In `a` or `b`, this axis is merged with the one inside it, so the box cannot keep it.
       grid.erase(grid.begin() + axis - 1);
       return bounding_box(a, b, std::move(grid));
     }
@@ -183,11 +184,13 @@ bool Footprint::rows_overlap(const Footprint& other) const {
   const std::size_t stride = repeats_.back().stride;
   const std::size_t other_stride = other.repeats_.back().stride;
   if (stride == other_stride) {
-    // If any two rows meet, so do the two as many rows earlier that one of them is a first row.
+    // With equal strides, if rows i and j overlap then so do rows i - 1 and j - 1. So it is enough
+    // to test the first row of the footprint that starts later.
     const bool earlier = offset() < other.offset();
     return (earlier ? other : *this).rows(0, 1).overlaps(earlier ? *this : other);
   }
-  // Away from the ends of `other`, the rows meet it in the same way again after each `cycle`.
+  // Away from the ends of `other`, the rows line up with it in the same way every `cycle` rows, so
+  // one cycle is enough to test.
   const std::size_t cycle = other_stride / std::gcd(stride, other_stride);
   const auto [first, last] = rows_near(*this, other.hull_);
   for (std::size_t row = first; row < last && row <= first + cycle; ++row) {

@@ -74,12 +74,13 @@ class Footprint {
   }
   /// The same shape, starting at `offset`.
   Footprint at(std::size_t offset) const;
-  /// Rows [first, last) of one that is not contiguous.
+  /// The rows [first, last). The footprint must not be contiguous.
   Footprint rows(std::size_t first, std::size_t last) const;
 
   /// How many of its bytes lie before `byte`. That is where `byte` is when they are packed.
   std::size_t count_before(std::size_t byte) const noexcept;
-  /// The inverse: the byte that has `index` of them before it.
+  /// The inverse of `count_before`: the offset in the storage of the footprint's byte number
+  /// `index`.
   std::size_t nth(std::size_t index) const noexcept;
 
   /// Calls `visitor` with the part that lies in `range`, as a few footprints in rising order.
@@ -95,7 +96,7 @@ class Footprint {
   bool holds(const Footprint& part) const {
     return hull_.contains(part.hull_) && (is_contiguous() || rows_hold(part));
   }
-  /// What a stride of a part that it `holds` becomes once this is packed.
+  /// What `stride` becomes once this footprint is packed, for a stride of a part that it `holds`.
   std::size_t packed_stride(std::size_t stride) const noexcept;
 
   bool operator==(const Footprint& other) const noexcept {
@@ -131,9 +132,9 @@ inline void append(Pieces& pieces, Range piece) {
   pieces.emplace_back(piece);
 }
 std::size_t total_size(const Pieces& pieces) noexcept;
-/// Of a list that is not empty.
+/// From the first byte of any piece to the last. The list must not be empty.
 Range hull(const Pieces& pieces) noexcept;
-/// Into lists of about `bytes` each.
+/// Cuts the pieces into lists of about `bytes` each.
 std::vector<Pieces> cut(const Pieces& pieces, std::size_t bytes);
 
 }  // namespace ferry::detail

@@ -58,7 +58,7 @@ struct FootprintIndex::Node {
 
   static void insert(const FootprintIndex& index, Tree& tree, Tree node) noexcept {
     if (tree && tree->priority() > node->priority()) {
-      // This spares a look at the child that does not change.
+      // Widening the bounds here is cheaper than `summarise`, which would read the other child too.
       tree->include(node->all, node->group == tree->group);
       Tree& side = node->key() < tree->key() ? tree->left : tree->right;
       return insert(index, side, std::move(node));
@@ -81,7 +81,7 @@ struct FootprintIndex::Node {
   const Footprint* footprint;
   Id id;
   Group group;
-  Bounds all;             // Of it and all below it.
+  Bounds all;             // The bounds of this entry and all below it.
   bool one_group = true;  // All below it are of its group.
   Tree left = nullptr;
   Tree right = nullptr;
@@ -135,7 +135,8 @@ void FootprintIndex::learn_strides(const Footprint& footprint) noexcept {
   bool learned = false;
   for (const Repeat& repeat : footprint.repeats()) {
     if (std::ranges::find(strides_, repeat.stride) != strides_.end()) continue;
-    // Learning means measuring every entry again, so a known stride is replaced only now and then.
+    // A new stride means computing every entry's bounds again, so a known stride is replaced only
+    // now and then.
     if (stride_count_ == kStrides && 2 * inserts_since_learning_ < size_) break;
     std::shift_right(strides_.begin(), strides_.end(), 1);
     strides_[0] = repeat.stride;

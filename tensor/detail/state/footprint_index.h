@@ -37,7 +37,7 @@ class FootprintIndex {
 
  private:
   static constexpr std::size_t kStrides = 3;
-  /// The hull, and then the range of remainders for each stride.
+  /// The hull, and then for each of `strides_`, the range of the bytes' offsets modulo that stride.
   using Bounds = std::array<Range, kStrides + 1>;
   struct Node;
   using Tree = std::unique_ptr<Node>;

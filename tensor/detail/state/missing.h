@@ -24,8 +24,8 @@ class Missing {
   Pieces within(const Footprint& extent) const;
 
   Pieces list_;
-  // Walking the list for each of many copies would be quadratic. This is then used in its place,
-  // with the missing bytes as the ones that are not stale.
+  // With many copies, walking `list_` for each would take quadratic time. This map is then used
+  // instead, and its cells that are not stale mark the missing bytes.
   std::optional<CellMap> map_;
   std::size_t size_;
   std::size_t bytes_;

@@ -15,7 +15,8 @@ void add_reader(Stamps& reads, Point point, Stamps& to_settle) {
   }
   if (reads.size() >= kReadersBeforeSettling) {
     reads.forget_known_ended();
-    // Asking each time that the list doubles keeps it in proportion to the work in flight.
+    // Query the backends only each time that the list doubles. That keeps the list in proportion to
+    // the work in flight.
     if (std::has_single_bit(reads.size())) {
       for (const Stamp& read : reads) to_settle.add(read);
     }

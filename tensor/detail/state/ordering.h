@@ -16,9 +16,9 @@ struct Use {
 
 /// What some work must wait for.
 struct Dependencies {
-  /// Work whose results it needs. If that fails, so does this.
+  /// Work whose results are needed. If it fails, the waiting work fails too.
   Stamps data;
-  /// Work that only has to be out of the way.
+  /// Work that only has to end first. Its failure is not passed on.
   Stamps order;
 
   bool empty() const noexcept { return data.empty() && order.empty(); }
@@ -47,8 +47,8 @@ inline bool is_ready(const Cell& cell, Use use, const Timeline& stream) noexcept
          }));
 }
 
-/// A point on a stream, like a `Stamp` that does not own its timeline. The calling thread's work
-/// has ended when it is noted, so it leaves no stamp.
+/// A point on a stream, like a `Stamp` that does not own its timeline. Work on the calling thread
+/// has already ended when it is recorded, so its point has no timeline.
 struct Point {
   Point(Timeline& stream, std::uint64_t number) noexcept
       : timeline(stream.is_inline() ? nullptr : &stream), seq(timeline ? number : 0) {}
@@ -74,15 +74,17 @@ inline bool has_write(const Cell& cell, Point point) noexcept {
   return cell.exclusive && point.is(cell.write) && cell.reads.empty();
 }
 
-/// `to_settle` gets readers that could be forgotten once somebody has asked their backend.
+/// Records a read. Adds to `to_settle` the earlier reads that may have ended, for the caller to
+/// pass to `settle` after unlocking.
 void note_read(CellMap& cells, const Footprint& bytes, Point point, Stamps& to_settle);
-/// The same for the source of a transfer, which is no longer the only copy.
+/// As `note_read`, for the source of a transfer, which also stops being the only copy.
 void note_copied(CellMap& cells, std::span<const Footprint> pieces, Point point, Stamps& to_settle);
 
-/// The newest value is made here. The caller has made the other copies stale, and the stream has
-/// waited for all earlier work on the bytes.
+/// Records that the newest value is written here. The caller has made the other copies stale, and
+/// the stream has waited for all earlier work on the bytes.
 void note_write(CellMap& cells, const Footprint& bytes, Point point);
-/// The target of a transfer. With `kStale`, bytes that may have been changed to anything.
+/// Records a transfer in its target. With `kStale`, records a write that may have left anything in
+/// the bytes.
 void note_arrival(CellMap& cells, std::span<const Footprint> pieces, Point point, Content content,
                   const Stamp& producer = {});
 

@@ -48,7 +48,8 @@ class Runs {
                                                   : Cursor{at.leaf + 1, 0};
   }
 
-  /// The run that holds `byte`. Lists of pieces are walked in order, so it is often just ahead.
+  /// The run that holds `byte`. The search starts from the last result, because pieces are usually
+  /// visited in order.
   Cursor find(std::size_t byte) const noexcept {
     if (byte >= ends_[near_.leaf] || byte < begin_of(near_.leaf)) near_ = guess(byte);
     const Run* const runs = leaves_[near_.leaf].data();
@@ -115,7 +116,7 @@ class Runs {
       leaf.erase(leaf.begin() + (kept + 1 - leaf.data()), leaf.begin() + (read - leaf.data()));
       more = ends_[at.leaf] <= changed.end && at.leaf + 1 < leaves_.size();
       if (!more || !equal(leaf.back().value, leaves_[at.leaf + 1].front().value)) continue;
-      // The next leaf's first run grows downwards.
+      // The two runs are equal, so drop this one, and the next leaf's first run covers its bytes.
       leaf.pop_back();
       --size_;
       ends_[at.leaf] = leaf.empty() ? begin_of(at.leaf) : leaf.back().end;
@@ -135,8 +136,8 @@ class Runs {
 
   std::size_t begin_of(std::size_t leaf) const noexcept { return leaf == 0 ? 0 : ends_[leaf - 1]; }
 
-  /// The right leaf, and where in it `byte` would be if its runs were equally long. A binary search
-  /// in the leaf would miss the cache several times.
+  /// Finds the leaf of `byte`, and guesses its run as if the leaf's runs were equally long. A
+  /// binary search in the leaf would miss the cache several times.
   [[gnu::noinline]] Cursor guess(std::size_t byte) const noexcept {
     std::size_t leaf = std::min(ends_.size() - 1, byte / (end() / ends_.size()));
     leaf += byte >= ends_[leaf];
@@ -147,7 +148,7 @@ class Runs {
     return {leaf, std::min(count - 1, (byte - begin_of(leaf)) / mean)};
   }
 
-  /// Returns the part before `byte`.
+  /// Splits the run at `byte`, and returns the first of the two parts.
   Cursor split(Cursor at, std::size_t byte) {
     if (leaves_[at.leaf].size() == kLargestLeaf) at = split_leaf(at);
     Leaf& leaf = leaves_[at.leaf];
@@ -184,7 +185,7 @@ class Runs {
     ends_.erase(ends_.begin() + kept, ends_.begin() + last);
   }
 
-  std::vector<std::size_t> ends_;  // Of each leaf's last run.
+  std::vector<std::size_t> ends_;  // The end of each leaf's last run.
   std::vector<Leaf> leaves_;       // None is empty.
   std::size_t size_ = 0;
   mutable Cursor near_;

@@ -10,7 +10,7 @@ using Among = Wrap::Among;
 
 void mark_aliased(Ledger& ledger, Copy& home) noexcept {
   ledger.is_aliased = true;
-  ledger.copies.edit(home);  // What was known to be ready no longer is.
+  ledger.copies.edit(home);  // Changes the version, so that no access reuses an earlier readiness.
 }
 
 bool is_quiet(const Ledger& ledger, const Wrap& wrap) {
@@ -97,14 +97,15 @@ AliasedWrite::AliasedWrite(Wrap& wrap, const Claim& claim, Timeline& stream) noe
     wrap.visit_aliases(claim.bytes, Among::kAll,
                        [&](Wrap& alias, const Footprint& part) { make_stale(alias, part); });
   } catch (const std::bad_alloc&) {
-    // A contiguous footprint needs no memory for the search.
+    // Search again with the hull, which allocates nothing, and mark every alias there as
+    // unreliable.
     wrap.visit_aliases(claim.bytes.hull(), Among::kAll,
                        [](Wrap& alias, const Footprint&) { alias.has_lost_track = true; });
   }
 }
 
-// Another guard in the memory itself may have ended while this one was open. From now on this
-// write's stamp stands for the bytes, so it must come after that one's too.
+// An alias's guard on the user's memory may have ended while this guard was open. From now on only
+// this write's stamp is recorded for the bytes, so it must come after that other write.
 void AliasedWrite::follow_other_writers(Timeline& stream) {
   for (Stamps followed;; lock_.lock()) {
     const Stamps known = followed;
@@ -118,7 +119,8 @@ void AliasedWrite::follow_other_writers(Timeline& stream) {
     });
     if (followed == known) return;
     lock_.unlock();
-    const Interruption none(nullptr);  // Its exception would be lost below.
+    // An interruption's exception would be lost in the catch below.
+    const Interruption none(nullptr);
     for (const Stamp& write : followed) {
       try {
         stream.wait(write, Need::kOrder);

@@ -20,7 +20,7 @@ bool is_at_home(const Claim& claim, const Wrap& wrap) {
   return claim.device == wrap.home.device.get() && wrap.home.kind == Copy::Kind::kBorrowed;
 }
 
-/// Those of `pieces` that no copy has.
+/// The parts of `pieces` that are current in no copy.
 Pieces current_nowhere(const Ledger& ledger, Pieces pieces, std::size_t size) {
   Copies copies;
   ledger.copies.visit(hull(pieces), [&](Copy& copy) { copies.push_back(&copy); });
@@ -58,7 +58,7 @@ class Look {
     return Outcome::kDone;
   }
 
-  /// Without the lock.
+  /// Enqueues the write-backs that `run` has planned. Call it with no lock held.
   void write_back() {
     for (WriteBack& one : write_backs_)
       fetch(one.home, one.bytes, {&one.bytes, 1}, Lead::nobody(), Gaps::kSkip);
@@ -79,13 +79,15 @@ class Look {
                     ", which an open guard " + (open.writes() ? "writes" : "reads"));
   }
 
-  /// Two guards in the memory itself see each other's writes, as any two pointers do.
+  /// Throws if the claim conflicts with an open claim of `alias`. Two guards that both use the
+  /// user's memory do not conflict: they see each other's writes, as any two pointers do.
   void refuse_conflicts(const Wrap& alias, const Footprint& part) const {
     const auto check = [&](const Claim& open) {
       if (open.covers_parts() && open.by.request == claim_.by.request) return false;
       if (is_at_home(claim_, wrap_) && is_at_home(open, alias)) return false;
       if (!open.writes()) {
-        // Another thread could be fetching the old bytes, and note them as current too late.
+        // Another thread's read may still be fetching the old bytes, and would mark them as current
+        // after this write had made them stale.
         const bool is_ready = open.is_this_threads() || open.by.thread == Claimant::kExported;
         if (!is_ready && (open.intent == Intent::kRead || open.intent == Intent::kCopyOut))
           refuse(alias, open);
@@ -108,8 +110,8 @@ class Look {
     return current_nowhere(*ledger, {bytes}, storage_.size());
   }
 
-  /// Takes over the cells of what is current in the alias's home, and plans to bring the rest
-  /// there.
+  /// Copies the cells that are current in the alias's home to this storage's home, and plans a
+  /// write-back of the rest.
   void take(Wrap& alias, const Footprint& part) {
     std::vector<std::pair<Footprint, Cell>> found;
     Pieces absent;
@@ -152,7 +154,7 @@ class Look {
 
   void imitate(const Cell& model, Cell& own) const {
     if (!model.write.done() && model.write != own.write) {
-      // A cell's readers are those since its write, so the earlier work has to go elsewhere.
+      // A cell lists only the reads since its write, so move the earlier work to the block's list.
       Stamps& busy = wrap_.home.block->busy;
       busy.add(own.write);
       for (const Stamp& read : own.reads) busy.add(read);
@@ -166,8 +168,8 @@ class Look {
     own.exclusive = false;
   }
 
-  /// What no alias has either was written by one that has gone, or was discarded. The memory then
-  /// has the only value that is left.
+  /// Marks as current in the user's memory the bytes that are still current nowhere. They were last
+  /// written by an alias that has gone, or were discarded, so that memory has the only value left.
   void trust_memory(const Footprint& bytes) const {
     const Pieces rest = gaps(bytes);
     const Storage::Locked ledger(storage_);
@@ -176,10 +178,10 @@ class Look {
     });
   }
 
-  /// So that its accesses take the hot path again.
+  /// If no alias is left, lets this storage's accesses take the hot path again.
   void forget_aliases_if_alone() const {
     if (!wrap_.home.block->busy.empty() || wrap_.has_aliases()) return;
-    wrap_.set_quiet(false);  // Its writes will not come by here any more.
+    wrap_.set_quiet(false);  // Its writes will take the hot path, which does not clear this flag.
     trust_memory(wrap_.bytes);
     Storage::Locked(storage_)->is_aliased = false;
   }

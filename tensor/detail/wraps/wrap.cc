@@ -7,8 +7,7 @@ namespace {
 
 struct Table {
   Mutex mutex;
-  /// By whether the wraps are read-only, and then quiet, so that a search can pass over either
-  /// kind.
+  /// Indexed by `[is_read_only][is_quiet]`, so that a search can skip either kind.
   std::array<std::array<FootprintIndex, 2>, 2> indexes;
 };
 

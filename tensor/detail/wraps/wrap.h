@@ -20,26 +20,29 @@ class Wrap {
   using Lock = std::unique_lock<Mutex>;
   [[nodiscard]] static Lock lock();
 
-  /// `bytes` are those of the storage that are the tensor's. Under the lock.
+  /// `bytes` are the storage's bytes that belong to the tensor, without the gaps of a strided wrap.
+  /// Call it under the lock.
   Wrap(Copy& home, Footprint bytes);
-  /// Not under the lock.
+  /// Takes the lock itself.
   ~Wrap();
   Wrap(const Wrap&) = delete;
   Wrap& operator=(const Wrap&) = delete;
 
-  /// A wrap is *quiet* while it is known to have nothing newer than the memory, and no write open
-  /// or unfinished. Only a write has to look at those, so any number of them may be read cheaply.
+  /// A wrap is *quiet* while it is known to have no value newer than the user's memory, and no open
+  /// or unfinished write. A read skips its quiet aliases, so it stays cheap however many of them
+  /// there are.
   enum class Among { kAll, kNotQuiet };
 
-  /// Calls `visitor(alias, part)` for the parts of `bytes` that lie in each alias's storage, as
-  /// bytes of that storage. It has some in common with the alias's own. These three need the lock.
+  /// Calls `visitor(alias, part)` for each alias that overlaps `bytes`. `part` is the piece of
+  /// `bytes` that lies in the hull of the alias's bytes, as offsets in the alias's storage. This
+  /// and the next two functions need the lock.
   void visit_aliases(const Footprint& bytes, Among among,
                      FunctionRef<void(Wrap&, const Footprint&)> visitor) const;
   bool has_aliases() const;
-  /// Not during a visit.
+  /// Must not be called during `visit_aliases`.
   void set_quiet(bool is_quiet);
 
-  /// The same memory as bytes of this storage.
+  /// Converts `part` from offsets in the alias's storage to offsets in this one.
   Footprint from(const Wrap& alias, const Footprint& part) const {
     return part.at(part.offset() + alias.base_ - base_);
   }
@@ -47,9 +50,11 @@ class Wrap {
   /// The copy over the user's memory.
   Copy& home;
   const Footprint bytes;
-  /// The requests that were writing the memory when it was wrapped. Their guards lend it to this.
+  /// The requests that had a guard writing the memory when this wrap was made. This wrap is taken
+  /// to be made from such a guard's address, so it does not conflict with that guard.
   std::vector<std::uint64_t> lenders;
-  /// The host had no memory for noting an alias's write, so the cells may be wrong.
+  /// Set if the host ran out of memory while recording an alias's write, so that the cells may be
+  /// wrong.
   bool has_lost_track = false;
 
  private:
