@@ -21,7 +21,7 @@ using Kind = DType::Kind;
 constexpr std::string_view kMagic = "\x93NUMPY";
 constexpr std::size_t kLongestHeader = std::size_t{64} << 10;
 
-constexpr std::pair<std::string_view, DType> kTypes[] = {
+constexpr std::pair<std::string_view, DType> kNpyTypes[] = {
     {"b1", DType::kBool},           {"i1", DType::kInt8},        {"i2", DType::kInt16},
     {"i4", DType::kInt32},          {"i8", DType::kInt64},       {"u1", DType::kUInt8},
     {"u2", DType::kUInt16},         {"u4", DType::kUInt32},      {"u8", DType::kUInt64},
@@ -85,8 +85,9 @@ class Header {
     const std::string_view code = text.substr(text.find_first_of("<>|=") == 0 ? 1 : 0);
     if (code.starts_with('O')) bad_file("it holds pickled objects, not numbers");
     const auto* const known =
-        std::ranges::find_if(kTypes, [&](const auto& type) { return type.first == code; });
-    if (known == std::end(kTypes)) bad_file("its type '" + std::string(text) + "' is not a number");
+        std::ranges::find_if(kNpyTypes, [&](const auto& type) { return type.first == code; });
+    if (known == std::end(kNpyTypes))
+      bad_file("its type '" + std::string(text) + "' is not a number");
     dtype = known->second;
     big_endian = text.starts_with('>');
   }
@@ -175,8 +176,8 @@ void detail::swap_bytes(const AnyTensor& tensor) {
 
 std::string detail::npy_header(DType dtype, const Shape& shape) {
   const auto* const type =
-      std::ranges::find_if(kTypes, [&](const auto& known) { return known.second == dtype; });
-  if (type == std::end(kTypes)) bad_file("the format has no type for " + to_string(dtype));
+      std::ranges::find_if(kNpyTypes, [&](const auto& known) { return known.second == dtype; });
+  if (type == std::end(kNpyTypes)) bad_file("the format has no type for " + to_string(dtype));
   if (shape.rank() > kMostAxes) bad_file("the tensor has more than 64 axes");
   std::string text = std::string("{'descr': '") + (dtype.size == 1 ? '|' : '<') +
                      std::string(type->first) + "', 'fortran_order': False, 'shape': (";

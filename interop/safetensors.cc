@@ -24,28 +24,28 @@ struct Type {
   std::int64_t values = 1;  // In one of Ferry's elements.
 };
 
-constexpr Type kTypes[] = {{"BOOL", DType::kBool},
-                           {"U8", DType::kUInt8},
-                           {"U16", DType::kUInt16},
-                           {"U32", DType::kUInt32},
-                           {"U64", DType::kUInt64},
-                           {"I8", DType::kInt8},
-                           {"I16", DType::kInt16},
-                           {"I32", DType::kInt32},
-                           {"I64", DType::kInt64},
-                           {"F16", DType::kFloat16},
-                           {"BF16", DType::kBFloat16},
-                           {"F32", DType::kFloat32},
-                           {"F64", DType::kFloat64},
-                           {"C64", {Kind::kComplex, 8}},
-                           {"F8_E4M3", {Kind::kFloat8E4M3, 1}},
-                           {"F8_E4M3FNUZ", {Kind::kFloat8E4M3Fnuz, 1}},
-                           {"F8_E5M2", {Kind::kFloat8E5M2, 1}},
-                           {"F8_E5M2FNUZ", {Kind::kFloat8E5M2Fnuz, 1}},
-                           {"F8_E8M0", {Kind::kFloat8E8M0, 1}},
-                           {"F4", {Kind::kFloat4x2, 1}, 2},
-                           {"F6_E2M3", {Kind::kFloat6E2M3x4, 3}, 4},
-                           {"F6_E3M2", {Kind::kFloat6E3M2x4, 3}, 4}};
+constexpr Type kSafetensorsTypes[] = {{"BOOL", DType::kBool},
+                                      {"U8", DType::kUInt8},
+                                      {"U16", DType::kUInt16},
+                                      {"U32", DType::kUInt32},
+                                      {"U64", DType::kUInt64},
+                                      {"I8", DType::kInt8},
+                                      {"I16", DType::kInt16},
+                                      {"I32", DType::kInt32},
+                                      {"I64", DType::kInt64},
+                                      {"F16", DType::kFloat16},
+                                      {"BF16", DType::kBFloat16},
+                                      {"F32", DType::kFloat32},
+                                      {"F64", DType::kFloat64},
+                                      {"C64", {Kind::kComplex, 8}},
+                                      {"F8_E4M3", {Kind::kFloat8E4M3, 1}},
+                                      {"F8_E4M3FNUZ", {Kind::kFloat8E4M3Fnuz, 1}},
+                                      {"F8_E5M2", {Kind::kFloat8E5M2, 1}},
+                                      {"F8_E5M2FNUZ", {Kind::kFloat8E5M2Fnuz, 1}},
+                                      {"F8_E8M0", {Kind::kFloat8E8M0, 1}},
+                                      {"F4", {Kind::kFloat4x2, 1}, 2},
+                                      {"F6_E2M3", {Kind::kFloat6E2M3x4, 3}, 4},
+                                      {"F6_E3M2", {Kind::kFloat6E3M2x4, 3}, 4}};
 
 std::vector<std::int64_t> numbers_of(const json& entry, const char* field) {
   const auto is_count = [](const json& item) {
@@ -64,8 +64,8 @@ struct Entry {
     const auto found = fields.find("dtype");
     const std::string code =
         found != fields.end() && found->is_string() ? found->get<std::string>() : "";
-    const Type* const type = std::ranges::find(kTypes, code, &Type::name);
-    if (type == std::end(kTypes)) bad_file("its dtype '" + code + "' is unknown");
+    const Type* const type = std::ranges::find(kSafetensorsTypes, code, &Type::name);
+    if (type == std::end(kSafetensorsTypes)) bad_file("its dtype '" + code + "' is unknown");
     dtype = type->dtype;
 
     std::vector<std::int64_t> extents = numbers_of(fields, "shape");
@@ -101,8 +101,9 @@ std::map<std::string, std::string> metadata_of(const json& fields) {
 }
 
 json fields_of(const AnyView& tensor, std::uint64_t offset) {
-  const Type* const type = std::ranges::find(kTypes, tensor.dtype(), &Type::dtype);
-  if (type == std::end(kTypes)) bad_file("the format has no type for " + to_string(tensor.dtype()));
+  const Type* const type = std::ranges::find(kSafetensorsTypes, tensor.dtype(), &Type::dtype);
+  if (type == std::end(kSafetensorsTypes))
+    bad_file("the format has no type for " + to_string(tensor.dtype()));
   std::vector<std::int64_t> extents(tensor.shape().extents().begin(),
                                     tensor.shape().extents().end());
   if (extents.size() > detail::kMostAxes) bad_file("a tensor has more than 64 axes");

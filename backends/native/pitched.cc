@@ -3,6 +3,7 @@
 #include <array>
 #include <cstring>
 
+#include "ferry/backends/native/cache_line.h"
 #include "ferry/backends/native/cpu.h"
 #include "ferry/backends/native/detail/box_shapes.h"
 
@@ -12,7 +13,6 @@ namespace {
 using Axis = PitchedRegion::Axis;
 using detail::part_of;
 
-constexpr std::size_t kCacheLine = 64;
 // Half of a small first-level cache.
 constexpr std::size_t kTileBytes = std::size_t{16} << 10;
 // An axis of at most this many steps is too short to be the inner loop.

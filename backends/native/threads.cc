@@ -8,6 +8,7 @@
 #include <thread>
 #include <vector>
 
+#include "ferry/backends/native/cache_line.h"
 #include "ferry/framework/detail/environment.h"
 #include "ferry/framework/detail/locks.h"
 #include "ferry/framework/detail/thread_pool.h"
@@ -22,7 +23,6 @@ constexpr std::chrono::microseconds kSpin{300};
 /// About a microsecond of looking at one word.
 constexpr int kLooks = 2000;
 constexpr long kMostThreads = 4096;
-constexpr std::size_t kCacheLine = 64;
 
 std::atomic<int> processes_on_these_cores{1};
 

@@ -7,7 +7,7 @@
 namespace ferry::detail {
 namespace {
 
-std::atomic<std::uint64_t> next_id{1};
+std::atomic<std::uint64_t> next_device_id{1};
 
 // The system rarely refuses host memory, so the host's cache needs a limit of its own.
 std::size_t cache_limit(bool is_host, const Hardware& hardware) {
@@ -35,7 +35,7 @@ std::shared_ptr<DeviceState> DeviceState::create(std::shared_ptr<IDevice> backen
 
 DeviceState::DeviceState(std::shared_ptr<IDevice> backend)
     : backend_(std::move(backend)),
-      id_(next_id++),
+      id_(next_device_id++),
       hardware_(backend_->hardware()),
       name_(hardware_.device_name()),
       is_host_(find_extension<IHost>(*backend_) != nullptr),

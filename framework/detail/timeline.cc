@@ -13,7 +13,7 @@
 namespace ferry::detail {
 namespace {
 
-std::atomic<std::uint64_t> next_id{1};
+std::atomic<std::uint64_t> next_timeline_id{1};
 
 class InlineStream : public IStream, public IHostFunctions {
  public:
@@ -48,7 +48,7 @@ Timeline::Timeline(std::shared_ptr<IDevice> device, std::string device_name,
                    std::unique_ptr<IStream> stream)
     : device_key_(device.get()),
       device_name_(std::move(device_name)),
-      id_(next_id++),
+      id_(next_timeline_id++),
       is_inline_(!stream),
       recording_(recording()),
       stream_(stream ? std::move(stream) : std::make_unique<InlineStream>()),

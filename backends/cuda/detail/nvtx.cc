@@ -23,7 +23,7 @@ class Nvtx final : public IProfiler {
   NvtxPop* pop_ = nullptr;
 };
 
-IProfiler* load() {
+IProfiler* load_nvtx() {
   if (!secure_getenv("NVTX_INJECTION64_PATH")) return nullptr;  // Profilers set it.
   try {
     return new Nvtx(nvtx_library().symbols);
@@ -35,7 +35,7 @@ IProfiler* load() {
 }  // namespace
 
 IProfiler* nvtx() {
-  static IProfiler* const profiler = load();
+  static IProfiler* const profiler = load_nvtx();
   return profiler;
 }
 
