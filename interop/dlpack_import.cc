@@ -128,8 +128,7 @@ AnyView import_tensor(const dlpack::Tensor& tensor, std::uint64_t flags,
 
   const auto require_copying = [&](const std::string& obstacle) {
     if (!options.allow_copy)
-      refuse(ErrorCode::kUnsupported,
-             obstacle + "; allow a copy to import it, or try view_from_dlpack");
+      refuse(ErrorCode::kUnsupported, obstacle + "; allow a copy to import it");
   };
   if (reinterpret_cast<std::uintptr_t>(data) % alignment_of(memory.dtype) != 0) {
     require_copying("the data is misaligned");
@@ -137,7 +136,8 @@ AnyView import_tensor(const dlpack::Tensor& tensor, std::uint64_t flags,
   }
   const std::string not_dense = why_not_dense(memory.shape, strides);
   if (not_dense.empty()) return wrap_memory(stream, std::move(memory));
-  if (wanted == Wanted::kDense) require_copying(not_dense);
+  if (wanted == Wanted::kDense)
+    require_copying(not_dense + ", so only view_from_dlpack might share it");
 
   AnyView view;
   try {
