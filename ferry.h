@@ -11,7 +11,12 @@
 //
 // Besides the errors that its comment names, a function that is not `noexcept` may throw
 // `std::bad_alloc`, and `kDevice` if a driver call fails (`kOutOfMemory` if the driver is short of
-// memory).
+// memory). Those names are values of `ErrorCode`, and what is thrown is an `Error`. A `noexcept`
+// function does not block unless its comment says so.
+//
+// Start with `ferry::SharedTensor`, `ferry::TensorView`, `ferry::Device` and `ferry::Stream`. The
+// other parts of Ferry have headers of their own: kernels/kernels.h, ops/ops.h, interop/files.h and
+// mpi/mpi.h.
 #pragma once
 
 #include "ferry/backends/cuda/cuda.h"

@@ -12,14 +12,20 @@ class DeviceState;
 struct StreamState;
 struct Handles;
 
-/// Moving copies, so that no handle is ever left empty.
+/// What `Device`, `Stream` and the other handles share. Moving a handle copies it, so that none is
+/// ever left empty.
 template <class State>
 class Handle {
  public:
+  /// Another handle to the same object.
   Handle(const Handle&) = default;
+  /// Makes this a handle to the other's object.
   Handle& operator=(const Handle&) = default;
+  /// \cond
   explicit Handle(std::shared_ptr<State> state) noexcept : state_(std::move(state)) {}
+  /// \endcond
 
+  /// Whether both are handles to the same object.
   bool operator==(const Handle& other) const noexcept { return state_ == other.state_; }
 
  protected:

@@ -139,9 +139,9 @@ class Access {
     if (!guard_.on_host || !guard_.dense) guard_.throw_no_span();
     return {data(), size()};
   }
-  /// The distance in elements from one index to the next along `axis`: element (i, j) is `data()[i
-  /// * stride(0) + j * stride(1)]`. For `AnyTensor` and `AnyView`, whose `data()` points to bytes,
-  /// multiply by the size of an element. Throws `kInvalidShape` if there is no such axis.
+  /// The distance in elements from one index to the next along `axis`. Element (i, j) is
+  /// `data()[i * stride(0) + j * stride(1)]`. For `AnyTensor` and `AnyView`, whose `data()` points
+  /// to bytes, multiply by the size of an element. Throws `kInvalidShape` if there is no such axis.
   std::int64_t stride(std::size_t axis) const {
     const std::span<const std::int64_t> all = guard_.strides.values();
     if (axis >= all.size()) guard_.throw_no_axis(axis);
