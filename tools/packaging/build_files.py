@@ -109,6 +109,27 @@ class Workspace:
             raise BuildFileError(f"there is no target {label}")
         return self._packages[package][name]
 
+    def reached(self, labels: list[str], *attributes: str) -> list[Target]:
+        """The targets `labels`, and all in this workspace that their `attributes` lead to."""
+        found: dict[str, Target] = {}
+        waiting = list(labels)
+        while waiting:
+            label = waiting.pop(0)
+            if label not in found and not label.startswith("@"):
+                found[label] = target = self.target(label)
+                waiting += [each for name in attributes for each in target.labels(name)]
+        return list(found.values())
+
+    def public_headers(self, libraries: list[str]) -> list[str]:
+        """The paths of the headers that are installed for `libraries`."""
+        public = [
+            each
+            for each in self.reached(libraries, "deps")
+            if each.attributes.get("include_prefix")
+        ]
+        headers = {path_of(label) for library in public for label in library.labels("hdrs")}
+        return sorted(header for header in headers if "/detail/" not in header)
+
     def repositories(self, file: str, macro: str) -> dict[str, Target]:
         """What the `macro` in `file` declares, by name."""
         self._current = "external"

@@ -55,7 +55,9 @@ class Translator:
     def translate(self) -> str:
         shared = self._workspace.target(LIBRARY)
         shared.require("cc_shared_library", SHARED_LIBRARY_ATTRIBUTES)
-        libraries = self._reached(shared.labels("deps"), "deps", "implementation_deps")
+        libraries = self._workspace.reached(shared.labels("deps"), "deps", "implementation_deps")
+        for library in libraries:
+            library.require("cc_library", LIBRARY_ATTRIBUTES)
         # Of an inline function that several objects define, the linker keeps the first. That must
         # not be a copy with instructions that the CPU may lack.
         libraries.sort(key=needs_newer_cpu)
@@ -63,20 +65,10 @@ class Translator:
         for library in libraries:
             commands += self._objects(library)
         commands.append(self._link(shared, libraries))
-        commands.append(call("ferry_headers", *self._public_headers(shared)))
+        headers = self._workspace.public_headers(shared.labels("deps") + HEADERS_ONLY)
+        commands.append(call("ferry_headers", *headers))
         commands.append(call("ferry_inputs", *sorted(self._inputs | self._workspace.files_read)))
         return "".join(commands)
-
-    def _reached(self, labels: list[str], *attributes: str) -> list[Target]:
-        found: dict[str, Target] = {}
-        waiting = list(labels)
-        while waiting:
-            label = waiting.pop(0)
-            if label not in found and not label.startswith("@"):
-                found[label] = library = self._workspace.target(label)
-                library.require("cc_library", LIBRARY_ATTRIBUTES)
-                waiting += [each for name in attributes for each in library.labels(name)]
-        return list(found.values())
 
     def _dependencies(self, libraries: list[Target]) -> Iterator[str]:
         known = self._workspace.repositories("//third_party:deps.bzl", "ferry_dependencies")
@@ -149,11 +141,6 @@ class Translator:
             raise BuildFileError(f"{shared.label} has a variable in its link flags: {flags}")
         name = shared.attributes["shared_lib_name"]
         return call("ferry_link", name, "OPTIONS", *flags, "INPUTS", *inputs)
-
-    def _public_headers(self, shared: Target) -> list[str]:
-        public = self._reached(shared.labels("deps") + HEADERS_ONLY, "deps")
-        headers = {path_of(label) for library in public for label in library.labels("hdrs")}
-        return sorted(header for header in headers if "/detail/" not in header)
 
 
 def main() -> None:
