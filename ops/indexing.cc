@@ -3,13 +3,13 @@
 #include <algorithm>
 
 #include "ferry/ops/detail/checks.h"
+#include "ferry/ops/detail/implementations.h"
 #include "ferry/ops/detail/job.h"
 #include "ferry/ops/detail/lines.h"
 #include "ferry/ops/detail/room.h"
 #include "ferry/ops/detail/types.h"
 #include "ferry/ops/gpu/tasks.h"
 #include "ferry/ops/host/tasks.h"
-#include "ferry/ops/registry.h"
 
 namespace ferry::ops {
 namespace {

@@ -6,6 +6,7 @@
 
 #include "ferry/ferry.h"
 #include "ferry/framework/capturing.h"
+#include "ferry/ops/detail/implementations.h"
 
 namespace ferry::ops::detail {
 

@@ -4,7 +4,6 @@
 // Ferry's own are in primitives.h.
 #pragma once
 
-#include <cstdint>
 #include <functional>
 #include <string>
 #include <utility>
@@ -21,14 +20,6 @@ using Erased = std::function<bool(const Stream&, const void*)>;
 
 FERRY_API Implementations& implementations_of(const char* operation);
 FERRY_API void add(Implementations& list, std::string backend, Erased function);
-/// For one of Ferry's own that operations do not go through, so that `try_run_added` skips it.
-void add_own(Implementations& list, std::string backend, Erased function);
-bool has_added(const Implementations& list) noexcept;
-bool try_run_added(Implementations& list, const Stream& stream, const void* arguments);
-void note_fallback(const std::string& operation, const Device& device);
-/// When `backend` was last given an implementation, by a count that all operations share; 0 if
-/// never.
-std::uint64_t last_added(const Implementations& list, const std::string& backend);
 FERRY_API bool try_run(Implementations& list, const Stream& stream, const void* arguments);
 FERRY_API void run_on_host(Implementations& list, const Stream& stream, const void* arguments);
 

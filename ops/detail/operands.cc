@@ -1,5 +1,7 @@
 #include "ferry/ops/detail/operands.h"
 
+#include "ferry/ops/detail/implementations.h"
+
 namespace ferry::ops::detail {
 
 using ferry::detail::Mode;

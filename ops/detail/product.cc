@@ -3,6 +3,7 @@
 #include <functional>
 #include <utility>
 
+#include "ferry/ops/detail/implementations.h"
 #include "ferry/ops/detail/operands.h"
 #include "ferry/ops/detail/sums_of_products.h"
 

@@ -1,10 +1,10 @@
 #include "ferry/ops/detail/task.h"
 
+#include "ferry/ops/detail/implementations.h"
 #include "ferry/ops/detail/types.h"
 #include "ferry/ops/gpu/repeats.h"
 #include "ferry/ops/gpu/tasks.h"
 #include "ferry/ops/host/tasks.h"
-#include "ferry/ops/registry.h"
 
 namespace ferry::ops::detail {
 namespace {

@@ -5,6 +5,7 @@
 
 #include "ferry/backends/cuda/detail/early_start.h"
 #include "ferry/ops/detail/checks.h"
+#include "ferry/ops/detail/implementations.h"
 #include "ferry/ops/detail/operands.h"
 #include "ferry/ops/detail/room.h"
 #include "ferry/ops/detail/sums_of_products.h"

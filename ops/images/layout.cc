@@ -3,9 +3,9 @@
 #include <algorithm>
 
 #include "ferry/ops/detail/checks.h"
+#include "ferry/ops/detail/implementations.h"
 #include "ferry/ops/detail/job.h"
 #include "ferry/ops/detail/room.h"
-#include "ferry/ops/registry.h"
 
 namespace ferry::ops::images {
 

@@ -1,9 +1,9 @@
 #include "ferry/ops/images/sliding.h"
 
+#include "ferry/ops/detail/implementations.h"
 #include "ferry/ops/gpu/declining.h"
 #include "ferry/ops/gpu/tasks.h"
 #include "ferry/ops/host/tasks.h"
-#include "ferry/ops/registry.h"
 
 namespace ferry::ops::images {
 
