@@ -9,9 +9,9 @@
 
 namespace ferry::ops {
 
-namespace recurrence {
+namespace detail {
 struct Tape;
-}
+}  // namespace detail
 
 /// An LSTM has the gates input, forget, cell and output, and a GRU reset, update and new, in those
 /// orders. The other two have one.
@@ -47,8 +47,8 @@ class FERRY_API RecurrentTape {
   ~RecurrentTape();
 
  private:
-  friend struct recurrence::Tape;
-  std::unique_ptr<recurrence::Tape> state_;
+  friend struct detail::Tape;
+  std::unique_ptr<detail::Tape> state_;
 };
 
 /// x is [steps, batch, inputs], and y is [steps, batch, directions * width]; for the batch first,

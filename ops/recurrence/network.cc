@@ -124,6 +124,8 @@ void replace_given(std::initializer_list<AnyView*> inputs, Replace replace) {
 }  // namespace
 }  // namespace recurrence
 
+using detail::Tape;
+
 RecurrentTape::RecurrentTape() noexcept = default;
 RecurrentTape::RecurrentTape(RecurrentTape&&) noexcept = default;
 RecurrentTape& RecurrentTape::operator=(RecurrentTape&&) noexcept = default;

@@ -73,14 +73,6 @@ struct CudnnRecord {
   AnyTensor y, reserve;
 };
 
-struct Tape {
-  static std::unique_ptr<Tape>& of(RecurrentTape& tape) { return tape.state_; }
-
-  Network network;
-  std::vector<Sweep> sweeps = {};
-  std::optional<CudnnRecord> record = {};
-};
-
 // A step at a time, with `gemm` and formulas, on any device. `y` may be `{}`. `kept` may be null.
 void run_by_steps(const Stream& stream, const Network& network, const AnyView& y,
                   const RecurrentState& last, std::vector<Sweep>* kept);
@@ -95,3 +87,12 @@ void gradient_with_cudnn(const Stream& stream, const Network& network, const Cud
                          const Gradients& gradients);
 
 }  // namespace ferry::ops::recurrence
+
+/// What a `RecurrentTape` holds.
+struct ferry::ops::detail::Tape {
+  static std::unique_ptr<Tape>& of(RecurrentTape& tape) { return tape.state_; }
+
+  recurrence::Network network;
+  std::vector<recurrence::Sweep> sweeps = {};
+  std::optional<recurrence::CudnnRecord> record = {};
+};
