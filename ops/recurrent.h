@@ -1,5 +1,7 @@
 // Recurrent layers, stacked and in both directions, with PyTorch's formulas and order of weights.
-// Types are as in nn.h.
+//
+// Every function here that takes a `stream` is an operation: ops.h says when it blocks, what it
+// throws and which types it takes.
 #pragma once
 
 #include <memory>
@@ -13,37 +15,50 @@ namespace detail {
 struct Tape;
 }  // namespace detail
 
-/// An LSTM has the gates input, forget, cell and output, and a GRU reset, update and new, in those
-/// orders. The other two have one.
-enum class Cell { kRelu, kTanh, kLstm, kGru };
+/// The kind of a recurrent layer. Weights and biases hold the gates in the order given here.
+enum class Cell {
+  kRelu,  ///< A plain RNN with ReLU. It has one gate.
+  kTanh,  ///< A plain RNN with tanh. It has one gate.
+  kLstm,  ///< Four gates: input, forget, cell and output.
+  kGru,   ///< Three gates: reset, update and new.
+};
 
+/// Options for `recurrent`.
 struct RecurrentOptions {
-  Cell cell = Cell::kLstm;
-  bool bidirectional = false;
-  bool allow_tf32 = false;  // As for `gemm`.
+  Cell cell = Cell::kLstm;     ///< The kind of every layer.
+  bool bidirectional = false;  ///< Each layer also runs from the last step to the first.
+  bool allow_tf32 = false;     ///< As in `GemmOptions`.
 };
 
-/// Of one layer in one direction: PyTorch's `weight_ih`, `weight_hh`, `bias_ih` and `bias_hh`.
+/// The weights of one layer in one direction. `width` is the size of the hidden state. Give both
+/// biases for every layer, or none at all.
 struct RecurrentWeights {
-  AnyView input;   // [gates * width, the layer's inputs]
-  AnyView hidden;  // [gates * width, width]
-  /// [gates * width]. Give both for every layer, or none.
-  AnyView input_bias = {}, hidden_bias = {};
+  AnyView input;             ///< `weight_ih` in PyTorch: [gates * width, the layer's inputs].
+  AnyView hidden;            ///< `weight_hh`: [gates * width, width].
+  AnyView input_bias = {};   ///< `bias_ih`: [gates * width].
+  AnyView hidden_bias = {};  ///< `bias_hh`: [gates * width].
 };
 
-/// Each is [layers * directions, batch, width], or `{}`: zeros as an input, and not wanted as an
-/// output. Only an LSTM has a `cell`.
+/// The state of all layers at one step. Each member is [layers * directions, batch, width] or `{}`.
+/// In an input, `{}` stands for zeros; in an output, it means that the member is not wanted.
 struct RecurrentState {
-  AnyView hidden = {}, cell = {};
+  AnyView hidden = {};  ///< The hidden state.
+  AnyView cell = {};    ///< The cell state, which only an LSTM has.
 };
 
-/// What a call to `recurrent` leaves for its gradient. It has its own copy of the inputs, so they
-/// may change meanwhile. One thread at a time may use it.
+/// What a call to `recurrent` records for `recurrent_gradient`. The tape has its own copy of the
+/// inputs and weights, so the originals may change between the two calls. One thread at a time may
+/// use a tape.
 class FERRY_API RecurrentTape {
  public:
+  /// An empty tape, for `recurrent` to fill.
   RecurrentTape() noexcept;
+  ///@{
+  /// Takes the record of `other`, and leaves `other` empty.
   RecurrentTape(RecurrentTape&& other) noexcept;
   RecurrentTape& operator=(RecurrentTape&& other) noexcept;
+  ///@}
+  /// Releases the tape's tensors, as destroying their last handles does.
   ~RecurrentTape();
 
  private:
@@ -51,16 +66,25 @@ class FERRY_API RecurrentTape {
   std::unique_ptr<detail::Tape> state_;
 };
 
-/// x is [steps, batch, inputs], and y is [steps, batch, directions * width]; for the batch first,
-/// pass permuted views. `weights` has each layer's forward direction, and then its reverse if there
-/// is one. `first` and `last` are the states before and after. For training, give a `tape`.
+/// Runs a stack of recurrent layers over a batch of sequences. `x` is [steps, batch, inputs], and
+/// `y` is [steps, batch, directions * width]; if your batch axis comes first, pass permuted views.
+/// `weights` has an entry for each layer's forward direction, followed by its reverse direction if
+/// `bidirectional` is set. `first` is the state before the first step, and `last` receives the
+/// state after the last. For training, give a `tape`, whose contents are replaced.
+///
+/// Throws `kInvalidShape` if `weights` lacks an entry or only some biases are given. Throws
+/// `kInvalidArgument` if two outputs overlap, or a state has a `cell` and the layers are not LSTMs.
 FERRY_API void recurrent(const StreamAt& stream, const AnyView& x,
                          const std::vector<RecurrentWeights>& weights, const RecurrentState& first,
                          const AnyView& y, const RecurrentState& last,
                          const RecurrentOptions& options = {}, RecurrentTape* tape = nullptr);
 
-/// From the gradients of y and of the last state, those of the three inputs. Any may be `{}`. The
-/// tape may be used again, and on any device, which may repeat the forward work.
+/// Computes the gradients of `x`, the weights and the first state for the call that filled `tape`,
+/// from the gradients of `y` and of the last state. Any of them may be `{}`: zeros as an input, and
+/// not wanted as an output. The tape may be used again, and on any device, though that may repeat
+/// the forward work.
+///
+/// Throws `kInvalidArgument` if the tape is empty, and otherwise as `recurrent` does.
 FERRY_API void recurrent_gradient(const StreamAt& stream, RecurrentTape& tape, const AnyView& dy,
                                   const RecurrentState& dlast, const AnyView& dx,
                                   const std::vector<RecurrentWeights>& dweights,

@@ -1,7 +1,8 @@
 // Which code runs an operation on which backend.
 //
-// An operation is a struct of checked arguments with a unique `static constexpr char kName[]`.
-// Ferry's own are in primitives.h.
+// Here an `Operation` is a struct of checked arguments with a unique
+// `static constexpr char kName[]`. Ferry's own are in primitives.h, and docs/building-a-library.md
+// shows how to define another.
 #pragma once
 
 #include <functional>
@@ -31,8 +32,14 @@ Implementations& implementations() {
 
 }  // namespace detail
 
-/// Adds `function(stream, operation)` for the devices of `backend`, ahead of any that it has. The
-/// function enqueues the work and returns true, or returns false to leave it to the next.
+/// Adds `function(stream, operation)` as an implementation of `Operation` for the devices of
+/// `backend`, such as "cuda". Implementations are tried from the newest to the oldest. The function
+/// enqueues the work and returns true, or returns false to leave the call to the next
+/// implementation.
+///
+/// `Operation` is one of the structs of primitives.h, or your own struct of arguments with a unique
+/// `static constexpr char kName[]`. An implementation cannot be removed. Any thread may call this;
+/// it does not block, and throws no `Error`.
 template <class Operation, class Function>
 void implement(std::string backend, Function function) {
   detail::add(detail::implementations<Operation>(), std::move(backend),
@@ -41,14 +48,16 @@ void implement(std::string backend, Function function) {
               });
 }
 
-/// Whether the stream's backend took it.
+/// Calls the implementations that the stream's backend has for `operation` until one returns true,
+/// and returns whether one did. Blocks and throws only as those implementations do.
 template <class Operation>
 bool try_run(const Stream& stream, const Operation& operation) {
   return detail::try_run(detail::implementations<Operation>(), stream, &operation);
 }
 
-/// If the stream's backend does not take it, this blocks for the operands and runs the host's code,
-/// and the trace and the report say so. Throws `kUnsupported` if the host has none either.
+/// As `try_run`, with a fallback: if no implementation takes the call, this blocks for the operands
+/// and runs the `native` implementation on the host. The trace and the report show the fallback.
+/// Throws `kUnsupported` if the host has no implementation that takes the call either.
 template <class Operation>
 void run(const Stream& stream, const Operation& operation) {
   if (!try_run(stream, operation))

@@ -1,4 +1,4 @@
-// The first parameter of every operation.
+// The type of every operation's first parameter.
 #pragma once
 
 #include <concepts>
@@ -10,17 +10,22 @@
 
 namespace ferry::ops {
 
-/// A stream, or a device for its default stream, together with the line of the call. The trace and
-/// the report name that line for all the work of the operation. A parameter type only: pass the
-/// stream or the device.
+/// A stream, together with the source line of the call that it is passed to. The trace and the
+/// report name that line for all the work of the operation.
+///
+/// Do not make or store a `StreamAt` yourself, since it refers to its argument. Pass a `Stream`, or
+/// a `Device` for its default stream, and the conversion is implicit.
 class StreamAt {
  public:
+  /// Refers to `stream`. Leave `site` out: its default is the caller's line.
   StreamAt(const Stream& stream, ferry::detail::CallSite site = {}) noexcept
       : stream_(stream), scope_(site) {}
+  /// Takes the default stream of a `Device`. Blocks and throws as `Device::default_stream` does.
   template <std::convertible_to<Stream> Other>
   StreamAt(const Other& other, ferry::detail::CallSite site = {})
       : converted_(other), stream_(*converted_), scope_(site) {}
 
+  /// The stream that the operation runs on.
   operator const Stream&() const noexcept { return stream_; }
 
  private:
