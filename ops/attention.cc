@@ -1,6 +1,6 @@
-// Attention, and where a backend has no kernel for it, its making from products and a softmax.
-// Queries go a block at a time, so the scores that exist at once are bounded however long the
-// sequences are.
+// Attention. If the backend has no fused kernel, it is computed with matrix products and a softmax.
+// The queries are then taken a block at a time, which bounds the memory for the scores however long
+// the sequences are.
 #include <algorithm>
 #include <cmath>
 
@@ -54,7 +54,8 @@ void attend_block(const Stream& stream, const Sequence& x, const std::optional<E
                        stream.device().hardware().backend == "cuda";
   const AnyView weights =
       narrows ? AnyTensor(x.v.dtype(), scores.shape(), "attention's weights") : scores;
-  // The division waits for the product, since in float16 a share of 1 / keys could underflow.
+  // Divide by the total after the product, not before: in float16, a weight of 1 / keys could
+  // underflow.
   const AnyView totals = detail::row_values(scores);
   const Expr total = detail::row_sum(each);
   evaluate(stream, {kName, scores.shape(),
@@ -135,7 +136,8 @@ void detail::attend(const Stream& stream, const AttentionWork& work) {
   const int64_t batch = work.q.shape()[0], heads = work.q.shape()[1], queries = work.q.shape()[2];
   const int64_t key_heads = work.k.shape()[1], keys = work.k.shape()[2], depth = work.k.shape()[3],
                 width = work.v.shape()[3];
-  // Dense sequences are simply more heads.
+  // If the operands are dense, the batch axis merges with the heads, and one call does all
+  // sequences.
   const bool are_dense =
       work.q.is_dense() && work.k.is_dense() && work.v.is_dense() && work.out.is_dense();
   const int64_t each = are_dense ? batch : 1, group = heads / key_heads;
@@ -214,7 +216,8 @@ void causal_attention(const StreamAt& at, const AnyView& qkv, std::int64_t heads
                 fresh = cache.slice(position, position + out.shape()[0]);
   const auto is_plain = [&](const AnyView& x) { return x.is_dense() && x.dtype() == out.dtype(); };
   if (detail::Reals::has(out.dtype()) && is_plain(in) && is_plain(cache) && is_plain(out)) {
-    // Ferry's own single kernels for a few tokens are among those that this reaches.
+    // Ferry's own kernels for a few tokens are registered as implementations of `Attention`, so
+    // this offer reaches them too.
     const auto dense = AnyTensor::from_dense;
     const auto offer = [&] {
       return detail::offer_outside(

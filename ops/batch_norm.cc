@@ -20,7 +20,8 @@ using std::int64_t;
 
 constexpr char kForward[] = "batch_norm", kGradient[] = "batch_norm_gradient";
 
-/// Up to here, a launch costs more than a square root for each element.
+/// Up to this many elements, a separate launch to compute each channel's scale costs more than
+/// taking a square root for every element.
 constexpr std::size_t kFewElements = 1 << 18;
 
 Expr total(Expr x) { return detail::Graph::fold(detail::Op::kSum, std::move(x)); }
@@ -39,9 +40,9 @@ struct Channels {
   Shape shape;
 };
 
-/// At least a 256th of each channel. Its mean is within 16 standard deviations of the true one,
-/// whatever the data, so one pass can sum the squares of the differences from it and keep five
-/// digits.
+/// A sample with at least a 256th of each channel's values. Whatever the data, the sample's mean is
+/// within 16 standard deviations of the true mean. So one pass can sum the squared differences from
+/// the sample's mean, and still keep five digits of the variance.
 AnyView sample_of(const AnyView& x) {
   std::vector<Interval> box = detail::all_of(x.shape());
   int64_t share = 256;
@@ -57,7 +58,8 @@ AnyView sample_of(const AnyView& x) {
 /// The values in each channel.
 std::size_t count_of(const AnyView& x) { return x.size() / x.shape()[1]; }
 
-/// A block walks a channel, which is slow unless its elements are few or lie in runs.
+/// In the single kernel, one thread block reads a whole channel. That is slow unless the channel's
+/// elements are few, or lie in contiguous runs.
 bool suits_one_kernel(const AnyView& x) {
   const std::size_t count = count_of(x);
   const bool has_runs = x.is_dense() && count / x.shape()[0] >= 16;

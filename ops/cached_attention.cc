@@ -19,8 +19,8 @@ using std::int64_t;
 
 constexpr char kName[] = "cached_attention";
 
-/// Sets `out` to `x` times `factor`, turned if there are frequencies. Both are [tokens, heads,
-/// depth].
+/// Sets `out` to `x` times `factor`, rotated as by `rotary` if there are frequencies. Both are
+/// [tokens, heads, depth].
 void turn(const Stream& stream, const AnyView& x, const AnyView& frequencies, const Expr& position,
           const Expr& factor, const AnyView& out) {
   if (!is_given(frequencies)) return evaluate(kName, stream, out, x * factor);

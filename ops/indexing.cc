@@ -263,7 +263,8 @@ void pad(const StreamAt& stream, const AnyView& x, const std::vector<std::int64_
   }
   const AnyView source = safe_from(kName, stream, x, out);
 
-  // Filling the middle too is quicker than a kernel for each side, unless the middle is most of it.
+  // Filling all of `out` and then overwriting the middle is quicker than a kernel for each side,
+  // unless the middle is most of `out`.
   const bool fills_all = !suits_sides || x.size() <= out.size() / 4 * 3;
   if (fills_all) evaluate(kName, stream, out, value);
   std::vector<Interval> box = detail::all_of(out.shape());

@@ -32,8 +32,9 @@ Expr inverse_spread(const Expr& variance, const Expr& unit, double epsilon) {
   return 1.0 / sqrt(variance + select(equal(unit, 1.0) + equal(variance, 0.0), epsilon, 0.0));
 }
 
-/// A mean in float32 is not exact, which would swamp a spread that is small beside it. So a rough
-/// mean is taken off first, and then the mean of what is left.
+/// The mean and variance of each row. The rounding error of a float32 mean would swamp a spread
+/// that is small beside the mean. So a rough mean is subtracted first, and then the mean of what is
+/// left.
 struct Moments {
   Moments(const AnyView& x, double epsilon) : count(static_cast<double>(last_extent(x.shape()))) {
     const Expr largest = Graph::fold(Op::kMax, abs(x));
@@ -49,7 +50,7 @@ struct Moments {
   }
 
   Expr normal() const { return (nearly_centred - rest) * scale; }
-  /// For the values as they were, with no unit.
+  /// The scale for the original values, before they were multiplied by the factor from `unit_for`.
   Expr true_scale() const { return scale * select(equal(variance, 0.0), 1.0, unit); }
 
   Expr count;

@@ -16,7 +16,8 @@ Expr decayed(const AnyView& gradient, const AnyView& parameter, double weight_de
   return weight_decay == 0 ? Expr(gradient) : parameter * weight_decay + gradient;
 }
 
-/// The factors that undo the moments' start from zero: for the mean, and for the root of the other.
+/// Adam's bias corrections, which make up for the moments starting at zero: the factor for `mean`,
+/// and the factor for the square root of `mean_square`.
 std::array<Expr, 2> corrections(const Checks& checks, const Stream& stream, const Expr& step,
                                 DType dtype, const AdamOptions& options) {
   if (const detail::Node& root = detail::Graph::root(step); root.op == detail::Op::kNumber) {

@@ -28,8 +28,8 @@ AnyView half_of(const AnyView& x, int which, bool is_interleaved) {
   return x.reshaped(pairs).block(box).reshaped(half);
 }
 
-/// In float32 an angle at position 100,000 would be wrong in its third digit. So whole turns are
-/// taken off in double precision, where the device has it.
+/// In float32, an angle at position 100,000 would be wrong in its third digit. So multiples of 2 pi
+/// are subtracted in double precision, if the device has that.
 Expr angle_of(const Device& device, const AnyView& position, std::int64_t pairs, double base,
               DType dtype) {
   constexpr double kTurn = 2 * std::numbers::pi;

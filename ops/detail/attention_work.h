@@ -20,7 +20,8 @@ struct AttentionWork {
   AnyView first_seen = {};
 };
 
-/// By the backend's own kernel, or else by products and jobs. The device runs tasks.
+/// Runs `work` with the backend's fused kernel, or else as matrix products and jobs. `runs_tasks`
+/// must be true for the stream's device.
 void attend(const Stream& stream, const AttentionWork& work);
 
 /// Checked arguments of `cached_attention` with a tensor for its position. No output overlaps
@@ -50,12 +51,12 @@ struct AttentionSizes {
 
 }  // namespace ferry::ops::detail
 
-// These return false, having changed nothing, if the device, the work or the room does not allow
-// it.
+// These return false, having changed nothing, if the device has no suitable kernel for the work or
+// too little memory.
 namespace ferry::ops {
 namespace cpu {
-/// Puts dense `rows` in `cache`, which has their type, from the row that the int64 `position`
-/// gives. A negative one puts nothing.
+/// Copies dense `rows` into `cache`, which has the same type, starting at the row that the int64
+/// tensor `position` holds. A negative position copies nothing.
 bool try_put_rows(const Stream& stream, const AnyView& rows, const AnyView& position,
                   const AnyView& cache);
 bool try_attend(const Stream& stream, const detail::AttentionWork& work);

@@ -28,7 +28,7 @@ Product part_of(const Product& whole, const Sizes& first, const Sizes& sizes) {
   return part;
 }
 
-/// One or two.
+/// The tiles of one round: the whole round, or its two halves. See `Tiling::tile`.
 std::vector<Product> tiles_of(const Product& round, const Sizes& tile) {
   const Sizes sizes = round.sizes();
   std::vector<Product> tiles;
@@ -39,9 +39,10 @@ std::vector<Product> tiles_of(const Product& round, const Sizes& tile) {
   return tiles;
 }
 
-/// The memory that a tiling needs, held until its tiles come for it. Only allocating can tell how
-/// much of the device is taken by open accesses or by other programs. Holding on to it also stops
-/// the core from spending the room on all of one operand when it is asked for one tile.
+/// Allocates the memory that a tiling needs in advance, and holds it until the tiles need it. Only
+/// allocating can tell how much of the device is taken by open accesses or by other programs.
+/// Holding the memory also stops the core from allocating a whole operand when it is asked for one
+/// tile.
 class Reserve {
  public:
   enum Operand { kA, kB, kC };
@@ -69,7 +70,8 @@ class Reserve {
       // Packed copies last for one tile, so it is enough to know that they fit.
       const std::array packed{allocate(tiles[0].a), allocate(tiles[0].b), allocate(tiles[0].c)};
     }
-    // The blocks are free from this point, so no upload into one waits for later work.
+    // With an event recorded here, an upload into one of these blocks waits only for this point,
+    // and not for work that is enqueued later.
     stream.record();
   }
 
@@ -161,7 +163,7 @@ class Pipeline {
       }
       run_tile(streams_[i], tiles[i]);
       Turn::note_progress();
-      // Whoever takes over this tile's memory can then wait for this point, not for later rounds.
+      // The next user of this tile's memory can then wait for this event, and not for later rounds.
       streams_[i].record();
       if (completes_block && sends_home_) tiles[i].c.prefetch(host());
     }
@@ -176,11 +178,12 @@ class Pipeline {
       multiply(stream, tile);
     };
     if (finds_room(attempt)) {
-      // It is not, if the backend left this tile to the host.
+      // The tile is not on the device if its product fell back to the host.
       if (tile.c.is_current(device_)) keep(stream, tile.c);
       return;
     }
-    // Another thread has taken the room, or a tile lay in a larger copy and kept all of that.
+    // Out of memory after all: another thread has taken the room, or a tile was part of a larger
+    // copy on the device, all of which had to stay.
     reserve_.release_all();
     earlier_.clear();
     current_.clear();

@@ -14,13 +14,14 @@ template <class Handle>
 bool may_fit(const Device& device, const Handle& a, const Handle& b, const Handle& c) {
   const std::uint64_t room = room_on(device);
   if (a.size_bytes() + b.size_bytes() + c.size_bytes() <= room) return true;
-  // What is there already may be borrowed, and then takes none of the room.
+  // An operand that is already on the device may be borrowed memory, which no budget counts.
   const auto needed = [&](const Handle& x) { return x.is_current(device) ? 0 : x.size_bytes(); };
   return (a.overlaps(b) ? std::max(needed(a), needed(b)) : needed(a) + needed(b)) + needed(c) <=
          room;
 }
 
-/// Whether `multiply_by_tiles` can help: tiles come from the host, and so save no memory there.
+/// Whether `multiply_by_tiles` can help on `device`. Tiles are uploaded from the host's copy, so
+/// they cannot save memory on the host itself.
 bool works_by_tiles(const Device& device);
 
 /// The inputs may overlap c. Blocks and throws as `acquire` does.

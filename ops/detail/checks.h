@@ -41,15 +41,17 @@ class Checks {
   void shapes(bool hold, const char* rule, const AnyView* also = nullptr) const {
     if (!hold) refuse(rule, also);
   }
-  /// For a number that must suit the shapes.
+  /// Throws `kInvalidShape` unless `holds`. It is for a count, such as `heads`, that must suit the
+  /// shapes.
   void number(bool holds, const char* rule, std::int64_t given) const;
   void same_shapes() const;
-  /// For y or its gradient, whose shape follows from the other arguments.
+  /// Throws `kInvalidShape` unless y or dy has the shape that the other arguments imply.
   void result(const Shape& given, const Shape& needed) const;
   void option(bool holds, const char* rule, double given) const {
     if (!holds) refuse_option(operation_, rule, given);
   }
-  /// For outputs that are written one after another: they are writable, and apart from each other.
+  /// Throws `kInvalidArgument` if an output is read-only or overlaps another. Operations that write
+  /// their outputs one after another call this first, so that a refusal changes none.
   void outputs(std::span<const AnyView* const> all) const;
   void outputs(std::initializer_list<const AnyView*> all) const { outputs(std::span(all)); }
   void indices(const AnyView& x) const;
@@ -62,7 +64,8 @@ class Checks {
   std::size_t count_ = 0;
 };
 
-/// For `Checks`, which then passes over it if it is `{}`. It is not the first.
+/// Marks an operand of `Checks` as optional, so that it is skipped if it is `{}`. The first operand
+/// may not be optional.
 inline Checks::Operand optional(const AnyView& x) {
   Checks::Operand operand(&x);
   operand.is_left_out = !is_given(x);
@@ -76,10 +79,10 @@ inline std::int64_t last_extent(const Shape& shape) {
 /// The same shape with the extent 1 along its last axis, if it has one.
 Shape one_for_each_row(const Shape& shape);
 
-/// The box that covers it.
+/// The intervals that cover all of `shape`, one for each axis.
 std::vector<Interval> all_of(const Shape& shape);
 
-/// With one more axis at the end, of extent 1.
+/// `x` with one more axis at the end, of extent 1.
 AnyView with_last_axis(const AnyView& x);
 
 /// An input, or a copy of it if writing `out` would disturb it.

@@ -38,7 +38,8 @@ std::uint64_t bytes_of(T value) {
 }  // namespace
 
 Number Number::of(double value) {
-  // Beyond 2^53 a double is whole only for lack of digits. As an integer, -0 would lose its sign.
+  // Every double beyond 2^53 is whole, only because it has no digits left for a fraction, so it
+  // does not count as an integer. Nor does -0, which would lose its sign.
   if (!(std::abs(value) <= 0x1p53) || value != std::trunc(value) ||
       (value == 0 && std::signbit(value)))
     return {value, 0, kWrittenAsReal};

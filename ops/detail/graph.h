@@ -13,7 +13,8 @@ namespace ferry::ops::detail {
 
 /// A number in a formula, which has no type until it meets a tensor.
 struct Number {
-  /// All that typing may know of it. The value itself is an argument of the kernel.
+  /// The facts about a number that may affect a formula's types. Its value may not, since that is
+  /// passed as an argument of the kernel, and one kernel serves all values.
   enum Trait : std::uint8_t {
     kWhole = 1,
     kNegative = 2,
@@ -25,7 +26,7 @@ struct Number {
   static Number of(double value);
   static Number of(std::uint64_t bits, bool is_negative);
 
-  /// Its bytes as a value of `type`, at the start of eight.
+  /// The number converted to `type`, in the first bytes of the result.
   std::uint64_t bytes_as(Type type) const;
 
   double real;
@@ -56,7 +57,8 @@ struct Node {
   Stored cast_to = Stored::kBool;
   /// The most folds on a path from here to a leaf.
   std::uint8_t stage = 0;
-  /// How many values must be held at once to compute this, if the operand that needs most is first.
+  /// How many values must be live at once to compute this node, if its most demanding operand is
+  /// computed first.
   std::uint8_t need = 1;
   /// The steps that there would be if nothing were shared, up to `UINT32_MAX`.
   std::uint32_t length = 1;
@@ -84,7 +86,7 @@ struct Graph {
   static Expr gather(const AnyView& x, int axis, Expr index);
   /// `op` is any fold. It runs along the axes that the job folds.
   static Expr fold(Op op, Expr x);
-  /// A node like `like`, which has operands, with others in their place.
+  /// A copy of the node `like`, which must not be a leaf, with `operands` in place of its own.
   static Expr with_operands(const Node& like, std::array<Node::Pointer, 3> operands);
   static const Node::Pointer& pointer(const Expr& formula) { return formula.node_; }
 

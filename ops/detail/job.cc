@@ -16,7 +16,8 @@
 namespace ferry::ops::detail {
 namespace {
 
-/// What an input has along an axis that is numbered from the last, as far as broadcasting goes.
+/// An input's extent along the axis that is `back` from the last. An axis that is gathered along
+/// counts as 1, since it need not match the job's shape.
 std::int64_t extent_of(const Input& input, std::size_t back) {
   const std::span<const std::int64_t> extents = input.view->shape().extents();
   return std::cmp_equal(input.axis, back) ? 1 : extents[extents.size() - 1 - back];
@@ -91,7 +92,7 @@ void plan_and_run(const Stream& stream, const Job& job) {
              {listing.inputs.data(), listing.inputs.size()},
              {listing.numbers.data(), listing.numbers.size()}, {outputs.data(), outputs.size()});
   };
-  // Pieces come from the host, and so save no memory there.
+  // Pieces are uploaded from the host's copy, so they cannot save memory on the host itself.
   if (device.is_host() || !runs_tasks(device)) return at_once();
   if (may_fit(device, job, listing) && finds_room(at_once)) return;
   gpu::note_other_work();

@@ -1,4 +1,14 @@
-// One pass over a shape that computes formulas. Nearly every operation is a job.
+// Jobs: one pass over a shape that computes one or more formulas. Nearly every operation is a job.
+//
+// The other files of this folder take a job through these forms, in this order:
+// - A graph (graph.h) is the tree of nodes behind an `Expr`. A *fold* is a node that reduces.
+// - A listing (listing.h) is the job's graph as a flat list of steps, without tensors or numbers.
+// - A program (program.h) is a listing in which every value has been given a type.
+// - A plan (plan.h) cuts a long program into parts that each fit one kernel. Plans are cached.
+// - A task (task.h) is one part together with its operands. ops/host interprets tasks, and ops/gpu
+//   generates a kernel for each.
+//
+// If the operands do not fit the device, pieces.h runs the plan once for each piece of the shape.
 #pragma once
 
 #include <span>
@@ -40,14 +50,16 @@ AnyView copy_of(const Stream& stream, const AnyView& x);
 AnyView apart_from(const Stream& stream, const AnyView& x,
                    std::initializer_list<const AnyView*> outputs);
 
-/// For an output that is written in several steps: `x` as it is now, and any error in reading it.
+/// Prepares an input of an operation that writes `out` in several steps. Returns `x`, or a copy if
+/// it overlaps `out`. Any error that reading `x` would cause is thrown here, before `out` changes.
 AnyView safe_from(const char* operation, const Stream& stream, const AnyView& x,
                   const AnyView& out);
 
-/// What the tensors of `formula` broadcast to. If they do not, `evaluate` will say so.
+/// The shape that the tensors of `formula` broadcast to. Shapes that do not broadcast are no error
+/// here; `evaluate` reports them.
 Shape shape_of(const char* name, const Expr& formula);
 
-/// What holds the values of `formula` as a job would compute them for an output of type `out`.
+/// The type in which a job would compute `formula` for an output of type `out`.
 DType dtype_computed(const char* name, const Expr& formula, DType out);
 
 }  // namespace ferry::ops::detail

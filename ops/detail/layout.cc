@@ -40,7 +40,8 @@ void place_tensor(const OpenTask& open, const Input& input, std::size_t operand,
   }
 }
 
-/// The first of the `leaders` that moves along both of two axes says which comes first.
+/// Sorts axes by stride. Two axes are compared by the first of the `leaders` (operands, in order of
+/// priority) that has a stride along both.
 void sort(Axes& axes, std::span<const std::size_t> leaders) {
   const auto comes_before = [&](const Layout::Axis& a, const Layout::Axis& b) {
     for (const std::size_t operand : leaders) {
@@ -49,7 +50,8 @@ void sort(Axes& axes, std::span<const std::size_t> leaders) {
     }
     return false;
   };
-  // That is not a strict order if operands disagree, which `std::sort` would need.
+  // An insertion sort: if operands disagree, this is not the strict weak order that `std::sort`
+  // needs.
   for (std::size_t i = 1; i < axes.size(); ++i) {
     for (std::size_t j = i; j > 0 && comes_before(axes[j], axes[j - 1]); --j)
       std::swap(axes[j], axes[j - 1]);
@@ -118,8 +120,8 @@ Layout::Layout(const Task& task, const OpenTask& open) : operands(task.operands.
   }
   sort(folded, {leaders.data(), leaders.size()});
   sort(kept, {leaders.data(), leaders.size()});
-  // A view may get compact memory, whose axes could be joined where the whole tensor's cannot. The
-  // order of a sum must not depend on that.
+  // A view may be given compact memory, in which axes could be merged that cannot be merged in the
+  // whole tensor. The order of a sum must not depend on which memory the view got.
   if (are_dense || !folds) join(folded, operands);
   join(kept, operands);
 }

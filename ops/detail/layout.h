@@ -12,9 +12,10 @@ class OpenTask {
   /// `scratch` is one more tensor to write, or null. Blocks and throws as `acquire` does.
   OpenTask(const Where& where, const Task& task, const AnyTensor* scratch = nullptr);
 
-  /// Of an operand that is a tensor. The scratch comes after the last operand.
+  /// The open access to an operand, which must be a tensor and not a position. The scratch tensor
+  /// has the number after the last operand's.
   const ferry::detail::Lease& lease(std::size_t operand) const { return all_[places_[operand]]; }
-  /// Its number among those that are open.
+  /// The operand's index among the open tensors, which leave out positions.
   std::size_t place_of(std::size_t operand) const { return places_[operand]; }
   void strides(std::size_t operand, std::span<std::int64_t> strides) const {
     all_.strides(places_[operand], strides);
@@ -47,8 +48,8 @@ struct Layout {
   /// Whether the operand has different elements within one row.
   bool varies_in_row(std::size_t operand) const;
 
-  /// The axis along which memory is closest comes first. None has the extent 1, so a list may be
-  /// empty. If the program has no folds, all axes count as folded.
+  /// Each list starts with the axis of the smallest stride. Axes of extent 1 are left out, so a
+  /// list may be empty. If the program has no folds, all axes count as folded.
   Axes folded, kept;
   std::int64_t rows = 1, columns = 1;
   Extra extras[kMostOperands];

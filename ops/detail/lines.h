@@ -6,16 +6,18 @@
 
 namespace ferry::ops::detail {
 
-/// Counted from the first. Throws `kInvalidShape` if `shape` has no such axis.
+/// `axis`, which may count from the end, as an index from the start. Throws `kInvalidShape` if
+/// `shape` has no such axis.
 std::size_t axis_of(const char* operation, int axis, const Shape& shape);
 
-/// [the axes before, the axis, the axes after]
+/// `shape` as three extents: the product of those before `axis`, that of `axis`, and the product of
+/// those after.
 Shape as_lines(const Shape& shape, std::size_t axis);
 
 /// `x` itself if it is dense and of this type, and otherwise a copy that is.
 AnyTensor dense_as(const char* operation, const Stream& stream, const AnyView& x, DType dtype);
 
-/// Of one pass of `concatenate`.
+/// The most parts that `concatenate` joins in one pass.
 inline constexpr std::size_t kMostParts = 16;
 
 }  // namespace ferry::ops::detail
@@ -44,8 +46,8 @@ bool try_scatter_narrow(const Stream& stream, const AnyTensor& values, const Any
                         const AnyTensor& out);
 }  // namespace gpu
 
-// Each of the `rows` of the last operand gets a row of each of the others. They are all dense,
-// apart from it, of one type and not empty.
+// The last operand is the output. Each of its `rows` is made of one row from each other operand, in
+// order. All operands are dense, of one type and not empty, and none overlaps the output.
 namespace cpu {
 void concatenate(const Stream& stream, std::span<const ferry::detail::Operand> uses,
                  std::size_t rows);

@@ -27,7 +27,8 @@ std::int32_t Listing::add(const Expr& formula) {
   Small<Visit, 24> path{{&root, is_shared}};
   for (;;) {
     Visit& visit = path.back();
-    // The operand that needs most goes first, so that few values wait for the others.
+    // The operand with the largest `Node::need` is listed first, so that few values are live at
+    // once.
     int next = -1;
     for (int i = 0; i < arity(visit.node->op); ++i) {
       const auto& operands = visit.node->operands;

@@ -10,8 +10,8 @@
 
 namespace ferry::ops::detail {
 
-/// A product whose c is float32, and whose a and b are not both. Added implementations never get
-/// it.
+/// A product with a float32 c and at least one 16-bit input. It is a separate operation so that a
+/// `Gemm` that a program has added never gets it.
 struct MixedGemm : StridedGemm {
   static constexpr char kName[] = "mixed_gemm";
 };
@@ -21,7 +21,8 @@ struct HalfLinear : Linear {
   static constexpr char kName[] = "half_linear";
 };
 
-/// False if a program has added a `Gemm`, which is meant to do the products of layers too.
+/// Whether a layer's product may run in Ferry's own fused kernel. It may not once a program has
+/// added a `Gemm` for the backend, since that is meant to do the products of layers too.
 bool may_fuse_layers(const Device& device);
 
 /// The elements from one stored row to the next, and from one matrix of a batch to the next.
@@ -29,14 +30,14 @@ struct Steps {
   std::int64_t row, matrix;
 };
 
-/// Of a, b and c, in that order.
+/// The steps of a, b and c, in that order, when all are dense.
 std::array<Steps, 3> dense_steps(const Gemm& op);
 
 /// Open accesses to a, b and c, in that order, and then to one more tensor if there is one. Blocks
 /// and throws as `acquire` does.
 class Operands {
  public:
-  /// The last is the layer's bias.
+  /// The fourth operand is the layer's bias.
   Operands(const Stream& stream, const Linear& layer);
   Operands(const Stream& stream, const Gemm& op);
   /// `workspace` is written.

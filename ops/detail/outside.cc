@@ -85,7 +85,8 @@ bool offer_reduce(const Stream& stream, const Job& job) {
          offer_outside(stream, Reduce{kind, *formula, AnyTensor::from_dense(result.out)});
 }
 
-/// Through temporaries, since one output may be another's input.
+/// Evaluates each result as a job of its own. They go through temporaries, since one result's
+/// output may be another's input.
 void evaluate_singly(const Stream& stream, const Job& job) {
   std::vector<AnyTensor> temporaries;
   temporaries.reserve(job.results.size());

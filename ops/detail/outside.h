@@ -38,8 +38,9 @@ bool may_offer_jobs();
 /// no tasks, a job with more to it is taken apart into several that can be offered.
 bool offer_outside(const Stream& stream, const Job& job);
 
-/// While one exists, this thread's jobs are not offered. An added implementation that hands its
-/// work on to Ferry's own would otherwise get it back.
+/// While an `OwnScope` exists, this thread's jobs are not offered to added implementations.
+/// Otherwise an added implementation that passes its work on to Ferry's own would be called again
+/// for that work.
 class OwnScope {
  public:
   OwnScope() noexcept;

@@ -81,7 +81,8 @@ class Cutting {
 
   bool is_allowed(const Extents& piece, std::size_t cut) const {
     if (!is_folded(cut)) return true;
-    // Each piece leaves a value for each of its rows, and those must be few beside its elements.
+    // If rows are cut, each piece stores a partial result for each of its rows. Rows must stay long
+    // enough that those results are small beside the piece.
     constexpr std::int64_t kShortestRow = 32;
     std::int64_t columns = 1;
     for (std::size_t axis = 0; axis < piece.size(); ++axis)
@@ -95,9 +96,9 @@ class Cutting {
   std::uint64_t temporary_bytes_ = 0;
 };
 
-/// The shape of the pieces, and the memory for the first few of them. Only allocating can tell how
-/// much of the device others have taken. Holding the memory also stops the core from spending it on
-/// all of one operand when it is asked for one piece.
+/// The shape of the pieces, and memory for the first few, allocated in advance. Only allocating can
+/// tell how much of the device others have taken. Holding the memory also stops the core from
+/// allocating a whole operand when it is asked for one piece.
 struct Reserve {
   Extents piece;
   std::deque<std::vector<Hold>> pieces;
@@ -127,7 +128,8 @@ std::optional<Reserve> reserve_within(const Stream& stream, const Job& job, cons
       holds.push_back(access.retain());
     }
   }
-  // The memory is free from this point, so no upload into it waits for later work.
+  // With an event recorded here, an upload into this memory waits only for this point, and not for
+  // work that is enqueued later.
   stream.record();
   return reserve;
 }
@@ -217,17 +219,18 @@ class Pipeline {
       work();
     });
     if (!has_room) {
-      // Another thread has taken the room, or a piece lay in a larger copy and kept all of that.
+      // Out of memory after all: another thread has taken the room, or a piece was part of a larger
+      // copy on the device, all of which had to stay.
       reserve_.pieces.clear();
       earlier_.clear();
       current_.clear();
       work();
     }
-    // An output is not there if the device left this piece to the host.
+    // An output is not on the device if this piece fell back to the host.
     for (const AnyView* output : outputs) {
       if (output->is_current(device_)) keep(*output);
     }
-    // Whoever takes over this piece's memory can then wait for this point, not for later pieces.
+    // The next user of this piece's memory can then wait for this event, and not for later pieces.
     stream_.record();
     for (std::size_t i = 0; i < outputs.size(); ++i) {
       if (sends_home_[i]) outputs[i]->prefetch(host());
@@ -252,8 +255,8 @@ class Pipeline {
   std::vector<Hold> current_, earlier_;
 };
 
-/// Folds each piece into a tensor with an index for each piece along the folded axes, and then
-/// folds that.
+/// Runs a reduction whose rows are cut. Each piece is reduced to partial results in a temporary,
+/// and then the temporary is reduced.
 void fold_by_pieces(const Stream& stream, const Job& job, Reserve reserve) {
   Extents counts = extents_of(job.shape);
   for (std::size_t axis = 0; axis < counts.size(); ++axis) {
@@ -302,7 +305,7 @@ bool may_fit(const Device& device, const Job& job, const Listing& listing) {
     return bytes;
   };
   if (total([](const AnyView&, bool) { return true; }) <= room) return true;
-  // What is there already may be borrowed, and then takes none of the room.
+  // An operand that is already on the device may be borrowed memory, which no budget counts.
   return total([&](const AnyView& x, bool is_input) {
            return !x.is_current(device) && !(is_input && x.aliases(job.results[0].out));
          }) <= room;

@@ -27,7 +27,8 @@ class Cutter {
   }
 
   Plan cut() && {
-    // Only users write long formulas. Theirs have one output, and any fold comes at the end.
+    // Ferry's own formulas are short, so only a user's can need cutting. A user's formula has one
+    // output, and at most one fold, which comes at the end.
     bool may_cut = whole_.outputs.size() == 1 &&
                    (whole_.stages == 0 || (whole_.stages == 1 && whole_.outputs[0].is_per_row));
     for (std::int32_t i = 0; i < std::ssize(whole_.values); ++i) {
@@ -128,8 +129,9 @@ struct Cached {
 }  // namespace
 
 std::shared_ptr<const Plan> plan_for(const Listing& listing) {
-  // Entries are only ever added, so a lookup needs no lock and no count of references. The limits
-  // bound the memory. What they keep out is planned at each call, in time linear in its length.
+  // Entries are only ever added to the cache, so a lookup needs no lock and no reference count.
+  // These limits bound its memory. A listing that they keep out is planned again at each call, in
+  // time linear in its length.
   constexpr std::size_t kEntries = 4096, kProbes = 8, kLongest = 256;
   static constinit std::array<std::atomic<const Cached*>, kEntries> table{};
   const auto unowned = [](const Cached* entry) {

@@ -102,7 +102,7 @@ Product Product::apart(const Stream& stream) const {
   const auto separate = [&](const AnyView& input) -> AnyView {
     if (!input.overlaps(c)) return input;
     const Stream worker = worker_for(stream);
-    // In the order in which it lies, since that copies whole runs.
+    // Copy in the input's own memory order, since that moves whole contiguous runs.
     if (lies_by_columns(input)) return transposed(dense_copy(worker, transposed(input)));
     return dense_copy(worker, input);
   };

@@ -1,4 +1,5 @@
-// A product of views, and how it reaches a backend: where it lies if it can, and packed if not.
+// A matrix product of views, and how it is passed to a backend: in place if the strides allow, and
+// otherwise as dense copies.
 #pragma once
 
 #include <cstdint>

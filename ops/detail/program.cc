@@ -10,7 +10,8 @@ namespace {
 /// What is known of a step of the listing.
 struct Known {
   Type type = Type::kBool;
-  /// In the program. A number has none, since it takes its type from each step that uses it.
+  /// The step's index in the program. A number has none, since it takes its type from each step
+  /// that uses it.
   std::int32_t value = -1;
   std::int32_t number = -1;
 
@@ -110,7 +111,8 @@ class Typing {
     return is_floating(widest) ? widest : real_;
   }
 
-  /// Never `kBool`: arithmetic on truth values counts them.
+  /// The type in which arithmetic on `x` and `y` is done. It is never `kBool`: true counts as the
+  /// integer 1.
   Type common(const Known& x, const Known& y) const {
     const bool are_real_numbers = x.number >= 0 && y.number >= 0 && real_output_ &&
                                   (x.is_written_as_real || y.is_written_as_real);
@@ -149,7 +151,8 @@ class Typing {
 
   Known sum(const Known& x) {
     Type type = x.type == Type::kBool ? Type::kInt : x.type;
-    // Wide integers could overflow, which an output that has room for the sum should not suffer.
+    // A sum of wide integers could overflow 64 bits, so it is made in the output's floating-point
+    // type if there is one.
     if (real_output_ && (is_floating(type) || x.bits > 32)) type = std::max(type, *real_output_);
     return {.type = type,
             .value = emit(Op::kSum, type, as(x, type)),
@@ -163,14 +166,16 @@ class Typing {
     return as(x, Type::kInt);
   }
 
-  /// `x` in the `type_of(to)`, ready to be stored. That still rounds it, or wraps it around.
+  /// `x` converted to `type_of(to)`. The store itself does any rounding or wrapping that a narrower
+  /// `to` needs.
   std::int32_t for_storing(const Known& x, Stored to) {
     const Type type = type_of(to);
     if (is_floating(x.type) && (type == Type::kInt || type == Type::kUInt))
       return emit(
           {.op = Op::kTruncate, .type = type, .stored = to, .operands = {as(x, x.type), -1, -1}});
     if (x.number < 0 && is_floating(type) && program_.values[x.value].op == Op::kUniform) {
-      // Rounding could give 1, so it is drawn with no more digits than there is room for.
+      // Rounding a uniform number to `to` could give 1, which is outside [0, 1). So it is drawn
+      // with only as many digits as `to` has.
       Value fewer = program_.values[x.value];
       if (digits_of(to) < digits_of(fewer.stored)) fewer.stored = to;
       return as({.type = x.type, .value = emit(fewer)}, type);
@@ -279,7 +284,8 @@ class Typing {
       }
       case Op::kUniform:
       case Op::kNormal: {
-        // Only a float64 output draws doubles, so that a mask does not depend on what it masks.
+        // Random numbers are doubles only if the output is float64. The inputs' types have no say,
+        // so that a dropout mask does not depend on the type of what it masks.
         const Type type = real_output_.value_or(Type::kFloat);
         return {.type = type,
                 .value = emit({.op = op,

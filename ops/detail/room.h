@@ -27,15 +27,17 @@ bool finds_room(Action action) {
   }
 }
 
-/// For an `attempt` that returns whether it did the work. To find no room is to decline.
+/// Returns what `attempt()` returns, which is whether it did the work, or false if the device had
+/// no room.
 template <class Attempt>
 bool runs_with_room(Attempt attempt) {
   bool has_run = false;
   return finds_room([&] { has_run = attempt(); }) && has_run;
 }
 
-/// Throws now what reading `x` would throw after part of an output had changed, such as
-/// `kUninitialized`. A graph does that for itself, when it is launched.
+/// Throws any error that reading `x` would cause, such as `kUninitialized`. Operations call this
+/// before they change an output. It does nothing during a capture, since a graph checks its inputs
+/// when it is launched.
 void require_readable(const Device& device, const AnyView& x);
 
 /// Throws `kOutOfMemory`. `parts` is what the operation calls them, such as "tiles".

@@ -8,7 +8,8 @@
 namespace ferry::ops::detail {
 namespace {
 
-// These recurse only through steps that follow a fold. Ferry wrote those, and they are few.
+// These functions recurse, but only through the steps that follow a fold. Only Ferry's own formulas
+// have such steps, and they have few, so the stack cannot overflow.
 
 /// The outermost steps of the first stage that are wanted.
 std::vector<Expr> first_steps(const Job& job, const std::function<bool(const Node&)>& is_wanted) {
@@ -75,7 +76,8 @@ void evaluate_replacing(const Stream& stream, const Job& job, const Shape& shape
 }
 
 void evaluate_by_stages(const Stream& stream, const Job& job, bool singly) {
-  // What follows from a row's folds alone goes with them, or each element would compute it again.
+  // Steps that depend only on a row's folds are stored with those folds. Otherwise the next job
+  // would compute them again for each element.
   const std::vector<Expr> folds =
       singly ? first_folds(job)
              : first_steps(job, [&](const Node& node) { return is_per_row(node, *job.kept); });

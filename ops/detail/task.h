@@ -9,7 +9,8 @@ namespace ferry::ops::detail {
 struct Region {
   const Shape& shape;
   const Shape* kept;  // As in `Job`.
-  /// Positions count within `whole`, where this starts at `origin`. That is empty for zeros.
+  /// The job's whole shape, within which `kPosition` steps count. This region starts at `origin` in
+  /// that shape; an empty `origin` stands for all zeros.
   const Shape& whole;
   const Shape* whole_kept;
   std::span<const std::int64_t> origin = {};

@@ -18,10 +18,10 @@ constexpr double kBytesPerRound = 1 << 20;
 constexpr double kBytesPerRow = 256;
 // Thinner tiles than this wait for the link, so a second stream would only shorten their rows.
 constexpr double kShortestHalf = 1024;
-// In less room than this, those three figures shrink with it, so that tilings keep their
-// proportions.
+// With less memory than this, the three figures above are scaled down in proportion, so that a
+// small budget gets tilings of the same form as a large budget.
 constexpr double kAmpleRoom = 64 << 20;
-// Traffic that the work hides still counts a little, since others may want the link.
+// Transfers that overlap the work still count a little, since other work may want the link.
 constexpr double kWeightOfHiddenTraffic = 1.0 / 16;
 
 // Devices round each allocation up to a multiple of this.

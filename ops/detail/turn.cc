@@ -13,7 +13,7 @@ namespace {
 
 using Clock = std::chrono::steady_clock;
 
-/// It has no lock, which a forked child could find held.
+/// A ticket queue. It uses no mutex, because a forked child could inherit a mutex that is locked.
 struct Queue {
   /// Does nothing if that turn has ended already.
   void end_turn(std::uint64_t ticket) noexcept {

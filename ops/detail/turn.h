@@ -7,19 +7,20 @@
 
 namespace ferry::ops::detail {
 
-/// Work in pieces or tiles retains nearly all of a device's room, and nobody waits for retained
-/// memory as they do for a guard. So two threads that did such work at once would refuse each
-/// other.
+/// Gives one thread at a time the right to run in pieces or tiles on a device. Such work retains
+/// nearly all of the device's memory. An allocation waits for memory that a guard holds, but not
+/// for retained memory, so two such threads at once would give each other `kOutOfMemory`.
 class Turn {
  public:
-  /// Blocks while threads that came earlier make progress. One that has made none for three seconds
-  /// may be waiting for this thread, and is passed. A thread may take turns within its own.
+  /// Blocks until the threads that came earlier have finished. If the thread whose turn it is makes
+  /// no progress for three seconds, it may be waiting for this thread, so its turn is ended. A
+  /// `Turn` inside another on the same thread does nothing.
   explicit Turn(const Device& device);
   ~Turn();
   Turn(const Turn&) = delete;
   Turn& operator=(const Turn&) = delete;
 
-  /// For the thread's turn, after each piece.
+  /// Call this after each piece, so that waiting threads see that the turn is making progress.
   static void note_progress() noexcept;
 
  private:

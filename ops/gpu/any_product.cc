@@ -23,7 +23,8 @@ constexpr char kProduct[] =
 bool multiply_by_halves(const Stream& stream, const StridedGemm& op) {
   GemmOptions options = op.options;
   options.beta = 0;
-  // In c itself, the first half would be rounded, and would stay if the second failed.
+  // Sum into a temporary. In c itself, the first half's sum would be rounded to c's type, and c
+  // would be left changed if the second half failed.
   const AnyView sums = AnyTensor(detail::computed_for(op.c.dtype()), op.c.shape(), "gemm's sums");
   for (const Interval terms : {Interval(0, op.k / 2), Interval(op.k / 2, op.k)}) {
     const auto part = [&](const AnyView& x, bool is_along_rows) {
@@ -50,8 +51,8 @@ bool multiply_with_own_kernel(const Stream& stream, const StridedGemm& op) {
   const auto stored = [](const AnyView& x) { return detail::stored_of("gemm", x.dtype()); };
   const detail::Type type = type_of(stored(op.c));
   const GemmOptions& options = op.options;
-  // A device with small blocks gains little by sharing, and llvmpipe takes minutes to compile the
-  // barriers.
+  // With a side of 1, threads share nothing. A device with small thread blocks gains little from
+  // shared memory, and Mesa's llvmpipe takes minutes to compile the barriers.
   const int64_t side = target.is_serial ? 2 : target.most_threads >= 256 ? 16 : 1;
   const auto tiles_of = [&](int64_t each) {
     return op.batch * blocks_for(op.m, side * each) * blocks_for(op.n, side * each);

@@ -8,7 +8,8 @@ namespace {
 
 bool attention(const Stream& stream, const Attention& op) {
   const std::int64_t width = op.out.shape()[1];
-  // Each token reads all the keys by itself, which matrix products beat once there are many.
+  // This kernel reads all the keys once for each token, so matrix products are faster for many
+  // tokens.
   if (width / op.heads > 256 || op.heads > 65535 || op.out.shape()[0] > 128) return false;
   launch(stream, fixed_kernel(stream, op.out.dtype(), "attention"),
          {{op.out.shape()[0], op.heads}, 512}, read(op.qkv), read(op.past), write_only(op.fresh),

@@ -39,7 +39,8 @@ class CallForm {
   void add_steps(const detail::Node& node);
 
   bool is_whole_ = true;
-  // Of another type than the words, so that the compiler need not fear that those overwrite them.
+  // These are 32-bit so that they cannot alias the 64-bit words. The compiler can then keep them in
+  // registers while it stores words.
   std::uint32_t size_ = 0, view_count_ = 0, number_count_ = 0;
   std::uint64_t hash_ = 0;
   std::uint64_t words_[kMostWords];

@@ -48,8 +48,9 @@ void concatenate(const Stream& stream, std::span<const Use> uses, std::size_t ro
   const std::size_t parts = uses.size() - 1;
   std::size_t unit = 16;
   for (const Use& use : uses) unit = std::gcd(unit, use.handle->size_bytes() / rows);
-  // The addresses are known only once the operands are open, and compiling is too slow to hold
-  // them.
+  // The kernel depends on the operands' alignment, which is known only once they are open, and
+  // compiling is too slow to do while they are open. So if `unit` turns out to be too large, this
+  // closes them and tries again with a smaller unit.
   for (const Where where(stream);;) {
     const Kernel kernel = kernel_for(device, target, parts, unit);
     FixedOperands open(where, target, uses);

@@ -30,8 +30,8 @@ inline int cuda_type_of(DType dtype) {
   return type;
 }
 
-// cuBLASLt takes cuBLAS's handles. Its descriptions of a product, a matrix and the caller's wishes
-// are all `void*` here.
+// cuBLASLt takes cuBLAS's handles. Its descriptors of a product, a matrix and the search
+// preferences are all `void*` here.
 
 struct LtAlgorithm {
   std::uint64_t words[8];
@@ -63,7 +63,7 @@ using LtSet = int(void*, int, const void*, std::size_t);
 // A product's attributes, and its epilogues.
 inline constexpr int kTransposeFirst = 3, kEpilogue = 7, kBiasPointer = 8;
 inline constexpr int kBias = 4, kBiasAndGelu = 36;
-// The wishes.
+// The attributes of cuBLASLt's search preferences.
 inline constexpr int kMostWorkspace = 1, kReductions = 3, kAlignmentOfFirst = 5,
                      kAlignmentOfSecond = 6, kAlignmentOfAddend = 7, kAlignmentOfResult = 8;
 inline constexpr int kReduceInComputeType = 2;

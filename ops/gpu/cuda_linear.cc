@@ -15,7 +15,8 @@
 namespace ferry::ops::gpu {
 namespace {
 
-/// cuBLAS has loaded it, so its names are found through that.
+/// cuBLASLt's functions. cuBLAS depends on cuBLASLt, so they are looked up through cuBLAS's
+/// library.
 struct Library {
   static const Library& get() {
     static const Library kLibrary;

@@ -178,7 +178,8 @@ bool multiply_padded(const Stream& stream, const Operation& op) {
   implement<Linear>("cuda", or_decline([](const Stream& stream, const Linear& op) {
                       return multiply_quickly(stream, op.product, op, op.activation);
                     }));
-  // This comes last, so that whatever has been added since is a program's.
+  // This must be registered last: `may_fuse_layers` takes any `Gemm` that is newer than it for a
+  // program's own.
   implement<detail::HalfLinear>("cuda", or_decline(multiply_with_epilogue));
 }
 

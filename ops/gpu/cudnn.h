@@ -40,7 +40,8 @@ class Session {
  public:
   explicit Session(const Stream& stream)
       : submission_(stream), cudnn_(stream), current_(cuda::Context(stream.device())) {}
-  /// The first for a stream may wait for the whole card, which should not happen under a guard.
+  /// Makes the stream's handle. That may wait for the whole card, so call this before opening any
+  /// operand.
   static void prepare(const Stream& stream) {
     ferry::detail::prepare_streams(stream, [](const Stream& on) { const cuda::Cudnn made(on); });
   }
@@ -53,7 +54,7 @@ class Session {
   cuda::RelaxedContextGuard current_;
 };
 
-/// One of the graph interface's: set its attributes, finish it, and then use it.
+/// A descriptor of cuDNN's graph API: set its attributes, finish it, and then use it.
 class Description {
  public:
   explicit Description(int kind);

@@ -6,9 +6,9 @@
 
 namespace ferry::ops::gpu {
 
-/// Returns what `attempt()` does, or false instead of throwing `kUnsupported`, as it does without
-/// NVRTC or cuBLAS. Trying is the only way to know: a cached kernel needs no NVRTC. `attempt` must
-/// not have changed the output by then.
+/// Returns what `attempt()` returns, or false if it throws `kUnsupported`, as it does without NVRTC
+/// or cuBLAS. Trying is the only way to know, since a cached kernel needs no NVRTC. `attempt` must
+/// not change the output before it throws that.
 template <class Attempt>
 bool runs_if_supported(const Stream& stream, Attempt attempt) {
   try {

@@ -18,7 +18,7 @@ using std::int64_t;
 
 constexpr char kKernels[] =
 #include "ops/gpu/tiles.cu.inc"
-// This one needs the first.
+// The next file uses what the one above defines.
 #include "ops/gpu/fused_attention.cu.inc"
     ;
 

@@ -25,8 +25,8 @@ constexpr char kDivision[] =
 #include "ops/detail/division.cl.inc"
     ;
 constexpr int kWarp = 32;
-/// NVIDIA's threads have few registers for conditions. Loads that depend on more of them than this
-/// wait for each other.
+/// NVIDIA's threads have few predicate registers. If more loads than this each have a condition of
+/// their own, they are issued one after another instead of together.
 constexpr int kMostConditions = 4;
 
 std::uint32_t varying_in(const Variant& variant) {
@@ -69,7 +69,8 @@ class Generator {
   }
 
  private:
-  /// How a loop takes elements: the main one by groups, and that of the tail one at a time.
+  /// One iteration of a loop over a row. The main loop takes `unroll` groups of `vector` elements
+  /// at a time, and the loop over the row's tail takes single elements.
   struct Turn {
     int vector, unroll;
     bool packs;
@@ -135,7 +136,8 @@ class Generator {
     });
     line("typedef ", variant_.is_wide ? "ulong" : "uint", " Index;");
     line("typedef struct { ulong at[", count, "]; } Arguments;");
-    // While one row is between two passes, others must keep the memory busy.
+    // A block loads nothing while it combines a row's results between two passes, so enough other
+    // blocks must fit on the multiprocessor to keep the memory busy.
     const bool is_crowded = program_.stages > 0 && !program_.only_reduces && !program_.uses_doubles;
     source_ += text(is_crowded ? "CROWDED_ENTRY(" : "ENTRY(", variant_.threads, ") ",
                     kernel_name(variant_), "(");
@@ -212,7 +214,8 @@ class Generator {
     }
   }
 
-  /// `loaded` is what memory has for it, if that has been loaded already.
+  /// The source text for value `i`. `loaded` names its stored bits, if they have been loaded
+  /// already.
   std::string computed(int i, const std::string& loaded = "") const {
     const Value& x = value(i);
     std::array<std::string, 3> operands;
@@ -273,7 +276,8 @@ class Generator {
            variant_.operands[operand].moves >> variant_.folded_rank == 0;
   }
 
-  /// Other loads are asked for before any is used, so that they are all on their way together.
+  /// Issues the loads of all operands that are not `is_near` before any is used, so that their
+  /// latencies overlap.
   void write_loads(const Schedule::Pass& pass, const Turn& turn) {
     std::string loads;
     for_each(program_, pass.elements, [&](int i) {
@@ -356,7 +360,8 @@ class Generator {
     line("}");
   }
 
-  /// A long sum keeps what each addition rounds away, since not every device has doubles.
+  /// Whether a fold uses Kahan summation. Long sums do, since not every device has doubles to sum
+  /// in.
   bool is_compensated(int fold) const {
     return value(fold).op == Op::kSum && is_floating(value(fold).type) && !variant_.is_resident;
   }
@@ -514,7 +519,8 @@ class Generator {
       share(text("f", i), folded_type(i));
       if (finds_position(value(i).op)) share(text("p", i), Type::kUInt);
     });
-    // Such a block goes on to further rows.
+    // With wide indices a block loops over several rows, and must not overwrite `board` while
+    // threads still read it for the row before.
     if (variant_.is_wide) line("BARRIER;");
     line("if (THREAD % ", kWarp, " == 0) {\n", stores, "}\nBARRIER;\n", loads);
   }

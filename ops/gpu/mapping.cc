@@ -113,7 +113,8 @@ class Chooser {
     int64_t vector = longest_vector();
     while (vector > 1 && !all_large_can_pack(vector)) vector /= 2;
     set_vector(vector);
-    // Each thread should have 32 bytes of an operand on their way, once there are threads enough.
+    // Once there are enough threads to fill the device, each should have 32 bytes of an operand in
+    // flight.
     const int64_t groups = layout_.columns >> std::countr_zero(variant_.vector);
     const int64_t unroll =
         groups < 2 * full() || target_.is_serial
@@ -160,7 +161,8 @@ class Chooser {
     variant_.is_resident = turns <= 1 && !variant_.has_tail && !target_.is_serial;
     if (variant_.is_resident)
       set_block(variant_.threads, variant_.lanes, blocks_for(groups, variant_.lanes));
-    // A second kernel costs about as much as several turns.
+    // Splitting a row needs a second kernel, which costs about as much as several iterations of the
+    // loop.
     if (only_reduces() && turns > 8) {
       const int64_t wanted =
           std::max(full() / variant_.threads / bands,
@@ -174,7 +176,7 @@ class Chooser {
 
   bool only_reduces() const { return task_.program->only_reduces; }
 
-  /// Enough groups that a thread has 32 to 64 bytes on their way.
+  /// Enough groups that a thread has 32 to 64 bytes in flight.
   int64_t deep_unroll() const {
     const int64_t bytes =
         variant_.vector *

@@ -59,7 +59,8 @@ void scatter_narrow(const Stream& stream, const AnyTensor& values, const AnyTens
   }
 
   const std::int64_t blocks = blocks_for(a.values, kInABlock);
-  // With more blocks, their tickets would take longer than two more launches.
+  // The single kernel orders its phases with atomic counters. With more blocks than this, those
+  // would take longer than two more launches.
   const bool is_small = blocks <= 256;
   const Kernel chosen = kernel(is_small ? "all_phases" : "one_phase");
   const AnyTensor scratch(DType::kFloat32, {kBeforeSums + out.size()}, "scattered sums");

@@ -44,8 +44,8 @@ bool multiply_with_clblast(const Stream& stream, const StridedGemm& op) {
   const int turn_a = options.transpose_a ? kTransposed : kAsItIs,
             turn_b = options.transpose_b ? kTransposed : kAsItIs;
   _cl_command_queue* queue = opencl::native(stream);
-  // With an offset it copies all three matrices, which is the most that it can need. The memory is
-  // a tensor's, so that it counts against the budget.
+  // Ask with offsets of 1, for which CLBlast copies all three matrices: that is the most workspace
+  // that it can need. The workspace is a tensor, so that it counts against the budget.
   std::size_t bytes = 0;
   const auto longest = static_cast<std::size_t>(std::max({op.m, op.n, op.k}));
   if (library->workspace(kRowMajor, turn_a, turn_b, op.m, op.n, op.k, 1, longest, 1, longest, 1,
@@ -57,7 +57,7 @@ bool multiply_with_clblast(const Stream& stream, const StridedGemm& op) {
   const AnyTensor workspace(DType::kUInt8, {std::max<std::size_t>(bytes, 1)},
                             "CLBlast's workspace");
 
-  // It multiplies c by beta even if that is 0, and NaN would survive.
+  // CLBlast multiplies c by beta even if beta is 0, so a NaN in c would survive.
   if (options.beta == 0) {
     for (const AnyView* input : {&op.a, &op.b}) detail::require_readable(stream.device(), *input);
     assign(stream, op.c, 0);

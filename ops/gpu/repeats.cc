@@ -21,7 +21,8 @@ using ferry::detail::OpenOperands;
 
 /// A thread that has seen more forms than this starts afresh.
 constexpr std::size_t kMostForms = 1024;
-/// A repeat holds all its temporaries at once. Work that needs more hides the time to plan it.
+/// A repeat holds all its temporaries at once, so they are limited to this size. A call that needs
+/// more runs long enough that the time to plan it does not matter.
 constexpr std::size_t kMostScratch = 64 << 20;
 constexpr std::size_t kWidestPack = 16;
 
@@ -158,8 +159,8 @@ class Recording {
   void add(const detail::Task& task, const detail::OpenTask& open, const AnyTensor* partials,
            const Variant& variant, const Kernel& kernel, const Dim3& grid,
            std::span<const std::uint64_t> values) {
-    // If a launch finds no room, the call starts again. So none may follow one that changed an
-    // input.
+    // If a repeat runs out of memory, the call starts again from the beginning. So no launch may
+    // follow a launch that has changed one of the call's inputs.
     if (std::ranges::count(script_.operands, Mode::kReadWrite, &Script::Operand::mode) != 0)
       spoil();
     Script::Launch launch{Kernel({std::shared_ptr<void>(), Handles::state(kernel).get()}),
@@ -178,7 +179,7 @@ class Recording {
       if (argument == Argument::kOrigin) launch.origins.push_back({at, places[k]});
       if (argument == Argument::kNumber) {
         const detail::Value& value = task.program->values[k];
-        // One that is not the call's is a constant of the operation.
+        // A number that is not among the call's arguments is a constant of the operation.
         const std::size_t number =
             std::ranges::find(form_.numbers(), task.numbers[value.slot]) - form_.numbers().begin();
         if (number < form_.numbers().size()) launch.numbers.push_back({at, number, value.type});
@@ -216,7 +217,8 @@ class Recording {
       if (elements.aliases(x)) return {Script::Place::kScratch, offset};
       overlaps |= elements.overlaps(x);
     }
-    // It can only be a temporary if its first use is to write it.
+    // A tensor that is not among the call's arguments can be a temporary only if its first use
+    // writes it.
     const std::size_t offset = script_.scratch_bytes;
     script_.scratch_bytes += (x.size_bytes() + 255) / 256 * 256;
     all_bytes_ += script_.scratch_bytes - offset;

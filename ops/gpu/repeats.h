@@ -37,7 +37,8 @@ void note_launch(const detail::Task& task, const detail::OpenTask& open, const A
                  const Variant& variant, const Kernel& kernel, const Dim3& grid,
                  std::span<const std::uint64_t> values);
 
-/// Tells it of any other work, such as a copy. The call is then not remembered.
+/// Tells the call that this thread is recording, if any, of work that is not a generated kernel,
+/// such as a copy. That call is then not remembered.
 void note_other_work() noexcept;
 
 }  // namespace ferry::ops::gpu

@@ -11,7 +11,7 @@ constexpr char kCommon[] =
     ;
 constexpr char kFixed[] =
 #include "ops/gpu/attention.cu.inc"
-// This one needs the first.
+// The next file uses what the one above defines.
 #include "ops/gpu/products.cu.inc"
     ;
 

@@ -13,8 +13,8 @@ struct Target {
 
   /// prelude.cl, which every generated source follows.
   std::string prelude() const;
-  /// No product is fused with a sum, so that a step gives the same bits in each copy that unrolling
-  /// makes of it. The kernel must begin with TAKE_TURN.
+  /// The compiler's options. They forbid fused multiply-adds, so that a step gives the same bits in
+  /// each copy that unrolling makes of it. The kernel must begin with TAKE_TURN.
   std::vector<std::string> options() const;
 
   bool is_cuda;

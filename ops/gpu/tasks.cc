@@ -25,8 +25,10 @@ class Launcher {
   Launcher(const Stream& stream, const Device& device, const Task& task)
       : where_(stream), device_(device), task_(task), target_(Target::of(device)) {}
 
-  /// What to launch is known only once the operands are open. But compiling is too slow to hold
-  /// them meanwhile, and the partial results must be opened with them. So both start it again.
+  /// Which kernel to launch is known only once the operands are open. But compiling is too slow to
+  /// do while they are open, and a tensor for partial results must be opened together with them. So
+  /// when `attempt` lacks either, it closes the operands, and this loop supplies what was missing
+  /// and tries again.
   void run() {
     while (!attempt()) {
       if (missing_partials_ != 0)

@@ -69,7 +69,8 @@ void compute(T /*type*/, const Stream& stream, const Attention& op) {
 [[gnu::constructor(102)]] void add_implementations() {
   for (const char* backend : {"native", "sim"}) {
     implement<Attention>(backend, [](const Stream& stream, const Attention& op) {
-      // Each token reads all the keys by itself, which matrix products beat once there are many.
+      // This code reads all the keys once for each token, so matrix products are faster for many
+      // tokens.
       if (op.out.shape()[0] > 16) return false;
       build();  // So that a bad FERRY_CPU is the caller's error, not the stream's.
       detail::Reals::dispatch(op.out.dtype(), [&](auto type) { compute(type, stream, op); });

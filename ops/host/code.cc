@@ -155,7 +155,8 @@ class Writer {
       for (const std::int16_t source : next->sources) {
         if (source >= 0 && shares[source] && held[source] < 0) held[source] = take();
       }
-      // Not sooner: a step may not write a wider type over its own operand.
+      // The buffer is freed only now, so that a step never shares it with its own operand, which a
+      // wider result would overwrite too early.
       if (is_shared) unused.push_back(next->buffer);
     }
   }

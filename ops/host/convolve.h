@@ -1,6 +1,6 @@
 // The host's inner loops for a forward convolution in float32, built as kernels.h explains.
 //
-// They read the windows where they lie. To copy them out for Eigen's product took a fifth longer.
+// They read the windows in place, which is faster than copying them out for Eigen's product.
 #pragma once
 
 #include <cstdint>

@@ -39,7 +39,7 @@ bool enable_amx() {
   constexpr int kRequestPermission = 0x1023, kTileData = 18;
   const char* chosen = std::getenv("FERRY_CPU");
   unsigned unused = 0, features = 0;
-  // Linux lends its registers only to a process that asks.
+  // Linux lets a process use AMX's registers only after the process has asked for permission.
   return (!chosen || *chosen == '\0') && &build() == &avx512 &&
          __builtin_cpu_supports("avx512bf16") &&
          __get_cpuid_count(7, 0, &unused, &unused, &unused, &features) != 0 &&

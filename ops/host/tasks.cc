@@ -96,7 +96,7 @@ class Worker {
   struct alignas(64) Line {
     std::byte bytes[64];
   };
-  /// What an instruction last put in its tile.
+  /// Which elements an instruction last loaded into its tile, so that it need not load them again.
   struct Kept {
     std::int64_t source = -1;
     Block block{};
@@ -115,7 +115,8 @@ class Worker {
     rows_ = tiling_.place_band(band, band_offsets_);
   }
 
-  /// A few rows would make short vectors, so each then gets several partial results.
+  /// How many partial results a fold keeps. When vectors run across rows, a few rows would not fill
+  /// a vector, so each row then gets several partial results.
   std::int64_t width_of(const Instruction& fold) const {
     const bool has_copies = tiling_.is_across && fold.operand < 0 && tiling_.kept[0].extent < 16;
     return has_copies ? rows_ * std::min<std::int64_t>(tiling_.columns, 16) : rows_;
@@ -144,7 +145,7 @@ class Worker {
     }
   }
 
-  /// As one run if it can be.
+  /// The current tile's place in an operand with these strides, as one run if it can be.
   Block block_with(std::int64_t row_stride, std::int64_t column_stride) const {
     const Block block = tiling_.is_across ? Block{columns_, rows_, column_stride, row_stride}
                                           : Block{rows_, columns_, row_stride, column_stride};

@@ -13,8 +13,8 @@ namespace {
 using namespace gpu::cudnn;
 using std::int64_t;
 
-/// cuDNN's advice is in order of promise, but its first is often not its fastest. Beyond this many,
-/// only an engine that has no plan yet gets one.
+/// cuDNN's heuristics list the most promising plan first, but that is often not the fastest. After
+/// `kUsualPlans` plans, another is made only for an engine that has none yet.
 constexpr std::size_t kUsualPlans = 12, kMostPlans = 18, kMostAdvice = 256;
 
 /// Describes a convolution to cuDNN, and keeps the parts alive.

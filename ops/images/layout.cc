@@ -75,7 +75,7 @@ bool in_runs(const Device& device, int64_t count, std::size_t bytes, std::size_t
   if (device.is_host()) return work({0, count}), true;
   const std::uint64_t room = detail::room_on(device), each = bytes / count + 1;
   if (shared_bytes + each > room) return false;
-  // A run leaves half of the room to the next one's arrival.
+  // A run of images takes at most half of the room, so that the next run can be uploaded meanwhile.
   int64_t run = shared_bytes + bytes <= room
                     ? count
                     : std::max<int64_t>(1, static_cast<int64_t>((room - shared_bytes) / 2 / each));

@@ -30,7 +30,7 @@ FERRY_FUNCTION(ImagePlace, image_place,
                  return place;
                });
 
-/// What an element is divided by a power of.
+/// The base of the power that an element is divided by: `k + alpha / size * s`.
 FERRY_GENERIC_FUNCTION(T, response_base, (T, View),
                        (View x, std::int64_t n, ImagePlace at, std::int64_t size, T weight, T k), {
                          const std::int64_t end = min(at.channel + (size + 1) / 2, x.extent(1));

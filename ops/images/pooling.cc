@@ -42,7 +42,8 @@ struct Pool : Windows {
     checks.result(y.shape(), {x.shape()[0], x.shape()[1], down.out, across.out});
   }
 
-  /// Then it is a reduction, which can share one window among threads.
+  /// Whether one window covers each whole image. Pooling is then a reduction, which can share that
+  /// window among threads.
   bool is_global() const {
     return down.taps == down.in && across.taps == across.in && down.padding + across.padding == 0;
   }

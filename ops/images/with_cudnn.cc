@@ -26,7 +26,7 @@ struct Choice {
   std::shared_ptr<CudnnPlan> plan = {};
 };
 
-/// One device's.
+/// The choices that have been made for one device.
 class Choices {
  public:
   using Key = std::array<int64_t, 23>;
@@ -225,7 +225,8 @@ class CudnnCall {
     return std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
   }
 
-  /// Of one call among several in a row. One that is far behind `best` is not timed again.
+  /// The time of one call, averaged over several in a row. A choice that is far slower than `best`
+  /// is not timed again.
   double seconds_for(const Choice& choice, double best) {
     const auto sample = [&](int count) {
       return seconds_of([&] {
@@ -269,7 +270,7 @@ class CudnnCall {
         });
       });
     }
-    // That may pass, so it must not be remembered as cuDNN's answer.
+    // The lack of memory may be temporary, so it must not be cached as "cuDNN has no plan".
     if (best.way == Choice::Way::kNone && lacks_room)
       detail::refuse_for_room(op_.name(), stream_.device(), "workspace");
     return best;

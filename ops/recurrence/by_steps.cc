@@ -23,7 +23,8 @@ class Walk {
         index_(index),
         weights_(network.weights[index]),
         is_reverse_(index % network.directions() == 1) {
-    // A mixed product is the slower, unless the weights are used only once.
+    // Widening the weights once is faster than products of mixed types, unless they are used only
+    // once.
     if (steps_ * batch_ <= 4) return;
     for (AnyView* matrix : {&weights_.input, &weights_.hidden}) {
       if (matrix->dtype() != wide_) *matrix = detail::dense_as(name, stream, *matrix, wide_);
@@ -123,8 +124,8 @@ class Walk {
     }
   }
 
-  /// `dh` is the gradient of the step's hidden state. Of the one before, a GRU's `d.hidden` gets
-  /// the part that passes no weights.
+  /// `dh` is the gradient of step t's hidden state. For a GRU, `d.hidden` receives the part of the
+  /// previous state's gradient that does not pass through the hidden weights.
   void step_back(const Sweep& sweep, int64_t t, const Expr& dh, const Sweep& d) const {
     const auto slope = [](const Expr& sigmoid) { return sigmoid * (1.0 - sigmoid); };
     if (cell_ == Cell::kLstm) {

@@ -133,8 +133,8 @@ class Arguments {
     open.finish();
   }
 
-  /// cuDNN may refuse a network only when it runs. At a graph's launch that would be too late for
-  /// another way, so this tries it on other memory.
+  /// cuDNN may refuse a network only when it is run. In a graph that would be at the launch, too
+  /// late to fall back to `run_by_steps`. So this runs the work once beforehand, on other memory.
   void rehearse(const StreamWork& work) const {
     const ferry::detail::Uncaptured now;
     std::deque<AnyTensor> tensors;

@@ -52,7 +52,8 @@ template <class Rule>
     return result;
   }
   for (int64_t i = 0, end = 0; i < count; i = end) {
-    // A lane takes few values before they go to the result, which has more digits.
+    // Each lane adds only a few values before its sum moves to the result, which has more
+    // precision.
     end = count - i > 64 * kCount ? i + 64 * kCount : count;
     const Lane part = fold_vectors(
         i, end, static_cast<Lane>(Rule::kStart), [x](int64_t at) { return load_as<Lane>(x + at); },

@@ -19,7 +19,8 @@ using ulong = uint64_t;
 #define NAMED(name) name##_double
 #include "ferry/ops/detail/random.cl"
 
-// The standard library's would be inline functions that every instruction set shares.
+// The standard library's versions are inline functions, which the linker would share among the
+// instruction sets. See kernels.h.
 DEVICE float fmod(float x, float y) { return __builtin_fmodf(x, y); }
 DEVICE double fmod(double x, double y) { return __builtin_fmod(x, y); }
 DEVICE float floor(float x) { return __builtin_floorf(x); }
