@@ -20,7 +20,7 @@ using detail::evaluate;
 using detail::Graph;
 using std::int64_t;
 
-constexpr char kName[] = "attention";
+constexpr char kAttention[] = "attention";
 
 /// One sequence. q and out are [key heads, group, queries, depth], and k and v [key heads, keys,
 /// depth].
@@ -58,12 +58,12 @@ void attend_block(const Stream& stream, const Sequence& x, const std::optional<E
   // underflow.
   const AnyView totals = detail::row_values(scores);
   const Expr total = detail::row_sum(each);
-  evaluate(stream, {kName, scores.shape(),
+  evaluate(stream, {kAttention, scores.shape(),
                     std::array<detail::Result, 2>{{{weights, each}, {totals, total, true}}},
                     &totals.shape()});
   const AnyView mixed = AnyTensor(computed, x.out.shape(), "attention's sums");
   gemm(stream, as_matrices(weights), x.v, as_matrices(mixed));
-  evaluate(kName, stream, x.out, mixed / totals);
+  evaluate(kAttention, stream, x.out, mixed / totals);
 }
 
 /// The most scores to hold at once: few enough for the host's caches, and enough to fill a GPU.
@@ -119,7 +119,7 @@ AnyView keys_and_values(const AnyView& qkv) {
   return qkv.block({{0, qkv.shape()[0]}, {qkv.shape()[1] / 3, qkv.shape()[1]}});
 }
 
-[[gnu::constructor(102)]] void add_implementations() {
+[[gnu::constructor(102)]] void implement_attention() {
   detail::implement_with_jobs<Attention>([](const Stream& stream, const Attention& op) {
     evaluate(Attention::kName, stream, op.fresh, keys_and_values(op.qkv));
     const AnyTensor known(op.out.dtype(),
@@ -156,7 +156,7 @@ void detail::attend(const Stream& stream, const AttentionWork& work) {
 
 void attention(const StreamAt& at, const AnyView& q, const AnyView& k, const AnyView& v,
                const AnyView& out, const AttentionOptions& options) {
-  const Checks checks(kName, {&q, &k, &v, &out});
+  const Checks checks(kAttention, {&q, &k, &v, &out});
   const std::size_t rank = q.shape().rank();
   constexpr char kRule[] =
       "q of [heads, queries, depth], k of [key heads, keys, depth], v of [key heads, keys, width] "
@@ -182,13 +182,13 @@ void attention(const StreamAt& at, const AnyView& q, const AnyView& k, const Any
   const Device device = static_cast<const Stream&>(at).device();
   const Stream stream =
       detail::runs_tasks(device) ? static_cast<const Stream&>(at) : host().default_stream();
-  if (!detail::runs_tasks(device)) detail::note_fallback(kName, device);
+  if (!detail::runs_tasks(device)) detail::note_fallback(kAttention, device);
   const double scale = options.scale.value_or(1 / std::sqrt(std::max<int64_t>(depth, 1)));
   const auto batched = [&](const AnyView& x) {
     return rank == 4 ? x : x.reshaped(Shape(sizes(x)));
   };
   const auto input = [&](const AnyView& x) {
-    return batched(detail::safe_from(kName, stream, x, out));
+    return batched(detail::safe_from(kAttention, stream, x, out));
   };
   const detail::AttentionWork work{input(q),     input(k),       input(v),
                                    batched(out), options.causal, scale};

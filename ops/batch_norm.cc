@@ -18,11 +18,11 @@ using detail::is_given;
 using detail::Result;
 using std::int64_t;
 
-constexpr char kForward[] = "batch_norm", kGradient[] = "batch_norm_gradient";
+constexpr char kBatchNorm[] = "batch_norm", kBatchNormGradient[] = "batch_norm_gradient";
 
 /// Up to this many elements, a separate launch to compute each channel's scale costs more than
 /// taking a square root for every element.
-constexpr std::size_t kFewElements = 1 << 18;
+constexpr std::size_t kSmallBatch = 1 << 18;
 
 Expr total(Expr x) { return detail::Graph::fold(detail::Op::kSum, std::move(x)); }
 
@@ -63,7 +63,7 @@ std::size_t count_of(const AnyView& x) { return x.size() / x.shape()[1]; }
 bool suits_one_kernel(const AnyView& x) {
   const std::size_t count = count_of(x);
   const bool has_runs = x.is_dense() && count / x.shape()[0] >= 16;
-  return x.size() <= 4 * kFewElements && count <= (has_runs ? 8192 : 256);
+  return x.size() <= 4 * kSmallBatch && count <= (has_runs ? 8192 : 256);
 }
 
 /// The passes over x in training: for a rough mean, for the sums, and for the output. For a small
@@ -125,18 +125,18 @@ void infer(const Stream& stream, const AnyView& x, const AnyView& gain, const An
            const AnyView& mean, const AnyView& variance, const AnyView& y, double epsilon) {
   const Channels channels(x);
   Expr scale = channels(gain) / sqrt(channels(variance) + epsilon);
-  if (x.size() > kFewElements) {
+  if (x.size() > kSmallBatch) {
     const AnyView scales = channels.fresh();
-    evaluate(kForward, stream, scales, scale);
+    evaluate(kBatchNorm, stream, scales, scale);
     scale = scales;
   }
-  evaluate(kForward, stream, y, (x - channels(mean)) * scale + channels(bias));
+  evaluate(kBatchNorm, stream, y, (x - channels(mean)) * scale + channels(bias));
 }
 
 void train(const Stream& stream, const AnyView& x, const AnyView& sample, const AnyView& gain,
            const AnyView& bias, const AnyView& mean, const AnyView& variance, const AnyView& y,
            const BatchNormOptions& options) {
-  Passes m(kForward, stream, x, sample);
+  Passes m(kBatchNorm, stream, x, sample);
   const Channels& channels = m.channels;
   const Expr scale = channels(gain) / sqrt(m.variance + options.epsilon);
   const Expr result =
@@ -148,7 +148,7 @@ void train(const Stream& stream, const AnyView& x, const AnyView& sample, const 
   const Expr new_mean = means * (1 - share) + m.kept(m.rough + m.rest) * share;
   const Expr new_variance = variances * (1 - share) + m.kept(m.variance) * (unbiased * share);
   m.finish(y, result);
-  evaluate(stream, {kForward, channels.shape,
+  evaluate(stream, {kBatchNorm, channels.shape,
                     std::array{Result{means, new_mean}, Result{variances, new_variance}}});
 }
 
@@ -159,7 +159,7 @@ struct Gradients {
 void gradient_of_training(const Stream& stream, const AnyView& x, const AnyView& sample,
                           const AnyView& gain, const AnyView& dy, const Gradients& out,
                           double epsilon) {
-  Passes m(kGradient, stream, x, sample);
+  Passes m(kBatchNormGradient, stream, x, sample);
   const Expr inverse = 1.0 / sqrt(m.variance + epsilon);
   const Expr for_bias = total(dy);
   const Expr for_gain = (total(dy * m.nearly_centred) - m.rest * for_bias) * inverse;
@@ -179,8 +179,8 @@ void gradient_of_inference(const Stream& stream, const AnyView& x, const AnyView
   const AnyView scale = channels.fresh(), dgain = channels(out.dgain), dbias = channels(out.dbias);
   const std::array<Result, 3> sums{
       {{scale, factor, true}, {dgain, for_gain, true}, {dbias, for_bias, true}}};
-  evaluate(stream, {kGradient, x.shape(), sums, &channels.shape});
-  evaluate(kGradient, stream, out.dx, dy * scale);
+  evaluate(stream, {kBatchNormGradient, x.shape(), sums, &channels.shape});
+  evaluate(kBatchNormGradient, stream, out.dx, dy * scale);
 }
 
 void check_statistics(const Checks& checks, const AnyView& gain, const AnyView& mean,
@@ -200,7 +200,7 @@ void batch_norm(const StreamAt& stream, const AnyView& x, const AnyView& gain, c
                 const AnyView& mean, const AnyView& variance, const AnyView& y,
                 const BatchNormOptions& options) {
   using detail::optional;
-  const Checks checks(kForward, {&x, &gain, &bias, optional(mean), optional(variance), &y});
+  const Checks checks(kBatchNorm, {&x, &gain, &bias, optional(mean), optional(variance), &y});
   checks.shapes(x.shape().rank() >= 2 && y.shape() == x.shape() &&
                     gain.shape() == Shape{x.shape()[1]} && bias.shape() == gain.shape(),
                 "equal x and y of [batch, channels, ...], and a gain and bias of [channels]");
@@ -208,14 +208,14 @@ void batch_norm(const StreamAt& stream, const AnyView& x, const AnyView& gain, c
   if (x.size() == 0) return;
   if (!options.training) {
     return gpu::repeat_or_run(
-        kForward, stream, {&x, &gain, &bias, &mean, &variance, &y}, 1, {options.epsilon},
+        kBatchNorm, stream, {&x, &gain, &bias, &mean, &variance, &y}, 1, {options.epsilon},
         [&] { infer(stream, x, gain, bias, mean, variance, y, options.epsilon); });
   }
   checks.outputs({&mean, &variance, &y});
   for (const AnyView* running : {&mean, &variance})
     detail::require_readable(Stream(stream).device(), *running);
   const AnyView sample = sample_of(x);
-  gpu::repeat_or_run(kForward, stream, {&x, &sample, &gain, &bias, &mean, &variance, &y}, 3,
+  gpu::repeat_or_run(kBatchNorm, stream, {&x, &sample, &gain, &bias, &mean, &variance, &y}, 3,
                      {options.epsilon, options.momentum},
                      [&] { train(stream, x, sample, gain, bias, mean, variance, y, options); });
 }
@@ -225,7 +225,7 @@ void batch_norm_gradient(const StreamAt& stream, const AnyView& x, const AnyView
                          const AnyView& dx, const AnyView& dgain, const AnyView& dbias,
                          const BatchNormOptions& options) {
   using detail::optional;
-  const Checks checks(kGradient,
+  const Checks checks(kBatchNormGradient,
                       {&x, &gain, optional(mean), optional(variance), &dy, &dx, &dgain, &dbias});
   checks.shapes(x.shape().rank() >= 2 && dy.shape() == x.shape() && dx.shape() == x.shape() &&
                     gain.shape() == Shape{x.shape()[1]} && dgain.shape() == gain.shape() &&
@@ -235,8 +235,8 @@ void batch_norm_gradient(const StreamAt& stream, const AnyView& x, const AnyView
   check_statistics(checks, gain, mean, variance, options);
   checks.outputs({&dx, &dgain, &dbias});
   if (x.size() == 0) {
-    evaluate(kGradient, stream, dgain, 0.0);
-    return evaluate(kGradient, stream, dbias, 0.0);
+    evaluate(kBatchNormGradient, stream, dgain, 0.0);
+    return evaluate(kBatchNormGradient, stream, dbias, 0.0);
   }
   // The last job reads these after the channels' gradients have been written.
   const AnyView in = detail::apart_from(stream, x, {&dgain, &dbias}),
@@ -245,12 +245,13 @@ void batch_norm_gradient(const StreamAt& stream, const AnyView& x, const AnyView
   const double epsilon = options.epsilon;
   if (!options.training) {
     return gpu::repeat_or_run(
-        kGradient, stream, {&in, &gain, &mean, &variance, &din, &dx, &dgain, &dbias}, 3, {epsilon},
+        kBatchNormGradient, stream, {&in, &gain, &mean, &variance, &din, &dx, &dgain, &dbias}, 3,
+        {epsilon},
         [&] { gradient_of_inference(stream, in, gain, mean, variance, din, out, epsilon); });
   }
   const AnyView sample = sample_of(in);
-  gpu::repeat_or_run(kGradient, stream, {&in, &sample, &gain, &din, &dx, &dgain, &dbias}, 3,
-                     {epsilon},
+  gpu::repeat_or_run(kBatchNormGradient, stream, {&in, &sample, &gain, &din, &dx, &dgain, &dbias},
+                     3, {epsilon},
                      [&] { gradient_of_training(stream, in, sample, gain, din, out, epsilon); });
 }
 

@@ -17,13 +17,13 @@ using detail::Graph;
 using detail::is_given;
 using std::int64_t;
 
-constexpr char kName[] = "cached_attention";
+constexpr char kCachedAttention[] = "cached_attention";
 
 /// Sets `out` to `x` times `factor`, rotated as by `rotary` if there are frequencies. Both are
 /// [tokens, heads, depth].
 void turn(const Stream& stream, const AnyView& x, const AnyView& frequencies, const Expr& position,
           const Expr& factor, const AnyView& out) {
-  if (!is_given(frequencies)) return evaluate(kName, stream, out, x * factor);
+  if (!is_given(frequencies)) return evaluate(kCachedAttention, stream, out, x * factor);
   const auto half = [](const AnyView& rows, int64_t which) {
     const Shape& shape = rows.shape();
     return rows.block(
@@ -35,7 +35,7 @@ void turn(const Stream& stream, const AnyView& x, const AnyView& frequencies, co
              sine = sin(angle);
   const Expr turned_a = a * cosine - b * sine, turned_b = b * cosine + a * sine;
   const AnyView first = half(out, 0), second = half(out, 1);
-  evaluate(stream, {kName, first.shape(),
+  evaluate(stream, {kCachedAttention, first.shape(),
                     std::array<detail::Result, 2>{{{first, turned_a}, {second, turned_b}}}});
 }
 
@@ -52,7 +52,7 @@ void attend_from(const Stream& stream, const detail::CachedAttentionWork& work, 
   const AnyView q = AnyTensor(work.q.dtype(), work.q.shape(), "turned queries");
   turn(stream, work.q, work.frequencies, position, 1, q);
   turn(stream, work.k, work.frequencies, position, 1, work.keys.slice(position, end));
-  evaluate(kName, stream, work.values.slice(position, end), work.v);
+  evaluate(kCachedAttention, stream, work.values.slice(position, end), work.v);
   detail::attend(
       stream, {by_heads(q), by_heads(work.keys.slice(0, end)), by_heads(work.values.slice(0, end)),
                by_heads(work.out), true, work.scale});
@@ -64,7 +64,7 @@ void put_rows(const Stream& stream, const AnyView& rows, const AnyView& first,
   if (cpu::try_put_rows(stream, rows, first, cache)) return;
   const Expr token = Graph::position(2) - Expr(first);
   const Expr is_new = less_equal(0, first) * less_equal(0, token) * less(token, rows.shape()[0]);
-  evaluate(kName, stream, cache, select(is_new, Graph::gather(rows, 2, token), cache));
+  evaluate(kCachedAttention, stream, cache, select(is_new, Graph::gather(rows, 2, token), cache));
 }
 
 void attend_from_tensor(const Stream& stream, const detail::CachedAttentionWork& work) {
@@ -75,15 +75,16 @@ void attend_from_tensor(const Stream& stream, const detail::CachedAttentionWork&
   const AnyView first = AnyTensor(DType::kInt64, {}, "the first new row"),
                 first_seen = AnyTensor(DType::kInt64, {}, "the first new row");
   const Expr or_none = select(has_room, position, -1), or_zero = select(has_room, position, 0);
-  evaluate(stream,
-           {kName, {}, std::array<detail::Result, 2>{{{first, or_none}, {first_seen, or_zero}}}});
+  evaluate(stream, {kCachedAttention,
+                    {},
+                    std::array<detail::Result, 2>{{{first, or_none}, {first_seen, or_zero}}}});
 
   const AnyView q = AnyTensor(work.q.dtype(), work.q.shape(), "turned queries"),
                 k = AnyTensor(work.keys.dtype(), work.k.shape(), "new keys"),
                 v = AnyTensor(work.values.dtype(), work.v.shape(), "new values");
   turn(stream, work.q, work.frequencies, first_seen, select(has_room, 1.0, NAN), q);
   turn(stream, work.k, work.frequencies, first_seen, 1, k);
-  evaluate(kName, stream, v, work.v);
+  evaluate(kCachedAttention, stream, v, work.v);
   put_rows(stream, k, first, work.keys);
   put_rows(stream, v, first, work.values);
   detail::attend(stream, {by_heads(q), by_heads(work.keys), by_heads(work.values),
@@ -95,7 +96,7 @@ void attend_from_tensor(const Stream& stream, const detail::CachedAttentionWork&
 void cached_attention(const StreamAt& at, const AnyView& q, const AnyView& k, const AnyView& v,
                       const AnyView& keys, const AnyView& values, const Expr& position,
                       const AnyView& out, const CachedAttentionOptions& options) {
-  const detail::Checks checks(kName, {&q, &k, &v, &keys, &values, &out});
+  const detail::Checks checks(kCachedAttention, {&q, &k, &v, &keys, &values, &out});
   const Shape &asked = q.shape(), &added = k.shape();
   checks.shapes(
       asked.rank() == 3 && added.rank() == 3 && keys.shape().rank() == 3 && out.shape() == asked &&
@@ -129,7 +130,7 @@ void cached_attention(const StreamAt& at, const AnyView& q, const AnyView& k, co
   const Device device = static_cast<const Stream&>(at).device();
   const Stream stream =
       detail::runs_tasks(device) ? static_cast<const Stream&>(at) : host().default_stream();
-  if (!detail::runs_tasks(device)) detail::note_fallback(kName, device);
+  if (!detail::runs_tasks(device)) detail::note_fallback(kCachedAttention, device);
   const auto input = [&](const AnyView& x) {
     if (!is_given(x)) return x;
     detail::require_readable(stream.device(), x);

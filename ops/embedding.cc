@@ -20,7 +20,7 @@ bool has_row_for_each(const AnyView& rows, const AnyView& ids, const AnyView& ta
          Shape(extents.first(extents.size() - 1)) == ids.shape();
 }
 
-[[gnu::constructor(102)]] void add_implementations() {
+[[gnu::constructor(102)]] void implement_embedding() {
   detail::implement_with_jobs<Embedding>(
       [](const Stream& stream, const Embedding& op) { look_up(stream, op.table, op.ids, op.out); });
 }

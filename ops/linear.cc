@@ -14,7 +14,7 @@ namespace {
 using detail::Apart;
 using detail::last_extent;
 
-constexpr char kName[] = "linear";
+constexpr char kLinear[] = "linear";
 
 /// One kernel for all of it, if the backend has that.
 bool try_fused(const Stream& stream, const AnyView& x, const AnyView& weights, const AnyView& bias,
@@ -44,7 +44,7 @@ void linear(const StreamAt& at, const AnyView& x, const AnyView& weights, const 
             const AnyView& out, const LinearOptions& options) {
   const Stream& stream = at;
   const bool has_bias = detail::is_given(bias);
-  const detail::Checks checks(kName, {&x, &weights, detail::optional(bias), &out});
+  const detail::Checks checks(kLinear, {&x, &weights, detail::optional(bias), &out});
   const std::int64_t inputs = last_extent(x.shape()), outputs = last_extent(out.shape());
   checks.shapes(
       x.shape().rank() > 0 &&
@@ -76,7 +76,7 @@ void linear(const StreamAt& at, const AnyView& x, const AnyView& weights, const 
     return view.is_dense() || view.shape().rank() <= 2;
   };
   const AnyView a = joins(x) ? x.reshaped(rows_in)
-                             : detail::dense_as(kName, stream, x, x.dtype()).reshaped(rows_in);
+                             : detail::dense_as(kLinear, stream, x, x.dtype()).reshaped(rows_in);
   const DType computed = detail::computed_for(out.dtype());
   const bool can_store =
       out.dtype() == computed || (x.dtype() == out.dtype() && weights.dtype() == out.dtype());
@@ -88,7 +88,7 @@ void linear(const StreamAt& at, const AnyView& x, const AnyView& weights, const 
   gemm(stream, a, weights, product.reshaped(rows_out), {.transpose_b = options.transposed});
   Expr result = activate(options.activation, has_bias ? product + bias : Expr(product));
   if (options.accumulate) result = std::move(result) + out;
-  detail::evaluate(kName, stream, out, result);
+  detail::evaluate(kLinear, stream, out, result);
 }
 
 }  // namespace ferry::ops

@@ -17,7 +17,7 @@ using detail::Op;
 using detail::Result;
 using detail::row_sum;
 
-constexpr char kGradient[] = "layer_norm_gradient";
+constexpr char kLayerNormGradient[] = "layer_norm_gradient";
 
 /// A power of two to multiply a row by, so that its squares do not overflow. It is 1 for all but
 /// huge values.
@@ -77,7 +77,7 @@ void sum_columns(const Stream& stream, const Shape& shape, const Expr& for_gain,
   const Expr gain_sums = Graph::fold(Op::kSum, for_gain),
              bias_sums = Graph::fold(Op::kSum, for_bias);
   const std::array<Result, 2> results{{{gains, gain_sums, true}, {biases, bias_sums, true}}};
-  detail::evaluate(stream, {kGradient, shape, results, &one_row});
+  detail::evaluate(stream, {kLayerNormGradient, shape, results, &one_row});
 }
 
 void gradient_as_jobs(const Stream& stream, const AnyView& x, const AnyView& gain,
@@ -100,11 +100,11 @@ void gradient_as_jobs(const Stream& stream, const AnyView& x, const AnyView& gai
                                        {rough, m.rough, true},
                                        {rest, m.rest, true},
                                        {scale, m.scale, true}}};
-  detail::evaluate(stream, {kGradient, x.shape(), by_rows, &unit.shape()});
+  detail::evaluate(stream, {kLayerNormGradient, x.shape(), by_rows, &unit.shape()});
   sum_columns(stream, x.shape(), (in * unit - rough - rest) * scale * din, din, dgain, dbias);
 }
 
-[[gnu::constructor(102)]] void add_implementations() {
+[[gnu::constructor(102)]] void implement_norms() {
   detail::implement_with_jobs<LayerNorm>([](const Stream& stream, const LayerNorm& op) {
     compute_layer_norm(stream, op.x, op.gain, op.bias, op.out, op.epsilon);
   });
@@ -131,7 +131,7 @@ void layer_norm(const StreamAt& stream, const AnyView& x, const AnyView& gain, c
 void layer_norm_gradient(const StreamAt& stream, const AnyView& x, const AnyView& gain,
                          const AnyView& dy, const AnyView& dx, const AnyView& dgain,
                          const AnyView& dbias, double epsilon) {
-  Checks(kGradient, {&x, &gain, &dy, &dx, &dgain, &dbias})
+  Checks(kLayerNormGradient, {&x, &gain, &dy, &dx, &dgain, &dbias})
       .shapes(x.shape().rank() > 0 && x.shape() == dy.shape() && x.shape() == dx.shape() &&
                   gain.shape() == Shape{last_extent(x.shape())} && dgain.shape() == gain.shape() &&
                   dbias.shape() == gain.shape(),
@@ -139,8 +139,8 @@ void layer_norm_gradient(const StreamAt& stream, const AnyView& x, const AnyView
   if (dgain.is_read_only() || dbias.is_read_only())
     throw Error(ErrorCode::kInvalidArgument, "layer_norm_gradient: an output is read-only");
   if (x.size() == 0) {
-    detail::evaluate(kGradient, stream, dgain, 0.0);
-    return detail::evaluate(kGradient, stream, dbias, 0.0);
+    detail::evaluate(kLayerNormGradient, stream, dgain, 0.0);
+    return detail::evaluate(kLayerNormGradient, stream, dbias, 0.0);
   }
   if (AnyView parts; cpu::try_rows(stream, cpu::RowOperation::kLayerNormGradient, {&x, &gain, &dy},
                                    dx, epsilon, &parts)) {
@@ -149,7 +149,8 @@ void layer_norm_gradient(const StreamAt& stream, const AnyView& x, const AnyView
     };
     return sum_columns(stream, half(0).shape(), half(0), half(1), dgain, dbias);
   }
-  gpu::repeat_or_run(kGradient, stream, {&x, &gain, &dy, &dx, &dgain, &dbias}, 3, {epsilon},
+  gpu::repeat_or_run(kLayerNormGradient, stream, {&x, &gain, &dy, &dx, &dgain, &dbias}, 3,
+                     {epsilon},
                      [&] { gradient_as_jobs(stream, x, gain, dy, dx, dgain, dbias, epsilon); });
 }
 

@@ -13,7 +13,7 @@ namespace {
 
 using detail::Result;
 
-constexpr char kName[] = "rotary";
+constexpr char kRotary[] = "rotary";
 
 /// The first or the second of each pair, as [..., pairs].
 AnyView half_of(const AnyView& x, int which, bool is_interleaved) {
@@ -46,7 +46,7 @@ Expr angle_of(const Device& device, const AnyView& position, std::int64_t pairs,
 void rotary(const StreamAt& at, const AnyView& x, const AnyView& positions, const AnyView& y,
             const RotaryOptions& options) {
   const Stream& stream = at;
-  const detail::Checks checks(kName, {&x, &y});
+  const detail::Checks checks(kRotary, {&x, &y});
   checks.indices(positions);
   const std::size_t rank = x.shape().rank(), own = positions.shape().rank();
   bool fits = x.shape() == y.shape() && own < rank && detail::last_extent(x.shape()) % 2 == 0;
@@ -75,8 +75,8 @@ void rotary(const StreamAt& at, const AnyView& x, const AnyView& positions, cons
     extents.push_back(pairs);
     const AnyView cosines = AnyTensor(dtype, Shape(extents), "cosines"),
                   sines = AnyTensor(dtype, Shape(extents), "sines");
-    detail::evaluate(
-        stream, {kName, sines.shape(), std::array<Result, 2>{{{cosines, cosine}, {sines, sine}}}});
+    detail::evaluate(stream, {kRotary, sines.shape(),
+                              std::array<Result, 2>{{{cosines, cosine}, {sines, sine}}}});
     cosine = cosines;
     sine = sines;
   }
@@ -84,7 +84,7 @@ void rotary(const StreamAt& at, const AnyView& x, const AnyView& positions, cons
   const Expr turned_a = a * cosine - b * sine, turned_b = b * cosine + a * sine;
   const AnyView first = half_of(y, 0, options.interleaved),
                 second = half_of(y, 1, options.interleaved);
-  detail::evaluate(stream, {kName, first.shape(),
+  detail::evaluate(stream, {kRotary, first.shape(),
                             std::array<Result, 2>{{{first, turned_a}, {second, turned_b}}}});
 }
 

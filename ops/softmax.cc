@@ -107,7 +107,7 @@ void check_labels(const Checks& checks, const AnyView& logits, const AnyView& la
                 "logits of [rows, classes] and an output, with labels of [rows]", &labels);
 }
 
-[[gnu::constructor(102)]] void add_implementations() {
+[[gnu::constructor(102)]] void implement_softmax() {
   detail::implement_with_jobs<Softmax>([](const Stream& stream, const Softmax& op) {
     const Shape rows{op.x.size() / op.columns, op.columns};
     compute_softmax(Softmax::kName, stream, op.x.reshaped(rows), op.out.reshaped(rows),

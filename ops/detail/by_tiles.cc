@@ -43,12 +43,12 @@ std::vector<Product> tiles_of(const Product& round, const Sizes& tile) {
 /// allocating can tell how much of the device is taken by open accesses or by other programs.
 /// Holding the memory also stops the core from allocating a whole operand when it is asked for one
 /// tile.
-class Reserve {
+class TileReserve {
  public:
   enum Operand { kA, kB, kC };
 
   /// Throws `kOutOfMemory`.
-  Reserve(const Stream& stream, const Product& product, const Tiling& tiling, bool packs)
+  TileReserve(const Stream& stream, const Product& product, const Tiling& tiling, bool packs)
       : device_(stream.device()) {
     if (is_captured()) return;
     const auto allocate = [&](const AnyView& like) {
@@ -89,7 +89,7 @@ class Reserve {
 
 struct Plan {
   Tiling tiling;
-  Reserve reserve;
+  TileReserve reserve;
 };
 
 /// The best tiling for which the device really has room.
@@ -107,7 +107,7 @@ std::optional<Plan> plan_for(const Stream& stream, const Product& product, std::
   for (;;) {
     const std::optional<Tiling> tiling = choose_tiling(problem);
     if (!tiling) return std::nullopt;
-    std::optional<Reserve> reserve;
+    std::optional<TileReserve> reserve;
     if (finds_room([&] { reserve.emplace(stream, product, *tiling, packs); }))
       return Plan{*tiling, std::move(*reserve)};
     problem.room = tiling->bytes / 4 * 3;
@@ -118,14 +118,14 @@ void multiply_within(const Stream& stream, const Product& product, std::uint64_t
 
 /// Enqueues the rounds of one tiling. The caller runs ahead of the device, so a round's uploads
 /// start while the round before it is being multiplied.
-class Pipeline {
+class TilePipeline {
  public:
-  Pipeline(const Stream& stream, const Product& product, Plan plan)
+  TilePipeline(const Stream& stream, const Product& product, Plan plan)
       : product_(product),
         tiling_(plan.tiling),
         reserve_(std::move(plan.reserve)),
         device_(stream.device()),
-        sends_home_(tiling_.copies[Reserve::kC] > 1 && !product.c.is_current(device_)),
+        sends_home_(tiling_.copies[TileReserve::kC] > 1 && !product.c.is_current(device_)),
         streams_{stream} {
     if (tiling_.tile == tiling_.round || is_captured()) return;
     streams_.push_back(device_.new_stream());
@@ -171,9 +171,9 @@ class Pipeline {
 
   void run_tile(const Stream& stream, const Product& tile) {
     const auto attempt = [&] {
-      bring(stream, Reserve::kA, tile.a);
-      bring(stream, Reserve::kB, tile.b);
-      reserve_.release_for(Reserve::kC, tile.c);
+      bring(stream, TileReserve::kA, tile.a);
+      bring(stream, TileReserve::kB, tile.b);
+      reserve_.release_for(TileReserve::kC, tile.c);
       if (tile.options.beta != 0) tile.c.prefetch(stream);
       multiply(stream, tile);
     };
@@ -195,7 +195,7 @@ class Pipeline {
       multiply_within(stream, tile, tiling_.bytes / 4);
   }
 
-  void bring(const Stream& stream, Reserve::Operand operand, const AnyView& panel) {
+  void bring(const Stream& stream, TileReserve::Operand operand, const AnyView& panel) {
     reserve_.release_for(operand, panel);
     panel.prefetch(stream);
     keep(stream, panel);
@@ -208,7 +208,7 @@ class Pipeline {
 
   const Product& product_;
   const Tiling tiling_;
-  Reserve reserve_;
+  TileReserve reserve_;
   const Device device_;
   // A result of several blocks cannot stay, so each goes to the host as soon as it is complete.
   const bool sends_home_;
@@ -220,7 +220,7 @@ class Pipeline {
 
 void multiply_within(const Stream& stream, const Product& product, std::uint64_t room) {
   if (std::optional<Plan> plan = plan_for(stream, product, room))
-    return Pipeline(stream, product, std::move(*plan)).run();
+    return TilePipeline(stream, product, std::move(*plan)).run();
   const std::string name = stream.device().name();
   if (product.c.dtype().size != 2) refuse_for_room("gemm", stream.device(), "tiles");
   multiply(host(), product);

@@ -137,7 +137,7 @@ void reduce(const Stream& stream, const Reduce& op) {
   evaluate(stream, {Reduce::kName, shape, {&result, 1}, &out.shape()});
 }
 
-[[gnu::constructor(102)]] void add_implementations() {
+[[gnu::constructor(102)]] void implement_outside() {
   implement_with_jobs(map);
   implement_with_jobs(reduce);
 }

@@ -99,13 +99,14 @@ class Cutting {
 /// The shape of the pieces, and memory for the first few, allocated in advance. Only allocating can
 /// tell how much of the device others have taken. Holding the memory also stops the core from
 /// allocating a whole operand when it is asked for one piece.
-struct Reserve {
+struct PieceReserve {
   Extents piece;
   std::deque<std::vector<Hold>> pieces;
 };
 
-std::optional<Reserve> reserve_within(const Stream& stream, const Job& job, const Cutting& cutting,
-                                      std::span<const Input> operands, std::uint64_t room) {
+std::optional<PieceReserve> reserve_within(const Stream& stream, const Job& job,
+                                           const Cutting& cutting, std::span<const Input> operands,
+                                           std::uint64_t room) {
   // Nothing overlaps the first upload or the last download, so they should be a small part of all.
   const std::uint64_t total = cutting.bytes(extents_of(job.shape));
   std::uint64_t most =
@@ -116,7 +117,7 @@ std::optional<Reserve> reserve_within(const Stream& stream, const Job& job, cons
   // Some operand cannot be cut, so there is no room to overlap.
   if (!piece) piece = cutting.piece_within(room);
   if (!piece) return std::nullopt;
-  Reserve reserve{*piece};
+  PieceReserve reserve{*piece};
   if (is_captured()) return reserve;
   const std::uint64_t each = std::max<std::uint64_t>(cutting.bytes(*piece), 1);
   for (std::uint64_t held = each; held <= std::min(room, total); held += each) {
@@ -136,9 +137,9 @@ std::optional<Reserve> reserve_within(const Stream& stream, const Job& job, cons
 
 /// Enqueues the pieces. The caller runs ahead of the device, so one piece's uploads start while the
 /// piece before it is being worked on.
-class Pipeline {
+class PiecePipeline {
  public:
-  Pipeline(const Stream& stream, const Job& job, const Listing& listing, Reserve reserve)
+  PiecePipeline(const Stream& stream, const Job& job, const Listing& listing, PieceReserve reserve)
       : stream_(stream),
         device_(stream.device()),
         job_(job),
@@ -247,7 +248,7 @@ class Pipeline {
   const Job& job_;
   const Listing& listing_;
   const std::shared_ptr<const Plan> plan_;
-  Reserve reserve_;
+  PieceReserve reserve_;
   // An output that cannot stay goes to the host as it is made.
   std::vector<bool> sends_home_;
   // The memory of this piece and of the one before. Evicting from those would make an upload wait
@@ -257,7 +258,7 @@ class Pipeline {
 
 /// Runs a reduction whose rows are cut. Each piece is reduced to partial results in a temporary,
 /// and then the temporary is reduced.
-void fold_by_pieces(const Stream& stream, const Job& job, Reserve reserve) {
+void fold_by_pieces(const Stream& stream, const Job& job, PieceReserve reserve) {
   Extents counts = extents_of(job.shape);
   for (std::size_t axis = 0; axis < counts.size(); ++axis) {
     if ((*job.kept)[axis] == 1)
@@ -288,7 +289,7 @@ void fold_by_pieces(const Stream& stream, const Job& job, Reserve reserve) {
   }
   const Job by_pieces{job.name, job.shape, results, job.kept};
   const Listing listing(by_pieces);
-  Pipeline(stream, by_pieces, listing, std::move(reserve)).run();
+  PiecePipeline(stream, by_pieces, listing, std::move(reserve)).run();
   evaluate_replacing(stream, job, shape, folds, replacements);
 }
 
@@ -325,7 +326,7 @@ void evaluate_in_pieces(const Stream& stream, const Job& job, const Listing& lis
   const Turn turn(device);
   const std::vector<Input> operands = operands_of(job, listing);
   const Cutting cutting(job, operands, *plan_for(listing));
-  std::optional<Reserve> reserve;
+  std::optional<PieceReserve> reserve;
   std::uint64_t room = std::min(room_on(device), cutting.bytes(extents_of(job.shape)) * 2);
   while (!finds_room([&] { reserve = reserve_within(stream, job, cutting, operands, room); }))
     room = room / 4 * 3;
@@ -335,7 +336,7 @@ void evaluate_in_pieces(const Stream& stream, const Job& job, const Listing& lis
     if ((*job.kept)[axis] == 1 && reserve->piece[axis] != job.shape[axis])
       return fold_by_pieces(stream, job, std::move(*reserve));
   }
-  Pipeline(stream, job, listing, std::move(*reserve)).run();
+  PiecePipeline(stream, job, listing, std::move(*reserve)).run();
 }
 
 }  // namespace ferry::ops::detail

@@ -8,7 +8,7 @@
 namespace ferry::ops::detail {
 namespace {
 
-constexpr char kName[] = "gemm";
+constexpr char kGemm[] = "gemm";
 
 /// With beta 0, c is not read.
 Expr plus_kept(Expr sums, double beta, const AnyView& c) {
@@ -19,7 +19,7 @@ Expr plus_kept(Expr sums, double beta, const AnyView& c) {
 void finish(const Stream& stream, const GemmOptions& options, const Shape& shape, const Expr& terms,
             const AnyView& kept) {
   const Expr result = plus_kept(Graph::fold(Op::kSum, terms) * options.alpha, options.beta, kept);
-  evaluate(stream, {kName, shape, std::array{Result{kept, result, true}}, &kept.shape()});
+  evaluate(stream, {kGemm, shape, std::array{Result{kept, result, true}}, &kept.shape()});
 }
 
 void as_one_reduction(const Stream& stream, const Product& product) {
@@ -51,7 +51,7 @@ void by_parts_of_k(const Stream& stream, const AnyView& a, const AnyView& b, con
 }  // namespace
 
 void add_sums(const Stream& stream, const AnyView& sums, double beta, const AnyView& c) {
-  evaluate(kName, stream, c, plus_kept(sums, beta, c));
+  evaluate(kGemm, stream, c, plus_kept(sums, beta, c));
 }
 
 bool try_as_sums(const Stream& stream, const Product& product) {

@@ -17,7 +17,7 @@ bool attention(const Stream& stream, const Attention& op) {
   return true;
 }
 
-[[gnu::constructor(102)]] void add_implementations() {
+[[gnu::constructor(102)]] void implement_attention() {
   implement<Attention>("cuda", or_decline(attention));
 }
 

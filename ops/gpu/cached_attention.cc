@@ -19,16 +19,16 @@ namespace {
 using detail::CachedAttentionWork;
 using std::int64_t;
 
-constexpr char kKernels[] =
+constexpr char kCachedAttentionKernels[] =
 #include "ops/gpu/cached_attention.cu.inc"
     ;
 
-constexpr int64_t kThreads = 512, kMostTokens = 8;
+constexpr int64_t kAttentionThreads = 512, kMostTokens = 8;
 /// Splitting the keys costs a second kernel, which takes as long as a block does for this many.
 constexpr int64_t kKeysWorthASplit = 1024;
 
 /// As cached_attention.cu has it.
-struct Arguments {
+struct CachedAttentionArguments {
   std::array<std::array<int64_t, 2>, 6> strides;  // Of q, k, v, the caches and the output.
   int64_t last_place;
   int group, splits;
@@ -58,16 +58,17 @@ bool attend(const Stream& stream, const CachedAttentionWork& work) {
   const auto types = [](const char* name, const AnyView& x) {
     return types_of(name, detail::stored_of("cached_attention", x.dtype()));
   };
-  const std::string settings =
-      text(types("Q", work.q), types("K", work.keys), types("OUT", work.out), "typedef ",
-           work.position.dtype().size == 4 ? "int" : "long", " Position;\n#define DEPTH ", depth,
-           "\n#define LANES ", std::bit_ceil<std::uint64_t>(depth / 4), "\n#define TOKENS ",
-           tokens == 1 ? 1 : kMostTokens, "\n#define THREADS ", kThreads, "\n#define TURNS ",
-           int{detail::is_given(work.frequencies)}, "\n#define IS_SPLIT ", int{splits > 1}, "\n");
+  const std::string settings = text(
+      types("Q", work.q), types("K", work.keys), types("OUT", work.out), "typedef ",
+      work.position.dtype().size == 4 ? "int" : "long", " Position;\n#define DEPTH ", depth,
+      "\n#define LANES ", std::bit_ceil<std::uint64_t>(depth / 4), "\n#define TOKENS ",
+      tokens == 1 ? 1 : kMostTokens, "\n#define THREADS ", kAttentionThreads, "\n#define TURNS ",
+      int{detail::is_given(work.frequencies)}, "\n#define IS_SPLIT ", int{splits > 1}, "\n");
   const auto kernel = [&](const char* name) {
     return device.cached_kernel(text("ferry::ops cached ", name, settings), [&] {
       return device
-          .compile(target.prelude() + settings + kKernels, {cuda::detail::early_start_option()})
+          .compile(target.prelude() + settings + kCachedAttentionKernels,
+                   {cuda::detail::early_start_option()})
           .kernel(name);
     });
   };
@@ -81,11 +82,11 @@ bool attend(const Stream& stream, const CachedAttentionWork& work) {
                         reads(work.position), reads(work.frequencies), writes(parts)};
   const Where where(stream);
   ferry::detail::OpenOperands open(where, uses);
-  Arguments a{{},
-              capacity - tokens,
-              static_cast<int>(heads / work.k.shape()[1]),
-              static_cast<int>(splits),
-              static_cast<float>(work.scale * std::numbers::log2e)};
+  CachedAttentionArguments a{{},
+                             capacity - tokens,
+                             static_cast<int>(heads / work.k.shape()[1]),
+                             static_cast<int>(splits),
+                             static_cast<float>(work.scale * std::numbers::log2e)};
   for (std::size_t k = 0; k < a.strides.size(); ++k) {
     std::array<int64_t, 3> strides{};
     open.strides(k, strides);
@@ -101,7 +102,7 @@ bool attend(const Stream& stream, const CachedAttentionWork& work) {
   const auto at = [&](std::size_t k) { return argument_for(open[k]); };
   const KernelArgument numbers{&a, sizeof a};
   open.launch(
-      first, {{heads, tokens, splits}, kThreads},
+      first, {{heads, tokens, splits}, kAttentionThreads},
       std::array{at(0), at(1), at(2), at(3), at(4), at(6), at(7), at(splits > 1 ? 8 : 5), numbers});
   if (splits > 1) open.launch(second, {{heads, tokens}, depth}, std::array{at(8), at(5), numbers});
   open.finish();

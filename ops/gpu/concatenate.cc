@@ -16,7 +16,7 @@ constexpr char kConcatenate[] =
     ;
 
 /// As concatenate.cl has it.
-struct Arguments {
+struct ConcatenateArguments {
   std::uint64_t by_row, units;
   std::array<std::int64_t, detail::kMostParts + 1> origins;
   std::array<std::uint32_t, detail::kMostParts> ends;
@@ -59,7 +59,8 @@ void concatenate(const Stream& stream, std::span<const Use> uses, std::size_t ro
       while (!open.is_aligned(k, unit)) unit /= 2;
     }
     if (unit != hoped) continue;
-    Arguments a{.units = uses.back().handle->size_bytes() / unit, .origins = {open.origin(parts)}};
+    ConcatenateArguments a{.units = uses.back().handle->size_bytes() / unit,
+                           .origins = {open.origin(parts)}};
     for (std::size_t k = 0, end = 0; k < parts; ++k) {
       a.origins[k + 1] = open.origin(k);
       a.ends[k] = end += uses[k].handle->size_bytes() / rows / unit;

@@ -160,7 +160,7 @@ bool multiply_padded(const Stream& stream, const Operation& op) {
   return true;
 }
 
-[[gnu::constructor(102)]] void add_implementations() {
+[[gnu::constructor(102)]] void implement_cuda_products() {
   implement<Gemm>("cuda", or_decline([](const Stream& stream, const Gemm& op) {
                     return multiply_with_own_kernel(
                         stream, {op.a, op.b, op.c, op.options, op.batch, op.m, op.n, op.k});

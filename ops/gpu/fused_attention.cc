@@ -16,7 +16,7 @@ namespace {
 
 using std::int64_t;
 
-constexpr char kKernels[] =
+constexpr char kFusedAttentionKernels[] =
 #include "ops/gpu/tiles.cu.inc"
 // The next file uses what the one above defines.
 #include "ops/gpu/fused_attention.cu.inc"
@@ -29,7 +29,7 @@ constexpr int64_t kMostCounted = 1 << 29;
 constexpr int64_t kCacheBytes = 16 << 20;
 
 /// As fused_attention.cu has it.
-struct Arguments {
+struct FusedAttentionArguments {
   std::array<std::array<int64_t, 4>, 4> strides;
   int problems, key_heads, group, rows, keys, depth, width;
   int seen_by_first;
@@ -42,19 +42,21 @@ float scale_for_powers_of_two(const AttentionWork& work) {
   return static_cast<float>(work.scale * std::numbers::log2e);
 }
 
-Arguments arguments_for(const AttentionWork& work, const AttentionPlan& plan) {
+FusedAttentionArguments arguments_for(const AttentionWork& work, const AttentionPlan& plan) {
   const detail::AttentionSizes n(work);
   const int64_t bytes = n.keys * (n.depth + n.width) * static_cast<int64_t>(plan.dtype.size);
-  const auto narrow = [](auto... counts) { return Arguments{{}, static_cast<int>(counts)...}; };
-  Arguments a = narrow(n.problems, n.key_heads, n.group, n.rows, n.keys, n.depth, n.width,
-                       n.seen_by_first, plan.bands, plan.splits,
-                       std::clamp<int64_t>(kCacheBytes / bytes, 1, n.problems), true);
+  const auto narrow = [](auto... counts) {
+    return FusedAttentionArguments{{}, static_cast<int>(counts)...};
+  };
+  FusedAttentionArguments a = narrow(n.problems, n.key_heads, n.group, n.rows, n.keys, n.depth,
+                                     n.width, n.seen_by_first, plan.bands, plan.splits,
+                                     std::clamp<int64_t>(kCacheBytes / bytes, 1, n.problems), true);
   a.scale = scale_for_powers_of_two(work);
   return a;
 }
 
 /// Notes where open operand `k` lies, which is tensor `which` of q, k, v and the output.
-void locate(Arguments& a, std::size_t which, const FixedOperands& open, std::size_t k,
+void locate(FusedAttentionArguments& a, std::size_t which, const FixedOperands& open, std::size_t k,
             int64_t element_bytes) {
   const auto& strides = a.strides[which] = open.strides(k);
   const int64_t all = strides[0] | strides[1] | strides[2] | a.depth | a.width;
@@ -108,7 +110,7 @@ std::string AttentionPlan::settings() const {
 }
 
 std::string AttentionPlan::source() const {
-  return Target{.is_cuda = true, .is_nvidia = true}.prelude() + settings() + kKernels;
+  return Target{.is_cuda = true, .is_nvidia = true}.prelude() + settings() + kFusedAttentionKernels;
 }
 
 std::vector<std::string> AttentionPlan::options() const {
@@ -124,7 +126,7 @@ void attend(const Stream& stream, const AttentionWork& work, const AttentionPlan
       return device.compile(plan.source(), plan.options()).kernel(name);
     });
   };
-  Arguments a = arguments_for(work, plan);
+  FusedAttentionArguments a = arguments_for(work, plan);
   const auto element_bytes = static_cast<int64_t>(plan.dtype.size);
   const int64_t all_rows = int64_t{a.problems} * a.rows;
   const bool is_split = plan.splits > 1;

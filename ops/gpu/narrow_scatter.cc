@@ -18,8 +18,8 @@ constexpr char kScatter[] =
     ;
 
 // These are as narrow_scatter.cu has them.
-constexpr std::int64_t kThreads = 512, kInABlock = 8 * kThreads, kBeforeSums = 64;
-struct Arguments {
+constexpr std::int64_t kScatterThreads = 512, kInABlock = 8 * kScatterThreads, kBeforeSums = 64;
+struct ScatterArguments {
   std::uint64_t by_inner, by_length;
   std::uint32_t values, length, inner, extent, outputs, has_own_index, phase;
 };
@@ -42,20 +42,21 @@ void scatter_narrow(const Stream& stream, const AnyTensor& values, const AnyTens
   const Device device = stream.device();
   const Target target = Target::of(device);
   const auto narrow = [](auto... counts) {
-    return Arguments{0, 0, static_cast<std::uint32_t>(counts)...};
+    return ScatterArguments{0, 0, static_cast<std::uint32_t>(counts)...};
   };
-  Arguments a = narrow(values.size(), values.shape()[1], values.shape()[2], out.shape()[1],
-                       out.size(), indices.size() == values.size());
+  ScatterArguments a = narrow(values.size(), values.shape()[1], values.shape()[2], out.shape()[1],
+                              out.size(), indices.size() == values.size());
   a.by_inner = magic_for(a.inner);
   a.by_length = magic_for(a.length);
   const auto kernel = [&](const char* name) {
     return kernel_for(device, target, values.dtype(), indices.dtype(), name);
   };
   if (!a.has_own_index && a.length <= 32 && a.inner >= 256) {
-    return launch_fixed(stream, target, kernel("few_places"),
-                        {{values.shape()[0] * blocks_for(a.inner, kInABlock), a.length}, kThreads},
-                        std::array{reads(values), reads(indices), updates(out)},
-                        [&](const FixedOperands&) { return a; });
+    return launch_fixed(
+        stream, target, kernel("few_places"),
+        {{values.shape()[0] * blocks_for(a.inner, kInABlock), a.length}, kScatterThreads},
+        std::array{reads(values), reads(indices), updates(out)},
+        [&](const FixedOperands&) { return a; });
   }
 
   const std::int64_t blocks = blocks_for(a.values, kInABlock);
@@ -67,11 +68,12 @@ void scatter_narrow(const Stream& stream, const AnyTensor& values, const AnyTens
   const Where where(stream);
   const std::array uses{reads(values), reads(indices), updates(out), writes(scratch)};
   FixedOperands open(where, target, uses);
-  if (is_small) return open.launch(chosen, {3 * blocks, kThreads}, a);
+  if (is_small) return open.launch(chosen, {3 * blocks, kScatterThreads}, a);
   for (; a.phase < 3; ++a.phase)
-    open.launch(
-        chosen,
-        {a.phase == 1 ? blocks : std::min(blocks, blocks_for(a.outputs, kInABlock)), kThreads}, a);
+    open.launch(chosen,
+                {a.phase == 1 ? blocks : std::min(blocks, blocks_for(a.outputs, kInABlock)),
+                 kScatterThreads},
+                a);
 }
 
 }  // namespace

@@ -106,7 +106,7 @@ bool multiply(const Stream& stream, const StridedGemm& op) {
   return multiply_with_own_kernel(stream, op);
 }
 
-[[gnu::constructor(102)]] void add_implementations() {
+[[gnu::constructor(102)]] void implement_opencl_products() {
   implement<Gemm>("opencl", [](const Stream& stream, const Gemm& op) {
     return multiply(stream, {op.a, op.b, op.c, op.options, op.batch, op.m, op.n, op.k});
   });

@@ -24,10 +24,10 @@ constexpr char kKernel[] =
 #include "ops/gpu/thin_product.cu.inc"
     ;
 
-constexpr int64_t kPackBytes = 16;
+constexpr int64_t kLoadBytes = 16;
 
 /// As thin_product.cu has it.
-struct Arguments {
+struct ThinProductArguments {
   int64_t n, k;
   float alpha, beta;
 };
@@ -53,12 +53,12 @@ bool launch(const Stream& stream, const ThinProduct& op, const ThinPlan& plan) {
                         op.options.beta == 0 ? writes(op.c) : updates(op.c)};
   const Where where(stream);
   FixedOperands open(where, Target::of(device), uses);
-  if (!open.is_aligned(0, kPackBytes) ||
-      (op.options.transpose_b && !open.is_aligned(1, kPackBytes)))
+  if (!open.is_aligned(0, kLoadBytes) ||
+      (op.options.transpose_b && !open.is_aligned(1, kLoadBytes)))
     return false;
   open.launch(kernel, {plan.blocks, plan.threads},
-              Arguments{op.n, op.k, static_cast<float>(op.options.alpha),
-                        static_cast<float>(op.options.beta)});
+              ThinProductArguments{op.n, op.k, static_cast<float>(op.options.alpha),
+                                   static_cast<float>(op.options.beta)});
   return true;
 }
 
@@ -66,7 +66,7 @@ bool launch(const Stream& stream, const ThinProduct& op, const ThinPlan& plan) {
 
 std::optional<ThinPlan> ThinPlan::of(const ThinProduct& op, int64_t multiprocessors) {
   const bool by_rows = op.options.transpose_b;
-  const int64_t pack = kPackBytes / static_cast<int64_t>(op.b.dtype().size);
+  const int64_t pack = kLoadBytes / static_cast<int64_t>(op.b.dtype().size);
   if (op.m > kMostThinRows || op.n < 256 || op.k < 256 || op.k > detail::kLongestPlainSum ||
       (by_rows ? op.k : op.n) % pack != 0 || op.b.dtype() == DType::kFloat64 ||
       op.options.alpha == 0 || (op.options.transpose_a && op.m > 1))

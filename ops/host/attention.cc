@@ -66,7 +66,7 @@ void compute(T /*type*/, const Stream& stream, const Attention& op) {
            });
 }
 
-[[gnu::constructor(102)]] void add_implementations() {
+[[gnu::constructor(102)]] void implement_attention() {
   for (const char* backend : {"native", "sim"}) {
     implement<Attention>(backend, [](const Stream& stream, const Attention& op) {
       // This code reads all the keys once for each token, so matrix products are faster for many

@@ -16,7 +16,7 @@ using ferry::detail::OpenOperands;
 using ferry::detail::Operand;
 using std::int64_t;
 
-constexpr int64_t kTile = 1024;
+constexpr int64_t kLineTile = 1024;
 
 struct Lines {
   explicit Lines(const Shape& shape) : outer(shape[0]), length(shape[1]), inner(shape[2]) {}
@@ -26,8 +26,8 @@ struct Lines {
   void share_out(Work work) const {
     const int64_t threads = threads_for(8.0 * static_cast<double>(outer * length * inner));
     const int64_t width = std::min(
-        inner,
-        outer >= threads ? kTile : std::clamp<int64_t>(inner / threads / 16 * 16, 16, kTile));
+        inner, outer >= threads ? kLineTile
+                                : std::clamp<int64_t>(inner / threads / 16 * 16, 16, kLineTile));
     const int64_t strips = (inner + width - 1) / width;
     share(outer * strips, threads, [&](int64_t, int64_t begin, int64_t end) {
       if (strips == 1) return work(begin, end, 0, inner);
@@ -45,11 +45,12 @@ template <class T, class Sum>
 void scan_lines(const Lines& lines, Stored stored, const std::byte* x, std::byte* out) {
   const Moves& moves = loops().moves(stored);
   lines.share_out([&](int64_t begin, int64_t end, int64_t first, int64_t width) {
-    T tile[kTile];
-    Sum sums[kTile];
+    T tile[kLineTile];
+    Sum sums[kLineTile];
     int64_t left = 0;  // In the current line.
-    for (int64_t step = begin * lines.length; step < end * lines.length; step += kTile / width) {
-      const int64_t steps = std::min(kTile / width, end * lines.length - step);
+    for (int64_t step = begin * lines.length; step < end * lines.length;
+         step += kLineTile / width) {
+      const int64_t steps = std::min(kLineTile / width, end * lines.length - step);
       const Block block = width == lines.inner ? Block{1, steps * width, 0, 1}
                                                : Block{steps, width, lines.inner, 1};
       const int64_t offset = (step * lines.inner + first) * size_of(stored);
@@ -85,11 +86,11 @@ template <class T, class Index>
 void scatter_by_owners(const Lines& lines, int64_t extent, int64_t threads, const T* values,
                        const Index* indices, T* out) {
   share(extent, threads, [&](int64_t, int64_t low, int64_t high) {
-    int64_t own[kTile];
-    for (int64_t first = 0; first < lines.length; first += kTile) {
+    int64_t own[kLineTile];
+    for (int64_t first = 0; first < lines.length; first += kLineTile) {
       int64_t count = 0;
       // With no branch, since it could not be predicted.
-      for (int64_t step = first; step < std::min(first + kTile, lines.length); ++step) {
+      for (int64_t step = first; step < std::min(first + kLineTile, lines.length); ++step) {
         own[count] = step;
         count += (indices[step] >= low) & (indices[step] < high);
       }
@@ -154,17 +155,17 @@ void scatter_runs(const Lines& lines, int64_t extent, std::span<const int64_t> i
                   Stored stored, const std::byte* values, std::byte* out) {
   const Moves& moves = loops().moves(stored);
   const Step add = loops().step(Op::kAdd, Type::kFloat, Type::kFloat, stored);
-  const int64_t strips = (lines.inner + kTile - 1) / kTile;
+  const int64_t strips = (lines.inner + kLineTile - 1) / kLineTile;
   const int64_t threads =
       threads_for(4.0 * static_cast<double>(lines.outer * lines.length * lines.inner));
   share(lines.outer * strips * extent, threads, [&](int64_t, int64_t begin, int64_t end) {
-    float sums[kTile], terms[kTile];
+    float sums[kLineTile], terms[kLineTile];
     const bool is_in_one_line = begin / extent == (end - 1) / extent;
     const int64_t low = is_in_one_line ? begin % extent : 0;
     const Groups groups(indices, low, is_in_one_line ? low + end - begin : extent);
     for (int64_t line = begin / extent; line * extent < end; ++line) {
-      const int64_t o = line / strips, first = line % strips * kTile;
-      const Block run{1, std::min(kTile, lines.inner - first), 0, 1};
+      const int64_t o = line / strips, first = line % strips * kLineTile;
+      const Block run{1, std::min(kLineTile, lines.inner - first), 0, 1};
       const auto offset = [&](int64_t row) {
         return (row * lines.inner + first) * size_of(stored);
       };

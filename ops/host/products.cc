@@ -283,7 +283,7 @@ bool multiply_with_bias(const Stream& stream, const Linear& layer) {
   return true;
 }
 
-[[gnu::constructor(102)]] void add_implementations() {
+[[gnu::constructor(102)]] void implement_all_products() {
   implement_product<Gemm>();
   implement_product<StridedGemm>();
   implement_product<detail::MixedGemm>();
