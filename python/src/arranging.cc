@@ -1,6 +1,7 @@
 // The operations that work along one axis.
 #include "bindings.h"
 #include "call.h"
+#include "ferry/ops/detail/room.h"
 #include "ferry/ops/indexing.h"
 
 namespace ferry::python {
@@ -18,13 +19,10 @@ Result gather(Value from, int axis, Value given_indices, const Integers& shape, 
   const AnyView& y = call.result(x.dtype(), shape_of(shape));
   return call.run([&](const Stream& on) {
     const ops::Expr taken = ops::gather(x, axis, indices);
-    try {
-      ops::assign(on, y, taken);
-    } catch (const Error& error) {
-      // A device needs room for all of the axis. The host's work would not be captured.
-      if (error.code() != ErrorCode::kOutOfMemory || detail::is_captured(on)) throw;
-      ops::assign(host(), y, taken);
-    }
+    // A device needs room for the whole axis, and the host takes over if it has none. That cannot
+    // be done in a capture, which would miss the host's work.
+    if (detail::is_captured(on)) return ops::assign(on, y, taken);
+    if (!ops::detail::finds_room([&] { ops::assign(on, y, taken); })) ops::assign(host(), y, taken);
   });
 }
 

@@ -4,22 +4,13 @@
 #include "bindings.h"
 #include "capture.h"
 #include "dtypes.h"
+#include "ferry/ops/detail/room.h"
 #include "ferry/tensor/half.h"
 
 namespace ferry::python {
 namespace {
 
-/// Whether `attempt()` found room.
-template <class Attempt>
-bool has_room_for(const Attempt& attempt) {
-  try {
-    attempt();
-    return true;
-  } catch (const Error& error) {
-    if (error.code() != ErrorCode::kOutOfMemory) throw;
-    return false;
-  }
-}
+using ops::detail::finds_room;
 
 void refuse_in_capture() {
   if (!Capture::current()) return;
@@ -35,7 +26,7 @@ void copy_to_array(Tensor& array, Tensor& tensor) {
   const AnyView &to = array.view(), &from = tensor.view();
   const Unlocked unlocked;
   // With a copy on the host, the next conversion has nothing to download.
-  has_room_for([&] { from.read(host()).release(); });
+  finds_room([&] { from.read(host()).release(); });
   to.copy_from(host(), from);
 }
 
@@ -71,7 +62,7 @@ Result snapshot(Tensor& array, DeviceLike where, const nb::str& name) {
   const bool is_capturing = Capture::current() != nullptr;
   without_gil([&] {
     const Stream stream = is_capturing ? home.new_stream() : home.default_stream();
-    if (!has_room_for([&] { to.copy_from(stream, from); })) to.copy_from(host(), from);
+    if (!finds_room([&] { to.copy_from(stream, from); })) to.copy_from(host(), from);
   });
   return Tensor::make(to, home);
 }
@@ -80,8 +71,7 @@ Result clone(Tensor& self) {
   const AnyView& view = self.view();
   if (!view.is_dense() || Capture::current()) return copy_of(self, self.home());
   AnyView copy;
-  if (!without_gil(
-          [&] { return has_room_for([&] { copy = AnyTensor::from_dense(view).clone(); }); }))
+  if (!without_gil([&] { return finds_room([&] { copy = AnyTensor::from_dense(view).clone(); }); }))
     return copy_of(self, self.home());
   Result made = Tensor::make(std::move(copy), self.home());
   Tensor::in(made)->family()->counts_as_true = self.family()->counts_as_true;
@@ -221,7 +211,7 @@ Result copy_of(Tensor& tensor, const Device& device) {
   const AnyView& from = tensor.view();
   const AnyTensor to(from.dtype(), from.shape(), from.name());
   without_gil([&] {
-    if (has_room_for([&] { to.copy_from(stream, from); })) return;
+    if (finds_room([&] { to.copy_from(stream, from); })) return;
     // An operation can work in pieces.
     is_number(to.dtype()) ? ops::assign(stream, to, from) : to.copy_from(host(), from);
   });
