@@ -24,31 +24,25 @@ Formula* formula_of(const Operand& operand) {
   return operand.tensor() ? operand.tensor()->formula() : nullptr;
 }
 
-/// What a formula of these operands would have.
-struct Totals {
-  explicit Totals(std::span<const Operand> operands) {
-    for (const Operand& operand : operands) {
-      const Formula* const formula = formula_of(operand);
-      if (!formula && operand.tensor()) add(operand.tensor()->family());
-      if (!formula) continue;
-      for (const Leaf& leaf : formula->leaves) add(leaf.family);
-      steps += formula->steps;
-      first_step = std::min(first_step, formula->first_step);
-    }
-    // The sum counts a shared part for each use, but it cannot have more steps than were made.
-    steps = std::min(steps, steps_made - first_step + 1);
-  }
+}  // namespace
 
-  void add(const std::shared_ptr<Family>& family) {
+Call::Totals::Totals(std::span<const Operand> operands) : first_step(steps_made) {
+  const auto add = [&](const std::shared_ptr<Family>& family) {
     if (std::ranges::none_of(families, [&](const auto* known) { return *known == family; }))
       families.push_back(&family);
+  };
+  for (const Operand& operand : operands) {
+    const Formula* const formula = formula_of(operand);
+    if (!formula && operand.tensor()) add(operand.tensor()->family());
+    if (!formula) continue;
+    for (const Leaf& leaf : formula->leaves) add(leaf.family);
+    steps += formula->steps;
+    first_step = std::min(first_step, formula->first_step);
   }
-
-  Small<const std::shared_ptr<Family>*, Formula::kMostLeaves> families;
-  std::uint64_t steps = 1, first_step = steps_made;
-};
-
-}  // namespace
+  // The sum counts a shared part once for each use, as in `y * y`, and so may be far too high. A
+  // formula cannot have more steps than have been made since its first.
+  steps = std::min(steps, steps_made - first_step + 1);
+}
 
 bool is_temporary(nb::handle operand) {
   // From 3.14 on, the interpreter's stack may borrow a variable's reference without counting it.
@@ -128,43 +122,46 @@ Shape Call::shape_of_operands() const {
   return shape;
 }
 
-// This may release the GIL, so nothing is noted of any operand until it has returned.
-void Call::compute_unfit_operands() {
+bool Call::compute_reused_operands() {
   bool has_formula = false;
   for (const Operand& operand : operands_) {
     const Formula* const formula = formula_of(operand);
     if (!formula) continue;
-    // One that is used again after other work is kept, or a loop would compute it in every turn.
+    // If other work has run since the formula was last used, store its values. Otherwise a loop
+    // that uses it would compute it again in every iteration.
     const bool is_reused = formula->first_used.value_or(evaluations) != evaluations;
     if (is_reused || formula->capture != Capture::current_id()) operand.tensor()->view();
     has_formula = true;
   }
-  while (has_formula) {
-    const Totals totals({operands_.data(), operands_.size()});
-    if (totals.families.size() <= Formula::kMostLeaves && totals.steps <= kMostSteps) return;
+  return has_formula;
+}
+
+Call::Totals Call::compute_long_operands() {
+  while (true) {
+    Totals totals({operands_.data(), operands_.size()});
+    if (totals.families.size() <= Formula::kMostLeaves && totals.steps <= kMostSteps) return totals;
     const auto steps = [](const Operand& x) { return formula_of(x) ? formula_of(x)->steps : 0; };
     std::ranges::max_element(operands_, {}, steps)->tensor()->view();
   }
 }
 
-bool Call::may_defer() {
-  compute_unfit_operands();
+bool Call::may_defer(const Totals& totals) {
   for (const Operand& operand : operands_) {
     Tensor* const tensor = operand.tensor();
     if (tensor && !tensor->formula() && tensor->family()->is_lent(tensor->view())) return false;
   }
-  for (const auto* family : Totals({operands_.data(), operands_.size()}).families) {
+  for (const auto* family : totals.families) {
     if ((*family)->watch().writers != 0) return false;
   }
   for (Operand& operand : operands_) operand.fix();
   return true;
 }
 
-Result Call::deferred(DType dtype, const Shape& shape, bool is_wider, ops::Expr expression) {
+Result Call::deferred(DType dtype, const Shape& shape, bool is_wider, ops::Expr expression,
+                      const Totals& totals) {
   const Capture* const capture = Capture::current();
   auto formula = std::make_unique<Formula>(std::move(expression),
                                            capture ? capture->stream.device() : device());
-  const Totals totals({operands_.data(), operands_.size()});
   for (const auto* family : totals.families) formula->leaves.emplace_back(*formula, *family);
   formula->needs_rounding = is_wider;
   formula->steps = totals.steps;
@@ -192,7 +189,7 @@ Stream Call::begin() {
   Stream stream = !place_.is_none() ? stream_of(place_)
                   : capture         ? capture->stream
                                     : device().default_stream();
-  compute_unfit_operands();
+  if (compute_reused_operands()) compute_long_operands();
   for (Operand& operand : operands_) {
     operand.fix();
     Formula* const formula = formula_of(operand);

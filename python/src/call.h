@@ -51,8 +51,11 @@ class Call {
   template <class Make>
   Result defer(DType dtype, bool is_wider, const Make& formula) {
     const Shape shape = shape_of_operands();
-    if (out_.is_none() && place_.is_none() && may_defer())
-      return deferred(dtype, shape, is_wider, formula());
+    if (out_.is_none() && place_.is_none()) {
+      compute_reused_operands();
+      const Totals totals = compute_long_operands();
+      if (may_defer(totals)) return deferred(dtype, shape, is_wider, formula(), totals);
+    }
     const AnyView& out = broadcast_result(dtype, shape);
     return run([&](const Stream& stream) {
       ops::assign(stream, out,
@@ -64,12 +67,28 @@ class Call {
   Shape shape_of_operands() const;
 
  private:
+  /// The size that a formula of these operands would have. It points into the operands' formulas,
+  /// so it is valid only until the GIL is next released.
+  struct Totals {
+    explicit Totals(std::span<const Operand> operands);
+
+    Small<const std::shared_ptr<Family>*, Formula::kMostLeaves> families;
+    std::uint64_t steps = 1, first_step;
+  };
+
   Tensor& keep(nb::object tensor);
   Tensor& writable(nb::handle given);
   const AnyView& broadcast_result(DType dtype, const Shape& shape);
-  void compute_unfit_operands();
-  bool may_defer();
-  Result deferred(DType dtype, const Shape& shape, bool is_wider, ops::Expr expression);
+  /// Computes the operands' formulas that were used before other work, or that belong to another
+  /// capture. Returns whether any operand was a formula. It may release the GIL.
+  bool compute_reused_operands();
+  /// Computes the operands' longest formulas until the rest fit one kernel. It may release the GIL.
+  Totals compute_long_operands();
+  /// False if an input may change without `Writing` hearing of it first: C++ has a handle to it, or
+  /// a write is under way.
+  bool may_defer(const Totals& totals);
+  Result deferred(DType dtype, const Shape& shape, bool is_wider, ops::Expr expression,
+                  const Totals& totals);
   const Device& device() const;
   Stream begin();
   nb::object end(const Stream& stream);
