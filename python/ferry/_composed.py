@@ -15,16 +15,9 @@ if TYPE_CHECKING:
     from numpy.typing import ArrayLike
 
 
-def _sum_type(x: Tensor) -> str:
-    return x.dtype if "float" in x.dtype else "uint64" if x.dtype.startswith("u") else "int64"
-
-
-def _widened(x: Tensor, dtype: object) -> tuple[Tensor, object]:
-    """x in a type that is wide enough to work in, and the type of the result."""
-    own = (
-        _ferry._dtype(dtype) if dtype is not None else x.dtype if "float" in x.dtype else "float64"
-    )
-    return x.astype("float32" if own in ("float16", "bfloat16") else own, copy=False), own
+def _working_type(dtype: str) -> str:
+    """The 16-bit types would lose too many digits between the steps of a reduction."""
+    return "float32" if dtype in ("float16", "bfloat16") else dtype
 
 
 def square(x: Tensor | ArrayLike, *, out: Tensor | None = None, stream: Where = None) -> Tensor:
@@ -66,16 +59,27 @@ def vecdot(
 
 
 def _variance(
-    x: Tensor | ArrayLike, axis: Axes, lost: float, keepdims: bool, dtype: object, stream: Where
-) -> tuple[Tensor, object]:
+    x: Tensor | ArrayLike,
+    axis: Axes,
+    correction: float,
+    keepdims: bool,
+    dtype: object,
+    stream: Where,
+) -> tuple[Tensor, str]:
+    """The variance in its working type, and the type that the result should have."""
     x = asarray(x)
-    wide, own = _widened(x, dtype)
-    count = math.prod(wide.shape[i] for i in axes_of(axis, wide.ndim))
-    # Two passes, since a mean of squares less a squared mean cancels. Each has a formula of its
-    # own, or the converted values would be stored between them.
-    centred = _widened(x, dtype)[0] - wide.mean(axis, keepdims=True, stream=stream)
+    _ferry._require_number("var", x)
+    if dtype is None:
+        dtype = x.dtype if "float" in x.dtype else "float64"
+    own = _ferry._dtype(dtype)
+    wide = _working_type(own)
+    count = math.prod(x.shape[i] for i in axes_of(axis, x.ndim))
+    # Two passes, since the mean of the squares less the squared mean loses digits. Each pass
+    # converts x itself: a formula that both used would be stored in full between them.
+    mean = x.astype(wide, copy=False).mean(axis, keepdims=True, stream=stream)
+    centred = x.astype(wide, copy=False) - mean
     total = _ferry.sum(centred * centred, axis, keepdims=keepdims, stream=stream)
-    return total / float(max(count - lost, 0)), own
+    return total / float(max(count - correction, 0)), own
 
 
 def var(
@@ -121,13 +125,14 @@ def prod(
 ) -> Tensor:
     """The product. It halves each axis step by step, and so takes half of x's memory again."""
     x = asarray(x)
+    _ferry._require_number("prod", x)
     axes = axes_of(axis, x.ndim)
     kept = [1 if i in axes else n for i, n in enumerate(x.shape)]
     shape = kept if keepdims else [n for i, n in enumerate(x.shape) if i not in axes]
-    own = _ferry._dtype(_sum_type(x) if dtype is None else dtype)
+    own = _ferry._dtype(_ferry._sum_type(x) if dtype is None else dtype)
     if x.size == 0:
         return delivered(_creation.ones(shape, own, device=x.device), out, stream)
-    wide = "float32" if own in ("float16", "bfloat16") else own
+    wide = _working_type(own)
     for i in axes:
         whole: tuple[Any, ...] = (slice(None),) * i
         while (extent := x.shape[i]) > 1:
@@ -161,7 +166,8 @@ def cumulative_sum(
         before = [int(i == axis) for i in range(x.ndim)]
         shape = [n + more for n, more in zip(x.shape, before, strict=True)]
         x = _ferry._pad(x, before, shape, 0, None, stream)
-    return _ferry._running_sum(x, axis, _sum_type(x) if dtype is None else dtype, out, stream)
+    own = _ferry._sum_type(x) if dtype is None else dtype
+    return _ferry._running_sum(x, axis, own, out, stream)
 
 
 def cumsum(x: Tensor, axis: int | None = None, **options: Any) -> Tensor:

@@ -34,6 +34,12 @@ inline DType floating_for(DType dtype) {
   return is_floating(dtype) ? dtype : promote(dtype, DType::kFloat16);
 }
 
+/// The type of `sum(x)`: bools and integers widen to 64 bits.
+inline DType sum_type(DType dtype) {
+  if (dtype.kind == DType::Kind::kUInt) return DType::kUInt64;
+  return is_integer(dtype) || dtype == DType::kBool ? DType::kInt64 : dtype;
+}
+
 /// Throws a TypeError unless NumPy would store such a result in an `out` of type `to`.
 void require_same_kind(const char* operation, DType from, DType to);
 

@@ -55,7 +55,7 @@ struct Reduced {
 DType result_type(Rule rule, DType x) {
   switch (rule) {
     case Rule::kSum:
-      return is_floating(x) ? x : x.kind == DType::Kind::kUInt ? DType::kUInt64 : DType::kInt64;
+      return sum_type(x);
     case Rule::kMean:
       return is_floating(x) ? x : DType::kFloat64;
     case Rule::kExtreme:
@@ -123,6 +123,14 @@ void bind_reductions(nb::module_& module, TensorClass& tensor) {
                   });
     }
   }
+  // For the reductions that are written in Python.
+  module.def(
+      "_require_number",
+      [](const std::string& operation, const Tensor& x) {
+        require_number(operation.c_str(), x.dtype());
+      },
+      "operation"_a, "x"_a);
+  module.def("_sum_type", [](const Tensor& x) { return to_string(sum_type(x.dtype())); }, "x"_a);
   for (const char* name : {"prod", "var", "std", "cumsum"}) {
     forward(tensor, "ferry._composed", name,
             "(self, axis: int | collections.abc.Sequence[int] | None = None, **options: "

@@ -61,3 +61,9 @@ def test_options(device):
     for axis, text in [(2, "no axis 2"), ((0, -2), "twice")]:
         with pytest.raises(ferry.InvalidShapeError, match=text):
             x.sum(axis)
+
+
+@pytest.mark.parametrize("name", ["sum", "prod", "var", "std", "cumulative_sum"])
+def test_complex_numbers_are_refused(name):
+    with pytest.raises(ferry.InvalidArgumentError, match="complex128"):
+        getattr(ferry, name)(np.array([1 + 2j, 3j]))
