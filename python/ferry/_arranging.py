@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import operator
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING
 
@@ -16,22 +15,6 @@ if TYPE_CHECKING:
 
 Axes = int | Sequence[int] | None
 Where = Stream | Device | str | None
-
-
-def axis_of(axis: int, rank: int) -> int:
-    if not -rank <= operator.index(axis) < rank:
-        raise InvalidShapeError(f"a tensor of rank {rank} has no axis {axis}")
-    return operator.index(axis) % rank
-
-
-def axes_of(axes: Axes, rank: int) -> list[int]:
-    """None stands for all."""
-    if axes is None:
-        return list(range(rank))
-    found = [axis_of(axis, rank) for axis in (axes if isinstance(axes, Sequence) else [axes])]
-    if len(set(found)) != len(found):
-        raise InvalidShapeError(f"an axis is named twice in {axes}")
-    return found
 
 
 def delivered(x: Tensor, out: Tensor | None, stream: Where) -> Tensor:
@@ -76,13 +59,13 @@ def matrix_transpose(x: Tensor | ArrayLike) -> Tensor:
 def expand_dims(x: Tensor | ArrayLike, axis: int = 0) -> Tensor:
     """A view with a new axis of extent 1."""
     x = asarray(x)
-    return x[(slice(None),) * axis_of(axis, x.ndim + 1) + (None,)]
+    return x[(slice(None),) * _ferry._axis("expand_dims", axis, (*x.shape, 1)) + (None,)]
 
 
 def squeeze(x: Tensor | ArrayLike, axis: Axes = None) -> Tensor:
     """A view without these axes of extent 1, by default without any."""
     x = asarray(x)
-    axes = axes_of(axis, x.ndim)
+    axes = _ferry._axes("squeeze", axis, x.shape)
     if axis is not None and any(x.shape[i] != 1 for i in axes):
         raise InvalidShapeError(f"squeeze: axis {axis} of {x.shape} does not have the extent 1")
     return x.reshape([n for i, n in enumerate(x.shape) if n != 1 or i not in axes])
@@ -139,7 +122,7 @@ def take(
     If the indices are a tensor, one that is out of range gives NaN, or 0 for integers.
     """
     x = ravel(asarray(x)) if axis is None else asarray(x)
-    axis = axis_of(axis or 0, x.ndim)
+    axis = _ferry._axis("take", axis or 0, x.shape)
     chosen = _indices_for(indices, x, axis, stream)
     before, after = x.shape[:axis], x.shape[axis + 1 :]
     if chosen.ndim == 1:
@@ -158,7 +141,7 @@ def take_along_axis(
 ) -> Tensor:
     """As `take`, with indices of their own for each line of x."""
     x = asarray(x)
-    axis = axis_of(axis, x.ndim)
+    axis = _ferry._axis("take_along_axis", axis, x.shape)
     chosen = _indices_for(indices, x, axis, stream)
     if chosen.ndim != x.ndim:
         raise InvalidShapeError(f"take_along_axis: indices of {chosen.shape} for x of {x.shape}")
@@ -169,7 +152,7 @@ def take_along_axis(
 def flip(x: Tensor | ArrayLike, axis: Axes = None) -> Tensor:
     """A read-only copy with these axes in reverse, by default all."""
     given = x = asarray(x)
-    axes = axes_of(axis, x.ndim)
+    axes = _ferry._axes("flip", axis, x.shape)
     if x.dtype not in _creation.NUMBERS:
         import numpy as np
 

@@ -6,7 +6,7 @@ import math
 from typing import TYPE_CHECKING, Any
 
 from . import _creation, _ferry
-from ._arranging import Axes, Where, axes_of, axis_of, delivered, ravel
+from ._arranging import Axes, Where, delivered, ravel
 from ._creation import asarray
 from ._errors import InvalidShapeError
 from ._ferry import Tensor
@@ -49,7 +49,8 @@ def vecdot(
 ) -> Tensor:
     """The sum of x1 * x2 along an axis, in one pass."""
     x1, x2 = asarray(x1), asarray(x2)
-    if x1.shape[axis_of(axis, x1.ndim)] != x2.shape[axis_of(axis, x2.ndim)]:
+    n1, n2 = (x.shape[_ferry._axis("vecdot", axis, x.shape)] for x in (x1, x2))
+    if n1 != n2:
         raise InvalidShapeError(f"vecdot: {x1.shape} and {x2.shape} differ along axis {axis}")
     dtype = (x1 * x2).dtype
     if dtype not in ("float16", "bfloat16"):
@@ -73,7 +74,7 @@ def _variance(
         dtype = x.dtype if "float" in x.dtype else "float64"
     own = _ferry._dtype(dtype)
     wide = _working_type(own)
-    count = math.prod(x.shape[i] for i in axes_of(axis, x.ndim))
+    count = math.prod(x.shape[i] for i in _ferry._axes("var", axis, x.shape))
     # Two passes, since the mean of the squares less the squared mean loses digits. Each pass
     # converts x itself: a formula that both used would be stored in full between them.
     mean = x.astype(wide, copy=False).mean(axis, keepdims=True, stream=stream)
@@ -126,7 +127,7 @@ def prod(
     """The product. It halves each axis step by step, and so takes half of x's memory again."""
     x = asarray(x)
     _ferry._require_number("prod", x)
-    axes = axes_of(axis, x.ndim)
+    axes = _ferry._axes("prod", axis, x.shape)
     kept = [1 if i in axes else n for i, n in enumerate(x.shape)]
     shape = kept if keepdims else [n for i, n in enumerate(x.shape) if i not in axes]
     own = _ferry._dtype(_ferry._sum_type(x) if dtype is None else dtype)
@@ -161,7 +162,7 @@ def cumulative_sum(
         raise InvalidShapeError(f"cumulative_sum needs an axis for the shape {x.shape}")
     if x.ndim == 0:
         x = ravel(x)
-    axis = axis_of(axis or 0, x.ndim)
+    axis = _ferry._axis("cumulative_sum", axis or 0, x.shape)
     if include_initial:
         before = [int(i == axis) for i in range(x.ndim)]
         shape = [n + more for n, more in zip(x.shape, before, strict=True)]

@@ -52,10 +52,7 @@ class _Key:
         self.reversed: list[int] = []
 
         named = sum(isinstance(item, (int, slice)) for item in items) + self.span
-        if named > len(shape):
-            raise IndexError(f"too many indices: {named} for the shape {shape}")
-        if sum(item is ... for item in items) > 1:
-            raise IndexError("an index can have only one ellipsis")
+        _ferry._check_key(named, sum(item is ... for item in items), shape)
         source = result = 0
         for item in items:
             used, made = 1, 1

@@ -72,6 +72,20 @@ Result pad(Value from, const std::vector<std::int64_t>& before, const Integers& 
       [&](const Stream& on) { ops::pad(on, x, before, y, value.stored_as(y.dtype())); });
 }
 
+std::size_t checked_axis(const std::string& operation, std::int64_t axis, const Integers& shape) {
+  return axis_of(operation.c_str(), axis, shape_of(shape));
+}
+
+std::vector<std::size_t> checked_axes(const std::string& operation, const Axes& axes,
+                                      const Integers& shape) {
+  const Small<bool, 6> is_chosen = chosen_axes(operation.c_str(), axes, shape_of(shape));
+  std::vector<std::size_t> found;
+  for (std::size_t axis = 0; axis < is_chosen.size(); ++axis) {
+    if (is_chosen[axis]) found.push_back(axis);
+  }
+  return found;
+}
+
 }  // namespace
 
 void bind_arranging(nb::module_& module) {
@@ -82,7 +96,9 @@ void bind_arranging(nb::module_& module) {
       "stream"_a = nb::none(),
       "Adds each value to the element of `out` at its index along the axis. The indices have "
       "one axis, or the values' shape. One that is out of range adds nothing.");
-  // The package works out these shapes.
+  // For the functions of _arranging.py and _composed.py, which work out the results' shapes.
+  module.def("_axis", checked_axis, "operation"_a, "axis"_a, "shape"_a);
+  module.def("_axes", checked_axes, "operation"_a, "axes"_a.none(), "shape"_a);
   define(module, "_gather", "", gather, "x"_a, "axis"_a, "indices"_a, "shape"_a);
   define(module, "_running_sum", "", running_sum, "x"_a, "axis"_a, "dtype"_a);
   define(module, "_pad", "", pad, "x"_a, "before"_a, "shape"_a, "value"_a);

@@ -56,6 +56,17 @@ std::size_t axis_of(const char* operation, std::int64_t axis, const Shape& shape
                                             " has no axis " + std::to_string(axis));
 }
 
+Small<bool, 6> chosen_axes(const char* operation, const Axes& axes, const Shape& shape) {
+  Small<bool, 6> is_chosen(shape.rank(), !axes);
+  for (const std::int64_t given : axes ? list_of(*axes) : std::vector<std::int64_t>()) {
+    if (std::exchange(is_chosen[axis_of(operation, given, shape)], true)) {
+      throw Error(ErrorCode::kInvalidShape,
+                  operation + (": axis " + std::to_string(given) + " is named twice"));
+    }
+  }
+  return is_chosen;
+}
+
 nb::str text_of(const std::string& bytes) {
   PyObject* const text = PyUnicode_DecodeUTF8(bytes.data(), std::ssize(bytes), "surrogateescape");
   if (!text) throw nb::python_error();

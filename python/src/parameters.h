@@ -60,6 +60,12 @@ nb::typed<nb::tuple, int, nb::ellipsis> tuple_of(std::span<const std::int64_t> v
 /// An axis that may count from the end. Throws `kInvalidShape` if `shape` has no such axis.
 std::size_t axis_of(const char* operation, std::int64_t axis, const Shape& shape);
 
+/// Some axes, or with no value all of them.
+using Axes = std::optional<Integers>;
+/// For each axis of `shape`, whether `axes` names it. Throws `kInvalidShape` for an axis that is
+/// missing or is named twice.
+Small<bool, 6> chosen_axes(const char* operation, const Axes& axes, const Shape& shape);
+
 /// Names are UTF-8 in every locale. One that comes from a file's name may have other bytes, which
 /// Python gets as surrogates.
 nb::str text_of(const std::string& bytes);

@@ -5,7 +5,6 @@
 namespace ferry::python {
 namespace {
 
-using Axes = std::optional<Integers>;
 using Fold = void (*)(const ops::StreamAt&, const ops::Expr&, const AnyView&);
 
 enum class Rule { kSum, kMean, kExtreme, kPosition, kAny, kAll };
@@ -31,13 +30,7 @@ constexpr Reduction kReductions[] = {
 /// A shape after a reduction, with and without the reduced axes.
 struct Reduced {
   Reduced(const char* operation, const Shape& shape, const Axes& axes) {
-    Small<bool, 6> is_reduced(shape.rank(), !axes);
-    for (const std::int64_t given : axes ? list_of(*axes) : std::vector<std::int64_t>()) {
-      if (std::exchange(is_reduced[axis_of(operation, given, shape)], true)) {
-        throw Error(ErrorCode::kInvalidShape,
-                    operation + (": axis " + std::to_string(given) + " is named twice"));
-      }
-    }
+    const Small<bool, 6> is_reduced = chosen_axes(operation, axes, shape);
     Extents all, rest;
     for (std::size_t axis = 0; axis < shape.rank(); ++axis) {
       all.push_back(is_reduced[axis] ? 1 : shape[axis]);

@@ -12,6 +12,17 @@ FERRY_PARAMETER(Key, "object");
 
 Result view_of(Tensor& base, AnyView view) { return Tensor::make(std::move(view), base.family()); }
 
+/// Throws an IndexError unless a key that names this many axes, and has this many `...`, suits
+/// `shape`.
+void check_key(std::size_t named, std::size_t ellipses, const Shape& shape) {
+  if (ellipses > 1) throw nb::index_error("an index can have only one ellipsis");
+  if (named > shape.rank()) {
+    throw nb::index_error(
+        ("too many indices: " + std::to_string(named) + " for the shape " + to_string(shape))
+            .c_str());
+  }
+}
+
 /// A key of integers, slices with positive steps, None and `...`, as it applies to one shape.
 class Selection {
  public:
@@ -30,12 +41,7 @@ class Selection {
       named += takes_axis;
       ellipses += item.ptr() == Py_Ellipsis;
     }
-    if (ellipses > 1) throw nb::index_error("an index can have only one ellipsis");
-    if (named > shape.rank()) {
-      throw nb::index_error(
-          ("too many indices: " + std::to_string(named) + " for the shape " + to_string(shape))
-              .c_str());
-    }
+    check_key(named, ellipses, shape);
     Selection selection(shape);
     for (const nb::handle item : items) {
       if (!selection.add(item, shape.rank() - named)) return std::nullopt;
@@ -248,6 +254,12 @@ void bind_views(nb::module_& module, TensorClass& tensor) {
   forward(tensor, "ferry._arranging", "ravel", "(self) -> Tensor",
           "One axis: a view if it is dense, and else a copy.");
   forward(tensor, "ferry._arranging", "flatten", "(self) -> Tensor", "A copy with one axis.");
+  module.def(
+      "_check_key",
+      [](std::size_t named, std::size_t ellipses, const Integers& shape) {
+        check_key(named, ellipses, shape_of(shape));
+      },
+      "named"_a, "ellipses"_a, "shape"_a);
   module.def(
       "assign", [](Out out, Value value, Place stream) { assign(out, value, stream, false); },
       "out"_a, "value"_a, nb::kw_only(), "stream"_a = nb::none(),
