@@ -11,10 +11,15 @@ _KEYS = "integers, slices, None, ..., masks and arrays of indices"
 
 
 def _plain(item: Any) -> Any:
-    """An integer of any library becomes Python's."""
+    """An integer of any library becomes Python's, and a list becomes an array."""
     if item is None or item is ... or isinstance(item, slice):
         return item
-    if isinstance(item, (list, tuple, range)) or getattr(item, "ndim", 0) > 0:
+    if isinstance(item, (list, tuple, range)):
+        import numpy as np
+
+        array = np.asarray(item)
+        return array if array.size else array.astype("int64")  # NumPy makes `[]` a float64.
+    if getattr(item, "ndim", 0) > 0:
         return item
     if isinstance(item, Tensor) and _ferry._is_capturing():
         return item  # Each launch must look at it again.
@@ -43,10 +48,10 @@ class _Key:
 
     def __init__(self, items: list[Any], shape: tuple[int, ...]) -> None:
         arrays = [item for item in items if _is_array(item)]
-        self.array = arrays[0] if arrays else None
+        self.array: Any = arrays[0] if arrays else None
         self.is_mask = bool(arrays) and _is_mask(self.array)
         # The axes that the array stands for, from `self.axis` in the view.
-        self.span = _creation.shared(self.array).ndim if self.is_mask else len(arrays)
+        self.span = arrays[0].ndim if self.is_mask else len(arrays)
         self.axis = 0
         self.plain: list[Any] = []
         self.reversed: list[int] = []
@@ -81,7 +86,7 @@ class _Key:
         return slice(chosen[-1], chosen[0] + 1, -chosen.step) if chosen else slice(0)
 
     def require_fitting_mask(self, view: Tensor) -> None:
-        own = _creation.shared(self.array).shape
+        own = tuple(self.array.shape)
         covered = view.shape[self.axis : self.axis + self.span]
         if own != covered:
             raise IndexError(f"a mask of the shape {own} does not match the axes {covered}")
