@@ -86,31 +86,42 @@ void bind_access(nb::class_<OpenAccess>& access) {
           },
           "type"_a.none(), "value"_a.none(), "traceback"_a.none())
       .def(
-          "release", [](OpenAccess& self) { self.end(false); }, "Ends the access now.")
+          "release", [](OpenAccess& self) { self.end(false); },
+          "Ends the access before the end of its `with` block. A second call does nothing. It does "
+          "not wait for the work that was enqueued under the access.")
       .def(
           "detach",
           [](OpenAccess& self) {
             self.access.detach();
             if (self.stream) self.thread_token = std::make_shared<char>();
           },
-          "Call before handing it to another thread, so that this one can wait for it.")
+          "Makes the access belong to no thread. Call it before handing the access to another "
+          "thread: a conflicting request from this thread then waits for the access, instead of "
+          "raising `AccessConflictError`. It does not block.")
       .def(
           "attach",
           [](OpenAccess& self) {
             self.access.attach();
             if (self.stream) self.thread_token = this_threads_token();
           },
-          "Makes it count as the calling thread's.")
+          "Makes the access belong to the calling thread, which undoes `detach`. It does not "
+          "block.")
       .def_prop_ro(
           "address",
           [](const OpenAccess& self) {
             self.require_open();
             return reinterpret_cast<std::uintptr_t>(self.access.data());
           },
-          "Of the first element, on the device.")
-      .def_prop_ro("strides", strides_of, "The elements from one index to the next, for each axis.")
+          "The address of the first element on the access's device. Raises `UnsupportedError` if "
+          "the backend's memory has no addresses.")
+      .def_prop_ro("strides", strides_of,
+                   "For each axis, the distance from one index to the next, in elements. Use these "
+                   "with `address`, since a view may have been given compact memory of its own.")
       .def("numpy", as_numpy, nb::sig("def numpy(self) -> typing.Any"),
-           "The host's memory, without a copy. It is read-only for a read.")
+           "A NumPy array over the access's memory, without a copy. It is read-only for a read "
+           "access.\n\n"
+           "Blocks until the access's stream is idle. Raises `UnsupportedError` unless the access "
+           "is on the host.")
       .def(
           "__array__",
           [](const OpenAccess& self, nb::handle dtype, nb::handle copy) {
@@ -197,46 +208,86 @@ void OpenAccess::end(bool abandoned) {
 }
 
 void bind_accesses(nb::module_& module, TensorClass& tensor) {
-  nb::class_<Request>(module, "Request", "How acquire or launch is to use a tensor.")
+  nb::class_<Request>(
+      module, "Request",
+      "A tensor, and how `acquire` or `launch` is to use it. `ferry.read`, `ferry.read_write` and "
+      "`ferry.write_only` make requests. Making one does nothing to the tensor, and never blocks.")
       .def(
           "with_strides", [](const Request& self) { return Request{self.tensor, self.mode, true}; },
-          "Has launch pass a 64-bit stride for each axis after the pointer, as a view with gaps "
-          "needs.");
-  nb::class_<OpenAccess> access(module, "Access", "Makes a tensor's bytes usable on one stream.");
+          "The same request, for which `launch` passes the kernel a 64-bit stride for each axis "
+          "after the pointer. A view that is not dense needs this.");
+  nb::class_<OpenAccess> access(
+      module, "Access",
+      "Makes a tensor's elements usable on one stream, for your own kernel or another library's. "
+      "`Tensor.read`, `Tensor.read_write`, `Tensor.write_only` and `acquire` open accesses.\n\n"
+      "Use it in a `with` block, and enqueue your work on its stream before the block ends. Once "
+      "it has ended, `address`, `strides`, `numpy` and a DLPack export raise "
+      "`InvalidArgumentError`. If an exception ends a `write_only` access, what was written under "
+      "it is discarded.");
   bind_access(access);
 
   const auto where = "where"_a = nb::none();
   tensor
       .def("read", open_one<Mode::kRead>, where,
-           "Brings the stale elements to `where`, by default the host, and opens them to be read.")
-      .def("read_write", open_one<Mode::kReadWrite>, where, "As `read`, and to be written too.")
+           "Opens an access to read the elements on `where`, by default the host. Elements whose "
+           "newest values are on another device are copied first.\n\n"
+           "Blocks while another thread's access conflicts, or holds memory that this one needs. "
+           "On the host's default stream it also blocks until the values have arrived. Raises "
+           "`UninitializedError` for elements that nobody wrote, `AccessConflictError` if the wait "
+           "could never end, `OutOfMemoryError`, `NoMemorySyncRouteError`, or the failure of "
+           "earlier work on the elements. The tensor is then as it was.")
+      .def("read_write", open_one<Mode::kReadWrite>, where,
+           "Opens an access to read and write the elements on `where`, by default the host. Blocks "
+           "and raises as `read` does, and raises `InvalidArgumentError` if the tensor is "
+           "read-only.")
       .def("write_only", open_one<Mode::kWriteOnly>, where,
-           "Opens the elements without moving any. All of them must be written.")
-      .def("prefetch", prefetch, where, "Starts moving the stale elements to `where`.")
+           "Opens an access to overwrite the elements on `where`, by default the host. Nothing is "
+           "copied there, so you must write every element. Blocks and raises as `read_write` does, "
+           "except that the elements may be uninitialised.")
+      .def("prefetch", prefetch, where,
+           "Starts copying the newest values to `where`, so that a later access need not wait for "
+           "them. A device other than the host becomes the tensor's `device`. Elements that nobody "
+           "wrote are skipped; otherwise it blocks and raises as `read` does on a device.")
       .def("drop", drop, "device"_a,
-           "Frees the whole storage's memory on `device`, after saving what is current only there.")
-      .def("discard", discard, "Forgets the contents, and keeps the memory.")
+           "Frees the tensor's memory on `device`, after saving to the host the values that exist "
+           "only there. For a view, it frees the memory of the whole tensor.\n\n"
+           "Blocks for conflicting accesses, and until the values are saved. Raises "
+           "`AccessConflictError` if the wait could never end. Values that exist only on the host "
+           "are saved to another device where the tensor has memory, and if there is none it "
+           "raises `InvalidArgumentError`.")
+      .def("discard", discard,
+           "Makes the elements uninitialised and keeps their memory, so that the old values are "
+           "never moved again. Blocks for conflicting accesses, and raises as `write_only` does.")
       .def(
           "write_back",
           [](Tensor& self) {
             const AnyView& view = self.view();
             without_gil([&] { view.write_back(); });
           },
-          "Brings the imported array up to date.")
+          "For a tensor that shares an array's memory, copies the newest values into the array, "
+          "and blocks until no work uses them. It does nothing to other tensors. Raises as `read` "
+          "does.")
       .def(
           "is_current",
           [](Tensor& self, DeviceLike device) { return self.view().is_current(device_of(device)); },
-          "device"_a, "Whether a read on `device` would need nothing from another.");
+          "device"_a,
+          "Whether `device` has the newest value of every element, so that a read there would copy "
+          "nothing. It does not wait for any device.");
 
-  module.def("read", request<Mode::kRead>, "tensor"_a, "Asks acquire or launch to read it.");
+  module.def("read", request<Mode::kRead>, "tensor"_a,
+             "A request for `acquire` or `launch` to read `tensor`. It does not block.");
   module.def("read_write", request<Mode::kReadWrite>, "tensor"_a,
-             "Asks acquire or launch to read and write it.");
+             "A request for `acquire` or `launch` to read and write `tensor`. It does not block.");
   module.def("write_only", request<Mode::kWriteOnly>, "tensor"_a,
-             "Asks acquire or launch to write all of it.");
+             "A request for `acquire` or `launch` to overwrite every element of `tensor`, whose "
+             "old values are not copied. It does not block.");
   module.def("acquire", acquire_together, "where"_a.none(), "requests"_a,
              nb::sig("def acquire(where: Stream | Device | str | None, *requests: Request) -> "
                      "contextlib.AbstractContextManager[list[Access]]"),
-             "Opens all of the accesses, or none.");
+             "Opens an access on `where` for each request: all of them, or none. Use the result in "
+             "a `with` statement, which gives the list of accesses.\n\n"
+             "Blocks and raises as `Tensor.read_write` does, and raises `TypeError` for an "
+             "argument that is not a `Request`.");
   bind_dlpack(module, tensor, access);
 }
 

@@ -89,13 +89,15 @@ std::vector<std::size_t> checked_axes(const std::string& operation, const Axes& 
 }  // namespace
 
 void bind_arranging(nb::module_& module) {
-  define(module, "concat", "Puts the tensors one after another along an axis.", concat, "arrays"_a,
-         "axis"_a = 0, nb::kw_only());
-  module.def(
-      "scatter_add", scatter_add, "values"_a, "axis"_a, "indices"_a, "out"_a, nb::kw_only(),
-      "stream"_a = nb::none(),
-      "Adds each value to the element of `out` at its index along the axis. The indices have "
-      "one axis, or the values' shape. One that is out of range adds nothing.");
+  define(module, "concat",
+         "Joins `arrays` along an existing axis. Raises `InvalidShapeError` if there are none, or "
+         "if their other axes differ.",
+         concat, "arrays"_a, "axis"_a = 0, nb::kw_only());
+  module.def("scatter_add", scatter_add, "values"_a, "axis"_a, "indices"_a, "out"_a, nb::kw_only(),
+             "stream"_a = nb::none(),
+             "Adds each of `values` to the element of `out` at the matching index along `axis`. "
+             "`indices` has one axis, or the shape of `values`. An index that is negative or too "
+             "large adds nothing.");
   // For the functions of _arranging.py and _composed.py, which work out the results' shapes.
   module.def("_axis", checked_axis, "operation"_a, "axis"_a, "shape"_a);
   module.def("_axes", checked_axes, "operation"_a, "axes"_a.none(), "shape"_a);

@@ -27,14 +27,17 @@ constexpr struct {
   std::uint64_t Stats::* member;
   const char* doc;
 } kCounters[] = {
-    {"bytes_in", &Stats::bytes_in, "What has come from other devices."},
-    {"bytes_out", &Stats::bytes_out, "What has gone to other devices."},
-    {"transfers_in", &Stats::transfers_in, "The calls to the backend that brought those bytes."},
-    {"transfers_out", &Stats::transfers_out, "The calls to the backend that took those bytes."},
-    {"allocated_bytes", &Stats::allocated_bytes, "What tensors hold now."},
-    {"peak_bytes", &Stats::peak_bytes, "The most that tensors have held."},
-    {"cached_bytes", &Stats::cached_bytes, "What they have freed, and is kept for reuse."},
-    {"evicted_bytes", &Stats::evicted_bytes, "What was freed to make room."},
+    {"bytes_in", &Stats::bytes_in, "The bytes copied here from other devices."},
+    {"bytes_out", &Stats::bytes_out, "The bytes copied from here to other devices."},
+    {"transfers_in", &Stats::transfers_in, "The number of backend calls that copied `bytes_in`."},
+    {"transfers_out", &Stats::transfers_out,
+     "The number of backend calls that copied `bytes_out`."},
+    {"allocated_bytes", &Stats::allocated_bytes, "The bytes that tensors hold here."},
+    {"peak_bytes", &Stats::peak_bytes, "The highest value that `allocated_bytes` has had."},
+    {"cached_bytes", &Stats::cached_bytes,
+     "The bytes that tensors have freed, and that are kept for reuse."},
+    {"evicted_bytes", &Stats::evicted_bytes,
+     "The bytes that were evicted to make room for other tensors."},
 };
 
 std::string describe(const Stats& self) {
@@ -45,39 +48,57 @@ std::string describe(const Stats& self) {
 }
 
 void bind_facts(nb::module_& module) {
-  nb::class_<Hardware>(module, "Hardware", "What a backend knows of a device without opening it.")
-      .def_ro("backend", &Hardware::backend, "Such as 'cuda'.")
-      .def_ro("id", &Hardware::id, "Its number among the backend's devices.")
-      .def_ro("name", &Hardware::name, "The maker's name for it.")
+  nb::class_<Hardware>(
+      module, "Hardware",
+      "What a backend knows of a device without opening it. Its properties never block or raise.")
+      .def_ro("backend", &Hardware::backend, "The backend's name, such as `'cuda'`.")
+      .def_ro("id", &Hardware::id, "The device's number in its backend: the 0 of `cuda:0`.")
+      .def_ro("name", &Hardware::name, "The maker's name for the device.")
       .def_prop_ro(
           "type", [](const Hardware& self) { return to_string(self.type); },
-          "Whether it is a CPU, a GPU or something else.")
-      .def_ro("compute_units", &Hardware::compute_units, "Its cores or multiprocessors.")
-      .def_ro("memory_bytes", &Hardware::memory_bytes, "All of its memory.")
+          "The kind of device, such as `'CPU'`, `'GPU'` or `'simulated'`.")
+      .def_ro("compute_units", &Hardware::compute_units, "The number of cores or multiprocessors.")
+      .def_ro("memory_bytes", &Hardware::memory_bytes, "The size of the device's memory, in bytes.")
       .def("__repr__",
            [](const Hardware& self) { return "<" + self.device_name() + " " + self.name + ">"; });
-  nb::class_<BackendInfo>(module, "BackendInfo", "A backend, and what it found.")
-      .def_ro("name", &BackendInfo::name, "Such as 'cuda'.")
-      .def_ro("hardware", &BackendInfo::hardware, "Its devices.")
-      .def_ro("reason", &BackendInfo::reason, "Why it has no hardware.")
+  nb::class_<BackendInfo>(module, "BackendInfo",
+                          "A backend and the devices that it found, as `backends` lists them. Its "
+                          "properties never block or raise.")
+      .def_ro("name", &BackendInfo::name, "The backend's name, such as `'cuda'`.")
+      .def_ro("hardware", &BackendInfo::hardware, "The devices that the backend found.")
+      .def_ro("reason", &BackendInfo::reason, "If `hardware` is empty, the reason.")
       .def("__repr__", [](const BackendInfo& self) {
         const std::size_t count = self.hardware.size();
         return text_of("<ferry.BackendInfo " + self.name + ": " +
                        (count == 0 ? self.reason : std::to_string(count) + " found") + ">");
       });
-  nb::class_<Stats> stats(module, "Stats", "A device's counters since it was opened.");
+  nb::class_<Stats> stats(
+      module, "Stats",
+      "A snapshot of a device's counters since it was opened, from `Device.stats`. A transfer "
+      "counts when it is enqueued. Its properties never block or raise.");
   for (const auto& [name, member, doc] : kCounters) stats.def_ro(name, member, doc);
   stats.def("__repr__", describe);
 }
 
 void bind_streams(nb::module_& module) {
-  nb::class_<Event>(module, "Event", "A point in a stream.")
-      .def("query", &Event::query, "Whether the work before it has finished. It never waits.")
-      .def("synchronize", &Event::synchronize, WithoutGil(), "Waits for the work before it.");
+  nb::class_<Event>(module, "Event",
+                    "A point in a stream's work, from `Stream.record`. It may outlive the stream.")
+      .def("query", &Event::query,
+           "Whether the work before the event has finished. It never blocks. Raises that work's "
+           "error if it failed.")
+      .def("synchronize", &Event::synchronize, WithoutGil(),
+           "Blocks until the work before the event has finished. Raises that work's error if it "
+           "failed.");
 
-  nb::class_<Stream>(module, "Stream", "A queue of work that runs in order.")
-      .def_prop_ro("device", &Stream::device, "Where its work runs.")
-      .def_prop_ro("cuda_stream", native, "The handle, for torch.cuda.ExternalStream and the like.")
+  nb::class_<Stream>(
+      module, "Stream",
+      "A queue of work that runs in order on one device. Any thread may use it.\n\n"
+      "If its work fails, the error is raised by the next call that waits for the stream or needs "
+      "what it wrote. From then on the stream refuses new work with the same error.")
+      .def_prop_ro("device", &Stream::device, "The device on which the stream's work runs.")
+      .def_prop_ro("cuda_stream", native,
+                   "The CUDA handle, for `torch.cuda.ExternalStream` and the like. Raises "
+                   "`InvalidArgumentError` for a stream of another backend.")
       .def("__cuda_stream__", [](const Stream& self) { return std::pair(0, native(self)); })
       .def(
           "record",
@@ -85,15 +106,23 @@ void bind_streams(nb::module_& module) {
             settle_on(self);
             return without_gil([&] { return self.record(); });
           },
-          "The point after all of its work so far.")
-      .def("wait", &Stream::wait, "event"_a, WithoutGil(), "Holds its later work until the event.")
+          "An event for the point after all of the stream's work so far. On a default stream, it "
+          "first enqueues the formulas that this thread has pending on the device. It does not "
+          "wait for the work. Raises the stream's error if it refuses new work.")
+      .def("wait", &Stream::wait, "event"_a, WithoutGil(),
+           "Makes the stream's later work wait for `event`, which may be of any device. If the "
+           "work before the event fails, so does this stream.\n\n"
+           "It does not block, except on the host's default stream and on a backend that cannot "
+           "make a stream wait. There it raises the event's error.")
       .def(
           "synchronize",
           [](const Stream& self) {
             settle_on(self);
             without_gil([&] { self.synchronize(); });
           },
-          "Waits for all of its work so far.")
+          "Blocks until all of the stream's work so far has finished, and raises its error if it "
+          "failed. On a default stream, that includes the formulas that this thread has pending on "
+          "the device.")
       .def("__repr__",
            [](const Stream& self) { return "<ferry.Stream of " + self.device().name() + ">"; });
 }
@@ -103,26 +132,42 @@ void bind_streams(nb::module_& module) {
 void bind_devices(nb::module_& module) {
   bind_facts(module);
   bind_streams(module);
-  nb::class_<Device>(module, "Device", "An open device. Its name will do wherever it goes.")
-      .def_prop_ro("name", &Device::name, "Such as 'cuda:0'.")
-      .def_prop_ro("hardware", &Device::hardware, "What it is.")
-      .def_prop_ro("is_host", &Device::is_host, "Whether it is the CPU's own memory.")
-      .def("default_stream", &Device::default_stream, WithoutGil(),
-           "The stream that the device itself stands for. The host's is the calling thread.")
-      .def("new_stream", &Device::new_stream, WithoutGil(), "A stream that runs beside the others.")
+  nb::class_<Device>(
+      module, "Device",
+      "A device with memory of its own, from `open` or `host`. Any thread may use it.\n\n"
+      "A parameter that takes a device also takes its name, and one that takes a stream also takes "
+      "a device, which stands for its default stream. The properties never block or raise.")
+      .def_prop_ro("name", &Device::name, "The name that `open` takes, such as `'cuda:0'`.")
+      .def_prop_ro("hardware", &Device::hardware, "The device's kind, size and maker's name.")
+      .def_prop_ro("is_host", &Device::is_host, "Whether this is the host: the CPU and its memory.")
+      .def(
+          "default_stream", &Device::default_stream, WithoutGil(),
+          "The stream that is used when the device is given in place of a stream. It is made at "
+          "first use, and again after its failure has been raised. The host's runs work at once, "
+          "on the calling thread.\n\n"
+          "It does not wait for any work. Raises `DeviceError` if the driver cannot make a stream.")
+      .def("new_stream", &Device::new_stream, WithoutGil(),
+           "A new stream, whose work may overlap that of the others. It does not wait for any "
+           "work. Raises `DeviceError` if the driver cannot make a stream.")
       .def(
           "borrow_stream",
           [](const Device& self, nb::handle stream) {
             return cuda::wrap_stream(self, reinterpret_cast<CUstream_st*>(handle_of(stream)));
           },
-          "stream"_a, nb::keep_alive<0, 2>(), "Wraps a stream of PyTorch or CuPy, or a handle.")
+          "stream"_a, nb::keep_alive<0, 2>(),
+          "Wraps a CUDA stream of PyTorch or CuPy, or its handle as an integer. It does not "
+          "block.\n\n"
+          "Raises `TypeError` for any other object, `InvalidArgumentError` if this is not a CUDA "
+          "device, and `UnsupportedError` for a stream that is being captured or for CUDA's "
+          "per-thread stream.")
       .def(
           "synchronize",
           [](const Device& self) {
             settle_on(self);
             without_gil([&] { self.synchronize(); });
           },
-          "Waits for all of its streams, and for the results that this thread holds there.")
+          "Enqueues the formulas that this thread has pending on the device, and blocks until all "
+          "of the device's streams are idle. Raises a stream's error if no call has raised it yet.")
       .def(
           "compile",
           [](const Device& self, const std::variant<std::string, nb::bytes>& code,
@@ -133,8 +178,10 @@ void bind_devices(nb::module_& module) {
             return without_gil([&] { return self.compile(text, options); });
           },
           "code"_a, "options"_a = nb::tuple(),
-          "Compiles CUDA or OpenCL source, or finds it in the cache. CUDA also takes PTX or a "
-          "cubin.")
+          "Compiles CUDA or OpenCL source with the compiler flags in `options`, or finds it in the "
+          "kernel cache. CUDA also takes PTX or a cubin.\n\n"
+          "Blocks. Raises `CompileError` with the compiler's log, or `UnsupportedError` if the "
+          "device has no compiler.")
       .def(
           "set_memory_budget",
           [](const Device& self, const std::optional<Size>& size) {
@@ -143,29 +190,34 @@ void bind_devices(nb::module_& module) {
             without_gil([&] { self.set_memory_budget(bytes); });
           },
           "size"_a.none(),
-          "The most that tensors may hold here: a number of bytes, a size such as '256M', or None "
-          "for no limit. Ferry evicts to stay within it.")
+          "Limits the memory that tensors may hold here to a number of bytes, or a size such as "
+          "`'256M'`. `None` removes the limit. To stay within it, Ferry evicts tensors that are "
+          "not in use to the host.\n\n"
+          "Lowering the limit evicts at once, and blocks for that. Raises `InvalidArgumentError` "
+          "for a text that is not a size.")
       .def_prop_ro(
           "memory_budget",
           [](const Device& self) {
             const std::uint64_t bytes = self.memory_budget();
             return bytes == UINT64_MAX ? std::nullopt : std::optional(bytes);
           },
-          "In bytes, or None.")
+          "The limit from `set_memory_budget` in bytes, or `None` if there is none.")
       .def(
           "release_cached_memory",
           [](const Device& self) {
             drop_spares(self);
             without_gil([&] { self.release_cached_memory(); });
           },
-          "Gives the memory that is kept for reuse back to the system.")
+          "Gives the memory that is kept for reuse back to the system. Blocks until the work that "
+          "last used it has ended.")
       .def(
           "stats",
           [](const Device& self) {
             drop_spares(self);
             return self.stats();
           },
-          "Its counters as they are now.")
+          "The device's counters at this moment. It does not wait for the device's work, and does "
+          "not count formulas that are still pending.")
       .def(
           "__eq__",
           [](const Device& self, nb::handle other) {
@@ -179,14 +231,25 @@ void bind_devices(nb::module_& module) {
           nb::sig("def __reduce__(self) -> tuple[typing.Any, ...]"))
       .def("__repr__", [](const Device& self) { return "ferry.open('" + self.name() + "')"; });
 
-  module.def("host", host, "The CPU's own memory, whose name is 'native:0' or 'cpu'.");
+  module.def("host", host,
+             "The host: the device that is the CPU and its memory. `open` knows it as `'native:0'` "
+             "and `'cpu'`. It does not block.");
   module.def("open", open_named, "name"_a = "auto",
-             "The device of a name such as 'cuda:0', 'sim' or 'cpu'. 'auto' is what FERRY_DEVICE "
-             "names, or else the best that is present.");
-  module.def("backends", backends, WithoutGil(), "Every backend, with the devices that it found.");
+             "Opens the device with a name such as `'cuda:0'`, `'sim'` or `'cpu'`. A backend's "
+             "name alone means its device 0. `'auto'` is the device that the environment variable "
+             "`FERRY_DEVICE` names, or else the best that is present.\n\n"
+             "Blocks while the driver starts. Raises `NoDeviceError` with the reason, or "
+             "`InvalidArgumentError` for a malformed name.");
+  module.def("backends", backends, WithoutGil(),
+             "Every backend, with the devices that it found. Blocks while it loads the drivers. A "
+             "missing driver raises nothing: see `BackendInfo.reason`.");
   module.def(
       "load_plugin", [](const std::filesystem::path& path) { return load_plugin(path); }, "path"_a,
-      "Adds the backend in a shared library.");
+      "Adds the backend in a shared library, and returns its name. Loading it again does "
+      "nothing.\n\n"
+      "Blocks while the library loads. Raises `IoError` for a missing file or symbol, "
+      "`UnsupportedError` for a wrong ABI version, and `InvalidArgumentError` if the name is "
+      "taken.");
 }
 
 }  // namespace ferry::python

@@ -272,17 +272,28 @@ void define_export(Class& type, Export function, const char* doc) {
 }  // namespace
 
 void bind_dlpack(nb::module_& module, nb::class_<Tensor>& tensor, nb::class_<OpenAccess>& access) {
-  define_export(tensor, export_tensor,
-                "A read-only array. While it lives, the tensor cannot be written.");
-  define_export(access, export_access, "An array to use while the access is open.");
+  define_export(
+      tensor, export_tensor,
+      "Exports the tensor through DLPack, as a read-only array. While that array lives, a write to "
+      "the tensor raises `AccessConflictError`. Blocks and raises as `read` does, and raises "
+      "`BufferError` if `copy` is false and the values would have to move.");
+  define_export(access, export_access,
+                "Exports the access's memory through DLPack, for use while the access is open. On "
+                "the host, it blocks until the stream is idle. Raises `BufferError` for a copy, or "
+                "for a device other than the host and CUDA.");
   tensor.def("__dlpack_device__", [](Tensor& self) { return dlpack_device(home_of(self.view())); });
   access.def("__dlpack_device__", [](const OpenAccess& self) {
     self.require_open();
     return dlpack_device(self.stream->device());
   });
   module.def("from_dlpack", import_dense, "array"_a, nb::kw_only(), "allow_copy"_a = false,
-             "A tensor over the array's own memory, which from then on you touch only under an "
-             "access. One that is not dense and row-major needs allow_copy.");
+             "A tensor that shares the memory of an array of NumPy, PyTorch, CuPy or any other "
+             "library that supports DLPack. While the tensor lives, use the array only under an "
+             "access, or read it after `Tensor.write_back`.\n\n"
+             "An array that is not dense and row-major raises `UnsupportedError`, unless "
+             "`allow_copy` lets it be copied. An object without `__dlpack__` raises `TypeError`. "
+             "The call blocks only if it copies. Deleting the last tensor over the memory blocks "
+             "until the work on it has ended.");
   module.def("_view_from_dlpack", [](nb::handle array, bool allow_copy) {
     return import_array(array, allow_copy, true);
   });

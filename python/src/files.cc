@@ -47,7 +47,11 @@ void bind_files(nb::module_& module) {
             without_gil([&] { return load_npy_with(path, {.copy = copy}); }));
       },
       "path"_a, nb::kw_only(), copy,
-      "Maps a .npy file. With `copy` it reads it, so that the file may then be rewritten.");
+      "Loads a .npy file as a tensor on the host. A large file is mapped, so it must not be "
+      "rewritten in place while the tensor lives, unless `copy` is true. Writing to the tensor "
+      "never changes the file.\n\n"
+      "Blocks while it reads. Raises `IoError` for a file that is missing or damaged, or that "
+      "holds records, strings or pickles.");
   module.def(
       "load_npz",
       [](const Path& path, bool copy, const std::optional<Size>& limit) {
@@ -56,8 +60,10 @@ void bind_files(nb::module_& module) {
         return dictionary_of(without_gil([&] { return load_npz(path, options); }));
       },
       "path"_a, nb::kw_only(), copy, "max_unpacked_bytes"_a = nb::none(),
-      "The arrays of a .npz file, by name. One that would unpack to more than the limit is "
-      "refused.");
+      "Loads the arrays of a .npz file, as a dictionary of tensors on the host. `copy` is as for "
+      "`load_npy`.\n\n"
+      "Blocks and raises as `load_npy` does. It also raises `IoError` if the compressed arrays "
+      "would unpack to more than `max_unpacked_bytes` in all, by default 4 GiB.");
   module.def(
       "load_safetensors",
       [](const Path& path, bool copy) {
@@ -66,8 +72,9 @@ void bind_files(nb::module_& module) {
         return std::pair(dictionary_of(loaded.tensors), std::move(loaded.metadata));
       },
       "path"_a, nb::kw_only(), copy,
-      "Maps a safetensors file, an index of shards or a folder, and returns the tensors and the "
-      "metadata. With `copy` it reads them, so that the files may then be rewritten.");
+      "Loads a safetensors file, an index of shards, or a folder with either. Returns `(tensors, "
+      "metadata)`, two dictionaries. `copy` is as for `load_npy`, and it blocks and raises in the "
+      "same way.");
 
   module.def(
       "save_npy",
@@ -75,7 +82,10 @@ void bind_files(nb::module_& module) {
         const AnyView view = view_of(tensor);
         without_gil([&] { save_npy(path, view); });
       },
-      "path"_a, "tensor"_a, "Leaves either the old file or the whole new one.");
+      "path"_a, "tensor"_a,
+      "Saves a tensor or an array as a .npy file. The file is replaced in one step, so a failure "
+      "leaves the old one.\n\n"
+      "Blocks until it is written. Raises `IoError`, or what `Tensor.read` raises.");
   module.def(
       "save_npz",
       [](const Path& path, const Values& tensors, bool compressed) {
@@ -85,7 +95,8 @@ void bind_files(nb::module_& module) {
         });
       },
       "path"_a, "tensors"_a, nb::kw_only(), "compressed"_a = false,
-      "Leaves either the old file or the whole new one.");
+      "Saves tensors or arrays by name as a .npz file, like `numpy.savez`, or with `compressed` "
+      "like `numpy.savez_compressed`. Replaces the file, blocks and raises as `save_npy` does.");
   module.def(
       "save_safetensors",
       [](const Path& path, const Values& tensors, const std::optional<Metadata>& metadata) {
@@ -93,7 +104,8 @@ void bind_files(nb::module_& module) {
         without_gil([&] { save_safetensors(path, views, metadata.value_or(Metadata())); });
       },
       "path"_a, "tensors"_a, "metadata"_a = nb::none(),
-      "Leaves either the old file or the whole new one.");
+      "Saves tensors or arrays by name as a safetensors file, with strings as its `metadata`. "
+      "Replaces the file, blocks and raises as `save_npy` does.");
 }
 
 }  // namespace ferry::python

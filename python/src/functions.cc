@@ -46,43 +46,50 @@ Expr sign(Expr x) {
 }
 
 constexpr Function kFunctions[] = {
-    {"negative", "__neg__", Rule::kNotBool, [](Expr x) { return -std::move(x); }, "-x"},
-    {"positive", "__pos__", Rule::kNotBool, [](Expr x) { return x; }, "+x"},
-    {"abs", "__abs__", Rule::kSame, ops::abs, "The absolute value."},
-    {"bitwise_invert", "__invert__", Rule::kBits, [](Expr x) { return -std::move(x) - 1; }, "~x"},
-    {"sign", nullptr, Rule::kNotBool, sign, "-1, 0 or 1, or NaN for NaN."},
-    {"floor", nullptr, Rule::kRounding, ops::floor, "Rounds down."},
-    {"ceil", nullptr, Rule::kRounding, ceil, "Rounds up."},
-    {"trunc", nullptr, Rule::kRounding, trunc, "Rounds towards 0."},
+    {"negative", "__neg__", Rule::kNotBool, [](Expr x) { return -std::move(x); },
+     "`-x`, element by element. Raises `TypeError` for bools."},
+    {"positive", "__pos__", Rule::kNotBool, [](Expr x) { return x; },
+     "`+x`, element by element. Raises `TypeError` for bools."},
+    {"abs", "__abs__", Rule::kSame, ops::abs, "The absolute value of each element."},
+    {"bitwise_invert", "__invert__", Rule::kBits, [](Expr x) { return -std::move(x) - 1; },
+     "`~x`, element by element. Raises `TypeError` for floating-point types."},
+    {"sign", nullptr, Rule::kNotBool, sign,
+     "The sign of each element: -1, 0 or 1, or NaN for NaN. Raises `TypeError` for bools."},
+    {"floor", nullptr, Rule::kRounding, ops::floor, "Rounds each element down to a whole number."},
+    {"ceil", nullptr, Rule::kRounding, ceil, "Rounds each element up to a whole number."},
+    {"trunc", nullptr, Rule::kRounding, trunc, "Rounds each element towards 0."},
     {"round", nullptr, Rule::kRounding, round,
-     "Rounds to the nearest integer, and a half to even."},
-    {"sqrt", nullptr, Rule::kFloating, ops::sqrt, "The square root."},
-    {"exp", nullptr, Rule::kFloating, ops::exp, "e to the power x."},
-    {"log", nullptr, Rule::kFloating, ops::log, "The natural logarithm."},
+     "Rounds each element to the nearest whole number, and a half to the even one."},
+    {"sqrt", nullptr, Rule::kFloating, ops::sqrt, "The square root of each element."},
+    {"exp", nullptr, Rule::kFloating, ops::exp, "e to the power of each element."},
+    {"log", nullptr, Rule::kFloating, ops::log, "The natural logarithm of each element."},
     {"log2", nullptr, Rule::kFloating,
-     [](Expr x) { return ops::log(std::move(x)) / std::numbers::ln2; }, "log(x) / log(2)"},
+     [](Expr x) { return ops::log(std::move(x)) / std::numbers::ln2; },
+     "The base-2 logarithm of each element."},
     {"log10", nullptr, Rule::kFloating,
-     [](Expr x) { return ops::log(std::move(x)) / std::numbers::ln10; }, "log(x) / log(10)"},
-    {"sin", nullptr, Rule::kFloating, ops::sin, "The sine."},
-    {"cos", nullptr, Rule::kFloating, ops::cos, "The cosine."},
+     [](Expr x) { return ops::log(std::move(x)) / std::numbers::ln10; },
+     "The base-10 logarithm of each element."},
+    {"sin", nullptr, Rule::kFloating, ops::sin, "The sine of each element, which is in radians."},
+    {"cos", nullptr, Rule::kFloating, ops::cos, "The cosine of each element, which is in radians."},
     {"tan", nullptr, Rule::kFloating, [](Expr x) { return ops::sin(x) / ops::cos(x); },
-     "The tangent."},
-    {"tanh", nullptr, Rule::kFloating, ops::tanh, "The hyperbolic tangent."},
-    {"erf", nullptr, Rule::kFloating, ops::erf, "The error function."},
-    {"sigmoid", nullptr, Rule::kFloating, ops::sigmoid, "1 / (1 + exp(-x))"},
-    {"gelu", nullptr, Rule::kFloating, ops::gelu, "GELU, with the tanh approximation."},
+     "The tangent of each element, which is in radians."},
+    {"tanh", nullptr, Rule::kFloating, ops::tanh, "The hyperbolic tangent of each element."},
+    {"erf", nullptr, Rule::kFloating, ops::erf, "The error function of each element."},
+    {"sigmoid", nullptr, Rule::kFloating, ops::sigmoid, "`1 / (1 + exp(-x))`, element by element."},
+    {"gelu", nullptr, Rule::kFloating, ops::gelu,
+     "The GELU activation of each element, with the tanh approximation."},
     {"relu", nullptr, Rule::kSame, [](Expr x) { return ops::maximum(std::move(x), 0); },
-     "maximum(x, 0)"},
+     "`maximum(x, 0)`, element by element."},
     {"isnan", nullptr, Rule::kTest, [](Expr x) { return ops::not_equal(x, x); },
-     "Whether it is NaN."},
+     "Whether each element is NaN."},
     {"isinf", nullptr, Rule::kTest,
      [](Expr x) { return ops::equal(ops::abs(std::move(x)), INFINITY); },
-     "Whether it is infinite."},
+     "Whether each element is infinite."},
     {"isfinite", nullptr, Rule::kTest,
      [](Expr x) { return ops::less(ops::abs(std::move(x)), INFINITY); },
-     "Whether it is neither infinite nor NaN."},
+     "Whether each element is neither infinite nor NaN."},
     {"logical_not", nullptr, Rule::kTest, [](Expr x) { return ops::equal(std::move(x), 0); },
-     "Whether it is 0."},
+     "Whether each element is 0."},
 };
 // NOLINTEND(performance-unnecessary-value-param)
 
@@ -172,26 +179,41 @@ void bind_functions(nb::module_& module, TensorClass& tensor) {
                [own](nb::handle x) { return apply(*own, x, nb::none(), nb::none()); });
   }
   constexpr char kConverts[] =
-      "The elements as another type. A floating-point number becomes an integer by rounding "
-      "towards 0 and stopping at the type's limits.";
+      "The elements converted to `dtype`. A floating-point number becomes an integer by rounding "
+      "towards 0 and stopping at the type's limits, and NaN becomes 0. With `copy=False`, a tensor "
+      "that already has the type is returned itself.\n\n"
+      "To or from a type that Ferry does not compute with, such as float8, NumPy converts on the "
+      "host, which blocks.";
   define(module, "astype", kConverts, astype, "x"_a, "dtype"_a, nb::kw_only(), "copy"_a = true);
   tensor.def("astype", astype, "dtype"_a, nb::kw_only(), "copy"_a = true, "out"_a = nb::none(),
              "stream"_a = nb::none(), kConverts);
   forward(tensor, "ferry._composed", "clip",
-          "(self, min: Tensor | float | None = None, max: Tensor | float | None = None) -> Tensor",
-          "See `ferry.ops.clip`.");
-  define(module, "activation_gradient", "The gradient of an activation's input x.",
+          "(self, min: Tensor | float | None = None, max: Tensor | float | None = None, *, out: "
+          "Tensor | None = None, stream: Stream | Device | str | None = None) -> Tensor",
+          "`ferry.clip` of this tensor.");
+  define(module, "activation_gradient",
+         "The gradient by the input `x` of an activation, from the gradient `dy` by its output. "
+         "`activation` is `'relu'`, `'sigmoid'`, `'tanh'` or `'gelu'`; anything else raises "
+         "`InvalidArgumentError`.",
          activation_gradient, "activation"_a, "x"_a, "dy"_a, nb::kw_only());
-  define(module, "dropout",
-         "Sets each element to 0 with this probability, and scales the others up. With the same "
-         "seed it is its own gradient.",
-         dropout, "x"_a, "probability"_a, "seed"_a, nb::kw_only());
+  define(
+      module, "dropout",
+      "Sets each element to 0 with this probability, and divides the others by `1 - probability`. "
+      "The choice depends only on `seed` and the element's index, so the gradient is `dropout(dy, "
+      "probability, seed)`. Raises `InvalidArgumentError` unless the probability is from 0 to 1.",
+      dropout, "x"_a, "probability"_a, "seed"_a, nb::kw_only());
   const auto define_draw = [&](const char* name, const char* doc, auto function) {
     define(module, name, doc, function, "shape"_a, "seed"_a, nb::kw_only(), "dtype"_a = "float32",
            "device"_a = nb::none());
   };
-  define_draw("uniform", "Random numbers in [0, 1), the same on every device.", draw<ops::uniform>);
-  define_draw("normal", "Random numbers with mean 0 and variance 1, the same on every device.",
+  define_draw(
+      "uniform",
+      "Random numbers in [0, 1). `seed` is an integer or a tensor that holds one, and gives the "
+      "same numbers on every device. Raises `TypeError` unless `dtype` is a floating-point type.",
+      draw<ops::uniform>);
+  define_draw("normal",
+              "Normally distributed numbers with mean 0 and variance 1. The parameters and errors "
+              "are those of `uniform`.",
               draw<ops::normal>);
   module.def("_count_up", count_up, "count"_a, "device"_a.none());
 }

@@ -78,13 +78,22 @@ void Capture::note_write(const std::shared_ptr<Family>& family) {
 }
 
 void bind_graphs(nb::module_& module) {
-  nb::class_<CapturedGraph>(module, "Graph", "A stream's work, recorded once to be launched often.")
+  nb::class_<CapturedGraph>(
+      module, "Graph",
+      "A stream's work, recorded once by `Graph.capture` so that it can be launched many times at "
+      "little cost. It keeps its tensors alive, and their memory may be evicted as usual.")
       .def_static("capture", capture, "where"_a.none(), "calls"_a,
-                  "Calls `calls()` once, and records its operations in place of running them. "
-                  "They go to `where` unless they name another stream.")
+                  "Calls `calls()` once, and records its operations instead of running them. They "
+                  "go to `where` unless they name another stream. Numbers and NumPy arrays are "
+                  "recorded by value, so keep whatever changes between launches in a tensor.\n\n"
+                  "It may block to compile kernels. A call that cannot be recorded, such as "
+                  "`Tensor.item` or `Stream.synchronize`, raises `InvalidArgumentError`. After any "
+                  "exception, the tensors are as they were.")
       .def("launch", launch, "where"_a = nb::none(),
-           "Enqueues the work on the tensors' present contents, by default on the stream that was "
-           "captured.")
+           "Enqueues the recorded work on the tensors' present contents, by default on the stream "
+           "that was captured.\n\n"
+           "Blocks and raises as `acquire` does for all of the graph's tensors, which need not fit "
+           "the device together. Raises `InvalidArgumentError` for a stream of another device.")
       .def("__repr__", [](const CapturedGraph& self) {
         return "<ferry.Graph on " + self.stream.device().name() + ">";
       });

@@ -85,7 +85,9 @@ void define_pool(nb::module_& module, const char* name, const char* gradient_nam
       },
       "x"_a);
   define_with(
-      gradient_name, "dx, from the input x and the output's gradient.",
+      gradient_name,
+      "The gradient by the input `x` of the pooling of the same name, from the gradient `dy` by "
+      "its output. Pass the same options.",
       [=](Value x, Value dy, const Integers& window, const Integers& stride,
           const Integers& padding, bool round_up, bool count_padding, Out out, Place stream) {
         return both(gradient_name, x, dy, window, stride, padding, round_up, count_padding, out,
@@ -148,35 +150,49 @@ void bind_image_layers(nb::module_& module) {
   const auto stride = "stride"_a = 1, padding = "padding"_a = 0, dilation = "dilation"_a = 1,
              groups = "groups"_a = 1, tf32 = "allow_tf32"_a = false;
   define(module, "convolution",
-         "activation(x * weights + bias + residual), as PyTorch's conv2d. x is [batch, channels, "
-         "height, width].",
+         "A 2-D convolution as PyTorch's `conv2d`, plus `bias` and `residual`, followed by "
+         "`activation`. `x` is `[batch, channels, height, width]`, and `weights` is `[outputs, "
+         "channels / groups, height, width]`. `stride`, `padding` and `dilation` are one integer, "
+         "or a height and a width.\n\n"
+         "With cuDNN, the first call for each shape blocks while it times the algorithms.",
          convolution, "x"_a, "weights"_a, "bias"_a = nb::none(), named, stride, padding, dilation,
          groups, tf32, "residual"_a = nb::none(), "activation"_a = nb::none());
-  define(module, "convolution_gradient", "(dx, dweights, dbias), each None unless it is wanted.",
+  define(module, "convolution_gradient",
+         "The gradients `(dx, dweights, dbias)` of `convolution`. One whose entry in `wanted` is "
+         "false is not computed, and is `None`. After an activation, pass what "
+         "`activation_gradient` gives as `dy`. It blocks as `convolution` does.",
          convolution_gradient, "x"_a, "weights"_a, "dy"_a, named, stride, padding, dilation, groups,
          tf32, "wanted"_a = nb::make_tuple(true, true, true));
-  define_pool(
-      module, "max_pool", "max_pool_gradient", true,
-      "The largest value of each window. A window of 0 is the whole axis, and a stride of 0 "
-      "the window.");
+  define_pool(module, "max_pool", "max_pool_gradient", true,
+              "The largest value of each window of `x`, which is `[batch, channels, height, "
+              "width]`. A `window` of 0 is the whole axis, and a `stride` of 0 is the window. "
+              "`round_up` is PyTorch's `ceil_mode`. `count_padding` has no effect on a maximum.");
   define_pool(module, "average_pool", "average_pool_gradient", false,
-              "The mean of each window, with the options of `max_pool`.");
+              "The mean of each window, with the options of `max_pool`. With `count_padding`, the "
+              "padding counts as zeros.");
 
   const auto mean = "mean"_a = nb::none(), variance = "variance"_a = nb::none();
   const auto training = "training"_a = false, epsilon = "epsilon"_a = 1e-5;
   define(module, "batch_norm",
-         "Standardises each channel. Training uses the batch's own mean and variance, and updates "
-         "the running ones if they are given.",
+         "`(x - mean) / sqrt(variance + epsilon) * gain + bias` for each channel of `x`, which is "
+         "`[batch, channels, ...]`. With `training`, it uses the batch's own mean and variance, "
+         "and updates `mean` and `variance` in place if they are given; `momentum` is the batch's "
+         "share in them.",
          batch_norm, "x"_a, "gain"_a, "bias"_a, mean, variance, named, training, "momentum"_a = 0.1,
          epsilon);
-  define(module, "batch_norm_gradient", "(dx, dgain, dbias)", batch_norm_gradient, "x"_a, "gain"_a,
-         "dy"_a, mean, variance, named, training, epsilon);
+  define(module, "batch_norm_gradient",
+         "The gradients `(dx, dgain, dbias)` of `batch_norm`. With `training`, it needs no `mean` "
+         "or `variance`.",
+         batch_norm_gradient, "x"_a, "gain"_a, "dy"_a, mean, variance, named, training, epsilon);
 
   const auto size = "size"_a = 5, alpha = "alpha"_a = 1e-4, beta = "beta"_a = 0.75, k = "k"_a = 1.0;
   define(module, "local_response_norm",
-         "x / (k + alpha / size * s) ** beta, where s sums the squares of `size` nearby channels.",
+         "`x / (k + alpha / size * s) ** beta`, where `s` sums the squares of `size` neighbouring "
+         "channels.",
          local_response_norm, "x"_a, size, named, alpha, beta, k);
-  define(module, "local_response_norm_gradient", "dx, from the input x and the output's gradient.",
+  define(module, "local_response_norm_gradient",
+         "The gradient by the input `x` of `local_response_norm`, from the gradient `dy` by its "
+         "output.",
          local_response_norm_gradient, "x"_a, "dy"_a, size, named, alpha, beta, k);
 }
 

@@ -59,11 +59,16 @@ detail::Number number_of(nb::handle value) {
 }  // namespace
 
 void bind_kernels(nb::module_& module) {
-  nb::class_<Kernel>(module, "Kernel", "A function that `launch` runs on a device.")
-      .def_prop_ro("name", &Kernel::name, "As in its source.")
+  nb::class_<Kernel>(
+      module, "Kernel",
+      "A compiled function for `launch`, from `Module.kernel`. It keeps its device alive.")
+      .def_prop_ro("name", &Kernel::name, "The kernel's name in its source.")
       .def("__repr__", [](const Kernel& self) { return "<ferry.Kernel " + self.name() + ">"; });
-  nb::class_<Module>(module, "Module", "What `Device.compile` gives.")
-      .def("kernel", &Module::kernel, "name"_a, WithoutGil(), "Its kernel of that name.");
+  nb::class_<Module>(module, "Module",
+                     "Compiled code, from `Device.compile`. It keeps its device alive.")
+      .def("kernel", &Module::kernel, "name"_a, WithoutGil(),
+           "The kernel with this name. It may block while the driver loads it. Raises "
+           "`InvalidArgumentError` if the module has no such kernel.");
   module.def(
       "launch",
       [](Place where, const Kernel& kernel, const Integers& grid, const Integers& block,
@@ -92,7 +97,12 @@ void bind_kernels(nb::module_& module) {
               "collections.abc.Sequence[int], "
               "block: int | collections.abc.Sequence[int], *arguments: object, shared_bytes: int = "
               "0) -> None"),
-      "Acquires the tensors, enqueues the kernel and releases them.");
+      "Acquires the tensors among `arguments`, enqueues `kernel` and releases them. `grid` and "
+      "`block` have one to three extents.\n\n"
+      "A request such as `ferry.read(x)` is passed as a pointer, an `int` as int32 and a `float` "
+      "as float32. For other types, pass a NumPy or ctypes scalar, or `bytes`.\n\n"
+      "Blocks and raises as `acquire` does. It also raises `TypeError` for any other argument, and "
+      "`InvalidArgumentError` for an `int` that does not fit or a launch that the device refuses.");
 }
 
 }  // namespace ferry::python

@@ -186,32 +186,42 @@ void bind_row_layers(nb::module_& module) {
   const auto axis = "axis"_a = -1;
   const auto epsilon = "epsilon"_a = 1e-5;
   define(module, "linear",
-         "activation(x @ weights + bias). The weights are [in, out], or if `transposed` [out, in]. "
-         "With `accumulate`, it is added to `out`.",
+         "`activation(x @ weights + bias)`. `weights` is `[in, out]`, or with `transposed` `[out, "
+         "in]` as in PyTorch. With `accumulate`, the result is added to `out`; without an `out`, "
+         "that raises `InvalidArgumentError`.",
          linear, "x"_a, "weights"_a, "bias"_a = nb::none(), named, "activation"_a = nb::none(),
          "accumulate"_a = false, "transposed"_a = false);
-  define(module, "softmax", "exp(x) / sum(exp(x)) along an axis, without overflow.",
+  define(module, "softmax", "`exp(x) / sum(exp(x))` along an axis, computed without overflow.",
          softmax<ops::softmax>, "x"_a, axis, named);
   define(module, "log_softmax", "The logarithm of `softmax`.", softmax<ops::log_softmax>, "x"_a,
          axis, named);
-  define(module, "softmax_gradient", "dx, from the output y and its gradient.",
+  define(module, "softmax_gradient",
+         "The gradient by the input of `softmax`, from its output `y` and the gradient `dy` by "
+         "that output.",
          softmax_gradient<ops::softmax_gradient>, "y"_a, "dy"_a, axis, named);
-  define(module, "log_softmax_gradient", "dx, from the output y and its gradient.",
+  define(module, "log_softmax_gradient",
+         "The gradient by the input of `log_softmax`, from its output `y` and the gradient `dy` by "
+         "that output.",
          softmax_gradient<ops::log_softmax_gradient>, "y"_a, "dy"_a, axis, named);
-  define(module, "layer_norm", "Standardises each row, and applies the gain and the bias.",
-         layer_norm, "x"_a, "gain"_a, "bias"_a, named, epsilon);
-  define(module, "layer_norm_gradient", "(dx, dgain, dbias)", layer_norm_gradient, "x"_a, "gain"_a,
-         "dy"_a, named, epsilon);
-  define(module, "rms_norm", "x / sqrt(mean(x * x) + epsilon) * gain, for each row.", rms_norm,
-         "x"_a, "gain"_a, named, epsilon);
+  define(module, "layer_norm",
+         "`(x - mean(x)) / sqrt(var(x) + epsilon) * gain + bias`, along the last axis.", layer_norm,
+         "x"_a, "gain"_a, "bias"_a, named, epsilon);
+  define(module, "layer_norm_gradient", "The gradients `(dx, dgain, dbias)` of `layer_norm`.",
+         layer_norm_gradient, "x"_a, "gain"_a, "dy"_a, named, epsilon);
+  define(module, "rms_norm", "`x / sqrt(mean(x * x) + epsilon) * gain`, along the last axis.",
+         rms_norm, "x"_a, "gain"_a, named, epsilon);
   define(module, "cross_entropy",
-         "The mean loss of logits of [rows, classes]. A label that is out of range gives NaN.",
+         "The mean cross-entropy loss of `logits`, which is `[rows, classes]`, with an integer "
+         "label for each row. A label that is out of range gives NaN.",
          cross_entropy<false>, "logits"_a, "labels"_a, named);
-  define(module, "cross_entropy_gradient", "The gradient of that loss by the logits.",
+  define(module, "cross_entropy_gradient", "The gradient of `cross_entropy` by the logits.",
          cross_entropy<true>, "logits"_a, "labels"_a, named);
-  define(module, "embedding", "The rows of these ids. One that is negative or too large gives NaN.",
+  define(module, "embedding",
+         "The row of `table` for each of `ids`. An id that is negative or too large gives NaN.",
          embedding, "table"_a, "ids"_a, named);
-  define(module, "embedding_gradient", "The gradient of a table with this many rows.",
+  define(module, "embedding_gradient",
+         "The gradient of `embedding` by a table with `rows` rows. An id that is out of range adds "
+         "nothing.",
          embedding_gradient, "ids"_a, "dy"_a, "rows"_a, named);
 }
 
@@ -219,18 +229,29 @@ void bind_attention(nb::module_& module) {
   const nb::kw_only named;
   const auto scale = "scale"_a = nb::none();
   define(module, "rotary",
-         "Turns pair i of each row of n elements by the angle position * base ** (-2 * i / n).",
+         "Rotary position embedding: rotates pair `i` of each row of `n` elements by the angle "
+         "`position * base ** (-2 * i / n)`. A pair is elements `i` and `i + n / 2`, or with "
+         "`interleaved` two neighbours. `positions` holds integers, and broadcasts to one for each "
+         "row.",
          rotary, "x"_a, "positions"_a, named, "base"_a = 10'000.0, "interleaved"_a = false);
   define(module, "attention",
-         "softmax(scale q k') v, for [heads, tokens, depth] with or without a batch axis in front.",
+         "`softmax(scale * q @ k.mT) @ v` for each head. The inputs are `[heads, tokens, depth]`, "
+         "with or without a batch axis in front, and `k` and `v` may have fewer heads than `q`. "
+         "`scale` is `1 / sqrt(depth)` by default. With `causal`, the queries are the last tokens "
+         "of the sequence, and each sees the keys up to its own.",
          attention, "q"_a, "k"_a, "v"_a, named, "causal"_a = false, scale);
   define(module, "causal_attention",
-         "For qkv of [tokens, 3 * width]. The keys and values go into `cache`, [capacity, 2 * "
-         "width], from row `position`, and each token attends to the rows up to its own.",
+         "Attention for tokens whose queries, keys and values lie side by side in `qkv`, which is "
+         "`[tokens, 3 * width]`. The keys and values are stored in `cache`, `[capacity, 2 * "
+         "width]`, from row `position`. Each token attends to the rows up to its own.",
          causal_attention, "qkv"_a, "heads"_a, "cache"_a, "position"_a, named);
   define(module, "cached_attention",
-         "A step of decoding, for [tokens, heads, depth]. k and v go into `keys` and `values` from "
-         "row `position`, which in a graph is a tensor of rank 0.",
+         "A step of decoding, for `q`, `k` and `v` of `[tokens, heads, depth]`. It stores `k` and "
+         "`v` in the caches `keys` and `values` from row `position`, and each token attends to the "
+         "rows up to its own. With `frequencies`, it first rotates the queries and the new keys as "
+         "`rotary` does.\n\n"
+         "`position` may be a tensor of rank 0, so that one graph serves every step. Fill the "
+         "caches with zeros first in that case.",
          cached_attention, "q"_a, "k"_a, "v"_a, "keys"_a, "values"_a, "position"_a, named,
          "frequencies"_a = nb::none(), scale);
 }
@@ -252,14 +273,17 @@ void bind_layers(nb::module_& module) {
   bind_attention(module);
   const auto decay = "weight_decay"_a = 0.0;
   const auto stream = "stream"_a = nb::none();
-  module.def("sgd", sgd, "gradient"_a, "parameter"_a, "velocity"_a, "rate"_a, nb::kw_only(),
-             "momentum"_a = 0.9, decay, "nesterov"_a = false, stream,
-             "Updates the parameter and its velocity, which starts as zeros.");
   module.def(
-      "adam", adam, "gradient"_a, "parameter"_a, "mean"_a, "mean_square"_a, "rate"_a, "step"_a,
-      nb::kw_only(), "beta1"_a = 0.9, "beta2"_a = 0.999, "epsilon"_a = 1e-8, decay,
-      "decoupled"_a = false, stream,
-      "Updates the parameter and its two moments, which start as zeros. `step` counts from 1.");
+      "sgd", sgd, "gradient"_a, "parameter"_a, "velocity"_a, "rate"_a, nb::kw_only(),
+      "momentum"_a = 0.9, decay, "nesterov"_a = false, stream,
+      "A step of stochastic gradient descent, with PyTorch's formulas. It updates `parameter` and "
+      "`velocity` in place. Start `velocity` as zeros. `rate` is a number or a tensor of rank 0.");
+  module.def("adam", adam, "gradient"_a, "parameter"_a, "mean"_a, "mean_square"_a, "rate"_a,
+             "step"_a, nb::kw_only(), "beta1"_a = 0.9, "beta2"_a = 0.999, "epsilon"_a = 1e-8, decay,
+             "decoupled"_a = false, stream,
+             "A step of Adam, or with `decoupled` of AdamW. It updates `parameter` and the moments "
+             "`mean` and `mean_square` in place. Start the moments as zeros. `rate` and `step` are "
+             "numbers or tensors of rank 0, and `step` counts from 1.");
 }
 
 }  // namespace ferry::python

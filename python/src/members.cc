@@ -138,26 +138,28 @@ void bind_facts(TensorClass& tensor) {
       .def_prop_ro(
           "dtype", [](const Tensor& self) { return name_of(self.dtype()); },
           nb::for_getter(nb::sig("def dtype(self) -> ferry._dtypes.DType")),
-          "The elements' type: a string such as 'float32', which also equals NumPy's type.")
+          "The elements' type: a string such as `'float32'`, which also equals NumPy's type.")
       .def_prop_ro(
           "ndim", [](const Tensor& self) { return self.shape().rank(); }, "The number of axes.")
       .def_prop_ro(
           "size", [](const Tensor& self) { return self.shape().size(); }, "The number of elements.")
       .def_prop_ro(
           "nbytes", [](const Tensor& self) { return self.shape().size() * self.dtype().size; },
-          "The size of its elements, in bytes.")
+          "The size of all the elements together, in bytes.")
       .def_prop_ro(
           "device", [](const Tensor& self) { return self.home(); },
-          "Where its operations run, also while it is evicted from there.")
+          "The device on which operations on the tensor run by default. Eviction does not change "
+          "it.")
       .def_prop_ro(
           "name", [](Tensor& self) { return text_of(self.has_view() ? self.view().name() : ""); },
-          "What messages and the trace call it.")
+          "The name that error messages and the trace use for the tensor. It may be empty.")
       .def_prop_ro(
           "is_read_only",
           [](Tensor& self) {
             return self.has_view() && (self.view().is_read_only() || self.family()->refuses_writes);
           },
-          "Whether writes are refused.")
+          "Whether a write raises `InvalidArgumentError`, as for a tensor over a read-only array "
+          "or a result of `flip`.")
       .def_prop_ro(
           "is_dense", [](Tensor& self) { return !self.has_view() || self.view().is_dense(); },
           "Whether the elements follow each other in row-major order, with no gaps.")
@@ -172,14 +174,19 @@ void bind_facts(TensorClass& tensor) {
 void bind_conversions(TensorClass& tensor) {
   tensor
       .def("item", item, nb::sig("def item(self) -> typing.Any"),
-           "Its one element as a Python number. Waits for it.")
+           "The only element, as a Python number. Blocks and raises as `numpy` does, and raises "
+           "`InvalidShapeError` unless there is exactly one element.")
       .def("__bool__", truth);
   const auto numpy = [&](const char* name, const char* signature, const char* doc = "") {
     forward(tensor, "ferry._numpy", name, signature, doc);
   };
   numpy("numpy", "(self) -> numpy.typing.NDArray[typing.Any]",
-        "A NumPy array with a copy of the elements. Waits for them.");
-  numpy("tolist", "(self) -> typing.Any", "The elements as nested lists.");
+        "A NumPy array with a copy of the elements.\n\n"
+        "Blocks until they have been computed and copied, and raises as `read` does. It also "
+        "raises `InvalidArgumentError` during `Graph.capture`, and `UnsupportedError` for a type "
+        "such as bfloat16 if the package `ml_dtypes` is missing.");
+  numpy("tolist", "(self) -> typing.Any",
+        "The elements as nested lists of Python numbers. Blocks and raises as `numpy` does.");
   numpy("__array__",
         "(self, dtype: typing.Any = None, copy: bool | None = None) -> "
         "numpy.typing.NDArray[typing.Any]");
@@ -243,17 +250,21 @@ void bind_members(nb::module_& module, TensorClass& tensor) {
                 Tensor(AnyTensor(dtype_from(dtype), shape_of(shape), bytes_of(name)), family);
           },
           "shape"_a, "dtype"_a = "float32", "name"_a = "", nb::kw_only(), "device"_a = nb::none(),
-          "An uninitialised tensor, which has no memory until it is written.")
+          "Makes an uninitialised tensor, which has no memory until it is written. It does not "
+          "block. Raises `InvalidShapeError` for a negative extent, and `InvalidArgumentError` for "
+          "an unknown type.")
       .def(
           "compute",
           [](nb::pointer_and_handle<Tensor> self) -> Result {
             self.p->view();
             return nb::borrow(self.h);
           },
-          "Enqueues its formula now, if it is still one, and returns the tensor. Only a timing "
-          "needs this.")
-      .def("clone", clone, "A dense copy with storage of its own.")
-      .def("copy", clone, "NumPy's name for `clone`.")
+          "If the tensor is still a formula, enqueues the work that computes it. Returns the "
+          "tensor. Only a timing needs this. Blocks and raises as an operation does.")
+      .def("clone", clone, "The same as `copy`, under the name that C++ and PyTorch use.")
+      .def("copy", clone,
+           "A dense copy with storage of its own, and the same `device`. Blocks and raises as an "
+           "operation does.")
       .def("__copy__", clone)
       .def(
           "__deepcopy__", [](Tensor& self, nb::handle) { return clone(self); }, "memo"_a.none())
@@ -263,7 +274,9 @@ void bind_members(nb::module_& module, TensorClass& tensor) {
             const Device device = device_of(given);
             return device == self.p->home() ? Result(nb::borrow(self.h)) : copy_of(*self.p, device);
           },
-          "device"_a, "A copy whose device is `device`, or the tensor itself if it has that one.");
+          "device"_a,
+          "A copy whose `device` is the given one, or the tensor itself if that is its device "
+          "already. Blocks and raises as an operation does.");
   bind_facts(tensor);
   bind_conversions(tensor);
 

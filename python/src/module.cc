@@ -34,7 +34,16 @@ NB_MODULE(_ferry, module) {  // NOLINT(performance-unnecessary-value-param)
   bind_installation(module);
   bind_devices(module);
   bind_sim(module);
-  TensorClass tensor(module, "Tensor", "An array whose elements follow their use between devices.");
+  TensorClass tensor(
+      module, "Tensor",
+      "An array whose elements move to whichever device uses them. Several tensors may be views of "
+      "one storage. Any thread may use a tensor.\n\n"
+      "Operators, indexing and the methods that compute, such as `sum` and `astype`, are "
+      "operations: `ferry.ops` says when they block and what they raise.\n\n"
+      "The result of an element-wise operation is at first only a formula, so that the next "
+      "operation can be fused with it. Any method that needs the elements or a view of them first "
+      "enqueues that formula, and may then block and raise as an operation does. Apart from that, "
+      "making a view does not block, and neither does reading a property.");
   bind_members(module, tensor);
   bind_accesses(module, tensor);
   bind_views(module, tensor);

@@ -193,7 +193,8 @@ void bind_level_one(nb::module_& module) {
         const AnyView& y = call.updated(to);
         call.run([&](const Stream& on) { ops::axpy(on, alpha, x, y); });
       },
-      "alpha"_a, "x"_a, "y"_a, nb::kw_only(), stream, "y += alpha x. With alpha 0, x is not read.");
+      "alpha"_a, "x"_a, "y"_a, nb::kw_only(), stream,
+      "`y += alpha * x`, in place. If `alpha` is 0, `x` is not read.");
   module.def(
       "scal",
       [](double alpha, Out given, Place place) {
@@ -201,7 +202,7 @@ void bind_level_one(nb::module_& module) {
         const AnyView& x = call.updated(given);
         call.run([&](const Stream& on) { ops::scal(on, alpha, x); });
       },
-      "alpha"_a, "x"_a, nb::kw_only(), stream, "x *= alpha");
+      "alpha"_a, "x"_a, nb::kw_only(), stream, "`x *= alpha`, in place.");
   module.def(
       "swap",
       [](Out first, Out second, Place place) {
@@ -210,7 +211,8 @@ void bind_level_one(nb::module_& module) {
         const AnyView& y = call.updated(second);
         call.run([&](const Stream& on) { ops::swap(on, x, y); });
       },
-      "x"_a, "y"_a, nb::kw_only(), stream, "Exchanges their elements.");
+      "x"_a, "y"_a, nb::kw_only(), stream,
+      "Exchanges the elements of `x` and `y`, which have the same shape and type.");
   define(module, "nrm2",
          "The Euclidean norm of all elements. It overflows only if the result does.",
          norm<ops::nrm2>, "x"_a, nb::kw_only());
@@ -220,7 +222,9 @@ void bind_level_one(nb::module_& module) {
 }  // namespace
 
 void bind_products(nb::module_& module, TensorClass& tensor) {
-  define(module, "matmul", "x1 @ x2. It works by tiles if the matrices do not fit the device.",
+  define(module, "matmul",
+         "The matrix product `x1 @ x2`, with NumPy's rules for vectors and batches. It works by "
+         "tiles if the matrices do not fit the device.",
          matmul, "x1"_a, "x2"_a, nb::kw_only());
   tensor
       .def(
@@ -234,14 +238,22 @@ void bind_products(nb::module_& module, TensorClass& tensor) {
           nb::is_operator());
   const auto alpha = "alpha"_a = 1.0, beta = "beta"_a = 0.0;
   const auto transpose = "transpose"_a = false;
-  define(module, "gemm", "alpha op(a) op(b) + beta out, for matrices or batches of them.", gemm,
-         "a"_a, "b"_a, nb::kw_only(), "transpose_a"_a = false, "transpose_b"_a = false, alpha, beta,
-         "allow_tf32"_a = false);
-  define(module, "gemv", "alpha op(a) x + beta out", gemv, "a"_a, "x"_a, nb::kw_only(), transpose,
-         alpha, beta);
+  define(
+      module, "gemm",
+      "`alpha * a @ b + beta * out`, for floating-point matrices or batches of them. `transpose_a` "
+      "and `transpose_b` transpose an input first, and `allow_tf32` lets a GPU round float32 "
+      "inputs to TF32. Raises `InvalidArgumentError` if `beta` is not 0 and there is no `out`.",
+      gemm, "a"_a, "b"_a, nb::kw_only(), "transpose_a"_a = false, "transpose_b"_a = false, alpha,
+      beta, "allow_tf32"_a = false);
+  define(module, "gemv",
+         "`alpha * a @ x + beta * out`, for a floating-point matrix `a` and vector `x`. "
+         "`transpose` transposes `a` first. Raises `InvalidArgumentError` if `beta` is not 0 and "
+         "there is no `out`.",
+         gemv, "a"_a, "x"_a, nb::kw_only(), transpose, alpha, beta);
   define(module, "gbmv",
-         "As `gemv`, for a band that holds element (i, j) at (i, j - i + below). The matrix is "
-         "square unless `out` has another length.",
+         "`gemv` for a band matrix with `below` diagonals under the main one. `band` holds the "
+         "matrix's element `(i, j)` at `(i, j - i + below)`. The result has an element for each "
+         "row of `band`, unless `out` has another length.",
          gbmv, "band"_a, "below"_a, "x"_a, nb::kw_only(), transpose, alpha, beta);
   bind_level_one(module);
 }

@@ -120,19 +120,25 @@ Results recurrent_gradient(Tape& tape, Value gradient, Value last_hidden, Value 
 }  // namespace
 
 void bind_recurrent_layers(nb::module_& module) {
-  nb::class_<Tape>(module, "RecurrentTape", "What a call to `recurrent` leaves for its gradient.")
-      .def(nb::init<>());
-  define(
-      module, "recurrent",
-      "(y, hidden, cell) for x of [steps, batch, inputs], as PyTorch's RNN, LSTM or GRU. `weights` "
-      "has (weight_ih, weight_hh, bias_ih, bias_hh) for each layer and direction, with or "
-      "without the biases. A state that is not given is zeros. For training, give a tape.",
-      recurrent, "x"_a, "weights"_a, "hidden"_a = nb::none(), "cell_state"_a = nb::none(),
-      nb::kw_only(), "cell"_a = "lstm", "bidirectional"_a = false, "allow_tf32"_a = false,
-      "tape"_a = nb::none());
+  nb::class_<Tape>(
+      module, "RecurrentTape",
+      "What `recurrent` saves for `recurrent_gradient`, including a copy of its inputs. One thread "
+      "at a time may use a tape: a second gets `AccessConflictError`.")
+      .def(nb::init<>(), "Makes an empty tape. It does not block.");
+  define(module, "recurrent",
+         "Recurrent layers as PyTorch's `RNN`, `LSTM` or `GRU`, for `x` of `[steps, batch, "
+         "inputs]`. `cell` is `'lstm'`, `'gru'`, `'tanh'` or `'relu'`. Returns `(y, hidden, "
+         "cell_state)`, of which the last is `None` except for an LSTM.\n\n"
+         "`weights` has `(weight_ih, weight_hh, bias_ih, bias_hh)` for each layer and direction. "
+         "Give the biases for all or for none. A state that is not given starts as zeros. For "
+         "training, pass a `RecurrentTape` as `tape`.",
+         recurrent, "x"_a, "weights"_a, "hidden"_a = nb::none(), "cell_state"_a = nb::none(),
+         nb::kw_only(), "cell"_a = "lstm", "bidirectional"_a = false, "allow_tf32"_a = false,
+         "tape"_a = nb::none());
   define(module, "recurrent_gradient",
-         "(dx, dhidden, dcell, *dweights), from the gradients of the three results. The weights' "
-         "come in one flat run, in the order in which they were given.",
+         "The gradients `(dx, dhidden, dcell, *dweights)` of the call to `recurrent` that filled "
+         "`tape`, from the gradients by its three results. `dweights` is flat, in the order in "
+         "which the weights were given. Raises `InvalidArgumentError` if the tape is empty.",
          recurrent_gradient, "tape"_a, "dy"_a = nb::none(), "dhidden"_a = nb::none(),
          "dcell"_a = nb::none(), nb::kw_only());
 }

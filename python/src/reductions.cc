@@ -17,14 +17,26 @@ struct Reduction {
 };
 
 constexpr Reduction kReductions[] = {
-    {"sum", Rule::kSum, ops::sum, "The sum. Integers are summed in 64 bits."},
-    {"mean", Rule::kMean, ops::mean, "The mean, which for integers is a float64."},
-    {"max", Rule::kExtreme, ops::max, "The largest value, or NaN if there is one."},
-    {"min", Rule::kExtreme, ops::min, "The smallest value, or NaN if there is one."},
-    {"argmax", Rule::kPosition, ops::argmax, "The first index of the largest value."},
-    {"argmin", Rule::kPosition, ops::argmin, "The first index of the smallest value."},
-    {"any", Rule::kAny, ops::max, "Whether any value is not 0."},
-    {"all", Rule::kAll, ops::min, "Whether no value is 0."},
+    {"sum", Rule::kSum, ops::sum,
+     "The sum along `axis`, by default of all elements. Bools and integers are summed in 64 bits."},
+    {"mean", Rule::kMean, ops::mean,
+     "The mean along `axis`, by default of all elements. Integers give float64."},
+    {"max", Rule::kExtreme, ops::max,
+     "The largest value along `axis`, by default of all elements, or NaN if any is NaN. Raises "
+     "`InvalidShapeError` if there are no values."},
+    {"min", Rule::kExtreme, ops::min,
+     "The smallest value along `axis`, by default of all elements, or NaN if any is NaN. Raises "
+     "`InvalidShapeError` if there are no values."},
+    {"argmax", Rule::kPosition, ops::argmax,
+     "The index of the first largest value along `axis`, by default in the flattened tensor. "
+     "Raises `InvalidShapeError` if there are no values."},
+    {"argmin", Rule::kPosition, ops::argmin,
+     "The index of the first smallest value along `axis`, by default in the flattened tensor. "
+     "Raises `InvalidShapeError` if there are no values."},
+    {"any", Rule::kAny, ops::max,
+     "Whether any value along `axis` is nonzero, by default of all elements."},
+    {"all", Rule::kAll, ops::min,
+     "Whether every value along `axis` is nonzero, by default of all elements."},
 };
 
 /// A shape after a reduction, with and without the reduced axes.
@@ -124,12 +136,21 @@ void bind_reductions(nb::module_& module, TensorClass& tensor) {
       },
       "operation"_a, "x"_a);
   module.def("_sum_type", [](const Tensor& x) { return to_string(sum_type(x.dtype())); }, "x"_a);
-  for (const char* name : {"prod", "var", "std", "cumsum"}) {
-    forward(tensor, "ferry._composed", name,
-            "(self, axis: int | collections.abc.Sequence[int] | None = None, **options: "
-            "typing.Any) -> Tensor",
-            "As NumPy's. `ferry.ops` has the options.");
-  }
+  const auto method = [&](const char* name, const std::string& parameters, const char* doc) {
+    const std::string signature = "(self, " + parameters +
+                                  "dtype: object = None, out: Tensor | None = None, stream: Stream "
+                                  "| Device | str | None = None) -> Tensor";
+    forward(tensor, "ferry._composed", name, signature.c_str(), doc);
+  };
+  const std::string axes =
+      "axis: int | collections.abc.Sequence[int] | None = None, *, keepdims: bool = False, ";
+  const std::string spread = axes + "correction: float = 0, ddof: float = 0, ";
+  method("prod", axes, "`ferry.prod` of this tensor.");
+  method("var", spread, "`ferry.var` of this tensor.");
+  method("std", spread, "`ferry.std` of this tensor.");
+  method("cumsum", "axis: int | None = None, *, ",
+         "`ferry.cumulative_sum` of this tensor. Without an axis it first flattens the tensor, as "
+         "NumPy's `cumsum` does.");
 }
 
 }  // namespace ferry::python

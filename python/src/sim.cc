@@ -39,24 +39,31 @@ void bind_sim(nb::module_& module) {
   module.def(
       "new_device", new_device, nb::kw_only(), "seed"_a = 1, "max_delay"_a = 200e-6,
       "memory_bytes"_a = "16G", "pins"_a = false, "pitched"_a = true,
-      "A simulated device of your own. Each piece of its work starts after a random delay of "
-      "up to `max_delay` seconds. With `pins`, it asks for pinned memory as a GPU does.");
+      "A new simulated device, whose faults and counters nothing else shares.\n\n"
+      "Each piece of its work starts after a random delay of up to `max_delay` seconds, drawn from "
+      "`seed`. An allocation beyond `memory_bytes` fails. With `pins`, it asks for pinned host "
+      "memory as a GPU does. Without `pitched`, a view is copied row by row.\n\n"
+      "Raises `InvalidArgumentError` unless `max_delay` is from 0 to 3600 and `memory_bytes` is a "
+      "size.");
   module.def(
       "fail_nth",
       [](DeviceLike device, std::uint64_t n, const std::string& call, const std::string& failure) {
         sim::fail_nth(device_of(device), n, call_of(call), failure_of(failure));
       },
       "device"_a, "n"_a, "call"_a = "any", "failure"_a = "at_once",
-      "Makes the nth such call from now fail, once: 'at_once', or 'later' when its stream reaches "
-      "it. It replaces an earlier request, and 0 withdraws it.");
+      "Makes the `n`th backend call of the kind `call` fail, once, counting from 1 and from now. "
+      "`calls` lists the kinds. It replaces an earlier request, and an `n` of 0 withdraws it.\n\n"
+      "If `failure` is `'at_once'`, the call itself fails: an allocation with `OutOfMemoryError`, "
+      "and any other with `DeviceError`. If it is `'later'`, the call returns, and its stream "
+      "fails on reaching it.");
   module.def(
       "calls",
       [](DeviceLike device, const std::string& call) {
         return sim::calls(device_of(device), call_of(call));
       },
       "device"_a, "call"_a = "any",
-      "How many such calls it has had: 'any', 'allocate', 'copy', 'create_stream', 'enqueue', "
-      "'record' or 'wait'.");
+      "How many backend calls of a kind the device has had: `'any'`, `'allocate'`, `'copy'`, "
+      "`'create_stream'`, `'enqueue'`, `'record'` or `'wait'`.");
 }
 
 }  // namespace ferry::python

@@ -215,29 +215,38 @@ void assign(nb::handle x, nb::handle value, Place stream, bool is_operator) {
 void bind_views(nb::module_& module, TensorClass& tensor) {
   tensor
       .def("__getitem__", get_item, "rows"_a.none(),
-           "Integers, slices, None and `...` give a view. One element, a negative step, a mask or "
-           "an array of indices gives a copy.")
-      .def("__setitem__", set_item, "key"_a.none(), "value"_a)
+           "Integers, slices, `None` and `...` give a view. One element, a negative step, a mask "
+           "or an array of indices gives a copy. A mask blocks until its values are known, and "
+           "several arrays of indices block for the tensor's. Raises `IndexError` for a key that "
+           "does not suit the shape.")
+      .def("__setitem__", set_item, "key"_a.none(), "value"_a,
+           "Converts `value` to the tensor's type, broadcasts it, and writes it to the chosen "
+           "elements. Assigning through an array of indices, or several values through a mask, "
+           "runs on the host and blocks.")
       .def(
           "slice",
           [](Tensor& self, std::int64_t begin, std::int64_t end) {
             return view_of(self, self.view().slice(begin, end));
           },
-          "begin"_a, "end"_a, "As `x[begin:end]`, but a bound that is out of range is an error.")
+          "begin"_a, "end"_a,
+          "A view of the rows from `begin` up to but not including `end`. Unlike `x[begin:end]`, "
+          "it raises `InvalidShapeError` for a bound that is out of range.")
       .def(
           "reshape",
           [](Tensor& self, const Integers& shape) {
             return reshaped(self, shape_for(self, list_of(shape)));
           },
           "shape"_a,
-          "The same elements in another shape, of which one extent may be -1. It is a view if "
-          "strides can describe it, and otherwise a copy.")
+          "The same elements in another shape. One extent may be -1, and is then worked out from "
+          "the others. The result is a view if strides can describe it, and otherwise a copy. "
+          "Raises `InvalidShapeError` if the number of elements would change.")
       .def(
           "reshape",
           [](Tensor& self, const nb::args& extents) {
             return reshaped(self, shape_for(self, integers_in(extents)));
           },
-          nb::sig("def reshape(self, *extents: int) -> Tensor"))
+          nb::sig("def reshape(self, *extents: int) -> Tensor"),
+          "The same, with the extents as separate arguments.")
       .def(
           "transpose",
           [](Tensor& self, const nb::args& axes) {
@@ -245,15 +254,19 @@ void bind_views(nb::module_& module, TensorClass& tensor) {
             return is_plain ? reversed_axes(self) : permuted(self, integers_in(axes));
           },
           nb::sig("def transpose(self, *axes: int | collections.abc.Sequence[int]) -> Tensor"),
-          "A view with the axes in this order, by default reversed.")
+          "A view with the axes in this order, by default reversed. Raises `InvalidShapeError` "
+          "unless each axis is named once.")
       .def_prop_ro("T", reversed_axes, "A view with the axes reversed.")
-      .def_prop_ro("mT", matrix_transpose, "A view with the last two axes swapped.");
+      .def_prop_ro("mT", matrix_transpose,
+                   "A view with the last two axes swapped. Raises `InvalidShapeError` if there are "
+                   "fewer than two.");
   forward(tensor, "ferry._arranging", "squeeze",
           "(self, axis: int | collections.abc.Sequence[int] | None = None) -> Tensor",
-          "A view without these axes of extent 1, by default without any.");
+          "`ferry.squeeze` of this tensor.");
   forward(tensor, "ferry._arranging", "ravel", "(self) -> Tensor",
-          "One axis: a view if it is dense, and else a copy.");
-  forward(tensor, "ferry._arranging", "flatten", "(self) -> Tensor", "A copy with one axis.");
+          "The elements along one axis: a view if the tensor is dense, and otherwise a copy.");
+  forward(tensor, "ferry._arranging", "flatten", "(self) -> Tensor",
+          "A copy of the elements along one axis.");
   module.def(
       "_check_key",
       [](std::size_t named, std::size_t ellipses, const Integers& shape) {
@@ -263,7 +276,8 @@ void bind_views(nb::module_& module, TensorClass& tensor) {
   module.def(
       "assign", [](Out out, Value value, Place stream) { assign(out, value, stream, false); },
       "out"_a, "value"_a, nb::kw_only(), "stream"_a = nb::none(),
-      "`out[...] = value`, on a stream of your choice.");
+      "`out[...] = value`, on a stream of your choice: converts `value` to the type of `out`, and "
+      "broadcasts it.");
 }
 
 }  // namespace ferry::python
