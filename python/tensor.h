@@ -1,7 +1,8 @@
 // Passes tensors, streams and errors between Python and a C++ extension of your own.
 //
 // It needs only Python's stable ABI, so it serves nanobind, pybind11 and the C API alike. Call each
-// function with the GIL held. As in the C API, one that fails sets a Python exception.
+// function with the GIL held. None throws a `ferry::Error`: as in the C API, a function that fails
+// sets a Python exception, and returns an empty optional or null.
 #pragma once
 
 #include <Python.h>
@@ -48,21 +49,29 @@ std::optional<T> copy_of(const Reference& capsule, const char* name) {
 
 namespace ferry::python {
 
-/// A handle to the elements of a `ferry.Tensor`. It shares the storage and its tracking, and may
-/// outlive `tensor`. For any other object it is empty, and a `TypeError` is set.
+/// A view of the elements of a `ferry.Tensor`. It shares the storage, so accesses from C++ and from
+/// Python are ordered against each other, and it may outlive `tensor`.
+///
+/// It first enqueues the pending formulas that compute or read the tensor, which may block as an
+/// operation does. It does not throw: on failure it returns an empty optional and sets a Python
+/// exception, which is a `TypeError` for any other object, or else a formula's error.
 inline std::optional<AnyView> to_view(PyObject* tensor) {
   namespace capsules = ::ferry::detail::capsules;
   return capsules::copy_of<AnyView>(capsules::call("_lend", tensor), capsules::kView);
 }
 
-/// The stream that `where` stands for: a `ferry.Stream`, a `ferry.Device`, a device's name, or
-/// `None`. Empty on failure.
+/// The stream that `where` stands for. That is a `ferry.Stream`; a `ferry.Device` or a device's
+/// name, for its default stream; or `None`, for the host's default stream.
+///
+/// It blocks only to open a named device. It does not throw: on failure it returns an empty
+/// optional and sets a Python exception, such as `TypeError` or `ferry.NoDeviceError`.
 inline std::optional<Stream> to_stream(PyObject* where) {
   namespace capsules = ::ferry::detail::capsules;
   return capsules::copy_of<Stream>(capsules::call("_stream", where), capsules::kStream);
 }
 
-/// A new reference to a `ferry.Tensor` that shares the elements of `view`. Null on failure.
+/// A new reference to a `ferry.Tensor` that shares the elements of `view`. It does not block or
+/// throw: on failure it returns null and sets a Python exception.
 inline PyObject* to_object(AnyView view) {
   namespace capsules = ::ferry::detail::capsules;
   // The capsule need not own the view: `_adopt` copies it, and keeps no reference.
@@ -70,13 +79,14 @@ inline PyObject* to_object(AnyView view) {
   return capsules::call("_adopt", capsule.get()).release();
 }
 
-/// Sets the exception that matches `error`: `kNoDevice` becomes `ferry.NoDeviceError`.
+/// Sets the Python exception that matches `error`: `kNoDevice` becomes `ferry.NoDeviceError`, and
+/// so on. It does not block, and throws no `ferry::Error`.
 inline void set_error(const Error& error) {
   namespace capsules = ::ferry::detail::capsules;
   const std::string name = std::string(to_string(error.code()) + 1) + "Error";
   const capsules::Reference type = capsules::attribute("ferry._errors", name.c_str());
   if (!type) return;
-  // A message may quote a damaged file.
+  // A message may quote a damaged file, and so need not be valid UTF-8.
   const std::string_view text = error.what();
   const capsules::Reference message(
       PyUnicode_DecodeUTF8(text.data(), static_cast<Py_ssize_t>(text.size()), "replace"));

@@ -12,7 +12,8 @@ struct Request {
   bool passes_strides = false;
 };
 
-/// A request that is about to be used on a stream.
+/// A request that is about to be used on a stream. For a write, making it computes the pending
+/// formulas that read the tensor.
 struct Claim {
   Claim(const Request& request, const Stream& stream);
   /// Call it once the tensor has been acquired. A device other than the host becomes its home.

@@ -150,10 +150,10 @@ Result as_operator(const Operation& operation, nb::handle first, nb::handle seco
 
 /// `==` or `!=`. See `Tensor::first_answer`.
 Result as_equality(const Operation& operation, nb::handle first, nb::handle second) {
-  const auto is_of_old = [](Tensor* x) {
+  const auto compares_identity = [](Tensor* x) {
     return x && x->has_view() && x->family()->counts_as_true;
   };
-  if (!is_of_old(Tensor::in(first)) || !is_of_old(Tensor::in(second)))
+  if (!compares_identity(Tensor::in(first)) || !compares_identity(Tensor::in(second)))
     return as_operator(operation, first, second);
   try {
     Result result = as_operator(operation, first, second);

@@ -27,8 +27,8 @@ void bind_layers(nb::module_& module);
 void bind_image_layers(nb::module_& module);
 void bind_recurrent_layers(nb::module_& module);
 
-/// Binds a method that is written in Python, as the function `name` of `module`, less the
-/// underscores around a special name.
+/// Binds a method that is written in Python, as a function of `module`. The function has the same
+/// name, except that `__iter__` is `as_iter` there, and so on.
 void forward(TensorClass& tensor, const char* module, const char* name, const char* signature,
              const char* doc);
 

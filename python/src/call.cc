@@ -79,7 +79,7 @@ Tensor& Call::writable(nb::handle given) {
                                    std::string(nb::inst_name(given).c_str())))
                              .c_str());
   }
-  // It comes before the inputs in the choice of a device.
+  // First in the list, since `device()` prefers an output's device to an input's.
   tensors_.insert(tensors_.begin(), nb::borrow(given));
   writings_.emplace_back(tensor->family_to_write(), spared_);
   return *tensor;
@@ -203,7 +203,7 @@ Stream Call::begin() {
 
 nb::object Call::end(const Stream& stream) {
   reading_.reset();
-  // On a default stream, a new result is at home already.
+  // Otherwise the stream came from `device()`, which new results already have as their home.
   if (!writings_.empty() || !place_.is_none() || Capture::current()) {
     const Device device = stream.device();
     for (const Writing& writing : writings_) writing.family().home = device;
@@ -221,7 +221,8 @@ Call::~Call() {
   reading_.reset();
   const Formula* const left = spared_ ? spared_->formula() : nullptr;
   if (!left || writings_.empty()) return;
-  // Only code that hides a reference from the count can ever see this.
+  // The write has changed an input of the spared formula. Nobody should be able to use that tensor
+  // again, but an extension may hold it without a reference, and then gets an error.
   const auto was_written = [&](const Leaf& leaf) {
     return leaf.family->overlaps(writings_.front().family());
   };

@@ -12,8 +12,8 @@ FERRY_PARAMETER(Outs, "collections.abc.Sequence[Tensor | None]");
 /// Whether only the running operator refers to `operand`, as to `x * 2` in `x += x * 2`.
 bool is_temporary(nb::handle operand);
 
-/// Name the inputs, then the outputs, and then `run` or `defer`. References that it gives out last
-/// as long as it does.
+/// To use it, pass it the inputs, then the outputs, and then call `run` or `defer`. The references
+/// that it returns are valid for as long as it lives.
 class Call {
  public:
   Call(const char* name, Out out, Place stream) : name_(name), out_(out), place_(stream) {}
@@ -29,13 +29,14 @@ class Call {
   const AnyView& input(Value given);
   /// A tensor that is changed in place. None gives an empty view.
   const AnyView& updated(Value given);
-  /// Says that the formula of a temporary need not survive the call's own write to its inputs.
+  /// Says that nothing else refers to this operand, as in `x += x * 2`. Its formula then need not
+  /// be computed and stored before the call writes to one of its inputs.
   void consume(const Operand& temporary) noexcept { spared_ = temporary.tensor(); }
 
   /// The next result: the caller's `out`, which must have this shape, or else a new tensor.
   const AnyView& result(DType dtype, const Shape& shape);
   const AnyView& result_like(const AnyView& x) { return result(x.dtype(), x.shape()); }
-  /// The same, or None as a result and an empty view.
+  /// `result` if `is_wanted`. Otherwise Python gets None for this result, and the view is empty.
   const AnyView& result_if(bool is_wanted, DType dtype, const Shape& shape);
 
   /// Calls `work(stream)` without the GIL, and returns the results.
@@ -46,8 +47,9 @@ class Call {
     return end(stream);
   }
 
-  /// What an element-wise operation gives: `formula()`, which may still be wider than `dtype`. It
-  /// is computed now if there is an `out` or a stream, and otherwise as late as can be.
+  /// The result of an element-wise operation, whose value is `formula()`. `is_wider` says that the
+  /// formula has a wider type than `dtype`, and has yet to be rounded. With an `out` or a stream it
+  /// is computed now, and otherwise as late as possible.
   template <class Make>
   Result defer(DType dtype, bool is_wider, const Make& formula) {
     const Shape shape = shape_of_operands();

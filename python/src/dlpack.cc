@@ -39,7 +39,9 @@ Device home_of(const AnyView& tensor) {
   return host();
 }
 
-/// Returns whether the consumer's stream is another.
+/// Makes the consumer's stream wait for the work on `stream`, and returns whether the two may
+/// differ. In DLPack, 1 or none is CUDA's legacy stream, 2 the per-thread stream, and -1 asks for
+/// no wait.
 bool make_ready_for(std::optional<std::int64_t> consumer, const Stream& stream) {
   if (stream.device().is_host()) {
     if (consumer) throw Error(ErrorCode::kInvalidArgument, "DLPack: the host takes no stream");
@@ -78,7 +80,8 @@ bool knows_flags(std::optional<Pair> max_version) {
   return max_version && std::get<0>(*max_version) >= 1;
 }
 
-/// A write to such memory could crash.
+/// A consumer from before DLPack 1.0 cannot be told that memory is read-only, and its write could
+/// crash.
 void refuse_unflagged(const AnyView& tensor, std::optional<Pair> max_version) {
   if (!tensor.is_read_only() || knows_flags(max_version)) return;
   throw Error(ErrorCode::kUnsupported,
@@ -124,7 +127,8 @@ bool is_pinned_in_parts(const AnyView& tensor) {
   return first / detail::Pages::kChunk != last / detail::Pages::kChunk;
 }
 
-/// On the host, it is not in the pool's memory, which may have been pinned for an earlier tensor.
+/// A dense copy for a consumer. On the host it avoids the pool, whose memory may have been pinned
+/// in parts for an earlier tensor.
 AnyView copy_on(const Stream& stream, const AnyView& tensor) {
   AnyTensor copy(tensor.dtype(), tensor.shape());
   if (stream.device().is_host()) {
@@ -151,7 +155,8 @@ nb::object export_tensor(Tensor& self, std::optional<std::int64_t> consumer,
     const bool copies = copy ? *copy : device.is_host() && is_pinned_in_parts(tensor);
     const AnyView source = copies ? copy_on(stream, tensor) : tensor;
     const AnyRequest request = copies ? AnyRequest(read_write(source)) : AnyRequest(read(source));
-    // Ordered first, so that nothing can fail once there is an export to delete.
+    // The consumer's stream is made to wait first, so that nothing can fail once there is an export
+    // to delete.
     auto ready = source.read(stream);
     make_ready_for(consumer, stream);
     const std::shared_ptr<void> not_evicted = ready.retain();

@@ -134,7 +134,8 @@ Result activation_gradient(const Activation& activation, Value input, Value grad
                     [&] { return ops::activation_gradient(kind, x.typed(type), dy.typed(type)); });
 }
 
-// What follows depends on each element's place in the output, and so cannot wait to be broadcast.
+// Random numbers depend on each element's index in the output. A pending formula might later be
+// broadcast to another shape, so the operations below run at once.
 
 Result dropout(Value input, double probability, Value given_seed, Out out, Place stream) {
   Call call("dropout", out, stream);

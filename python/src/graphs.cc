@@ -25,7 +25,7 @@ CapturedGraph capture(Place where, const nb::typed<nb::callable, nb::object()>& 
   Graph graph = without_gil([&] {
     return Graph::capture(capture.stream, [&] {
       in_python([&] {
-        // Not a guard, which could not tell an exception from the end of a daemon thread.
+        // A scope guard would release the GIL also while Python unwinds a daemon thread; see gil.h.
         const PyGILState_STATE state = PyGILState_Ensure();
         std::exception_ptr failure;
         try {
@@ -40,7 +40,8 @@ CapturedGraph capture(Place where, const nb::typed<nb::callable, nb::object()>& 
       });
     });
   });
-  // Only this graph's temporaries have no other owner, and no formula can come to read those.
+  // A launch must first compute the formulas that read what it writes. A family that only the
+  // capture refers to is a temporary, which no formula can read, and is left out.
   std::vector<std::shared_ptr<Family>> written;
   for (const std::shared_ptr<Family>& family : capture.written) {
     if (family.use_count() > 1 || family->is_import()) written.push_back(family);

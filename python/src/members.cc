@@ -25,7 +25,8 @@ void copy_to_array(Tensor& array, Tensor& tensor) {
   refuse_in_capture();
   const AnyView &to = array.view(), &from = tensor.view();
   const Unlocked unlocked;
-  // With a copy on the host, the next conversion has nothing to download.
+  // Leave a copy in the tensor's own host memory if there is room, so that the next conversion has
+  // nothing to download.
   finds_room([&] { from.read(host()).release(); });
   to.copy_from(host(), from);
 }
@@ -54,7 +55,8 @@ Result full(const Integers& shape, Value value, DTypeLike dtype, DeviceLike devi
   return made;
 }
 
-/// A copy of what is not Ferry's. It is made at once, also in a capture.
+/// A copy of another library's array, whose owner may change it at any time. So it is made at once,
+/// also during a capture.
 Result snapshot(Tensor& array, DeviceLike where, const nb::str& name) {
   const Device home = where.is_none() ? array.home() : device_of(where);
   const AnyView& from = array.view();
@@ -114,10 +116,10 @@ nb::object item(nb::pointer_and_handle<Tensor> self) {
 
 bool truth(nb::pointer_and_handle<Tensor> self) {
   Tensor& tensor = *self.p;
-  std::optional<bool> as_ever = tensor.first_answer;
-  if (!as_ever && tensor.has_view() && tensor.family()->counts_as_true) as_ever = true;
+  std::optional<bool> fallback = tensor.first_answer;
+  if (!fallback && tensor.has_view() && tensor.family()->counts_as_true) fallback = true;
   if (tensor.shape().size() != 1) {
-    if (as_ever) return *as_ever;
+    if (fallback) return *fallback;
     throw Error(ErrorCode::kInvalidShape, "the truth value of a tensor of shape " +
                                               to_string(tensor.shape()) +
                                               " is ambiguous; use any() or all()");
@@ -125,8 +127,8 @@ bool truth(nb::pointer_and_handle<Tensor> self) {
   try {
     return PyObject_IsTrue(item(self).ptr()) != 0;
   } catch (const Error& error) {
-    if (!as_ever || error.code() != ErrorCode::kUninitialized) throw;
-    return *as_ever;
+    if (!fallback || error.code() != ErrorCode::kUninitialized) throw;
+    return *fallback;
   }
 }
 
@@ -219,7 +221,7 @@ Result copy_of(Tensor& tensor, const Device& device) {
   const AnyTensor to(from.dtype(), from.shape(), from.name());
   without_gil([&] {
     if (finds_room([&] { to.copy_from(stream, from); })) return;
-    // An operation can work in pieces.
+    // The device cannot hold both at once, but `assign` can work in pieces.
     is_number(to.dtype()) ? ops::assign(stream, to, from) : to.copy_from(host(), from);
   });
   return Tensor::make(to, stream.device());

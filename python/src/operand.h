@@ -20,18 +20,19 @@ class Operand {
   DType dtype() const noexcept { return dtype_; }
   /// Whether it is one of Python's own numbers, which take their type from the other operand.
   bool is_weak() const noexcept { return is_weak_; }
-  /// Of a number.
+  /// The value of an operand that is a number.
   double real() const noexcept { return real_; }
   /// Whether `dtype` has its value. Only an integer of Python's can fail to fit.
   bool fits(DType dtype) const noexcept;
 
-  /// Takes note of the tensor's view or formula as it now is. What follows needs that, and does not
-  /// need the GIL.
+  /// Records the tensor's present view or formula. Call it before the functions below, which can
+  /// then run without the GIL.
   void fix();
   /// Its value, ready to be computed with as a `dtype`, which holds all values of its own type.
   /// Throws an OverflowError unless `fits(dtype)`.
   ops::Expr as(DType dtype) const;
-  /// The same, for a number that meets no tensor to take its type from.
+  /// As `as`, but a number is cast to `dtype` too. Use it where no tensor in the formula would give
+  /// the number that type.
   ops::Expr typed(DType dtype) const;
   /// Its value in its own type, for a parameter such as a rate or a seed.
   ops::Expr as_given() const;

@@ -26,7 +26,7 @@ AnyView storage_for_result(DType dtype, const Shape& shape, const Device& device
   for (Spare& spare : spares) {
     const bool suits =
         spare.device == device && spare.whole.dtype() == dtype && spare.whole.shape() == shape;
-    // A graph shares memory only among tensors that have never had any.
+    // A capture needs new storage: a graph's temporaries share memory only if they have none yet.
     if (!suits || Capture::current()) continue;
     spare.device.reset();
     return std::move(spare.whole);

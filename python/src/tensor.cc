@@ -30,7 +30,7 @@ Stream stream_for(const Formula& formula) {
                 "this result belongs to a graph that is still being captured");
   }
   if (formula.capture != 0) return capture->stream;
-  // What was written before a capture is computed once, and not at each launch.
+  // A formula from before the capture must run once, now, and so not on the captured stream.
   return capture && capture->stream.device() == formula.home ? formula.home.new_stream()
                                                              : formula.home.default_stream();
 }
@@ -75,7 +75,8 @@ bool Family::overlaps(const Family& other) const noexcept {
 }
 
 bool Family::is_lent(const AnyView& view) noexcept {
-  // No formula refers to a family while it is lent, so any further handle is taken for C++'s.
+  // No new formula reads a family while it is lent, so every handle beyond those that Python's
+  // tensors hold is assumed to be C++'s.
   if (lent_key_ && detail::handle_count(view) == tensors_ + leaves_ + (import_ ? 1 : 0))
     lent_families.erase(std::exchange(lent_key_, nullptr));
   return lent_key_ != nullptr;
@@ -206,7 +207,8 @@ void Tensor::settle() {
   try {
     if (formula_) compute();
   } catch (const Error& error) {
-    // The caller hears of a failure once. After that the formula must not stand in its way.
+    // The first failure is thrown, so that the caller can retry. After a second the formula is
+    // given up, or it would make every later write to its inputs fail.
     const bool is_final = error.code() == ErrorCode::kUninitialized ||
                           (formula_ && std::exchange(formula_->has_failed, true));
     if (!is_final) throw;
@@ -235,7 +237,7 @@ void settle_on(const Device& device) {
 }
 
 void settle_on(const Stream& stream) {
-  // In this order, since asking for a default stream may make one.
+  // Look for formulas first, since asking for the default stream may create it.
   const Device device = stream.device();
   if (!deferred_on(device).empty() && stream == device.default_stream()) settle_on(device);
 }

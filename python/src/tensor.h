@@ -36,13 +36,13 @@ struct Leaf : Hook {
   std::shared_ptr<Family> family;
 };
 
-/// Who has a stake in the contents of some memory.
+/// The pending formulas that read some memory, and the number of writes to it that are under way.
 struct Watch {
   List<Leaf> readers;
   int writers = 0;
 };
 
-/// What Python's tensors of one storage have in common.
+/// The state that all of Python's tensors over one storage share: a tensor and its views.
 class Family {
  public:
   explicit Family(Device home) noexcept : home(std::move(home)) {}
@@ -50,7 +50,7 @@ class Family {
   Family(const Family&) = delete;
   Family& operator=(const Family&) = delete;
 
-  /// For memory of another library's, which other families may wrap too.
+  /// For an import: memory of another library's, which other families may wrap too.
   static std::shared_ptr<Family> of_import(const AnyView& view);
   /// For a view from C++, which may keep other handles to it.
   static std::shared_ptr<Family> of_foreign_handle(const AnyView& view);
@@ -58,7 +58,7 @@ class Family {
   static void lend(const std::shared_ptr<Family>& family, const AnyView& view);
 
   bool is_import() const noexcept { return import_ != nullptr; }
-  /// All imports share one.
+  /// All imports share one `Watch`, since two of them may wrap the same memory.
   Watch& watch() noexcept;
   /// Whether a write to this could change the other.
   bool overlaps(const Family& other) const noexcept;
@@ -67,12 +67,13 @@ class Family {
 
   /// Where its operations run. Eviction does not change that.
   Device home;
-  /// Whether it came from a call of the first release, in which `if tensor:` was always true.
+  /// Set for tensors from `Tensor()`, `from_dlpack` and files. Programs written for 0.1 rely on `if
+  /// tensor:` being true for those, so it does not raise for several elements.
   bool counts_as_true = false;
   /// Set for a copy that stands where NumPy would give a view, so that no write is lost in it.
   bool refuses_writes = false;
-  /// The size of a storage that may become a spare. An access or an export sets it to 0, since
-  /// those keep the memory without a handle.
+  /// The size of the storage if it may be reused for a later result (see spares.h), and otherwise
+  /// 0. An access or an export sets it to 0, since those keep the memory without a handle.
   std::size_t spare_bytes = 0;
 
  private:
@@ -104,7 +105,8 @@ struct Formula : Hook {
   Device home;
   boost::container::static_vector<Leaf, kMostLeaves> leaves;
 
-  /// At most how many steps it has, and how many steps had been made before its first.
+  /// An upper bound on its number of steps, and the process's count of steps when its first step
+  /// was made.
   std::uint64_t steps = 1, first_step = 0;
   /// The count of `evaluations` when another formula first took it in.
   std::optional<std::uint64_t> first_used;
@@ -115,13 +117,14 @@ struct Formula : Hook {
   nb::handle owner;
 };
 
-/// How often Python has given Ferry work.
+/// How often Python has enqueued work. A formula compares it with `first_used` to tell whether
+/// other work has run since it was last used.
 inline std::uint64_t evaluations = 0;
 
 /// A Python object that holds a `Tensor`.
 using Result = nb::typed<nb::object, Tensor>;
 
-/// It never moves, and its view never changes once it has one.
+/// The C++ side of `ferry.Tensor`. It never moves, and its view never changes once it has one.
 class Tensor {
  public:
   Tensor(AnyView view, std::shared_ptr<Family> family) noexcept;
@@ -130,14 +133,15 @@ class Tensor {
   Tensor& operator=(const Tensor&) = delete;
 
   static Result make(AnyView view, std::shared_ptr<Family> family);
-  /// For a view of new storage, which nothing else refers to. A capture takes it for an output.
+  /// For a view of new storage, which nothing else refers to. During a capture, it counts as
+  /// written by the graph.
   static Result make(AnyView view, Device home);
-  /// For an operation to write all of.
+  /// A new tensor, of which the operation must write every element.
   static Result make_result(DType dtype, const Shape& shape, const Device& home);
-  /// As `make`, for a call of the first release.
+  /// As `make`, for a tensor from a file, which `counts_as_true`.
   static Result make_on_host(AnyView view);
   static Result defer(DType dtype, Shape shape, std::unique_ptr<Formula> formula);
-  /// Null unless `object` is one.
+  /// The tensor in `object`, or null if that is not a `ferry.Tensor`.
   static Tensor* in(nb::handle object) noexcept;
 
   const Shape& shape() const noexcept { return shape_; }
@@ -158,14 +162,15 @@ class Tensor {
   /// `refuses_writes`.
   const std::shared_ptr<Family>& family_to_write();
 
-  /// Computes it for somebody who does not need its value. An error that trying again would not
-  /// mend is kept for whoever does.
+  /// Computes the formula for a caller that does not need its value, such as a write to one of its
+  /// inputs. An error that a retry cannot mend is not thrown, but kept for whoever uses the tensor.
   void settle();
   /// Gives up its formula, if it still has one. From now on, using it throws `why`.
   void fail(const Error& why);
 
-  /// Set in `a == b` for two tensors that `counts_as_true`. The first release compared identities,
-  /// and that is still the truth value of several elements, so that `a in tensors` goes on working.
+  /// Set on the result of `a == b` or `a != b` if both families have `counts_as_true`. It is the
+  /// comparison of their identities, which is what 0.1 gives. `bool()` returns it for a result of
+  /// several elements, so that `a in tensors` works.
   std::optional<bool> first_answer;
 
  private:

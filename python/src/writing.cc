@@ -17,7 +17,8 @@ List<Reading>& all_readings = *[] {
   return new List<Reading>;
 }();
 
-/// Returns whether there were any.
+/// Waits until no other thread is computing a formula that reads `written`. Returns whether it had
+/// to wait.
 bool wait_for_readings(const Family& written) {
   const auto is_in_the_way = [&](const Reading& other) {
     if (!other.reads(written)) return false;
@@ -27,7 +28,8 @@ bool wait_for_readings(const Family& written) {
   };
   auto waited = 0us;
   while (std::ranges::any_of(all_readings, is_in_the_way)) {
-    // The reader may be waiting for that access, which Ferry's search for deadlocks cannot see.
+    // If this thread has an access open, the reader may be waiting for that access. Ferry's search
+    // for deadlocks cannot see the wait here, so give up after a while.
     if (waited > kLongestWaitWithAnAccess && this_threads_token().use_count() > 2) {
       throw Error(ErrorCode::kAccessConflict,
                   "cannot write a tensor that another thread's formula is reading, and that thread "
@@ -68,8 +70,8 @@ void finish_reading(Family& family, const AnyView& whole) noexcept {
         Tensor::in(reader)->fail(error);
       }
     }
-    // The storage's last handle would wait too, but a graph or an access may have another. In a
-    // capture, nothing has run.
+    // Wait for the work that reads the array. Dropping the storage's last handle would wait too,
+    // but a graph or an access may hold another. In a capture, nothing has run.
     if ((wait_for_readings(family) || !readers.empty()) && !Capture::current())
       without_gil([&] { whole.write_back(); });
   } catch (

@@ -1,4 +1,4 @@
-// Keeps a write from changing results that were written down before it.
+// Keeps a write to a tensor from changing the pending formulas that read it.
 #pragma once
 
 #include "tensor.h"
@@ -9,8 +9,8 @@ namespace ferry::python {
 /// without telling Ferry. So this computes the formulas that read it, and waits for that.
 void finish_reading(Family& family, const AnyView& whole) noexcept;
 
-/// Lasts as long as a write. It first computes the formulas that read the family, and meanwhile new
-/// ones are computed at once.
+/// Hold one for the duration of a write. Its constructor computes the pending formulas that read
+/// the family. While it lives, new formulas that read the family are computed at once.
 class Writing {
  public:
   /// It leaves out the formula of `spared`, which the write itself computes.
@@ -31,8 +31,8 @@ class Writing {
   std::shared_ptr<Family> family_;
 };
 
-/// Lasts while a call computes formulas as a part of its own work, without the GIL. Another
-/// thread's `Writing` of what they read waits for it.
+/// Held by a call while it computes formulas without the GIL. Another thread's `Writing` of the
+/// formulas' inputs waits until it has gone.
 class Reading : public Hook {
  public:
   Reading();
@@ -49,7 +49,8 @@ class Reading : public Hook {
   std::thread::id thread_ = std::this_thread::get_id();
 };
 
-/// An open access keeps one, so that a wait can tell whether its thread may be the obstacle.
+/// Each open access holds a copy of its thread's token, so the token's use count tells a waiting
+/// thread whether it has accesses open.
 std::shared_ptr<void> this_threads_token();
 
 }  // namespace ferry::python
