@@ -1,9 +1,31 @@
-"""Tensors that follow their accesses from device to device."""
+"""Tensors that move to whichever device uses them.
 
+The operations that the Array API names, such as `add`, `sum` and `reshape`, are both here and in
+`ferry.ops`, whose description says when they block and what they raise. Those rules also cover the
+functions that make a filled tensor: `zeros`, `ones`, `full`, their `_like` forms, `arange`,
+`linspace` and `eye`.
+
+These rules hold for every function and method:
+
+- A `device` is a `Device` or its name, and is by default the host. A `stream` or a `where` may also
+  be a `Stream`. A name is opened as `open` does it, which may block and raise `NoDeviceError`.
+- A `dtype` is a name such as `"float32"`, a constant such as `ferry.float32`, or a type of NumPy,
+  PyTorch or Python. An unknown one raises `InvalidArgumentError`.
+- A negative extent or a missing axis raises `InvalidShapeError`, and an argument of the wrong
+  Python type raises `TypeError`.
+- Ferry's own exceptions derive from `Error`.
+- A call that blocks releases the GIL. Ctrl-C ends a wait for a device or for another thread's
+  access.
+
+The constants `e`, `inf`, `nan`, `pi` and `newaxis` are NumPy's. `from ferry import *` gives only
+the names of version 0.1, so that it does not hide `sum`, `max` or NumPy's functions.
+"""
+
+import typing as _typing
 from math import e as e, inf as inf, nan as nan, pi as pi
-from typing import TYPE_CHECKING
 
-# The module calls the first three. Only `_numpy` is slow enough to be left until then.
+# The C++ module calls the first three, so they are imported now. It also calls `_numpy`, which is
+# left until its first use because importing NumPy is slow.
 from . import _indexing, _protocols, _together, ops as ops, sim as sim  # noqa: F401
 from ._creation import (
     arange as arange,
@@ -86,7 +108,8 @@ from ._standard import *  # noqa: F403
 newaxis = None
 
 # `from ferry import *` must not hide `sum`, `max` or NumPy's names from a program that uses them.
-if not TYPE_CHECKING:
+# A type checker is not shown the list, since it would take the other names for private.
+if not _typing.TYPE_CHECKING:
     __all__ = [
         "Access",
         "AccessConflictError",

@@ -6,19 +6,16 @@ from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING
 
 from . import _creation, _ferry
-from ._creation import Shape, asarray
+from ._creation import asarray
 from ._errors import InvalidShapeError
 from ._ferry import Device, Stream, Tensor
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike
 
-Axes = int | Sequence[int] | None
-Where = Stream | Device | str | None
 
-
-def delivered(x: Tensor, out: Tensor | None, stream: Where) -> Tensor:
-    """A result that has been made without its `out`."""
+def delivered(x: Tensor, out: Tensor | None, stream: Stream | Device | str | None) -> Tensor:
+    """Copies `x` to `out`, if there is one, for an operation that could not write there directly."""
     if out is None:
         return x
     if out.shape != x.shape:
@@ -28,13 +25,13 @@ def delivered(x: Tensor, out: Tensor | None, stream: Where) -> Tensor:
 
 
 def _read_only(copy: Tensor) -> Tensor:
-    """NumPy would give a view here, so a write to it would be meant for the original."""
+    """Marks a copy for which NumPy would give a view, so that a write to it is not silently lost."""
     _ferry._refuse_writes(copy)
     return copy
 
 
-def reshape(x: Tensor | ArrayLike, shape: Shape) -> Tensor:
-    """See `Tensor.reshape`."""
+def reshape(x: Tensor | ArrayLike, shape: int | Sequence[int]) -> Tensor:
+    """The same elements in another shape, as `Tensor.reshape` gives them."""
     return asarray(x).reshape(shape)
 
 
@@ -47,7 +44,10 @@ def flatten(x: Tensor) -> Tensor:
 
 
 def permute_dims(x: Tensor | ArrayLike, axes: Sequence[int]) -> Tensor:
-    """A view whose axis i is axis `axes[i]` of x."""
+    """A view whose axis `i` is axis `axes[i]` of `x`.
+
+    Raises `InvalidShapeError` unless each axis is named once.
+    """
     return asarray(x).transpose(axes)
 
 
@@ -57,13 +57,16 @@ def matrix_transpose(x: Tensor | ArrayLike) -> Tensor:
 
 
 def expand_dims(x: Tensor | ArrayLike, axis: int = 0) -> Tensor:
-    """A view with a new axis of extent 1."""
+    """A view with a new axis of extent 1 at the position `axis`."""
     x = asarray(x)
     return x[(slice(None),) * _ferry._axis("expand_dims", axis, (*x.shape, 1)) + (None,)]
 
 
-def squeeze(x: Tensor | ArrayLike, axis: Axes = None) -> Tensor:
-    """A view without these axes of extent 1, by default without any."""
+def squeeze(x: Tensor | ArrayLike, axis: int | Sequence[int] | None = None) -> Tensor:
+    """A view without these axes, by default without all that have the extent 1.
+
+    Raises `InvalidShapeError` if a named axis has another extent.
+    """
     x = asarray(x)
     axes = _ferry._axes("squeeze", axis, x.shape)
     if axis is not None and any(x.shape[i] != 1 for i in axes):
@@ -71,8 +74,11 @@ def squeeze(x: Tensor | ArrayLike, axis: Axes = None) -> Tensor:
     return x.reshape([n for i, n in enumerate(x.shape) if n != 1 or i not in axes])
 
 
-def broadcast_to(x: Tensor | ArrayLike, shape: Shape) -> Tensor:
-    """A read-only copy in a larger shape. Operations broadcast by themselves, and without one."""
+def broadcast_to(x: Tensor | ArrayLike, shape: int | Sequence[int]) -> Tensor:
+    """A read-only copy of `x`, broadcast to `shape`.
+
+    Operations broadcast their inputs by themselves, without such a copy.
+    """
     x = asarray(x)
     return _read_only(_creation.full(shape, x, device=x.device))
 
@@ -82,14 +88,19 @@ def stack(
     axis: int = 0,
     *,
     out: Tensor | None = None,
-    stream: Where = None,
+    stream: Stream | Device | str | None = None,
 ) -> Tensor:
-    """Puts tensors of one shape along a new axis."""
+    """Joins tensors of one shape along a new axis."""
     return _ferry.concat([expand_dims(x, axis) for x in arrays], axis, out=out, stream=stream)
 
 
-def _indices_for(indices: Tensor | ArrayLike, x: Tensor, axis: int, stream: Where) -> Tensor:
-    """Counted from the start. Those of a tensor are not checked, since that would have to wait."""
+def _indices_for(
+    indices: Tensor | ArrayLike, x: Tensor, axis: int, stream: Stream | Device | str | None
+) -> Tensor:
+    """The indices as int64, with negative ones counted from the end.
+
+    Those in a tensor are not checked, since that would have to wait for the device.
+    """
     extent = x.shape[axis]
     if not isinstance(indices, Tensor):
         import numpy as np
@@ -115,11 +126,13 @@ def take(
     axis: int | None = None,
     *,
     out: Tensor | None = None,
-    stream: Where = None,
+    stream: Stream | Device | str | None = None,
 ) -> Tensor:
     """The elements at these indices along an axis, by default of the flattened tensor.
 
-    If the indices are a tensor, one that is out of range gives NaN, or 0 for integers.
+    A negative index counts from the end. One that is out of range raises `IndexError`, unless the
+    indices are a `Tensor`: then it gives NaN, or 0 for integers. Indices that are not integers
+    raise `IndexError`. If the axis does not fit the device, the host does the work, which blocks.
     """
     x = ravel(asarray(x)) if axis is None else asarray(x)
     axis = _ferry._axis("take", axis or 0, x.shape)
@@ -137,9 +150,12 @@ def take_along_axis(
     axis: int = -1,
     *,
     out: Tensor | None = None,
-    stream: Where = None,
+    stream: Stream | Device | str | None = None,
 ) -> Tensor:
-    """As `take`, with indices of their own for each line of x."""
+    """As `take`, with separate indices for each line of `x` along the axis.
+
+    `indices` has the rank of `x`, and broadcasts with its other axes.
+    """
     x = asarray(x)
     axis = _ferry._axis("take_along_axis", axis, x.shape)
     chosen = _indices_for(indices, x, axis, stream)
@@ -149,7 +165,7 @@ def take_along_axis(
     return _ferry._gather(x, axis, chosen, shape, out, stream)
 
 
-def flip(x: Tensor | ArrayLike, axis: Axes = None) -> Tensor:
+def flip(x: Tensor | ArrayLike, axis: int | Sequence[int] | None = None) -> Tensor:
     """A read-only copy with these axes in reverse, by default all."""
     given = x = asarray(x)
     axes = _ferry._axes("flip", axis, x.shape)
@@ -169,9 +185,13 @@ def pad(
     *,
     constant_values: float = 0,
     out: Tensor | None = None,
-    stream: Where = None,
+    stream: Stream | Device | str | None = None,
 ) -> Tensor:
-    """x with a constant around it. The widths are (before, after) for each axis, as in NumPy."""
+    """`x` with a border of `constant_values` around it.
+
+    `pad_width` is one width, one `(before, after)`, or such a pair for each axis, as in NumPy.
+    Raises `InvalidShapeError` for a negative width.
+    """
     import numpy as np
 
     x = asarray(x)

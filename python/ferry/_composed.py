@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 from . import _creation, _ferry
-from ._arranging import Axes, Where, delivered, ravel
+from ._arranging import delivered, ravel
 from ._creation import asarray
 from ._errors import InvalidShapeError
-from ._ferry import Tensor
+from ._ferry import Device, Stream, Tensor
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike
@@ -20,8 +21,10 @@ def _working_type(dtype: str) -> str:
     return "float32" if dtype in ("float16", "bfloat16") else dtype
 
 
-def square(x: Tensor | ArrayLike, *, out: Tensor | None = None, stream: Where = None) -> Tensor:
-    """x * x"""
+def square(
+    x: Tensor | ArrayLike, *, out: Tensor | None = None, stream: Stream | Device | str | None = None
+) -> Tensor:
+    """`x * x`, element by element."""
     return _ferry.multiply(x, x, out=out, stream=stream)
 
 
@@ -31,9 +34,9 @@ def clip(
     max: Tensor | ArrayLike | None = None,
     *,
     out: Tensor | None = None,
-    stream: Where = None,
+    stream: Stream | Device | str | None = None,
 ) -> Tensor:
-    """x, brought within the bounds that are given."""
+    """`x` with each element limited to the range from `min` to `max`. Either may be left out."""
     if max is None:
         return _ferry.maximum(x, x if min is None else min, out=out, stream=stream)
     return _ferry.minimum(x if min is None else _ferry.maximum(x, min), max, out=out, stream=stream)
@@ -45,9 +48,9 @@ def vecdot(
     *,
     axis: int = -1,
     out: Tensor | None = None,
-    stream: Where = None,
+    stream: Stream | Device | str | None = None,
 ) -> Tensor:
-    """The sum of x1 * x2 along an axis, in one pass."""
+    """The sum of `x1 * x2` along an axis, which must have the same extent in both."""
     x1, x2 = asarray(x1), asarray(x2)
     n1, n2 = (x.shape[_ferry._axis("vecdot", axis, x.shape)] for x in (x1, x2))
     if n1 != n2:
@@ -61,11 +64,11 @@ def vecdot(
 
 def _variance(
     x: Tensor | ArrayLike,
-    axis: Axes,
+    axis: int | Sequence[int] | None,
     correction: float,
     keepdims: bool,
     dtype: object,
-    stream: Where,
+    stream: Stream | Device | str | None,
 ) -> tuple[Tensor, str]:
     """The variance in its working type, and the type that the result should have."""
     x = asarray(x)
@@ -85,46 +88,54 @@ def _variance(
 
 def var(
     x: Tensor | ArrayLike,
-    axis: Axes = None,
+    axis: int | Sequence[int] | None = None,
     *,
     correction: float = 0,
     ddof: float = 0,
     keepdims: bool = False,
     dtype: object = None,
     out: Tensor | None = None,
-    stream: Where = None,
+    stream: Stream | Device | str | None = None,
 ) -> Tensor:
-    """The variance. The divisor is the count less `correction`, which NumPy also calls `ddof`."""
+    """The variance along `axis`, by default of all elements. Integers give float64.
+
+    The divisor is the number of values less `correction`. `ddof` is NumPy's older name for
+    `correction`, and counts only if that is 0.
+    """
     variance, own = _variance(x, axis, correction or ddof, keepdims, dtype, stream)
     return variance.astype(own, out=out, stream=stream)
 
 
 def std(
     x: Tensor | ArrayLike,
-    axis: Axes = None,
+    axis: int | Sequence[int] | None = None,
     *,
     correction: float = 0,
     ddof: float = 0,
     keepdims: bool = False,
     dtype: object = None,
     out: Tensor | None = None,
-    stream: Where = None,
+    stream: Stream | Device | str | None = None,
 ) -> Tensor:
-    """The square root of `var`."""
+    """The standard deviation: the square root of `var`, with the same parameters."""
     variance, own = _variance(x, axis, correction or ddof, keepdims, dtype, stream)
     return _ferry.sqrt(variance).astype(own, out=out, stream=stream)
 
 
 def prod(
     x: Tensor | ArrayLike,
-    axis: Axes = None,
+    axis: int | Sequence[int] | None = None,
     *,
     dtype: object = None,
     keepdims: bool = False,
     out: Tensor | None = None,
-    stream: Where = None,
+    stream: Stream | Device | str | None = None,
 ) -> Tensor:
-    """The product. It halves each axis step by step, and so takes half of x's memory again."""
+    """The product along `axis`, by default of all elements.
+
+    Bools and integers are multiplied in 64 bits. It multiplies the two halves of an axis
+    repeatedly, so it needs temporary memory for at least half as many elements as `x` has.
+    """
     x = asarray(x)
     _ferry._require_number("prod", x)
     axes = _ferry._axes("prod", axis, x.shape)
@@ -154,9 +165,13 @@ def cumulative_sum(
     dtype: object = None,
     include_initial: bool = False,
     out: Tensor | None = None,
-    stream: Where = None,
+    stream: Stream | Device | str | None = None,
 ) -> Tensor:
-    """The sums up to each element along an axis, which one of rank 1 need not name."""
+    """The running sums along an axis. With `include_initial`, they start with a 0.
+
+    Bools and integers are summed in 64 bits. Raises `InvalidShapeError` if `x` has several axes and
+    `axis` is not given.
+    """
     x = asarray(x)
     if axis is None and x.ndim > 1:
         raise InvalidShapeError(f"cumulative_sum needs an axis for the shape {x.shape}")

@@ -16,15 +16,12 @@ from ._ferry import Device, Tensor
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike
 
-Shape = int | Sequence[int]
-Place = Device | str | None
-
 # The types that operations take.
 NUMBERS = frozenset(x for x in vars(_dtypes).values() if isinstance(x, _dtypes.DType))
 
 
 def _finish_importing() -> None:
-    """A child would wait for ever for an import that another thread of its parent had begun."""
+    """Finishes another thread's import of `_numpy`, for which a forked child would wait for ever."""
     if "ferry._numpy" in sys.modules:
         importlib.import_module("ferry._numpy")
 
@@ -45,7 +42,7 @@ def shared(given: Any, dtype: object = None, allow_copy: bool = True) -> Tensor:
 
 
 def taken(given: Any) -> Tensor:
-    """`asarray` for an operation's input, which nothing will write."""
+    """A tensor for an operation's input. An array is copied, since its owner may change it later."""
     return given if isinstance(given, Tensor) else _ferry._snapshot(shared(given), None)
 
 
@@ -53,13 +50,18 @@ def asarray(
     obj: Tensor | ArrayLike,
     dtype: object = None,
     *,
-    device: Place = None,
+    device: Device | str | None = None,
     copy: bool | None = None,
 ) -> Tensor:
     """A tensor with the values of an array of any library, a number, or nested lists.
 
-    It copies what is not already a tensor, since Ferry would not hear of a later write to it. With
-    `copy=False` it shares the memory, under the rules of `from_dlpack`.
+    Anything but a tensor is copied, since Ferry could not see a later write to it. With
+    `copy=False` the memory is shared instead, under the rules of `from_dlpack`, and may have
+    strides. A tensor is returned itself, unless `copy` is true or it needs another type or device.
+
+    It may block while it copies. Raises `TypeError` for values that are not numbers, and
+    `InvalidArgumentError` if `copy=False` and a copy is needed, or `UnsupportedError` if that is
+    because of the strides of an array that is not NumPy's.
     """
     x = shared(obj, dtype, copy is not False)
     home = (
@@ -81,33 +83,49 @@ def asarray(
     return x.astype(dtype) if converts else x
 
 
-def empty(shape: Shape, dtype: object = None, *, device: Place = None) -> Tensor:
-    """An uninitialised tensor, by default of float64. To read it before a write is an error."""
+def empty(
+    shape: int | Sequence[int], dtype: object = None, *, device: Device | str | None = None
+) -> Tensor:
+    """An uninitialised tensor, by default of float64.
+
+    It has no memory until it is written, so the call does not block. Reading an element before it
+    is written raises `UninitializedError`.
+    """
     return _ferry._empty(shape, "float64" if dtype is None else dtype, device)
 
 
 def full(
-    shape: Shape, fill_value: Tensor | ArrayLike, dtype: object = None, *, device: Place = None
+    shape: int | Sequence[int],
+    fill_value: Tensor | ArrayLike,
+    dtype: object = None,
+    *,
+    device: Device | str | None = None,
 ) -> Tensor:
-    """A tensor with this value throughout, by default of the value's type."""
+    """A tensor filled with `fill_value`, by default of that value's type. An array is broadcast."""
     if dtype is None:
         plain = {bool: "bool", int: "int64", float: "float64"}
         dtype = plain.get(type(fill_value)) or shared(fill_value).dtype
     return _ferry._full(shape, fill_value, dtype, device)
 
 
-def zeros(shape: Shape, dtype: object = None, *, device: Place = None) -> Tensor:
+def zeros(
+    shape: int | Sequence[int], dtype: object = None, *, device: Device | str | None = None
+) -> Tensor:
     """A tensor of zeros, by default of float64."""
     return _ferry._full(shape, 0, "float64" if dtype is None else dtype, device)
 
 
-def ones(shape: Shape, dtype: object = None, *, device: Place = None) -> Tensor:
+def ones(
+    shape: int | Sequence[int], dtype: object = None, *, device: Device | str | None = None
+) -> Tensor:
     """A tensor of ones, by default of float64."""
     return _ferry._full(shape, 1, "float64" if dtype is None else dtype, device)
 
 
-def empty_like(x: Tensor | ArrayLike, dtype: object = None, *, device: Place = None) -> Tensor:
-    """As `empty`, with the shape of x, and by default its type and device."""
+def empty_like(
+    x: Tensor | ArrayLike, dtype: object = None, *, device: Device | str | None = None
+) -> Tensor:
+    """As `empty`, with the shape of `x`, and by default its type and device."""
     x = shared(x)
     return empty(x.shape, x.dtype if dtype is None else dtype, device=device or x.device)
 
@@ -117,22 +135,26 @@ def full_like(
     fill_value: Tensor | ArrayLike,
     dtype: object = None,
     *,
-    device: Place = None,
+    device: Device | str | None = None,
 ) -> Tensor:
-    """As `full`, with the shape of x, and by default its type and device."""
+    """As `full`, with the shape of `x`, and by default its type and device."""
     x = shared(x)
     return _ferry._full(
         x.shape, fill_value, x.dtype if dtype is None else dtype, device or x.device
     )
 
 
-def zeros_like(x: Tensor | ArrayLike, dtype: object = None, *, device: Place = None) -> Tensor:
-    """As `zeros`, with the shape of x, and by default its type and device."""
+def zeros_like(
+    x: Tensor | ArrayLike, dtype: object = None, *, device: Device | str | None = None
+) -> Tensor:
+    """As `zeros`, with the shape of `x`, and by default its type and device."""
     return full_like(x, 0, dtype, device=device)
 
 
-def ones_like(x: Tensor | ArrayLike, dtype: object = None, *, device: Place = None) -> Tensor:
-    """As `ones`, with the shape of x, and by default its type and device."""
+def ones_like(
+    x: Tensor | ArrayLike, dtype: object = None, *, device: Device | str | None = None
+) -> Tensor:
+    """As `ones`, with the shape of `x`, and by default its type and device."""
     return full_like(x, 1, dtype, device=device)
 
 
@@ -146,9 +168,13 @@ def arange(
     step: float = 1,
     dtype: object = None,
     *,
-    device: Place = None,
+    device: Device | str | None = None,
 ) -> Tensor:
-    """start, start + step and so on, up to but without stop. One argument is the stop."""
+    """`start`, `start + step` and so on, up to but not including `stop`.
+
+    A single argument is the stop, and the start is then 0. The type is by default int64 if all
+    three are integers, and otherwise float64. Raises `InvalidArgumentError` if `step` is 0.
+    """
     if stop is None:
         start, stop = 0, start
     if step == 0:
@@ -167,10 +193,13 @@ def linspace(
     num: int = 50,
     *,
     dtype: object = None,
-    device: Place = None,
+    device: Device | str | None = None,
     endpoint: bool = True,
 ) -> Tensor:
-    """`num` evenly spaced numbers from start to stop."""
+    """`num` evenly spaced numbers from `start` to `stop`, by default of float64.
+
+    `stop` is the last of them, unless `endpoint` is false.
+    """
     index = _ferry._count_up(num, device)
     x = index * ((float(stop) - float(start)) / max(num - endpoint, 1)) + float(start)
     if endpoint and num > 1:
@@ -186,9 +215,12 @@ def eye(
     k: int = 0,
     dtype: object = None,
     *,
-    device: Place = None,
+    device: Device | str | None = None,
 ) -> Tensor:
-    """A matrix with ones on the diagonal k places above the main one, by default of float64."""
+    """A matrix with ones on one diagonal and zeros elsewhere, by default square and of float64.
+
+    The diagonal is `k` places above the main one.
+    """
     rows = _ferry._count_up(n_rows, device)[:, None]
     columns = _ferry._count_up(n_rows if n_cols is None else n_cols, device)
     return _finished(rows + k == columns, "float64" if dtype is None else dtype)

@@ -5,7 +5,12 @@ import sys
 
 
 class DType(str):
-    """A type's name, such as "float32". It also equals NumPy's spellings of that type."""
+    """The type of a tensor's elements: a string such as `"float32"` that also equals NumPy's type.
+
+    Get one from `Tensor.dtype`, or use a constant: `ferry.bool`, `int8` to `int64`, `uint8` to
+    `uint64`, `float16`, `bfloat16`, `float32` or `float64`. Its attribute `itemsize` is the size of
+    an element in bytes. Nothing here blocks.
+    """
 
     itemsize: int
 
@@ -16,7 +21,7 @@ class DType(str):
 
     @property
     def name(self) -> str:
-        """The same as a plain string."""
+        """The type's name as a plain string."""
         return str(self)
 
     def __eq__(self, other: object) -> builtins.bool:

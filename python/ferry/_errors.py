@@ -4,11 +4,11 @@ import os
 
 
 class Error(RuntimeError):
-    """The base of them all."""
+    """The base of Ferry's exceptions. There is a subclass for each of C++'s error codes."""
 
 
 class NoDeviceError(Error):
-    """No such device, or its driver is missing."""
+    """There is no such device, or its driver is missing."""
 
 
 class OutOfMemoryError(Error, MemoryError):
@@ -16,19 +16,19 @@ class OutOfMemoryError(Error, MemoryError):
 
 
 class UninitializedError(Error):
-    """A read of bytes that nobody wrote."""
+    """Elements were read that nobody has written."""
 
 
 class InvalidShapeError(Error, ValueError):
-    """Bad extents, slice or reshape."""
+    """A shape, an axis or a slice does not suit the tensor or the operation."""
 
 
 class InvalidArgumentError(Error, ValueError):
-    """Any other misuse."""
+    """An argument is wrong in a way that no other exception describes."""
 
 
 class AccessConflictError(Error):
-    """The request could only wait for ever."""
+    """A request conflicts with an open access, and waiting for that access could never end."""
 
 
 class NoMemorySyncRouteError(Error):
@@ -36,11 +36,11 @@ class NoMemorySyncRouteError(Error):
 
 
 class UnsupportedError(Error, BufferError):
-    """The ability is lacking. DLPack asks for a BufferError."""
+    """The device or the data does not support this. It is a `BufferError` too, as DLPack asks."""
 
 
 class CompileError(Error):
-    """A kernel did not compile; the message has the log."""
+    """A kernel did not compile. The message has the compiler's log."""
 
 
 class DeviceError(Error):
@@ -48,7 +48,12 @@ class DeviceError(Error):
 
 
 class IoError(Error, OSError):
-    """A file could not be read or written."""
+    """A file could not be read or written.
+
+    Where the system gave the reason, it has an `errno` and a `filename`, and is also the
+    `FileNotFoundError`, `PermissionError`, `IsADirectoryError` or `NotADirectoryError` that
+    Python's `open` would raise.
+    """
 
     # With a filename, OSError would put a text of its own in place of the message.
     __str__ = BaseException.__str__

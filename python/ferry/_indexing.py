@@ -44,7 +44,10 @@ def _is_mask(item: Any) -> bool:
 
 
 class _Key:
-    """A key with at most one array, as one that gives a view and what is left to do with it."""
+    """Splits a key with at most one array into a plain key, which gives a view, and the rest.
+
+    The rest is the view's axes to reverse, and the array or mask to apply to the view.
+    """
 
     def __init__(self, items: list[Any], shape: tuple[int, ...]) -> None:
         arrays = [item for item in items if _is_array(item)]
@@ -93,7 +96,7 @@ class _Key:
 
 
 def _for_numpy(items: list[Any]) -> tuple[Any, ...]:
-    """What a device cannot do, NumPy does on the host's copy."""
+    """The key for NumPy, which indexes the host's copy where a device cannot do the work."""
     if _ferry._is_capturing():
         raise InvalidArgumentError(
             "a graph cannot take several arrays of indices, or assign through one; use take, "

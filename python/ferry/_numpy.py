@@ -143,7 +143,7 @@ def operand(given: Any) -> Tensor | tuple[Any, str]:
 
 
 def like(value: Any, target: Tensor) -> Tensor:
-    """`value` with the shape and type of `target`, where Ferry cannot compute with one of them."""
+    """`value` with the shape and type of `target`, for a type that Ferry does not compute with."""
     if isinstance(value, Tensor) and (value.dtype, value.shape) == (target.dtype, target.shape):
         return value
     array = np.empty(target.shape, numpy_dtype(target.dtype))
@@ -152,7 +152,7 @@ def like(value: Any, target: Tensor) -> Tensor:
 
 
 def astype(x: Tensor, dtype: DType, out: Tensor | None, stream: Stream | None) -> Tensor:
-    """For the types that Ferry only carries."""
+    """`astype` to or from a type that Ferry does not compute with. NumPy converts on the host."""
     if dtype != x.dtype:
         x = _creation.asarray(numpy(x).astype(numpy_dtype(dtype)), device=x.device)
     elif out is None:

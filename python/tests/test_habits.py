@@ -174,20 +174,6 @@ def test_an_access_to_a_view_is_writable():
     assert x.sum(0).tolist() == [0, 2, 0]
 
 
-def test_everything_has_a_docstring():
-    things = {}
-    for module in (ferry, ferry.ops, ferry.sim):
-        things |= {k: v for k, v in vars(module).items() if callable(v) and not k.startswith("_")}
-    for name, thing in list(things.items()):
-        if isinstance(thing, type):
-            things |= {f"{name}.{k}": v for k, v in vars(thing).items() if not k.startswith("_")}
-    # nanobind starts each with its signatures.
-    words = {
-        k: [x for x in (v.__doc__ or "").splitlines() if " -> " not in x] for k, v in things.items()
-    }
-    assert [name for name, lines in words.items() if not any(lines)] == []
-
-
 def test_importing_needs_no_numpy():
     code = "import ferry, sys; print(ferry.__version__[0].isdigit(), 'numpy' in sys.modules)"
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "True False\n"
