@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
 
 def delivered(x: Tensor, out: Tensor | None, stream: Stream | Device | str | None) -> Tensor:
-    """Copies `x` to `out`, if there is one, for an operation that could not write there directly."""
+    """Copies `x` to `out`, if given, for an operation that could not write there directly."""
     if out is None:
         return x
     if out.shape != x.shape:
@@ -25,7 +25,7 @@ def delivered(x: Tensor, out: Tensor | None, stream: Stream | Device | str | Non
 
 
 def _read_only(copy: Tensor) -> Tensor:
-    """Marks a copy for which NumPy would give a view, so that a write to it is not silently lost."""
+    """Marks a copy for which NumPy would give a view, so that a write is not silently lost."""
     _ferry._refuse_writes(copy)
     return copy
 

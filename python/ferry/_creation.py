@@ -21,7 +21,7 @@ NUMBERS = frozenset(x for x in vars(_dtypes).values() if isinstance(x, _dtypes.D
 
 
 def _finish_importing() -> None:
-    """Finishes another thread's import of `_numpy`, for which a forked child would wait for ever."""
+    """Waits for another thread's import of `_numpy`, which a forked child could never finish."""
     if "ferry._numpy" in sys.modules:
         importlib.import_module("ferry._numpy")
 
@@ -42,7 +42,7 @@ def shared(given: Any, dtype: object = None, allow_copy: bool = True) -> Tensor:
 
 
 def taken(given: Any) -> Tensor:
-    """A tensor for an operation's input. An array is copied, since its owner may change it later."""
+    """A tensor for an operation's input. An array is copied, since its owner may change it."""
     return given if isinstance(given, Tensor) else _ferry._snapshot(shared(given), None)
 
 
