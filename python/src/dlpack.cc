@@ -183,7 +183,8 @@ nb::object export_access(OpenAccess& self, std::optional<std::int64_t> consumer,
   }
   self.used_on_other_streams |= without_gil([&] { return make_ready_for(consumer, stream); });
   self.require_open();
-  return to_capsule(dlpack_view(self.access, view, stream.device(), !self.claim.request.writes()),
+  return to_capsule(ferry::detail::dlpack_view_with_strides(self.access, view, stream.device(),
+                                                            !self.claim.request.writes()),
                     max_version);
 }
 

@@ -80,7 +80,7 @@ void bind_files(nb::module_& module) {
       "save_npy",
       [](const Path& path, Value tensor) {
         const AnyView view = view_of(tensor);
-        without_gil([&] { save_npy(path, view); });
+        without_gil([&] { save_view_as_npy(path, view); });
       },
       "path"_a, "tensor"_a,
       "Saves a tensor or an array as a .npy file. The file is replaced in one step, so a failure "
@@ -101,7 +101,7 @@ void bind_files(nb::module_& module) {
       "save_safetensors",
       [](const Path& path, const Values& tensors, const std::optional<Metadata>& metadata) {
         const auto views = views_of(tensors);
-        without_gil([&] { save_safetensors(path, views, metadata.value_or(Metadata())); });
+        without_gil([&] { save_views_as_safetensors(path, views, metadata.value_or(Metadata())); });
       },
       "path"_a, "tensors"_a, "metadata"_a = nb::none(),
       "Saves tensors or arrays by name as a safetensors file, with strings as its `metadata`. "
