@@ -5,6 +5,7 @@
 
 #include "ferry/framework/error.h"
 #include "ferry/mpi/detail/hash.h"
+#include "ferry/mpi/detail/sorted.h"
 
 namespace ferry::mpi::detail {
 
@@ -94,9 +95,7 @@ std::vector<int> Distribution::ranks_near(const Area& area) const {
     const std::vector<int> near = partition_->ranks_near(tile);
     found.insert(found.end(), near.begin(), near.end());
   }
-  std::ranges::sort(found);
-  found.erase(std::ranges::unique(found).begin(), found.end());
-  return found;
+  return sorted_unique(std::move(found));
 }
 
 void Distribution::remove_from(Area& area) const {

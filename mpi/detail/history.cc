@@ -4,6 +4,7 @@
 
 #include "ferry/framework/error.h"
 #include "ferry/mpi/detail/hash.h"
+#include "ferry/mpi/detail/sorted.h"
 
 namespace ferry::mpi::detail {
 
@@ -62,10 +63,8 @@ std::vector<int> Past::senders_to(int rank, const Distribution& read) const {
     const std::vector<int> near = write.ranks_near(rest);
     found.insert(found.end(), near.begin(), near.end());
   });
-  std::ranges::sort(found);
-  found.erase(std::ranges::unique(found).begin(), found.end());
   std::erase(found, rank);
-  return found;
+  return sorted_unique(std::move(found));
 }
 
 std::vector<int> Past::receivers_from(int rank, const Distribution& read) const {

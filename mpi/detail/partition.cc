@@ -5,6 +5,7 @@
 
 #include "ferry/framework/error.h"
 #include "ferry/mpi/detail/hash.h"
+#include "ferry/mpi/detail/sorted.h"
 #include "ferry/mpi/detail/tile_index.h"
 
 namespace ferry::mpi::detail {
@@ -45,9 +46,7 @@ struct Cut {
       for (std::int64_t turn = first; turn <= turn_at(end - 1) && turn - first < parts; ++turn)
         found.push_back(static_cast<int>(turn % parts));
     }
-    std::ranges::sort(found);
-    found.erase(std::ranges::unique(found).begin(), found.end());
-    return found;
+    return sorted_unique(std::move(found));
   }
 };
 

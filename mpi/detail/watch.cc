@@ -2,10 +2,10 @@
 
 #include <algorithm>
 #include <cstring>
-
 #include <utility>
 
 #include "ferry/mpi/detail/check.h"
+#include "ferry/mpi/detail/sorted.h"
 
 namespace ferry::mpi::detail {
 namespace {
@@ -121,9 +121,7 @@ std::vector<int> Watch::partners() const {
     found.push_back(static_cast<int>((rank_ + distance) % size_));
     found.push_back(static_cast<int>((rank_ + size_ - distance) % size_));
   }
-  std::ranges::sort(found);
-  found.erase(std::ranges::unique(found).begin(), found.end());
-  return found;
+  return sorted_unique(std::move(found));
 }
 
 bool Watch::attend() noexcept {
