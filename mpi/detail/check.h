@@ -21,7 +21,7 @@ inline void check(int code, const char* call) {
 }
 
 /// The exception that is being handled, as an `Error` whose message begins with `prefix`.
-inline Error current_error(const std::string& prefix = {}) {
+inline Error current_error(const std::string& prefix) {
   try {
     throw;
   } catch (const Error& error) {
@@ -33,6 +33,11 @@ inline Error current_error(const std::string& prefix = {}) {
   } catch (...) {
     return {ErrorCode::kDevice, prefix + "an unknown exception"};
   }
+}
+
+/// The exception that is being handled, worded for other ranks to throw: "rank 3 failed: ...".
+inline Error current_failure(int rank) {
+  return current_error("rank " + std::to_string(rank) + " failed: ");
 }
 
 }  // namespace ferry::mpi::detail

@@ -75,7 +75,7 @@ void Link::exchange(const Step& step, const Buffers& sends, const Buffers& recei
             "MPI_Isend");
     }
   } catch (...) {
-    give_up(step, current_error("rank " + std::to_string(rank_) + " failed: "));
+    give_up(step, current_failure(rank_));
   }
   wait(step);
   // Once this rank has failed, its peers abandon their sends, and may be overwriting them.
@@ -240,7 +240,7 @@ void Link::give_up(const Step& step, const Error& error) {
 }
 
 void Link::report(const Step& step) const noexcept {
-  watch_->fail(step, current_error("rank " + std::to_string(rank_) + " failed: "));
+  watch_->fail(step, current_failure(rank_));
   attend_to_all();
 }
 

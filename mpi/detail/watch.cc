@@ -44,8 +44,12 @@ void Watch::release() noexcept {
   if (--unfinished_ == 0) posted_ = {journal_.calls(), UINT64_MAX};
 }
 
+bool Watch::has_failed_by(const Step& step) const noexcept {
+  return failure_ && !failure_->step.is_after(step);
+}
+
 void Watch::reach(const Step& step) {
-  if (failure_ && !failure_->step.is_after(step)) throw Error(failure_->error);
+  if (has_failed_by(step)) throw Error(failure_->error);
   posted_ = step;
 }
 
@@ -61,7 +65,7 @@ void Watch::fail(const Step& step, const Error& error) noexcept {
 }
 
 void Watch::set_failure(const Step& step, const Error& error) {
-  if (failure_ && !failure_->step.is_after(step)) return;
+  if (has_failed_by(step)) return;
   failure_.emplace(Failure{step, error});
   has_spread_failure_ = false;
 }
@@ -106,7 +110,7 @@ std::optional<Error> Watch::bad_news(std::optional<int> peer, const Step& step) 
 
 std::optional<Error> Watch::own_failure(const Step& step) const {
   const std::lock_guard lock(mutex_);
-  if (!failure_ || failure_->step.is_after(step)) return std::nullopt;
+  if (!has_failed_by(step)) return std::nullopt;
   return failure_->error;
 }
 
@@ -138,7 +142,7 @@ bool Watch::attend() noexcept {
     });
     is_closed_ = has_left_ && unfinished_ == 0 && try_to_close();
   } catch (...) {
-    set_failure({}, current_error("rank " + std::to_string(rank_) + " failed: "));
+    set_failure({}, current_failure(rank_));
     has_leftovers_ = true;
     is_closed_ = has_left_ && unfinished_ == 0;
   }
@@ -155,6 +159,10 @@ void Watch::send(int peer, Kind kind, const Step& step, ErrorCode code, const st
   check(MPI_Isend(note.bytes.data(), static_cast<int>(note.bytes.size()), MPI_BYTE, peer, 0,
                   control_, &note.request),
         "MPI_Isend");
+}
+
+void Watch::send_notice(int peer) {
+  send(peer, Kind::kNotice, failure_->step, failure_->error.code(), failure_->error.what());
 }
 
 void Watch::receive_all() {
@@ -178,7 +186,7 @@ void Watch::receive_all() {
 bool Watch::answer(int peer, const Note& question) {
   const Header& asked = question.header;
   const std::uint64_t call = asked.step.call;
-  const bool has_failed = failure_ && !failure_->step.is_after(asked.step);
+  const bool has_failed = has_failed_by(asked.step);
   const bool has_posted = !asked.step.is_after(posted_);
   // A rank that is too far ahead to remember the call can still tell that it sent too little.
   const bool is_short = counts_[peer].sent < asked.counts.received ||
@@ -195,7 +203,7 @@ bool Watch::answer(int peer, const Note& question) {
     // It is kept even when all is posted, because this rank may yet fail in that step.
     return posted_.is_after(asked.step);
   }
-  send(peer, Kind::kNotice, failure_->step, failure_->error.code(), failure_->error.what());
+  send_notice(peer);
   return true;
 }
 
@@ -205,8 +213,7 @@ void Watch::spread_failure() {
     const int distance = std::min(std::abs(peer - rank_), size_ - std::abs(peer - rank_));
     const bool is_told = distance <= kToldOnEachSide || counts_[peer].sent != 0 ||
                          counts_[peer].received != 0 || std::ranges::binary_search(far, peer);
-    if (is_told && peer != rank_)
-      send(peer, Kind::kNotice, failure_->step, failure_->error.code(), failure_->error.what());
+    if (is_told && peer != rank_) send_notice(peer);
   }
 }
 

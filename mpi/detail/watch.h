@@ -111,9 +111,13 @@ class Watch {
   };
 
   // The mutex is held in all of these.
+  /// Whether this rank has failed in `step` or in an earlier one.
+  bool has_failed_by(const Step& step) const noexcept;
   void reach(const Step& step);
   void set_failure(const Step& step, const Error& error);
   void send(int peer, Kind kind, const Step& step, ErrorCode code, const std::string& text);
+  /// Tells `peer` of `failure_`, which must be set.
+  void send_notice(int peer);
   void receive_all();
   /// Returns whether the question is settled.
   bool answer(int peer, const Note& question);
