@@ -112,14 +112,17 @@ std::vector<Exchange::Parcel> Exchange::bind(std::span<const Plan::Message> mess
   return parcels;
 }
 
+void Exchange::pack(const Stream& stream, const Round& round) {
+  for (const Parcel& parcel : round.sends) {
+    for (const auto& [in_patch, in_buffer] : parcel.packings) in_buffer.copy_from(stream, in_patch);
+  }
+}
+
 // Every copy and access here is Ferry's own, so it pins the buffers, orders each copy after the
 // work that wrote its source, and makes only those kernels wait that read what arrives.
 void Exchange::run_through_host(Call& call, const Round& round) {
   const Stream& carrier = call.carrier();
-  for (const Parcel& parcel : round.sends) {
-    for (const auto& [in_patch, in_buffer] : parcel.packings)
-      in_buffer.copy_from(carrier, in_patch);
-  }
+  pack(carrier, round);
   {
     Guards guards(carrier);
     call.run(guards, exchanging(open(round, guards)));
@@ -136,9 +139,7 @@ void Exchange::run_through_host(Call& call, const Round& round) {
 // wait for that stream. So the host waits instead.
 void Exchange::run_direct(Call& call, const Round& round) {
   const Stream stream = call.upload_stream();
-  for (const Parcel& parcel : round.sends) {
-    for (const auto& [in_patch, in_buffer] : parcel.packings) in_buffer.copy_from(stream, in_patch);
-  }
+  pack(stream, round);
   {
     Guards guards(stream);
     const auto work = exchanging(open(round, guards));

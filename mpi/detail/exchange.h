@@ -47,6 +47,8 @@ class Exchange {
   std::vector<Parcel> bind(std::span<const Plan::Message> messages, PatchList patches,
                            bool in_place, ferry::AnyTensor& staging) const;
   void run_here(Call& call, PatchList patches);
+  /// Copies the elements to be sent from their patches into the parcels' buffers.
+  static void pack(const Stream& stream, const Round& round);
   static void run_through_host(Call& call, const Round& round);
   static void run_direct(Call& call, const Round& round);
 
