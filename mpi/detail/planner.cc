@@ -43,7 +43,6 @@ std::shared_ptr<const Plan> Planner::plan(const SharedDistribution& layout, Mode
     return found->second.plan;
   }
   if (mode != Mode::kRead) layout->require_writable();
-  if (mode != Mode::kWriteOnly) state_->history.of(layout->bounds()).require_written(*layout);
 
   State& state = state_to_change();
   auto plan = std::make_shared<const Plan>(advance(state, layout, mode));
@@ -84,8 +83,10 @@ Plan Planner::advance(State& state, const SharedDistribution& layout, Mode mode)
   const bool has_view = !is_empty(share.frame);
   std::optional<std::size_t> target;
   if (mode != Mode::kWriteOnly) {
+    const Past past = state.history.of(layout->bounds());
+    past.require_written(*layout);  // First, so that a refused read leaves `state` as it was.
     if (has_view) target = patches.place_read(share, plan);
-    plan_messages(state, *layout, target, plan);
+    plan_messages(past, patches, *layout, target, plan);
     if (target) patches.fill(*target, share, plan);
   }
   if (mode != Mode::kRead) {
@@ -100,21 +101,19 @@ Plan Planner::advance(State& state, const SharedDistribution& layout, Mode mode)
   return plan;
 }
 
-void Planner::plan_messages(State& state, const Distribution& read,
+void Planner::plan_messages(const Past& past, Patches& patches, const Distribution& read,
                             std::optional<std::size_t> target, Plan& plan) const {
-  const Past past = state.history.of(read.bounds());
   // Each rank starts with the next one up, so that they do not all begin with rank 0.
   std::vector<int> receivers = past.receivers_from(rank_, read);
   std::ranges::rotate(receivers, std::ranges::upper_bound(receivers, rank_));
   for (const int peer : receivers) {
     fill_chunks(past.between(rank_, peer, read), peer, chunk_, plan, &Plan::Round::sends,
-                [&](const Tile& piece, Plan::Message& to) { state.patches.pack(piece, to); });
+                [&](const Tile& piece, Plan::Message& to) { patches.pack(piece, to); });
   }
   for (const int peer : past.senders_to(rank_, read)) {
-    fill_chunks(past.between(peer, rank_, read), peer, chunk_, plan, &Plan::Round::receives,
-                [&](const Tile& piece, Plan::Message& from) {
-                  state.patches.unpack(piece, *target, from);
-                });
+    fill_chunks(
+        past.between(peer, rank_, read), peer, chunk_, plan, &Plan::Round::receives,
+        [&](const Tile& piece, Plan::Message& from) { patches.unpack(piece, *target, from); });
   }
 }
 

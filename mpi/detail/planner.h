@@ -36,8 +36,8 @@ class Planner {
   State& state_to_change();
   static void seal(State& state);
   Plan advance(State& state, const SharedDistribution& layout, Mode mode) const;
-  void plan_messages(State& state, const Distribution& read, std::optional<std::size_t> target,
-                     Plan& plan) const;
+  void plan_messages(const Past& past, Patches& patches, const Distribution& read,
+                     std::optional<std::size_t> target, Plan& plan) const;
 
   int rank_;
   std::int64_t chunk_;  // In elements.
