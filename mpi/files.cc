@@ -69,7 +69,7 @@ class Teamwork {
 void copy_share(const ferry::detail::StoredNpy& stored, const Layout& layout, const AnyView& to) {
   if (to.size() == 0) return;
   const detail::Distribution& distribution = *detail::Layouts::of(layout);
-  const Tile frame = distribution.share_of(layout.rank()).frame;
+  const Tile frame = distribution.share_of(detail::Layouts::rank_of(layout)).frame;
   const AnyView from = stored.elements.reshaped(distribution.shape());
   const AnyView packed = to.reshaped(detail::shape_of(frame));
   for (const detail::Move& move : moves_of(frame, detail::whole(distribution.shape()), frame))

@@ -61,8 +61,6 @@ class FERRY_API Layout {
   [[nodiscard]] Layout within(const Box& box) const;
 
   const Shape& shape() const noexcept { return shape_; }
-  /// The rank that made it, which the functions below describe unless they are given another.
-  int rank() const noexcept { return rank_; }
   /// The least box around the share. That is the share itself, unless the layout is block-cyclic.
   Box box(std::optional<int> rank = {}) const;
   /// The share's indices along one axis, in order.

@@ -74,7 +74,8 @@ std::shared_ptr<const Plan> TensorState::plan_or_refuse(Call& call, const Layout
       throw Error(ErrorCode::kInvalidShape, "the layout is for " + to_string(layout.shape()) +
                                                 ", and the tensor is " + to_string(shape));
     }
-    if (distribution->ranks() != communicator.size() || layout.rank() != communicator.rank())
+    if (distribution->ranks() != communicator.size() ||
+        Layouts::rank_of(layout) != communicator.rank())
       throw Error(ErrorCode::kInvalidArgument, "the layout is for another communicator");
     return planner_.plan(distribution, mode);
   } catch (const Error& error) {

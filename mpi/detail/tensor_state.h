@@ -53,6 +53,8 @@ struct Layouts {
   static const SharedDistribution& of(const Layout& layout) noexcept {
     return layout.distribution_;
   }
+  /// The rank that made `layout`.
+  static int rank_of(const Layout& layout) noexcept { return layout.rank_; }
 };
 
 }  // namespace ferry::mpi::detail
