@@ -37,8 +37,8 @@ void require_writable(const AnyView& view) {
     throw Error(ErrorCode::kInvalidArgument, "the result would go to a read-only tensor");
 }
 
-/// One call. MPI gets dense memory on the host, a chunk at a time, so that a count fits an `int`
-/// and the next chunk's download runs beside this one's messages.
+/// The steps that the four collectives share. MPI gets dense memory on the host, a chunk at a time,
+/// so that a count fits an `int` and the next chunk's download overlaps this chunk's messages.
 class Collective {
  public:
   /// `check` throws for arguments that are wrong.
@@ -48,14 +48,15 @@ class Collective {
     try {
       check();
     } catch (const Error& error) {
-      // It counts as a call, so that a rank which did not refuse it finds that the two differ.
+      // Record the refused call. A rank that accepted its own arguments then finds that the calls
+      // differ, instead of waiting for this rank.
       call_.begin(detail::Signature::of(text + ", refused because " + error.what()));
       throw Error(error.code(), "cannot do " + text + ": " + error.what());
     }
     call_.begin(detail::Signature::of(text));
   }
 
-  /// Runs `body`, and then holds the stream for it.
+  /// Runs `body`, and makes the user's stream wait for what that has enqueued on the carrier.
   template <class Body>
   void run(Body body) {
     call_.guarded([&] {
@@ -85,7 +86,7 @@ class Collective {
   static AnyView dense_for(const AnyView& view) {
     return view.is_dense() ? view : ferry::AnyTensor(view.dtype(), view.shape(), view.name());
   }
-  /// The same with its values.
+  /// Like `dense_for`, and a stand-in also gets the values of `view`.
   AnyView packed(const AnyView& view) const {
     AnyView dense = dense_for(view);
     if (!view.is_dense()) dense.copy_from(carrier(), view);
@@ -96,6 +97,7 @@ class Collective {
     if (!to.aliases(from))
       detail::copy_where_it_fits(call_.upload_stream(), carrier(), to, from.reshaped(to.shape()));
   }
+  /// Copies `result` to the stream's device if it fits there. Otherwise it stays on the host.
   void upload(const AnyView& result) const {
     try {
       if (!stream_.device().is_host()) result.prefetch(stream_);
@@ -111,7 +113,7 @@ class Collective {
 
 AnyView flat(const AnyView& dense) { return dense.reshaped({dense.size()}); }
 
-/// A row for each rank.
+/// `dense` as a matrix with a row for each rank.
 AnyView by_rank(const AnyView& dense, int ranks) {
   return dense.reshaped({ranks, dense.size() / ranks});
 }

@@ -17,6 +17,9 @@ using detail::Tile;
 constexpr std::size_t kLongestStretch = std::size_t{4} << 20;
 
 /// Collective. Gives every rank the text of `root`.
+///
+/// Here and in `Teamwork::settle`, the buffer is a tensor that owns its memory, not a borrowed
+/// variable: if the collective fails, MPI may still write to the buffer after the function returns.
 std::string text_of(const Communicator& ranks, int root, std::string text) {
   constexpr std::size_t kLongest = 8192;  // Twice the longest path.
   const SharedTensor<char> letters({kLongest});
@@ -30,7 +33,8 @@ std::string text_of(const Communicator& ranks, int root, std::string text) {
   return in.data();
 }
 
-/// Steps that any rank may fail in by itself, and that all must get past together.
+/// Makes one rank's I/O error an error on all ranks. `attempt` catches a local error and keeps it,
+/// so that the rank goes on making the same collective calls as the others until `settle`.
 class Teamwork {
  public:
   Teamwork(const Communicator& ranks, const char* verb, const fs::path& path)
@@ -47,7 +51,7 @@ class Teamwork {
     }
   }
 
-  /// Collective. Throws the error of the first rank that has one.
+  /// Collective. Throws `kIo` on every rank, with the error of the lowest rank that has one.
   void settle() const {
     const SharedTensor<int> first({});
     {
@@ -74,7 +78,7 @@ void copy_share(const ferry::detail::StoredNpy& stored, const Layout& layout, co
   const AnyView packed = to.reshaped(detail::shape_of(frame));
   for (const detail::Move& move : moves_of(frame, detail::whole(distribution.shape()), frame))
     select(packed, move.to).copy_from(host(), select(from, move.from));
-  // The tensor is new, so the view is the whole of a patch.
+  // The tensor is new, so `to` is a whole patch and therefore dense.
   if (stored.is_big_endian) ferry::detail::swap_bytes(ferry::AnyTensor::from_dense(to));
 }
 
@@ -84,7 +88,8 @@ Box box_of(const Tile& tile) {
   return box;
 }
 
-/// Each rank in turn reads the next stretch of the file's elements, and writes it.
+/// Cuts the tensor into stretches that are contiguous in the file, and deals them out to the ranks.
+/// Each is read through a snapshot, so that the rank does not keep a copy of what it has saved.
 void write_elements(const AnyTensor& tensor, const fs::path& file, std::uint64_t offset,
                     Teamwork& team) {
   const Communicator& ranks = tensor.communicator();

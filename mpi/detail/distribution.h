@@ -14,7 +14,7 @@ namespace ferry::mpi::detail {
 struct Share {
   /// The elements of its view.
   Tile frame;
-  /// Those that it uses: all, unless a halo leaves its corners out.
+  /// The elements that it reads or writes: all of `frame`, unless a halo leaves its corners out.
   Area used;
 };
 
@@ -39,7 +39,7 @@ class Distribution {
   Share share_of(int rank) const;
   /// In order, every rank that uses some of `area`, and perhaps some others.
   std::vector<int> ranks_near(const Area& area) const;
-  /// Takes away whatever any rank uses.
+  /// Removes from `area` every element that some rank uses.
   void remove_from(Area& area) const;
   /// Throws `kInvalidArgument` if two ranks use the same element, naming them, or if a view would
   /// have corners that are not its rank's to write.
@@ -50,7 +50,7 @@ class Distribution {
     std::vector<std::int64_t> widths;
     bool has_corners;
   };
-  /// A tile is the box that shares are cut down to.
+  /// A call to `grown`, or the box of a call to `within`.
   using Change = std::variant<Halo, Tile>;
 
   void require_disjoint() const;

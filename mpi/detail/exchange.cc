@@ -5,11 +5,13 @@
 namespace ferry::mpi::detail {
 namespace {
 
+/// An exchange up to this size keeps its `HostRound`. It is below `kChunkBytes`, so such an
+/// exchange has only one round.
 constexpr std::uint64_t kMostBytesKept = std::uint64_t{1} << 20;
 
 using Buffers = Link::Buffers;
 
-/// Opens the accesses, and lists the addresses.
+/// Opens an access to each parcel's buffer. Returns the addresses to send from and to receive into.
 template <class Round>
 std::pair<Buffers, Buffers> open(const Round& round, Guards& guards) {
   std::pair<Buffers, Buffers> all;
@@ -118,8 +120,8 @@ void Exchange::pack(const Stream& stream, const Round& round) {
   }
 }
 
-// Every copy and access here is Ferry's own, so it pins the buffers, orders each copy after the
-// work that wrote its source, and makes only those kernels wait that read what arrives.
+// These are ordinary copies and accesses. So the core pins the buffers, orders each copy after the
+// work that wrote its source, and delays only the kernels that read the arriving elements.
 void Exchange::run_through_host(Call& call, const Round& round) {
   const Stream& carrier = call.carrier();
   pack(carrier, round);
@@ -135,8 +137,9 @@ void Exchange::run_through_host(Call& call, const Round& round) {
   }
 }
 
-// MPI calls the driver here. If a stream were held for it, as on the other path, those calls could
-// wait for that stream. So the host waits instead.
+// Given device addresses, MPI calls the CUDA driver itself. If a CUDA stream were waiting for the
+// message, as in `run_through_host`, those driver calls could wait for that stream and deadlock. So
+// the calling thread waits for the message instead.
 void Exchange::run_direct(Call& call, const Round& round) {
   const Stream stream = call.upload_stream();
   pack(stream, round);

@@ -16,11 +16,12 @@ namespace ferry::mpi::detail {
 void copy_where_it_fits(const Stream& stream, const Stream& fallback, const AnyView& to,
                         const AnyView& from);
 
+/// Sends and receives the messages of one plan, each time that the access is made.
 class Exchange {
  public:
   explicit Exchange(std::shared_ptr<const Plan> plan, DType dtype);
 
-  /// The patches must be the same each time.
+  /// `patches` must be the same on every call, because `kept_` holds views of them.
   void run(Call& call, PatchList patches, bool has_direct_cuda);
 
  private:
@@ -33,7 +34,7 @@ class Exchange {
 
     int peer;
     AnyView buffer;  // Dense.
-    /// None if the buffer is itself a part of a patch.
+    /// The copies between patches and `buffer`. Empty if `buffer` is itself a view of a patch.
     std::vector<Packing> packings = {};
   };
   struct Round {
@@ -43,9 +44,12 @@ class Exchange {
   /// Two tensors that successive rounds use in turn, so that one is copied while the other travels.
   using Staging = std::array<ferry::AnyTensor, 2>;
 
+  /// Turns a planned round into views. With `in_place`, a message that is one dense part of a patch
+  /// travels from or to there. Every other message gets a slice of a staging tensor.
   Round bind(std::size_t round, PatchList patches, bool in_place, Staging& out, Staging& in) const;
   std::vector<Parcel> bind(std::span<const Plan::Message> messages, PatchList patches,
                            bool in_place, ferry::AnyTensor& staging) const;
+  /// For a call on the host that blocks: uses `HostRound`.
   void run_here(Call& call, PatchList patches);
   /// Copies the elements to be sent from their patches into the parcels' buffers.
   static void pack(const Stream& stream, const Round& round);

@@ -30,7 +30,7 @@ void Past::require_written(const Distribution& read) const {
     if (access->layout->hash() == read.hash()) return;
     if (access->layout->is_solid()) doubtful.remove(access->layout->bounds());
   }
-  // Every rank looks at every share that is in doubt, so that all of them throw or none does.
+  // Each rank checks every rank's share that may be unwritten, so that all throw or none does.
   std::string ranks, example;
   int count = 0;
   for (const int rank : read.ranks_near(doubtful)) {
@@ -83,7 +83,8 @@ Area Past::written_by(int writer, std::optional<int> reader, Area wanted) const 
 }
 
 Area Past::between(int sender, int receiver, const Distribution& read) const {
-  // Starting from the sender's own surroundings keeps all other writers out of the sums.
+  // Look only at the region around the sender's writes, so that the work does not grow with the
+  // number of other writers.
   const Tile around = around_writes_of(sender, read.shape().rank());
   return written_by(sender, receiver, read.share_of(receiver).used.within(around));
 }
@@ -94,7 +95,8 @@ Area Past::last_written_by(int rank, Area area) const {
 
 void History::add(const SharedDistribution& layout, bool writes) {
   if (is_empty(layout->bounds())) return;
-  // An access goes once a later one says all that it did. A loop thus comes back to the same list.
+  // Drop the accesses that this one makes redundant: an earlier one with the same layout (unless a
+  // read follows a write), or one that this write covers. A loop then returns to the same list.
   for (const std::size_t time : index_.near(layout->bounds())) {
     const PastAccess& old = accesses_.at(time);
     if (old.layout->hash() == layout->hash()

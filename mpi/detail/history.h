@@ -25,16 +25,18 @@ class Past {
   void require_written(const Distribution& read) const;
   /// In order, the other ranks that may have to send to `rank` for this read.
   std::vector<int> senders_to(int rank, const Distribution& read) const;
-  /// The same for those that it may have to send to.
+  /// In order, the other ranks to which `rank` may have to send for this read.
   std::vector<int> receivers_from(int rank, const Distribution& read) const;
-  /// What must travel between the two for this read. Both of them call this, and so agree.
+  /// What must travel between the two for this read. Both ranks call this, and so agree on the
+  /// contents of the message without communicating.
   Area between(int sender, int receiver, const Distribution& read) const;
   /// The part of `area` that `rank` was the last to write.
   Area last_written_by(int rank, Area area) const;
 
  private:
-  /// Goes back in time, and calls `visitor(write, rest)` with the part of `wanted` that no later
-  /// write has replaced, and that `reader` does not have.
+  /// Calls `visitor(write, rest)` for the writes from newest to oldest. `rest` is the part of
+  /// `wanted` that no later write has replaced and that `reader` has not read since. Returns the
+  /// part that is left after the oldest access.
   template <class Visitor>
   Area trace(std::optional<int> reader, Area wanted, Visitor visitor) const;
   Area written_by(int writer, std::optional<int> reader, Area wanted) const;
@@ -44,13 +46,15 @@ class Past {
   std::vector<const PastAccess*> accesses_;
 };
 
-/// Every rank keeps the same list of layouts, and no table with an entry for each rank.
+/// The layouts that have been read and written, in order. Every rank keeps the same list, and works
+/// out from it who has which elements, so no rank needs a table with an entry for each rank.
 class History {
  public:
   explicit History(const Shape& shape) : index_(shape) {}
 
   void add(const SharedDistribution& layout, bool writes);
   void forget_reads();
+  /// The accesses that still matter to the elements in `box`.
   Past of(const Tile& box) const;
 
   std::size_t length() const noexcept { return accesses_.size(); }

@@ -9,8 +9,8 @@
 
 namespace ferry::mpi::detail {
 
-/// With no stream to order, it copies between addresses. `copy_from` would also track the buffer,
-/// which for a halo costs more than the copy does.
+/// Nothing here runs asynchronously, so it packs with plain copies between addresses. `copy_from`
+/// would also track the state of the message buffer, which for a halo costs more than the copy.
 class HostRound {
  public:
   HostRound(const Plan::Round& round, PatchList patches, DType dtype);

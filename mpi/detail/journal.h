@@ -1,4 +1,5 @@
-// A rank's latest collective calls, kept to say where two ranks parted ways.
+// A rank's latest collective calls, kept so that an error can name the first call in which two
+// ranks differ.
 #pragma once
 
 #include <array>
@@ -9,7 +10,7 @@
 
 namespace ferry::mpi::detail {
 
-/// A call as every rank must make it.
+/// Identifies a call and its arguments. Ranks compare the hash, and errors quote the text.
 struct Signature {
   std::uint64_t hash = 0;
   /// Shared, because a loop makes the same call many times.
@@ -25,7 +26,7 @@ class Journal {
 
   /// Calls are numbered from 1.
   std::uint64_t calls() const noexcept { return calls_; }
-  /// Of all calls up to this one, if it is still remembered.
+  /// The combined hash of calls 1 to `call`. Empty if `call` is still to come, or too old.
   std::optional<std::uint64_t> hash_at(std::uint64_t call) const noexcept;
   /// The few calls that lead up to `call`, for another rank to pass to `difference`.
   std::string excerpt(std::uint64_t call) const;

@@ -20,7 +20,8 @@ using std::chrono::milliseconds;
 constexpr std::chrono::microseconds kBeforeYielding{100};
 constexpr milliseconds kBetweenLooks{2};
 constexpr milliseconds kBeforeAsking{50};
-/// The other rank's answer says more than a stray message does, so it gets time to arrive.
+/// A *stray* is a message whose tag matches no receive, which shows that the ranks' calls differ.
+/// The other rank's notice would also name the calls, so it gets time to arrive first.
 constexpr milliseconds kBeforeLookingForStrays{1000};
 /// A rank that is about to fail first lets its messages to and from healthy ranks end.
 constexpr milliseconds kGrace{250};
@@ -35,7 +36,8 @@ Link::Link(MPI_Comm parent) {
   int is_inter = 0;
   if (parent == MPI_COMM_NULL || (MPI_Comm_test_inter(parent, &is_inter), is_inter != 0))
     throw Error(ErrorCode::kInvalidArgument, "the communicator is null, or an intercommunicator");
-  // A rank that has not come yet may be waiting for this one's answer on another communicator.
+  // Keep answering questions during the wait: a rank that has not got here yet may be waiting for
+  // this rank's answer on another communicator.
   MPI_Request request = MPI_REQUEST_NULL;
   check(MPI_Comm_idup(parent, &data_, &request), "MPI_Comm_idup");
   for (int is_done = 0; is_done == 0; std::this_thread::yield()) {
@@ -57,8 +59,8 @@ Link::Link(MPI_Comm parent) {
 
 void Link::exchange(const Step& step, const Buffers& sends, const Buffers& receives) {
   watch_->post(step, sends, receives);
-  // The tag stands for every call so far, so a message of a rank that has made others never
-  // matches.
+  // The tag is a hash of every call so far, so a message from a rank that has made different calls
+  // matches no receive.
   const auto tag = static_cast<int>(mix(step.hash, step.round) % tags_);
   requests_.assign(sends.size() + receives.size(), MPI_REQUEST_NULL);
   pending_.resize(requests_.size());
@@ -78,7 +80,8 @@ void Link::exchange(const Step& step, const Buffers& sends, const Buffers& recei
     give_up(step, current_failure(rank_));
   }
   wait(step);
-  // Once this rank has failed, its peers abandon their sends, and may be overwriting them.
+  // Once this rank has failed, its peers abandon their sends and may overwrite the buffers. So what
+  // has arrived cannot be trusted.
   if (const std::optional<Error> error = watch_->own_failure(step)) throw Error(*error);
 }
 
@@ -89,8 +92,10 @@ void Link::collective(const Step& step, const Collective& start) {
 }
 
 void Link::agree(const Step& step) {
-  // Each number is a hash with a rank in its lowest bits, so the largest and the smallest of them
-  // name two ranks that differ. They are signed because some MPIs compare all integers so.
+  // Each rank contributes the hash of its calls, with its rank in the lowest bits. One MPI_MAX over
+  // that number and its negative finds the largest and the smallest. If their hashes differ, their
+  // low bits name two ranks that disagree. The numbers are signed because some MPIs compare even
+  // unsigned integers as signed.
   struct Buffers {
     std::array<std::int64_t, 2> extremes;
     std::array<std::string, 2> excerpts;
@@ -185,7 +190,8 @@ void Link::ask_those_awaited(const Step& step) {
   std::set<int> peers;
   for (std::size_t i = 0; i < requests_.size(); ++i) {
     if (requests_[i] == MPI_REQUEST_NULL) continue;
-    // A collective does not say whom it lacks, but every rank is some other rank's partner.
+    // MPI does not say which rank a collective is waiting for. So each waiting rank asks its
+    // partners, and every rank is some other rank's partner.
     const std::vector<int> some =
         pending_[i].peer ? std::vector{*pending_[i].peer} : watch_->partners();
     peers.insert(some.begin(), some.end());
@@ -193,8 +199,9 @@ void Link::ask_those_awaited(const Step& step) {
   for (const int peer : peers) watch_->ask(peer, step);
 }
 
-// A rank's messages arrive in order. So if a later one is here while the awaited one has not even
-// begun to arrive, that was never sent. Cancelling tells: it succeeds only if nothing has matched.
+// A rank's messages arrive in order. So if a stray has arrived and the awaited message has not
+// begun to, the awaited one was never sent. Cancelling the receive tests for this, because
+// MPI_Cancel succeeds only if no message has matched it.
 void Link::cancel_behind_strays() {
   for (std::size_t i = 0; i < requests_.size(); ++i) {
     if (requests_[i] == MPI_REQUEST_NULL || !pending_[i].is_receive) continue;

@@ -10,7 +10,7 @@
 
 namespace ferry::mpi::detail {
 
-/// One thread at a time uses it, and takes the steps in order.
+/// A rank's connection to the others. Only one thread at a time may use it, in the order of steps.
 class Link {
  public:
   struct Buffer {
@@ -33,9 +33,9 @@ class Link {
   // If one of these throws, this rank has failed, and MPI may go on using the buffers.
 
   void exchange(const Step& step, const Buffers& sends, const Buffers& receives);
-  /// The ranks first check that all have come this far by the same calls. MPI's collectives are
-  /// undefined if their arguments differ, and cannot be cancelled if a rank stays away. `start` may
-  /// be empty.
+  /// Checks that all ranks have made the same calls so far, and then runs `start`, unless that is
+  /// empty. The check is needed because MPI's collectives are undefined if the ranks' arguments
+  /// differ, and cannot be cancelled if a rank never joins in.
   void collective(const Step& step, const Collective& start);
 
   /// Tells the other ranks of the exception that is being handled, as this rank's own failure.
@@ -51,6 +51,7 @@ class Link {
   void agree(const Step& step);
   void run(const Step& step, const Collective& start);
   void wait(const Step& step);
+  /// The slow part of `wait`: it also questions the awaited ranks, and looks for their notices.
   void wait_with_suspicion(const Step& step);
   bool test();
   void ask_those_awaited(const Step& step);

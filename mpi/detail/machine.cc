@@ -39,7 +39,8 @@ bool uses_direct_cuda() {
   const std::string_view choice = setting ? setting : "";
   if (!choice.empty() && choice != "0" && choice != "1")
     throw Error(ErrorCode::kInvalidArgument, "FERRY_MPI_DIRECT must be 0 or 1");
-  // The direct path blocks the caller, so unasked it is taken only where that blocks anyway.
+  // The direct path blocks the caller. So it is the default only below MPI_THREAD_MULTIPLE, where
+  // every access blocks anyway.
   if (choice == "0" || (choice.empty() && may_use_threads())) return false;
   // Open MPI and MPICH both have this function, but only in some builds and in different headers.
   const auto query = reinterpret_cast<int (*)()>(dlsym(RTLD_DEFAULT, "MPIX_Query_cuda_support"));

@@ -5,8 +5,8 @@
 
 namespace ferry::mpi::detail {
 
-/// Collective. Limits the host's loops to this rank's share of the cores that other ranks may use
-/// too, and returns its place among the ranks on this machine.
+/// Collective. Divides the threads for the host's loops by the number of ranks that may run on this
+/// rank's cores. Returns this rank's number among the ranks on its machine.
 int share_machine(MPI_Comm communicator);
 
 /// Whether to give MPI addresses on a CUDA device. Throws `kUnsupported` if FERRY_MPI_DIRECT asks

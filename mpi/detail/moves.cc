@@ -5,7 +5,7 @@
 namespace ferry::mpi::detail {
 namespace {
 
-/// Indices that are neighbours on both sides of a copy.
+/// Along one axis, `width` places that are consecutive in both the source and the target.
 struct Segment {
   std::int64_t from;
   std::int64_t to;
@@ -19,7 +19,7 @@ struct AxisMove {
   Run to;
 };
 
-/// Says where rising indices lie when a set is packed.
+/// Maps an index of a set to its position among the set's indices. Ask in increasing order.
 class Places {
  public:
   explicit Places(const IndexSet& set) : next_(set.begin()) {}
@@ -76,9 +76,9 @@ std::vector<AxisMove> by_neighbours(std::span<const Segment> all) {
 }
 
 /// Between two cyclic layouts the widths and gaps vary, but their pattern repeats. The first and
-/// last segments may be cut short, so they stay apart. There are at least four.
+/// last segments may be cut short, so each gets its own move. `all` has at least four segments.
 std::vector<AxisMove> by_period(std::span<const Segment> all) {
-  // The prefix function of the steps gives their shortest period.
+  // The prefix function (as in Knuth-Morris-Pratt) of the steps gives their shortest period.
   const std::span<const Segment> inner = all.subspan(1);
   const std::size_t count = all.size() - 2;
   std::vector<std::size_t> border(count, 0);
@@ -100,7 +100,8 @@ std::vector<AxisMove> moves_along(const IndexSet& part, const IndexSet& from, co
     if (std::vector<AxisMove> others = by_period(segments); others.size() < moves.size())
       moves = std::move(others);
   }
-  // `select` cuts a run out of whole strides. Where those do not fit, the last group goes alone.
+  // `select` needs `count * stride` places along the axis. If the axis is shorter than that, the
+  // run's last group gets a move of its own.
   const auto fits = [](const Run& run, std::int64_t extent) {
     return run.count == 1 || run.count * run.stride <= extent;
   };

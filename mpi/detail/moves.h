@@ -1,4 +1,5 @@
-// Copies between packed tiles, as few strided views as will do.
+// Describes a copy between two packed tiles by as few strided views as possible. A tile is *packed*
+// when its elements are stored in row-major order with no gaps.
 #pragma once
 
 #include <vector>
@@ -19,17 +20,18 @@ struct Run {
 /// Some of a packed tile's elements: a run for each axis.
 using Selection = boost::container::small_vector<Run, 3>;
 
-/// The two sides have the same widths and counts.
+/// One strided copy. Its two sides have the same widths and counts.
 struct Move {
   Selection from;
   Selection to;
 };
 
-/// Copies the elements of `part` from the packed tile `from` to the packed tile `to`, both of which
-/// hold it. Blocks that come at regular steps share a move.
+/// The moves that copy the elements of `part` from the packed tile `from` to the packed tile `to`.
+/// Both must contain `part`. Evenly spaced blocks share one move.
 std::vector<Move> moves_of(const Tile& part, const Tile& from, const Tile& to);
 
-/// `packed` has the shape of the tile. An axis whose count is not 1 becomes two.
+/// A view of the selected elements of `packed`, which has the shape of the tile. An axis whose run
+/// has a count other than 1 becomes two axes, of extents `count` and `width`.
 AnyView select(const AnyView& packed, const Selection& selection);
 
 /// Cuts `tile` into tiles of at most `most` elements, in row-major order.

@@ -11,10 +11,10 @@
 namespace ferry::mpi::detail {
 namespace {
 
-/// Planning lists an axis's blocks one by one.
+/// The limit on the blocks along a cyclic axis, because planning lists them one by one.
 constexpr std::int64_t kMostBlocks = std::int64_t{1} << 24;
 
-/// One axis of a grid of ranks.
+/// How one axis is divided among `parts` ranks: evenly, or cyclically if `block` is set.
 struct Cut {
   std::int64_t extent;
   std::int64_t parts;

@@ -10,7 +10,8 @@
 
 namespace ferry::mpi::detail {
 
-/// No question takes time in proportion to the number of ranks, unless its answer does.
+/// Gives each rank a tile. No query takes time in proportion to the number of ranks, unless its
+/// result is that long.
 class Partition {
  public:
   virtual ~Partition() = default;

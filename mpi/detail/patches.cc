@@ -65,8 +65,9 @@ std::size_t Patches::place_read(const Share& share, Plan& plan) {
   }
   if (best) return *best;
 
-  // A block that is read with a halo along each axis in turn would be copied back and forth. So a
-  // new box takes in one that it overlaps, if that wastes little.
+  // A block that is read with a halo along each axis in turn would be copied back and forth between
+  // two patches. So make the new patch large enough to cover a patch that it overlaps, if that
+  // wastes little memory.
   for (const std::size_t i : near) {
     const Patch& patch = patches_.at(i);
     if (!is_box(share.frame) || !is_box(patch.tile) || !patch.open.empty() ||
@@ -84,7 +85,8 @@ std::size_t Patches::place_write(const Share& share, Plan& plan) {
   std::optional<std::size_t> best;
   for (const std::size_t i : index_.near(share.frame)) {
     const Patch& patch = patches_.at(i);
-    // After a gather, the root goes back to a patch of its own size.
+    // Skip a stale patch that is much larger than the share. A rank that has gathered the whole
+    // tensor then frees that memory when it next writes its own block.
     if (!patch.can_show(share.frame) ||
         (patch.current.empty() && is_mostly_unused(patch, size_of(share.frame))))
       continue;
@@ -142,7 +144,7 @@ void Patches::keep_only(const std::function<Area(const Tile&, const Area&)>& own
     patch.current = own(patch.tile, patch.current);
     all.push_back(number);
   }
-  // Of two that have an element, the one that is more nearly full keeps it.
+  // Visit the emptiest patches first, so an element that two patches have stays in the fuller one.
   const auto fullness = [&](std::size_t i) {
     return static_cast<double>(patches_.at(i).current.size()) / size_of(patches_.at(i).tile);
   };

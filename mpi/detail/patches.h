@@ -13,7 +13,8 @@
 
 namespace ferry::mpi::detail {
 
-/// The bookkeeping alone. Each change is added to a plan, which someone else carries out.
+/// Records which tile each patch covers, and which of its elements are current. It holds no memory:
+/// each change is added to a `Plan`, which `TensorState` carries out.
 class Patches {
  public:
   Patches(const Shape& shape, std::size_t element_size)
@@ -29,7 +30,7 @@ class Patches {
 
   /// Finds or makes the patch for a read of `share`, whose frame is not empty.
   std::size_t place_read(const Share& share, Plan& plan);
-  /// The same for a share that is only written. Call `forget` first.
+  /// Finds or makes the patch for a share that is only written. Call `forget` first.
   std::size_t place_write(const Share& share, Plan& plan);
   /// Copies into `patch` what it lacks of `share`, from the others.
   void fill(std::size_t patch, const Share& share, Plan& plan);
@@ -41,7 +42,8 @@ class Patches {
   /// Ends the plan of an access within `bounds`. Frees or shrinks the patches there that are now
   /// mostly of no use, apart from `target`.
   void tidy(const Tile& bounds, std::optional<std::size_t> target, Plan& plan);
-  /// A whole plan, which leaves of each patch what `own(tile, current)` gives.
+  /// Plans `forget_copies`. In each patch only the elements `own(tile, current)` stay current, and
+  /// a patch that is then at most half used is replaced by smaller ones.
   void keep_only(const std::function<Area(const Tile&, const Area&)>& own, Plan& plan);
 
  private:
@@ -52,7 +54,7 @@ class Patches {
     /// still be about to write through them, so their elements must stay where they are.
     std::vector<Tile> open = {};
 
-    /// Whether the elements of `frame` make a box in it, and so a view.
+    /// Whether the elements of `frame` form a box in the packed patch, so a view can show them.
     bool can_show(const Tile& frame) const;
   };
 
@@ -61,7 +63,7 @@ class Patches {
   void copy(const Area& area, std::size_t from, std::size_t to, Plan& plan);
   /// Moves a patch's current elements elsewhere if that frees much more memory than it takes.
   void try_to_empty(std::size_t patch, std::optional<std::size_t> target, Plan& plan);
-  /// Drops it, after giving each tile of `rest` a patch of its own.
+  /// Drops `patch`, after giving each tile of `rest` a patch of its own.
   void replace(std::size_t patch, const Area& rest, Plan& plan);
   void blank(std::size_t patch, Plan& plan) const;
   bool is_mostly_unused(const Patch& patch, std::int64_t used) const;

@@ -27,7 +27,8 @@ struct Plan {
     Place from;
     Place to;
   };
-  /// A message is a row of packed tiles. This is the part of one of them that one patch has.
+  /// A message is a sequence of packed tiles. A `Packing` is one strided copy between a patch and
+  /// one of those tiles.
   struct Packing {
     Place place;
     std::int64_t offset;  // Of the tile in the message, in elements.
@@ -45,14 +46,16 @@ struct Plan {
     std::vector<Message> receives;
   };
 
+  /// The number and shape of each patch to make first.
   std::vector<std::pair<std::size_t, Shape>> created;
+  /// Between this rank's own patches.
   std::vector<Copy> copies;
   /// Cells of a new patch that get no value. They are zeroed, so that any view of it can be read.
   std::vector<Place> blanks;
   std::vector<Round> rounds;
   /// The patches to free afterwards.
   std::vector<std::size_t> dropped;
-  /// The view, unless it has no elements.
+  /// Where the view that the access returns lies. Empty if this rank's share is.
   std::optional<Place> result;
   Shape result_shape;
 };

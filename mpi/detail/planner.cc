@@ -8,7 +8,7 @@ namespace ferry::mpi::detail {
 namespace {
 
 constexpr std::size_t kMostRemembered = 128;
-/// In layouts and patches.
+/// The most history entries and patches, together, that a remembered state may have.
 constexpr std::size_t kLargestRememberedState = 128;
 
 /// Calls `add(piece, message)` for the pieces of `area`, with the chunk that each belongs to.

@@ -15,8 +15,8 @@ class Planner {
  public:
   Planner(int rank, const Shape& shape, std::size_t element_size);
 
-  /// Plans an access, and takes it as done. Throws, on every rank alike and changing nothing, if
-  /// writes overlap or a read needs what nobody wrote.
+  /// Plans an access, and updates the state as if it had been carried out. Throws, on every rank
+  /// alike and changing nothing, if writes overlap or a read needs what nobody wrote.
   std::shared_ptr<const Plan> plan(const SharedDistribution& layout, Mode mode);
   /// Leaves each element only on the rank that last wrote it.
   Plan forget_copies();
@@ -34,6 +34,7 @@ class Planner {
   };
 
   State& state_to_change();
+  /// Recomputes `state.hash` after a change.
   static void seal(State& state);
   Plan advance(State& state, const SharedDistribution& layout, Mode mode) const;
   void plan_messages(const Past& past, Patches& patches, const Distribution& read,

@@ -24,7 +24,7 @@ void combine(void* in, void* in_out, int* count, MPI_Datatype* /*type*/) {
   });
 }
 
-/// An operation of Ferry's own, which lasts until MPI ends.
+/// `combine` as an `MPI_Op`. It is made at first use, and never freed.
 template <class T, class Wide, Reduction kReduction>
 MPI_Op own_operation() {
   static MPI_Op operation = [] {

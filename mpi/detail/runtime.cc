@@ -47,7 +47,8 @@ class Runtime {
     MPI_Query_thread(&level);
     level_ = level;
     require_thread_level();
-    // MPI_Finalize first deletes the attributes of MPI_COMM_SELF, while all of MPI still works.
+    // MPI_Finalize first deletes the attributes of MPI_COMM_SELF, while all of MPI still works. So
+    // an attribute's delete function serves as a hook, even when the user finalises MPI.
     const auto hook = [](MPI_Comm, int, void*, void*) {
       get().wind_up(Clock::time_point::max());
       return MPI_SUCCESS;
@@ -128,8 +129,9 @@ class Runtime {
   void finalise(int status) noexcept {
     int is_finalised = 0;
     if (is_forked_child_ || (MPI_Finalized(&is_finalised), is_finalised != 0)) return;
-    // MPI_Finalize waits for all ranks. After an error the others may be in calls of the user's
-    // that never end, so it is left out, and the launcher then ends the job.
+    // MPI_Finalize waits for all ranks. If this one exits with an error, the others may be stuck in
+    // the user's own MPI calls. So after `kLastWait` it skips MPI_Finalize, and the launcher then
+    // ends the job.
     if (wind_up(deadline_for(status))) MPI_Finalize();
   }
 

@@ -1,4 +1,4 @@
-// Ferry as a guest of the process's MPI: starting it if nobody has, and tidying up before it ends.
+// Initialises MPI if nobody has, and closes Ferry's communicators before MPI is finalised.
 #pragma once
 
 #include <memory>
@@ -16,16 +16,17 @@ void start_mpi();
 bool may_use_threads() noexcept;
 bool may_call_mpi_here() noexcept;
 bool is_forked_child() noexcept;
-/// Throws `kUnsupported`, naming the level that this thread would need.
+/// Throws unless `may_call_mpi_here`: `kInvalidArgument` after `MPI_Finalize`, and `kUnsupported`
+/// in a forked child or on a thread that MPI's thread level rules out.
 void require_thread_level();
 
-/// Has `watch` attended to until every rank has left it. That is done by a thread, if one may, and
-/// always by `attend_to_all` and in `MPI_Finalize`.
+/// Registers `watch`, so that `Watch::attend` is called until every rank has left. `attend_to_all`
+/// and `MPI_Finalize` call it, and so does a background thread if `may_use_threads`.
 void enlist(std::shared_ptr<Watch> watch);
 void attend_to_all() noexcept;
 
-/// Has the process wait at exit for the messages in streams, before this backend's driver shuts
-/// down. The backend is open.
+/// Makes the process wait at exit for the messages that are enqueued on streams, before the driver
+/// of `backend` shuts down. The backend must be open already.
 void finish_before_exit(const std::string& backend);
 
 }  // namespace ferry::mpi::detail

@@ -12,8 +12,8 @@
 namespace ferry::mpi::detail {
 namespace {
 
-/// One step in the wire's queue. A stream that has failed destroys its functions without running
-/// them, which is how the other ranks come to hear of a failed kernel or download.
+/// One step in the wire's queue. If a kernel or download that the step depends on fails, the wire
+/// destroys the ticket without running it. The destructor then tells the other ranks the error.
 class Ticket {
  public:
   Ticket(std::shared_ptr<Link> link, const Step& step, const Event& ready,
@@ -46,7 +46,7 @@ class Ticket {
   void report_skipped() noexcept {
     try {
       if (link_->watch().own_failure(step_)) return;
-      ready_.query();
+      ready_.query();  // Throws the error of the work that came before the step.
       throw Error(ErrorCode::kDevice, "a stream refused its messages");
     } catch (...) {
       link_->report(step_);
@@ -75,7 +75,8 @@ Session::Session(MPI_Comm parent) : link_(std::make_shared<Link>(parent)) {
 
 Session::~Session() {
   if (is_forked_child()) return;
-  // An exception may end in MPI_Abort, and without a thread this rank answers only inside Ferry.
+  // Tell the other ranks now if this rank may be unable to answer their questions later: an
+  // exception may end in MPI_Abort, and with no background thread it answers only inside Ferry.
   using enum Watch::Leaving;
   const bool is_unwinding = std::uncaught_exceptions() > exceptions_at_birth_;
   link_->watch().leave(is_unwinding ? kByException : may_use_threads() ? kQuietly : kAloud);
@@ -148,8 +149,8 @@ void Call::run(const Guards& guards, Work work) {
   }
   carrier_.enqueue([ticket] { ticket->run(); });
   ++step_.round;
-  // A caller that runs ahead on the only core would keep earlier messages waiting for its whole
-  // time slice, and the device with them.
+  // With one core, the wire's thread cannot run until the caller's time slice ends. Yield, so that
+  // earlier messages, and the device that waits for them, are not held up for that long.
   if (native::thread_count() == 1) std::this_thread::yield();
 }
 

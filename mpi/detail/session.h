@@ -16,10 +16,11 @@
 
 namespace ferry::mpi::detail {
 
+/// The state behind a `Communicator`.
 class Session {
  public:
   explicit Session(MPI_Comm parent);
-  /// Blocks for nothing.
+  /// Does not wait for other ranks.
   ~Session();
   Session(const Session&) = delete;
   Session& operator=(const Session&) = delete;
@@ -44,22 +45,22 @@ class Session {
   std::atomic<std::uint64_t> bytes_sent_{0}, bytes_received_{0};
   std::atomic<std::uint64_t> messages_sent_{0}, messages_received_{0};
 
-  std::mutex mutex_;  // Held by a `Call`, for the rest.
-  /// The host stream that makes the calls to MPI which the caller does not wait for, in order.
+  std::mutex mutex_;  // Guards the members below. A `Call` holds it for its lifetime.
+  /// The *wire*: a host stream that makes the MPI calls, in order, for calls that do not block.
   std::optional<Stream> wire_;
   bool wire_has_work_ = false;
-  std::optional<Device> last_device_;  // Of a call that the wire has served.
-  /// For each device, where arrivals are uploaded, so that the user's streams need not wait.
+  std::optional<Device> last_device_;  // Of the latest call that used the wire.
+  /// A stream for each device that uploads received elements, so the user's streams need not wait.
   std::vector<Stream> upload_streams_;
-  std::unordered_set<std::uint64_t> agreed_;
+  std::unordered_set<std::uint64_t> agreed_;  // The keys that `Call::agree_once` has checked.
 };
 
-/// The open accesses of one step.
+/// Holds open the accesses to the buffers of one step, and gives their addresses.
 class Guards {
  public:
   explicit Guards(const Stream& stream) : stream_(stream) {}
 
-  /// MPI's functions take no pointer to const in a structure, so this does not give one.
+  /// The pointer is not const, because `Link::Buffer` serves for both sends and receives.
   void* read(const AnyView& view);
   void* write_only(const AnyView& view);
   void* read_write(const AnyView& view);
@@ -72,7 +73,8 @@ class Guards {
   boost::container::small_vector<Access<std::byte>, 8> writes_;
 };
 
-/// One collective call, from the moment that it has been given its number.
+/// One collective call in progress. Its steps run on the *carrier*: the host's default stream (the
+/// calling thread) if the call blocks, and otherwise the session's wire.
 class Call {
  public:
   using Work = std::function<void(Link&, const Step&)>;
@@ -101,16 +103,16 @@ class Call {
   const Stream& stream() const noexcept { return stream_; }
   /// The host stream on which the call's buffers are to be accessed.
   const Stream& carrier() const noexcept { return carrier_; }
-  /// Whether that is the calling thread.
+  /// Whether the carrier is the calling thread.
   bool blocks() const noexcept { return blocks_; }
-  /// Makes it so.
+  /// Makes the calling thread the carrier for the rest of this call.
   void block();
-  /// A stream of the call's device that nothing of the user's is on.
+  /// A stream on the call's device that has none of the user's work. For the host, the carrier.
   Stream upload_stream();
 
-  /// Has the carrier do the call's next step. `guards` are open on the memory that it uses.
+  /// Runs `work` on the carrier as the call's next step. `guards` must cover the memory it uses.
   void run(const Guards& guards, Work work);
-  /// The same at once, for a call that blocks.
+  /// Runs the next step on the calling thread, after waiting for the steps on the wire.
   template <class Function>
   void run_now(const Guards& guards, const Function& function) {
     finish_earlier_calls();
@@ -124,7 +126,7 @@ class Call {
   }
   /// Blocks until every rank has made the same calls as this one, or throws.
   void agree();
-  /// The same, unless the ranks have agreed on a call with this key before.
+  /// Calls `agree`, unless the ranks have agreed on a call with this key before.
   void agree_once(std::uint64_t key);
 
   void count(const Traffic& traffic) noexcept;

@@ -200,7 +200,8 @@ void Area::remove(const Tile& tile) {
   std::vector<Tile> hit;
   std::erase_if(tiles_,
                 [&](const Tile& own) { return overlap(own, tile) && (hit.push_back(own), true); });
-  // Each axis in turn gives up what lies outside `tile` along it, and the rest goes to the next.
+  // For each axis in turn, keep the slab that lies outside `tile` along that axis, and cut the
+  // remainder along the next axis. What remains at the end lies inside `tile`.
   for (Tile& rest : hit) {
     for (std::size_t axis = 0; axis < tile.size(); ++axis) {
       Tile outside = rest;

@@ -30,7 +30,7 @@ std::int64_t size_of(const IndexSet& set) noexcept;
 IndexSet common(const IndexSet& a, const IndexSet& b);
 IndexSet without(const IndexSet& a, const IndexSet& b);
 IndexSet joined(const IndexSet& a, const IndexSet& b);
-/// With the indices that are at most `halo` away, as far as they lie in [0, extent).
+/// `set` together with the indices that are at most `halo` away, as far as they lie in [0, extent).
 IndexSet widened(const IndexSet& set, std::int64_t halo, std::int64_t extent);
 
 /// Every combination of one index from each axis's set. A box is a tile with one stretch on each
@@ -44,7 +44,7 @@ Tile whole(const Shape& shape);
 std::int64_t size_of(const Tile& tile) noexcept;
 bool is_empty(const Tile& tile) noexcept;
 bool is_box(const Tile& tile) noexcept;
-/// Of the elements when they are packed.
+/// The number of indices along each axis, which is the shape of the tile when it is packed.
 Shape shape_of(const Tile& tile);
 Tile common(const Tile& a, const Tile& b);
 bool overlap(const Tile& a, const Tile& b) noexcept;

@@ -32,7 +32,7 @@ TensorState::TensorState(const Communicator& ranks, DType type, Shape extents, s
   call.begin(signature);
   call.agree_once(signature.hash);
   number_ = call.number();
-  static_cast<void>(ferry::AnyTensor(dtype, shape));  // It refuses what is too large.
+  static_cast<void>(ferry::AnyTensor(dtype, shape));  // Throws if the size is invalid.
   if (dtype.size > kChunkBytes)
     throw Error(ErrorCode::kInvalidArgument, "an element may have at most 16 MiB");
 }
@@ -79,7 +79,8 @@ std::shared_ptr<const Plan> TensorState::plan_or_refuse(Call& call, const Layout
       throw Error(ErrorCode::kInvalidArgument, "the layout is for another communicator");
     return planner_.plan(distribution, mode);
   } catch (const Error& error) {
-    // It counts as a call, so that a rank which did not refuse it finds that the two differ.
+    // Record the refused call. A rank that accepted its own arguments then finds that the calls
+    // differ, instead of waiting for this rank.
     const Signature refused = signature_of(*distribution, mode);
     call.begin({~refused.hash, std::make_shared<const std::string>(
                                    *refused.text + ", refused because " + error.what())});

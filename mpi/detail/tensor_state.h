@@ -10,14 +10,15 @@
 
 namespace ferry::mpi::detail {
 
-/// All that changes in it does so under its session's lock.
+/// The state behind an `mpi::AnyTensor`. Its session's mutex guards all of its mutable members.
 class TensorState {
  public:
   TensorState(const Communicator& ranks, DType dtype, Shape shape, std::string name);
 
   AnyView access(const Stream& stream, const Layout& layout, Mode mode);
   void forget_copies(const Stream& stream);
-  /// A tensor with the same contents and patches. What is read through it is forgotten with it.
+  /// A copy that shares the patches but has its own bookkeeping. Patches that a read of the copy
+  /// creates are freed with the copy, and this tensor never records that read.
   TensorState snapshot() const;
 
   const Communicator communicator;
@@ -26,7 +27,7 @@ class TensorState {
   const std::string name;
 
  private:
-  /// What is worth keeping about a plan while the patches stay the same.
+  /// What a repeated access reuses along with its plan, until a patch is created or dropped.
   struct Routine {
     Signature signature;
     Exchange exchange;
@@ -36,6 +37,7 @@ class TensorState {
   std::string label() const;
   Signature signature_of(const Distribution& layout, Mode mode) const;
   std::shared_ptr<const Plan> plan_or_refuse(Call& call, const Layout& layout, Mode mode);
+  /// Creates the plan's new patches, and enqueues its copies within this rank.
   void rearrange(const Call& call, const Plan& plan);
   void free_dropped(const Plan& plan);
   AnyView carry_out(Call& call, const Plan& plan, Routine& routine);
@@ -48,7 +50,7 @@ class TensorState {
   std::unordered_map<const Plan*, Routine> routines_;
 };
 
-/// The library's way into a `Layout`.
+/// Gives the library access to the private members of `Layout`.
 struct Layouts {
   static const SharedDistribution& of(const Layout& layout) noexcept {
     return layout.distribution_;

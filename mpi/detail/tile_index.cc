@@ -18,7 +18,8 @@ namespace {
 namespace geometry = boost::geometry;
 
 constexpr std::size_t kIndexedAxes = 3;
-// Rounding may bring boxes together but never parts them, and the tree only proposes candidates.
+// Rounding large indices to doubles may make separate boxes overlap, but never the reverse. That is
+// harmless, because `near` may return extra ids.
 using Point = geometry::model::point<double, kIndexedAxes, geometry::cs::cartesian>;
 using Entry = std::pair<geometry::model::box<Point>, std::size_t>;
 
@@ -32,7 +33,8 @@ std::vector<std::size_t> longest_first(const Shape& shape) {
 }  // namespace
 
 struct TileIndex::Tree {
-  /// Every box has some volume, because the tree is balanced by volumes.
+  /// The tree is balanced by volumes, so no box may be flat. An axis ends at `end - 0.5`, which
+  /// gives one index some width and keeps adjacent tiles from touching.
   Entry::first_type box_around(const Tile& tile) const {
     std::array<double, kIndexedAxes> low{}, high{1, 1, 1};
     for (std::size_t i = 0; i < std::min(axes.size(), kIndexedAxes); ++i) {

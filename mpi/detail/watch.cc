@@ -10,7 +10,8 @@
 namespace ferry::mpi::detail {
 namespace {
 
-/// A rank that fails tells this many on each side of it, which in a small job is all.
+/// A rank that fails sends notices to this many ranks above and below its own number, which in a
+/// small job is every rank. It also tells its `partners` and those it has exchanged messages with.
 constexpr int kToldOnEachSide = 32;
 constexpr std::size_t kLongestNote = 3500;
 
@@ -188,7 +189,8 @@ bool Watch::answer(int peer, const Note& question) {
   const std::uint64_t call = asked.step.call;
   const bool has_failed = has_failed_by(asked.step);
   const bool has_posted = !asked.step.is_after(posted_);
-  // A rank that is too far ahead to remember the call can still tell that it sent too little.
+  // If this rank is so far ahead that its journal has dropped the call, the hashes cannot be
+  // compared. Having posted fewer messages than the peer expects still shows that the calls differ.
   const bool is_short = counts_[peer].sent < asked.counts.received ||
                         counts_[peer].received < asked.counts.sent ||
                         collectives_ < asked.collectives;
@@ -200,7 +202,7 @@ bool Watch::answer(int peer, const Note& question) {
   } else if (has_left_ && call > journal_.calls()) {
     set_failure({journal_.calls() + 1}, farewell());
   } else if (!has_failed) {
-    // It is kept even when all is posted, because this rank may yet fail in that step.
+    // Keep the question until this rank is past that step, because it may yet fail in the step.
     return posted_.is_after(asked.step);
   }
   send_notice(peer);
@@ -217,9 +219,9 @@ void Watch::spread_failure() {
   }
 }
 
-// MPI reuses a freed communicator's context, and would give a message that is still on its way to
-// the successor, which may be the user's. So once all ranks have left and send no more notes, they
-// count those in flight until there are none.
+// MPI reuses the context of a freed communicator. A note that is still in flight could then arrive
+// on a new communicator, perhaps one of the user's. So the ranks first wait until all have left,
+// then stop sending notes, and sum their counts of notes sent less received until the sum is 0.
 bool Watch::try_to_close() {
   if (phase_ == Phase::kOpen) {
     const std::uint64_t hash = *journal_.hash_at(journal_.calls());
@@ -242,7 +244,8 @@ bool Watch::try_to_close() {
   }
   if (!outgoing_.empty()) return false;
   MPI_Comm_free(&control_);
-  // Unless all made the same calls with no failure, some data may never be received.
+  // If a call failed or the ranks' calls differ, `data_` may hold messages that nobody will
+  // receive. It is then leaked, for the same reason.
   if (last_words_[0] == ~last_words_[1] && last_words_[2] == 0) MPI_Comm_free(&data_);
   return true;
 }

@@ -15,11 +15,11 @@
 
 namespace ferry::mpi::detail {
 
-/// One round of messages in one call. Each rank goes through them in order.
+/// Identifies one round of messages in one collective call. A rank takes its steps in order.
 struct Step {
   std::uint64_t call = 0;
   std::uint64_t round = 0;
-  /// Of all calls up to this one.
+  /// The combined hash of all calls up to and including `call`.
   std::uint64_t hash = 0;
 
   bool is_after(const Step& other) const noexcept {
@@ -27,24 +27,27 @@ struct Step {
   }
 };
 
-/// Nothing is sent while all goes well. A rank that has waited for a while *asks* the rank that it
-/// waits for, which stays silent if it is only late. A rank that fails, or finds that the two have
-/// made different calls, sends a *notice*. Both go through a communicator of their own.
+/// Detects failed, departed and diverged ranks for one communicator. It sends nothing while no rank
+/// waits for long. A rank that has waited for a while sends a *question* to the rank that it waits
+/// for, which stays silent if it is only late. A rank that fails, or finds that the two have made
+/// different calls, sends a *notice* with the error. Questions and notices are both *notes*, and
+/// travel on the `control` communicator, apart from the tensors' elements on `data`.
 ///
-/// Any thread may call this, if MPI's thread level allows.
+/// Any thread may call its functions, if MPI's thread level allows.
 class Watch {
  public:
   /// Takes over both communicators, and frees them once every rank has left.
   Watch(MPI_Comm data, MPI_Comm control);
 
-  // These follow this rank's progress.
+  // This rank reports its own progress through these.
 
-  /// Throws if this rank has failed. Call `release` when the call has returned.
+  /// Numbers a call and returns its first step. Throws if this rank has failed or left. Call
+  /// `release` when the call returns.
   Step begin_call(const Signature& call);
-  /// For work that a call leaves to a stream.
+  /// Counts a step that a call has enqueued on a stream as unfinished, until `release`.
   void hold() noexcept;
   void release() noexcept;
-  /// The step's messages are about to be posted. Throws if this rank has failed before it.
+  /// Call this just before posting the step's messages. Throws if this rank has failed by `step`.
   template <class Buffers>
   void post(const Step& step, const Buffers& sends, const Buffers& receives) {
     const std::lock_guard lock(mutex_);
@@ -56,31 +59,33 @@ class Watch {
   /// This rank takes no part in `step` or anything after it. `error` is for other ranks to throw.
   void fail(const Step& step, const Error& error) noexcept;
   enum class Leaving {
-    kQuietly,     // Only ranks that ask are told.
-    kAloud,       // For a rank that may not be there to answer.
-    kByException  // The same, with that reason.
+    kQuietly,     // Tell only the ranks that ask.
+    kAloud,       // Send notices unasked, because this rank may not be able to answer later.
+    kByException  // Like `kAloud`, and the notice says that an exception was the cause.
   };
-  /// It makes no more calls. The work that it has enqueued goes on.
+  /// Declares that this rank makes no more calls. The steps that it has enqueued still run.
   void leave(Leaving how) noexcept;
-  /// Whether none of that work is left.
+  /// Whether every call has returned and every enqueued step has ended.
   bool is_idle() const noexcept;
-  /// Keeps memory for good, which a request that could not be cancelled may still use.
+  /// Never frees `memory`, because an MPI request that could not be cancelled may still use it.
   void keep(std::shared_ptr<void> memory);
 
   // These are for a rank that is waiting.
 
+  /// Sends `peer` a question about `step`. An answer, if any, shows up in `bad_news`.
   void ask(int peer, const Step& step);
   /// Why `peer` will not do its part in `step`, if that is known. With no peer, any rank counts.
   std::optional<Error> bad_news(std::optional<int> peer, const Step& step) const;
-  /// The same for this rank.
+  /// This rank's own error, if it has failed in `step` or earlier.
   std::optional<Error> own_failure(const Step& step) const;
   std::string excerpt(const Step& step) const;
   /// Ranks at distances of 1, 2, 4 and so on, through which news reaches all in a few hops.
   std::vector<int> partners() const;
 
-  /// Sends, receives and answers what is due. Returns false once every rank has left.
+  /// Receives notes, answers questions, and sends notices of a new failure, without waiting.
+  /// Returns false once every rank has left and the watch is closed.
   bool attend() noexcept;
-  /// Whether MPI may still have requests or messages of this, so that it must never be destroyed.
+  /// Whether MPI may still use memory that this object owns. If so, it must never be destroyed.
   bool has_leftovers() const noexcept { return has_leftovers_; }
 
  private:
@@ -119,7 +124,8 @@ class Watch {
   /// Tells `peer` of `failure_`, which must be set.
   void send_notice(int peer);
   void receive_all();
-  /// Returns whether the question is settled.
+  /// Sends `peer` a notice if something is wrong. Returns false if the question must be kept and
+  /// looked at again.
   bool answer(int peer, const Note& question);
   void spread_failure();
   Error farewell() const;
@@ -148,6 +154,8 @@ class Watch {
   MPI_Request closing_ = MPI_REQUEST_NULL;
   std::int64_t notes_sent_less_received_ = 0;
   std::int64_t notes_in_flight_ = 0;
+  /// The hash of all calls, its complement, and whether a call failed, each ORed over the ranks.
+  /// The first two stay complements only if all ranks have the same hash.
   std::array<std::uint64_t, 3> last_words_{};
   bool is_closed_ = false;
   std::atomic<bool> has_leftovers_{false};
