@@ -1,6 +1,6 @@
 #include "benchmarks/bare_cuda.h"
 #include "benchmarks/rows.h"
-#include "examples/plate/plate.h"
+#include "examples/heat/plate.h"
 
 namespace compare {
 

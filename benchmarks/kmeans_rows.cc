@@ -1,6 +1,6 @@
 #include "benchmarks/bare_cuda.h"
 #include "benchmarks/rows.h"
-#include "examples/clustering/kmeans.h"
+#include "examples/kmeans/kmeans.h"
 
 namespace compare {
 

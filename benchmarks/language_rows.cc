@@ -5,7 +5,9 @@
 #include "benchmarks/budget.h"
 #include "benchmarks/link.h"
 #include "benchmarks/rows.h"
-#include "examples/language/decoder.h"
+#include "examples/common/language/decoder.h"
+#include "examples/gpt2/gpt2.h"
+#include "examples/llama/llama.h"
 
 namespace compare {
 namespace {

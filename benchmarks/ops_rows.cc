@@ -4,7 +4,7 @@
 
 #include "benchmarks/bare_cuda.h"
 #include "benchmarks/rows.h"
-#include "examples/classifier/network.h"
+#include "examples/mlp/network.h"
 #include "ferry/framework/shared_library.h"
 #include "ferry/ops/ops.h"
 

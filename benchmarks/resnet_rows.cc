@@ -6,7 +6,7 @@
 
 #include "benchmarks/bare_cuda.h"
 #include "benchmarks/rows.h"
-#include "examples/vision/resnet.h"
+#include "examples/resnet/resnet.h"
 #include "ferry/interop/files.h"
 
 namespace compare {

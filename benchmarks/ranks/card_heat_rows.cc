@@ -3,7 +3,7 @@
 
 #include "benchmarks/bare_cuda.h"
 #include "benchmarks/ranks/rows.h"
-#include "examples/plate/shared_plate.h"
+#include "examples/heat/shared_plate.h"
 
 namespace compare {
 namespace {

@@ -2,7 +2,7 @@
 #include <array>
 
 #include "benchmarks/ranks/rows.h"
-#include "examples/plate/shared_plate.h"
+#include "examples/heat/shared_plate.h"
 #include "ferry/backends/native/flat_box.h"
 #include "ferry/backends/native/threads.h"
 
