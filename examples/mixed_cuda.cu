@@ -1,5 +1,5 @@
-// Ferry as a guest: the program keeps its own stream, <<<>>> launches and Thrust, and never copies
-// or synchronises.
+// Shows Ferry's tensors inside an existing CUDA program. The program keeps its own stream, `<<<>>>`
+// launches and Thrust calls, and Ferry does all the copying and synchronising.
 #include <thrust/execution_policy.h>
 #include <thrust/scan.h>
 

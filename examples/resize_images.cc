@@ -1,4 +1,5 @@
-// A coroutine for each image fits it into a square with NPP. No thread waits for the GPU.
+// Fits images into a square with NVIDIA's NPP library. It shows `co_await` on Ferry's streams: each
+// image has a coroutine, and no thread waits for the GPU.
 #include <algorithm>
 #include <fstream>
 #include <iostream>

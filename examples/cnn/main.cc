@@ -1,4 +1,5 @@
-// Trains a convolutional or a recurrent network on small images.
+// Trains a convolutional or a recurrent network on small images. It shows the image layers and
+// recurrent layers of `ferry::ops`, with their gradients and the optimisers (image_networks.cc).
 #include "examples/cnn/image_networks.h"
 #include "examples/common/classifier/training.h"
 

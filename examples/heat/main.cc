@@ -1,4 +1,6 @@
-// Spreads heat through a grid that is cut into blocks, on any mix of devices.
+// Spreads heat through a grid that is cut into blocks, on any mix of devices. It shows views and a
+// portable kernel: each block reads its neighbours' edges, and Ferry moves just those cells, so
+// plate.cc has no exchange code.
 #include <iostream>
 
 #include "examples/common/npy_input.h"

@@ -1,4 +1,6 @@
-// Spreads heat through a grid that is cut into blocks, one for each rank of an MPI job.
+// Spreads heat through a grid that is cut into blocks, one for each rank of an MPI job. It shows
+// distributed tensors: shared_plate.cc says which cells each rank reads and writes, and Ferry
+// derives the messages.
 #include <iostream>
 
 #include "examples/common/npy_input.h"

@@ -1,7 +1,5 @@
 #include "examples/kmeans/kmeans.h"
 
-#include <limits>
-
 #include "tests/support/helpers.h"
 
 namespace kmeans {

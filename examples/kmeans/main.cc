@@ -1,4 +1,6 @@
-// Clusters the rows of a matrix with k-means, on any device.
+// Clusters the rows of a matrix with k-means, on any device. It shows an algorithm with one
+// portable kernel and a tuned kernel for CUDA, whose data may be larger than the device's memory
+// budget.
 #include <chrono>
 #include <iomanip>
 #include <iostream>

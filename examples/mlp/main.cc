@@ -1,4 +1,6 @@
-// Trains a classifier with one hidden layer on the rows of a matrix.
+// Trains a classifier with one hidden layer on the rows of a matrix. It shows a forward and a
+// backward pass written with `ferry::ops` (network.cc), and a training step that is captured in a
+// graph (../common/classifier/training.cc).
 #include "examples/common/classifier/training.h"
 #include "examples/mlp/network.h"
 

@@ -1,4 +1,5 @@
-// Trains `mlp`'s classifier with each batch shared among the ranks of an MPI job.
+// Trains `mlp`'s classifier with each batch shared among the ranks of an MPI job. It shows data-
+// parallel training, with one `mpi::all_reduce` for each step.
 #include <iostream>
 
 #include "examples/common/classifier/training.h"

@@ -1,4 +1,5 @@
-// Classifies images with one of timm's ResNets.
+// Classifies images with one of timm's ResNets. It shows inference with the image layers of
+// `ferry::ops`, on weights that are mapped from a safetensors file and need not fit the device.
 #include <algorithm>
 #include <fstream>
 #include <iostream>
