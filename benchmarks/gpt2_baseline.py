@@ -14,6 +14,7 @@ if {"-h", "--help"} & set(sys.argv[1:]):
     sys.exit()
 
 import torch
+from cuda_graph import captured
 from torch.nn import functional
 
 PROMPT, TOKENS = map(int, sys.argv[1:])
@@ -56,14 +57,7 @@ def step() -> None:
 
 # With this tuning, products of one row become kernels that fuse with their neighbours.
 compiled = torch.compile(step, fullgraph=True, options={"coordinate_descent_tuning": True})
-with torch.cuda.stream(torch.cuda.Stream()):
-    torch.cuda.synchronize()
-    for _ in range(3):
-        compiled()
-    torch.cuda.synchronize()
-graph = torch.cuda.CUDAGraph()
-with torch.cuda.graph(graph):
-    compiled()
+graph = captured(compiled)
 samples = []
 for _ in range(11):
     position.fill_(PROMPT)

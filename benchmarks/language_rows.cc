@@ -1,9 +1,9 @@
-#include <cstdlib>
 #include <nlohmann/json.hpp>
 #include <sstream>
 
 #include "benchmarks/budget.h"
 #include "benchmarks/link.h"
+#include "benchmarks/python_script.h"
 #include "benchmarks/rows.h"
 #include "examples/common/language/decoder.h"
 #include "examples/gpt2/gpt2.h"
@@ -48,11 +48,8 @@ void gpt2_row(Table& table, const ferry::Device& device) {
   constexpr char kScript[] =
 #include "benchmarks/gpt2_baseline.py.inc"
       ;
-  setenv("FERRY_BASELINES", kScript, 1);
-  // torch.compile reads the source of what it compiles, so that must be in a file.
-  std::istringstream theirs(output_of(
-      "script=$(mktemp --suffix=.py) && printenv FERRY_BASELINES >$script && python3 $script " +
-      std::to_string(kPrompt) + ' ' + std::to_string(kTokens) + " 2>/dev/null; rm -f $script"));
+  std::istringstream theirs(output_of_python(
+      kScript, std::to_string(kPrompt) + ' ' + std::to_string(kTokens) + " 2>/dev/null"));
   double seconds = 0;
   if (!(theirs >> seconds)) return table.skip("graph/gpt2", "needs python3 with PyTorch for CUDA");
   const Seeded gpt2(device, language::kGpt2, R"({"model_type": "gpt2", "n_embd": 768, "n_head": 12,

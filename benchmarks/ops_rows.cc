@@ -3,6 +3,7 @@
 #include <thread>
 
 #include "benchmarks/bare_cuda.h"
+#include "benchmarks/python_script.h"
 #include "benchmarks/rows.h"
 #include "examples/mlp/network.h"
 #include "ferry/framework/shared_library.h"
@@ -127,8 +128,7 @@ void pytorch_rows(Table& table, const ferry::Device& device) {
   constexpr char kScript[] =
 #include "benchmarks/torch_baselines.py.inc"
       ;
-  setenv("FERRY_BASELINES", kScript, 1);
-  std::istringstream theirs(output_of("python3 -c \"$FERRY_BASELINES\" 2>/dev/null"));
+  std::istringstream theirs(output_of_python(kScript, "2>/dev/null"));
 
   const ferry::Stream s = device.new_stream();
   const Tensor a = varied(s, {16384, 4096}), b = varied(s, a.shape()), c = varied(s, a.shape()),

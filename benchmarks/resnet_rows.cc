@@ -5,6 +5,7 @@
 #include <sstream>
 
 #include "benchmarks/bare_cuda.h"
+#include "benchmarks/python_script.h"
 #include "benchmarks/rows.h"
 #include "examples/resnet/resnet.h"
 #include "ferry/interop/files.h"
@@ -20,12 +21,11 @@ void resnet_row(Table& table, const std::string& name, const ferry::Device& devi
       ;
   const std::filesystem::path file =
       std::filesystem::temp_directory_path() / ("ferry-resnet-" + std::to_string(getpid()));
-  setenv("FERRY_BASELINES", kScript, 1);
   setenv("FERRY_WEIGHTS", file.c_str(), 1);
-  std::istringstream theirs(output_of(std::string("python3 -c \"$FERRY_BASELINES\" ") +
-                                      (device.is_host() ? "cpu " : "cuda ") +
-                                      std::to_string(ferry::native::thread_count()) + ' ' +
-                                      std::to_string(batch) + " \"$FERRY_WEIGHTS\" 2>/dev/null"));
+  std::istringstream theirs(
+      output_of_python(kScript, (device.is_host() ? "cpu " : "cuda ") +
+                                    std::to_string(ferry::native::thread_count()) + ' ' +
+                                    std::to_string(batch) + " \"$FERRY_WEIGHTS\" 2>/dev/null"));
   double plain = 0, frozen = 0;
   if (!(theirs >> plain >> frozen)) {
     std::filesystem::remove(file);

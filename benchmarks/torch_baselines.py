@@ -11,6 +11,7 @@ if {"-h", "--help"} & set(sys.argv[1:]):
     sys.exit()
 
 import torch
+from cuda_graph import captured
 
 
 def report(count: int, work: Callable[[], object]) -> None:
@@ -35,15 +36,8 @@ def step_as_a_graph() -> Callable[[], object]:
         torch.nn.functional.cross_entropy(network(batch), labels).backward()
         optimiser.step()
 
-    with torch.cuda.stream(torch.cuda.Stream()):
-        torch.cuda.synchronize()
-        for _ in range(3):
-            step()
-        torch.cuda.synchronize()
-    graph = torch.cuda.CUDAGraph()
-    with torch.cuda.graph(graph):
-        step()
-    # The graph holds only addresses.
+    graph = captured(step)
+    # The graph holds only addresses, so the default argument keeps the tensors alive.
     return lambda kept=(network, batch, labels): graph.replay()  # type: ignore[misc]
 
 

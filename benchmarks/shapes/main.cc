@@ -6,6 +6,7 @@
 #include <sstream>
 #include <stdexcept>
 
+#include "benchmarks/python_script.h"
 #include "benchmarks/shapes/cases.h"
 #include "benchmarks/table.h"
 #include "tools/cli/flags.h"
@@ -52,12 +53,10 @@ std::vector<double> pytorchs_seconds(const ferry::Device& device,
       ;
   std::string lines;
   for (const sweep::Case& drawn : cases) lines.append(drawn.name()).append("\n");
-  setenv("FERRY_BASELINES", kScript, 1);
   setenv("FERRY_CASES", lines.c_str(), 1);
   const bool is_gpu = device.hardware().type == ferry::HardwareType::kGpu;
-  std::istringstream printed(compare::output_of(std::string("python3 -c \"$FERRY_BASELINES\" ") +
-                                                (is_gpu ? "cuda " : "cpu ") +
-                                                std::to_string(ferry::native::thread_count())));
+  std::istringstream printed(compare::output_of_python(
+      kScript, (is_gpu ? "cuda " : "cpu ") + std::to_string(ferry::native::thread_count())));
   std::vector<double> all(cases.size());
   for (double& seconds : all) {
     if (!(printed >> seconds))
