@@ -70,6 +70,19 @@ class BrokenStream : public HostStream {
   std::function<void()> held_;
 };
 
+void copy_piece(const native::FlatBox& from, const native::FlatBox& to, Region piece) {
+  if (has("ignores_source_offset")) piece.source_offset = 0;
+  if (has("ignores_target_offset")) piece.target_offset = 0;
+  if (has("writes_past_the_end") && piece.size < std::min(from.size(), to.size())) ++piece.size;
+  std::copy_n(from.data() + piece.source_offset, piece.size, to.data() + piece.target_offset);
+}
+
+void copy_piece(const native::FlatBox& from, const native::FlatBox& to, PitchedRegion piece) {
+  if (has("rounds_plane_pitch") && piece.rows.count > 1)
+    piece.planes.source_pitch -= piece.planes.source_pitch % piece.rows.source_pitch;
+  native::copy_pitched(from.data(), to.data(), piece);
+}
+
 class BrokenDevice : public IDevice, public IPitchedCopies {
  public:
   Hardware hardware() const override { return {"broken", 0, "Broken", HardwareType::kSimulated}; }
@@ -89,22 +102,8 @@ class BrokenDevice : public IDevice, public IPitchedCopies {
 
   SyncResult sync_out(const boost::any& source, IDevice& other, const boost::any& target,
                       std::span<const Region> regions, IStream& stream) override {
-    if (!native::is_host(other)) return SyncResult::kNoRoute;
-    const native::FlatBox from = box_of(source);
-    const native::FlatBox to = box_of(target);
-    check_regions(regions, from.size(), to.size());
     if (has("copies_first_region") && !regions.empty()) regions = regions.first(1);
-    static_cast<BrokenStream&>(stream).copy([=,
-                                             pieces = std::vector(regions.begin(), regions.end())] {
-      for (Region piece : pieces) {
-        if (has("ignores_source_offset")) piece.source_offset = 0;
-        if (has("ignores_target_offset")) piece.target_offset = 0;
-        if (has("writes_past_the_end") && piece.size < std::min(from.size(), to.size()))
-          ++piece.size;
-        std::copy_n(from.data() + piece.source_offset, piece.size, to.data() + piece.target_offset);
-      }
-    });
-    return SyncResult::kEnqueued;
+    return enqueue_copies(source, other, target, regions, stream);
   }
 
   SyncResult pitched_in(const boost::any& target, IDevice& other, const boost::any& source,
@@ -114,18 +113,7 @@ class BrokenDevice : public IDevice, public IPitchedCopies {
 
   SyncResult pitched_out(const boost::any& source, IDevice& other, const boost::any& target,
                          std::span<const PitchedRegion> boxes, IStream& stream) override {
-    if (!native::is_host(other)) return SyncResult::kNoRoute;
-    const native::FlatBox from = box_of(source);
-    const native::FlatBox to = box_of(target);
-    check_pitched(boxes, from.size(), to.size());
-    static_cast<BrokenStream&>(stream).copy([=, pieces = std::vector(boxes.begin(), boxes.end())] {
-      for (PitchedRegion piece : pieces) {
-        if (has("rounds_plane_pitch") && piece.rows.count > 1)
-          piece.planes.source_pitch -= piece.planes.source_pitch % piece.rows.source_pitch;
-        native::copy_pitched(from.data(), to.data(), piece);
-      }
-    });
-    return SyncResult::kEnqueued;
+    return enqueue_copies(source, other, target, boxes, stream);
   }
 
   void* extension(const boost::typeindex::type_index& type) override {
@@ -133,6 +121,25 @@ class BrokenDevice : public IDevice, public IPitchedCopies {
   }
 
  private:
+  /// A `Piece` is a `Region` or a `PitchedRegion`.
+  template <class Piece>
+  static SyncResult enqueue_copies(const boost::any& source, IDevice& other,
+                                   const boost::any& target, std::span<const Piece> pieces,
+                                   IStream& stream) {
+    if (!native::is_host(other)) return SyncResult::kNoRoute;
+    const native::FlatBox from = box_of(source);
+    const native::FlatBox to = box_of(target);
+    if constexpr (std::is_same_v<Piece, Region>) {
+      check_regions(pieces, from.size(), to.size());
+    } else {
+      check_pitched(pieces, from.size(), to.size());
+    }
+    static_cast<BrokenStream&>(stream).copy([=, kept = std::vector(pieces.begin(), pieces.end())] {
+      for (const Piece& piece : kept) copy_piece(from, to, piece);
+    });
+    return SyncResult::kEnqueued;
+  }
+
   static native::FlatBox box_of(const boost::any& memory) {
     const auto* own = boost::any_cast<Memory>(&memory);
     return own ? own->box : boost::any_cast<native::FlatBox>(memory);
