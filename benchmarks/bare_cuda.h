@@ -66,7 +66,7 @@ bool on_cuda(Table& table, const std::string& row, const ferry::Device& device);
 inline constexpr char kAddSource[] = R"(
 extern "C" __global__ void add(const float* x, float* y) { y[threadIdx.x] += x[threadIdx.x]; })";
 
-/// Of ones, current on the host.
+/// A tensor of ones that is current on the host.
 ferry::SharedTensor<float> ones(std::size_t count);
 
 }  // namespace compare

@@ -10,7 +10,8 @@ namespace compare {
 /// Fills with values between 1 and 2, at the speed of a copy: they repeat after about a megabyte.
 void fill_randomly(std::span<float> values);
 
-/// Filled so, and current on the host, in memory that has never travelled or been pinned.
+/// A tensor that `fill_randomly` has filled. It is current on the host, in memory that has never
+/// been transferred or pinned.
 ferry::SharedTensor<float> random_tensor(const ferry::Shape& shape);
 
 }  // namespace compare

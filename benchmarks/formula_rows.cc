@@ -1,4 +1,5 @@
-// Formulas at the two ends: so small that only the call counts, and larger than the device.
+// Formulas of two extreme sizes: so small that only the cost of the call counts, and larger than
+// the device's budget.
 #include <cmath>
 #include <stdexcept>
 

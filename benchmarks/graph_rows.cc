@@ -33,7 +33,8 @@ class BareGraph {
   CUgraphExec_st* executable_ = nullptr;
 };
 
-/// Of launches in a row: until the last has ended, or else until it has been enqueued.
+/// Samples the time of one launch in a run of 20. If `waits`, the time includes waiting for the
+/// last launch to end; otherwise it covers only the enqueueing.
 template <class Launch, class Wait>
 Sampler launches(Launch launch, Wait wait, bool waits) {
   return [=] {

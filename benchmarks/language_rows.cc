@@ -37,7 +37,8 @@ struct Seeded {
 Sampler tokens_of(language::Decoder& decoder, int count) {
   return [&decoder, count] {
     decoder.start(std::vector(kPrompt, 1));
-    // The first also brings back what the prompt's operations have evicted.
+    // The first token is not timed, because it also brings back the weights that the prompt's
+    // operations evicted.
     decoder.next();
     return time_each(count - 1, [&] { decoder.next(); });
   };

@@ -12,7 +12,8 @@ void acquire_rows(Table& table, const ferry::Device& device);
 void overhead_rows(Table& table, const ferry::Device& device);
 /// The first kernel of a process, and launches from several threads.
 void guest_rows(Table& table, const ferry::Device& device);
-/// The child of the first of those rows: prints the seconds until a kernel has run.
+/// Runs in the child process that `guest_rows` starts. Prints the seconds until a first kernel has
+/// run.
 int time_first_kernel(const ferry::Device& device);
 void opencl_rows(Table& table, const ferry::Device& device);
 void transfer_rows(Table& table, const ferry::Device& device);

@@ -31,11 +31,11 @@ void keep(T value) {
 std::string output_of(const std::string& command);
 
 struct Target {
-  /// Ferry's cost over the baseline's.
+  /// Ferry's cost divided by the baseline's must be at most `ratio`.
   static Target at_most(double ratio) { return {ratio, false}; }
-  /// The baseline's cost over Ferry's: a speed-up, or a share of its rate.
+  /// The baseline's cost divided by Ferry's must be at least `ratio`.
   static Target at_least(double ratio) { return {ratio, true}; }
-  /// Ferry's cost over the baseline's, only to be reported.
+  /// Ferry's cost divided by the baseline's is reported, with no target.
   static Target none() { return {std::nullopt, false}; }
 
   std::optional<double> ratio;

@@ -48,7 +48,7 @@ class ByHand {
     ok(bare_->cuStreamSynchronize(down_));
   }
 
-  /// The steps with which the kernel takes about as long as the upload of its piece.
+  /// How many steps make the kernel take about as long as the upload of its piece.
   int steps_to_match_upload() const {
     constexpr int kTrialSteps = 2000;
     const Address memory = buffers_[0].memory;

@@ -36,7 +36,7 @@ const Form& fastest(const ferry::Stream& stream, const Forms& forms) {
   let_threads_sleep(stream);
   const Form* best = &forms[0];
   double least = std::numeric_limits<double>::infinity();
-  // The same number for all, so that the wait at the end weighs the same on each.
+  // Every form runs the same number of passes, so that the wait at the end adds the same to each.
   const int count = passes_in(1e-3, stream, forms[0].run);
   // The first round includes loading the kernels, and any round may be disturbed.
   for (int round = 0; round < 3; ++round) {

@@ -179,7 +179,7 @@ class DeviceBaselines final : public Baselines {
  private:
   /// Those of `candidates` that suit the device.
   std::vector<Dim3> blocks(std::vector<Dim3> candidates) const {
-    // NVIDIA's OpenCL gives this as the limit of every kernel.
+    // NVIDIA's OpenCL reports 256 threads as the largest block of every kernel.
     if (hardware_.backend == "opencl")
       std::erase_if(candidates, [](const Dim3& block) { return block.x * block.y > 256; });
     // A driver for the CPU compiles a kernel again for each size of block.

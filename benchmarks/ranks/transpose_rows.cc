@@ -16,7 +16,8 @@ void transpose_rows(Table& table, const mpi::Communicator& ranks) {
   const auto columns = mpi::Layout::blocks(ranks, {side, side}, {1, count});
   const mpi::Tensor<float> a = heated(ranks, rows), b(ranks, a.shape());
   const auto by_ferry = [&] {
-    // As after an update. Otherwise the columns would still be here from the last time.
+    // Mark the rows as rewritten. Otherwise this rank would still hold its columns from the last
+    // pass, and nothing would be sent.
     static_cast<void>(a.read_write(host, rows));
     const ferry::TensorView<float> own = a.read(host, columns);
     b.write_only(host, rows).copy_from(host, own.permute({1, 0}));

@@ -24,12 +24,12 @@ int64_t side_of(int64_t pixels) {
   return side;
 }
 
-/// In a tensor, so that one graph serves every step.
+/// Counts the steps in a tensor. A graph would keep a plain number as it was when captured.
 using Counter = ferry::SharedTensor<int64_t>;
 
 Counter no_steps() { return ferry::adopt(std::vector<int64_t>{0}).reshaped({}); }
 
-/// With its gradient, and an optimiser's state.
+/// A parameter, with its gradient and the optimiser's state for it.
 struct Parameter {
   Parameter(const Shape& shape, double spread)
       : value(initial(shape, static_cast<float>(spread), "a parameter")),

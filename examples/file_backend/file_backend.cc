@@ -29,14 +29,14 @@ using ferry::native::FlatBox;
   throw Error(code, what + ": " + std::generic_category().message(number));
 }
 
-/// Has no name, so nothing is left behind however the process ends.
+/// A temporary file that is unlinked at once, so nothing is left behind however the process ends.
 class File {
  public:
   explicit File(const std::string& folder) {
     std::string path = folder + "/ferry-XXXXXX";
     descriptor_ = mkostemp(path.data(), O_CLOEXEC);
     if (descriptor_ < 0) {
-      // With the first two, freeing other memory helps.
+      // EMFILE and ENOSPC become `kOutOfMemory`, because freeing other memory on this device helps.
       const int number = errno;
       fail(number == EMFILE || number == ENOSPC ? ErrorCode::kOutOfMemory : ErrorCode::kIo,
            "cannot make a file in " + folder, number);
@@ -47,7 +47,7 @@ class File {
   File(const File&) = delete;
   File& operator=(const File&) = delete;
 
-  /// Now, so that a full disk shows before any data depends on it.
+  /// Takes the disk space at once, so that a full disk shows before any data depends on the file.
   void reserve(std::size_t bytes) const {
     const int number = bytes == 0 ? 0 : posix_fallocate(descriptor_, 0, static_cast<off_t>(bytes));
     if (number != 0) fail(ErrorCode::kOutOfMemory, "posix_fallocate", number);
@@ -109,7 +109,8 @@ class FileDevice : public ferry::IDevice {
     return std::make_unique<ferry::HostStream>();
   }
 
-  // It knows only the host. The core reaches every other device from there.
+  // This backend copies only to and from the host. Ferry reaches every other device through the
+  // host.
   SyncResult sync_in(const boost::any& target, IDevice& other, const boost::any& source,
                      std::span<const Region> regions, ferry::IStream& stream) override {
     if (!ferry::native::is_host(other)) return SyncResult::kNoRoute;

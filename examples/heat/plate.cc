@@ -48,11 +48,13 @@ Plate::Plate(const ferry::SharedTensor<float>& grid, const std::vector<ferry::De
     const Block block{devices.at(i).new_stream(), share(height, i / columns, rows),
                       share(width, i % columns, columns)};
     if (block.rows.begin == block.rows.end || block.columns.begin == block.columns.end) continue;
-    // Otherwise its part of that edge would arrive in the second step, and count as halo.
+    // Without this prefetch, the block's part of the grid's edge would arrive in the second step,
+    // and be counted as halo bytes.
     next_.block({grown(block.rows), grown(block.columns)}).prefetch(block.stream);
     blocks_.push_back(block);
   }
-  // The host's blocks go first, so that its halos are not mistaken for bytes that pass through it.
+  // The host's blocks go first, so that `bytes_arrived` does not mistake their halos for bytes that
+  // only pass through the host.
   std::ranges::stable_partition(blocks_,
                                 [](const Block& block) { return block.stream.device().is_host(); });
 }

@@ -23,7 +23,7 @@ class Plate {
 
   /// Enqueues one step: each inner cell becomes the mean of its four neighbours.
   void step();
-  /// For the end of all steps so far.
+  /// Events that complete when all steps so far have ended.
   std::vector<ferry::Event> record() const;
 
   const ferry::SharedTensor<float>& grid() const { return now_; }

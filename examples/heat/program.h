@@ -23,9 +23,9 @@ Settings settings_of(const cli::Flags& flags, std::optional<int> ranks = std::nu
 
 struct Stepper {
   std::function<void()> step;
-  /// For the end of all steps so far.
+  /// Returns events that complete when all steps so far have ended.
   std::function<std::vector<ferry::Event>()> record;
-  /// Those of all steps so far.
+  /// Returns the halo bytes that all steps so far have moved.
   std::function<std::uint64_t()> halo_bytes;
 };
 

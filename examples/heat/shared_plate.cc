@@ -45,13 +45,14 @@ SharedPlate::SharedPlate(const mpi::Tensor<float>& grid, const ferry::Stream& st
       inner_(mpi::Layout::blocks(grid.communicator(), grid.shape(), {rows, columns})
                  .within(inner_cells(grid.shape()))),
       with_halo_(inner_.grown(1, mpi::Corners::kLeftOut)) {
-  // No step writes the edge, so the second grid gets it once. Both then fetch their part of it, or
-  // that would count as halo.
+  // No step writes the edge, so the second grid gets it once. Both grids then fetch what this rank
+  // reads, so that the edge is not counted as halo bytes later.
   const auto blocks = mpi::Layout::blocks(grid.communicator(), grid.shape(), {rows, columns});
   const ferry::TensorView<float> own = now_.read(ferry::host(), blocks);
   next_.write_only(ferry::host(), blocks).copy_from(ferry::host(), own);
   for (const auto* tensor : {&now_, &next_}) static_cast<void>(tensor->read(stream_, with_halo_));
-  // On the calling thread a read returns with the halos there, so there is nothing to overlap.
+  // On the host's default stream a read blocks until the halos have arrived, so there is no work to
+  // overlap with them.
   parts_ = stream == ferry::host().default_stream() ? std::vector(1, inner_.locate({}))
                                                     : middle_then_strips(inner_);
 }

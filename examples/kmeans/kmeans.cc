@@ -12,8 +12,9 @@ std::unique_ptr<Assigner> assigner_for(const ferry::Stream& stream, const Sizes&
                                                       : portable_assigner(stream);
 }
 
-/// All of them, unless they would crowd the device. Small slices leave most of the budget to the
-/// points that stay there from one iteration to the next.
+/// How many points to assign in one launch: all of them, unless they would take over half of the
+/// device's room. Small slices leave most of the budget to the points that stay on the device from
+/// one iteration to the next.
 std::int64_t rows_at_a_time(const ferry::Device& device, const ferry::SharedTensor<float>& points) {
   std::uint64_t room = device.memory_budget();
   if (device.hardware().memory_bytes != 0) room = std::min(room, device.hardware().memory_bytes);

@@ -64,7 +64,8 @@ int run(const cli::Flags& flags) {
             << "peak bytes: " << device.stats().peak_bytes << '\n'
             << "time: " << std::fixed << std::setprecision(2) << time.count() << " ms\n";
   if (changed != 0) std::cerr << "kmeans: stopped with " << changed << " labels still changing\n";
-  // No one origin suits groups that are far apart beside their own widths.
+  // This happens if the distances between groups dwarf their widths: no single origin is then near
+  // all the points.
   if (placed.rounding > 1e-4 * inertia) {
     std::cerr
         << "kmeans: float32 is too coarse for these points: rounding moved them by over 1% of "

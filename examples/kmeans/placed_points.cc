@@ -36,7 +36,7 @@ Bulk bulk_of(std::span<long double> values) {
     if (value != median) deviations.push_back(std::abs(value - median));
   }
   std::ranges::sort(deviations);
-  // With fewer than two, an outlier would be its own measure of what is near.
+  // With fewer than two deviations, an outlier would itself decide how far "near" reaches.
   const long double reach =
       deviations.size() < 2 ? 0 : kNearDeviations * deviations[(deviations.size() - 1) / 2];
   return {*std::ranges::find_if(values, [&](long double value) { return median - value <= reach; }),
@@ -63,7 +63,7 @@ bool is_in_range(long double largest) {
   return largest == 0 || (largest >= kSmallest && largest <= kLargest);
 }
 
-/// False also if one is not finite.
+/// Also false if a coordinate is not finite.
 bool is_in_range(const ferry::SharedTensor<float>& points) {
   const auto in = points.read(ferry::host());
   float largest = 0;
@@ -81,7 +81,8 @@ long double unit_for(ExactRows& rows, std::span<const long double> origin) {
     for (std::size_t j = 0; j < row.size(); ++j)
       largest = std::max(largest, std::abs(row[j] - origin[j]));
   }
-  // The top of the range leaves the most room for the columns and gaps that are smaller.
+  // Scale the largest coordinate to just below `kLargest`. That keeps smaller columns and small
+  // differences furthest from underflow.
   return is_in_range(largest) ? 1 : std::ldexp(2 / kLargest, std::ilogb(largest));
 }
 

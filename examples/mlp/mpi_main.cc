@@ -1,5 +1,5 @@
-// Trains `mlp`'s classifier with each batch shared among the ranks of an MPI job. It shows data-
-// parallel training, with one `mpi::all_reduce` for each step.
+// Trains `mlp`'s classifier with each batch shared among the ranks of an MPI job. It shows training
+// in parallel over the data, with one `mpi::all_reduce` for each step.
 #include <iostream>
 
 #include "examples/common/classifier/training.h"
@@ -51,7 +51,7 @@ class SharedNetwork : public mlp::Network {
 
  private:
   mpi::Communicator ranks_;
-  /// The other two are parts of this, so that one collective sums them all.
+  /// `loss_` and `steps_` are slices of `sums_`, so that one collective sums them all.
   Matrix sums_;
   Matrix loss_;
   Parameters steps_;

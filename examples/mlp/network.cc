@@ -47,7 +47,8 @@ void Network::add_step(const Matrix& batch, const Labels& labels, const Rate& ra
   const auto& [weights1, bias1, weights2, bias2] = into;
   predict(batch);
   ops::cross_entropy_gradient(s, logits_, labels, dlogits_);
-  // The products below can multiply by a number. A tensor scales the gradient that they start from.
+  // A rate that is a number becomes the `alpha` of the products below. A rate that is a tensor
+  // cannot, so it scales `dlogits_`, from which all the other gradients follow.
   const double* const number = std::get_if<double>(&rate);
   if (!number) ops::assign(s, dlogits_, dlogits_ * formula_for(rate));
   ops::gemm(s, dlogits_, parameters_[2], dhidden_, {.transpose_b = true});

@@ -85,7 +85,8 @@ class Probe {
 
 class OnDevice : public ::testing::TestWithParam<std::string> {
  protected:
-  /// What must cross to or from the device for `bytes` of data: nothing, if it is the host.
+  /// How many bytes must be transferred to or from the device for `bytes` of data: none, if the
+  /// device is the host.
   std::uint64_t crossing(std::uint64_t bytes) const { return device.is_host() ? 0 : bytes; }
 
   const Device device = open(GetParam());

@@ -111,7 +111,7 @@ TEST_P(Portable, ReducesEachPointOnceWhereverTheRangeEnds) {
   for (int64_t end = least; end < 2 * least; end += least / 28 * 4 + 1) {
     parallel_reduce(stream, end, count_visits, x, total);
     ends.push_back(end);
-    // A point gives the number of this visit to it.
+    // Each point adds to the total how often it has been visited.
     EXPECT_EQ(contents(total)[0], std::reduce(ends.begin(), ends.end())) << end;
   }
   EXPECT_TRUE(holds(x, [&](int64_t i) { return ends.end() - std::ranges::upper_bound(ends, i); }));

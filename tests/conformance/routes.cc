@@ -6,7 +6,8 @@ namespace {
 
 using Pair = std::pair<std::string, std::string>;
 
-/// The simulated device stands for all the backends that a lone device has not met.
+/// Every ordered pair of the chosen devices and `sim:0`. The simulated device is added so that even
+/// a lone device is tested against a backend that it does not know.
 std::vector<Pair> pairs() {
   std::vector<std::string> names = chosen_devices();
   if (std::ranges::find(names, "sim:0") == names.end()) names.emplace_back("sim:0");
@@ -68,7 +69,8 @@ TEST_P(Routes, DoNotBlockTheCaller) {
     GTEST_SKIP() << "not offered: host functions or gates";
   }
   const SharedTensor<int> x({100'000});
-  // Once first, because a driver may wait for all its streams when it makes something.
+  // Do the transfer once beforehand, because a driver may wait for all its streams when it first
+  // allocates something.
   on_source.write(producer, x, Ints(x.size()));
   on_target.read_now(consumer, x);
   on_source.write(producer, x, ramp(x.size()));

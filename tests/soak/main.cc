@@ -43,7 +43,8 @@ class Soak {
       ops::assign(host(), shared_.tensors.emplace_back(Shape{kElements}, "shared"), 0.0);
     // The devices' first kernels are compiled here, so that no step is timed with that.
     for (Worker first(shared_, 0); shared_.steps < 500;) first.step();
-    // The host has room for all that lasts, and little more. A device has room for a few guards.
+    // The host's budget holds all the long-lived tensors, and little more. A device's budget holds
+    // only a few tensors.
     const std::uint64_t lasting = kSharedTensors + kTensorsOfAWorker * threads_.size();
     for (const Device& device : shared_.devices)
       device.set_memory_budget(kTensorBytes * (device.is_host() ? lasting + 4 : 6));
@@ -52,7 +53,7 @@ class Soak {
           [this, &thread, own = seed++](const std::stop_token& stop) { work(thread, own, stop); });
   }
 
-  /// The most that it sees, while it plants faults.
+  /// Plants faults for `time`, and returns the highest value seen of each measure.
   Sample watch(Clock::duration time) {
     Sample most;
     for (const Clock::time_point end = Clock::now() + time; Clock::now() < end;) {

@@ -20,11 +20,12 @@ inline constexpr int kTensorsOfAWorker = 2;
 
 struct Shared {
   std::vector<Device> devices;  // The host is the first.
-  /// All the elements of one are equal.
+  /// Within each tensor, all elements are equal.
   std::vector<Floats> tensors;
   std::atomic<std::int64_t> steps{0};
   std::atomic<std::int64_t> faults{0};
-  /// The host can be full of tensors that nobody has a guard on. A device's room always comes.
+  /// Counts of `kOutOfMemory`. The host may refuse, because it can be full of tensors that have
+  /// nowhere else to go. A device should not, because it can wait for guards and then evict.
   std::atomic<std::int64_t> host_refusals{0};
   std::atomic<std::int64_t> device_refusals{0};
 };

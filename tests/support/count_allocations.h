@@ -8,8 +8,8 @@ namespace ferry::testing {
 std::uint64_t allocations() noexcept;
 /// The bytes that all threads hold.
 std::int64_t live_heap_bytes() noexcept;
-/// Makes the `n`th from now throw `std::bad_alloc`. Zero withdraws that. Returns how many were
-/// left of the last request.
+/// Makes this thread's `n`th allocation from now throw `std::bad_alloc`, or none if `n` is 0.
+/// Returns how many allocations were left until the previous request would have fired.
 std::uint64_t fail_allocation(std::uint64_t n) noexcept;
 
 }  // namespace ferry::testing

@@ -19,7 +19,7 @@ inline std::int64_t heap_bytes() {
   return static_cast<std::int64_t>(info.uordblks + info.hblkhd);
 }
 
-/// The same with the gaps between, which the system cannot use either.
+/// `heap_bytes` plus the free gaps between `malloc`'s blocks, which the system cannot use either.
 inline std::int64_t heap_extent() {
   const struct mallinfo2 info = mallinfo2();
   return static_cast<std::int64_t>(info.arena + info.hblkhd);

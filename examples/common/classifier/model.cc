@@ -24,7 +24,7 @@ double Model::accuracy(const Matrix& rows, const Labels& labels) {
   ferry::ops::argmax(stream_, logits, guesses);
   const auto [scores, guessed, truth] =
       ferry::acquire(ferry::host(), ferry::read(logits), ferry::read(guesses), ferry::read(labels));
-  // A loss is measured before its step, so no loss shows that the last step diverged.
+  // Each loss is measured before its step, so only this check notices if the last step diverged.
   if (!std::ranges::all_of(scores.span(), [](float score) { return std::isfinite(score); }))
     throw std::runtime_error("the loss is not finite on the test rows; try a lower --rate");
   double right = 0;

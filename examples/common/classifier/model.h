@@ -24,8 +24,8 @@ class Model {
   explicit Model(ferry::Stream stream) : stream_(std::move(stream)) {}
   virtual ~Model() = default;
 
-  /// One step. The mean loss before it goes into `loss`, of rank 0. It waits for nothing and keeps
-  /// all its state in tensors, so it can be captured.
+  /// Takes one training step, and puts the mean loss from before the step in `loss`, of rank 0. It
+  /// never blocks and keeps all its state in tensors, so it can be captured in a graph.
   virtual void train(const Matrix& batch, const Labels& labels, const Rate& rate,
                      const Matrix& loss) = 0;
   /// The share of rows that it gets right. Throws `std::runtime_error` if a logit is not finite.
@@ -38,7 +38,7 @@ class Model {
   ferry::Stream stream_;
 };
 
-/// The same numbers each time, spread evenly to `spread` on each side of 0.
+/// A tensor of random numbers between -`spread` and `spread`, which are the same in every run.
 Matrix initial(const ferry::Shape& shape, float spread, const char* name);
 
 }  // namespace classifier

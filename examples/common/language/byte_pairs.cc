@@ -59,7 +59,8 @@ std::vector<int> BytePairs::merged(std::vector<int> tokens) const {
     const auto found = merges_.find(key_of(tokens[i], tokens[after[i]]));
     return found == merges_.end() ? nullptr : &found->second;
   };
-  // Each is a rank and a place. One whose tokens have changed since is passed over.
+  // A candidate is a merge's rank and the index of its left token. A candidate whose tokens have
+  // changed since it was queued is skipped.
   using Candidate = std::pair<std::size_t, std::size_t>;
   std::priority_queue<Candidate, std::vector<Candidate>, std::greater<>> candidates;
   const auto offer = [&](std::size_t i) {

@@ -12,14 +12,16 @@ namespace language {
 class BytePairs {
  public:
   void add_token(const std::string& text, int id);
-  /// In the order of their priority. Throws `std::runtime_error` unless all three are tokens.
+  /// Add merges in the order of their priority. Throws `std::runtime_error` unless `left`, `right`
+  /// and the two joined are all tokens.
   void add_merge(const std::string& left, const std::string& right);
 
   std::optional<int> id_of(const std::string& text) const;
   /// Null if there is no such token.
   const std::string* text_of(int id) const;
   bool has_merges() const noexcept { return !merges_.empty(); }
-  /// The tokens that are two others side by side, and that no merge makes.
+  /// Counts the tokens that are two other tokens joined, but that no merge makes. A large count
+  /// means that the list of merges is incomplete.
   std::size_t count_without_merge() const;
 
   /// Merges the tokens of one word for as long as any two neighbours can be, in n log n steps.

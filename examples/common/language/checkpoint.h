@@ -20,13 +20,14 @@ class Checkpoint {
   /// have `prefix` or lack it. Throws `kIo`, naming the file.
   Checkpoint(const std::filesystem::path& folder, std::string prefix);
 
-  /// As `Parameters`. Throws `kIo` too.
+  /// Lets a checkpoint serve as `Parameters`. Throws `kIo` if the parameter is missing or does not
+  /// fit.
   Tensor operator()(const std::string& name, const ferry::Shape& shape) const;
-  /// Whether it has both, with other bytes in each.
+  /// Whether the checkpoint has both parameters, and their bytes differ.
   bool differ(const std::string& first, const std::string& second) const;
 
  private:
-  /// Null if it has none.
+  /// Null if there is no such parameter.
   const Tensor* find(const std::string& name) const;
 
   std::filesystem::path path_;

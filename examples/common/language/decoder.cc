@@ -7,7 +7,8 @@ namespace {
 
 namespace ops = ferry::ops;
 
-/// Of a prompt. More would take more memory and be no faster.
+/// How many tokens of a prompt go through the model together. More would take more memory and be no
+/// faster.
 constexpr std::size_t kTokensAtATime = 512;
 
 }  // namespace
@@ -60,8 +61,8 @@ int Decoder::next() {
   return chosen();
 }
 
-// Under a budget the vocabulary is scored in parts, so that some of it can stay and the rest
-// stream.
+// Under a memory budget the vocabulary is scored in parts, so that some rows of `scorer` can stay
+// on the device while the others stream through it.
 void Decoder::choose_from(const Tensor& last) const {
   const Tensor& scorer = model_.scorer();
   const std::size_t words = scorer.shape()[0], each = scorer.size_bytes() / words;

@@ -24,7 +24,8 @@ class Decoder {
   const Tensor& logits() const noexcept { return logits_; }
 
  private:
-  /// Looking up a row needs the whole table, which a device that is short of room does without.
+  /// Looking up a token's vector on the device brings the whole embedding table there. So under a
+  /// memory budget the host does the lookup.
   bool embeds_on_host() const;
   void choose_from(const Tensor& last) const;
   int chosen() const;

@@ -43,7 +43,8 @@ inline void require(const nlohmann::json& object, const std::string& key,
   if (!value.is_null() && value != usual) refuse_option(key, value);
 }
 
-/// A `fallback` of 0 means that it must be there.
+/// The positive integer at `key`, or `fallback` if it is absent. With a `fallback` of 0, the key is
+/// required.
 inline std::int64_t count_in(const nlohmann::json& object, const std::string& key,
                              std::int64_t fallback = 0) {
   const nlohmann::json& value = option(object, key);

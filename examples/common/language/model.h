@@ -15,8 +15,9 @@ struct Cache {
   Tensor keys, values;
 };
 
-/// It holds only parameters, which stay in their own type. All that it computes is in float32.
-/// There is no copy, wait or eviction in it: each operation's accesses bring what it needs.
+/// A model holds only its parameters, which keep the type that they have in the file, and computes
+/// in float32. It has no code to copy, wait or evict: each operation brings what it needs to the
+/// device.
 class Model {
  public:
   struct Sizes {
@@ -44,7 +45,7 @@ class Model {
 
 struct Architecture {
   const char* program;
-  /// For the usage: a model that it runs.
+  /// The name of a published model, for the usage message.
   const char* example;
   /// What the names of its parameters may start with.
   const char* prefix;

@@ -119,7 +119,8 @@ std::unique_ptr<Model> load_model(const std::filesystem::path& folder,
   const std::filesystem::path path = folder / "config.json";
   auto config = from_json_file(path, [](const nlohmann::json& all) { return all; });
   const Checkpoint checkpoint(folder, architecture.prefix);
-  // As in transformers, scores of their own are used even if the config says that they are tied.
+  // As in transformers, an `lm_head.weight` that differs from the embedding is used even if the
+  // config says that the two are tied.
   if (config.is_object() && checkpoint.differ("lm_head.weight", architecture.embedding))
     config["tie_word_embeddings"] = false;
   try {

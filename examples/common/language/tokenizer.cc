@@ -163,7 +163,7 @@ void Tokenizer::read_two_files(const std::filesystem::path& folder) {
     throw bad_file(path, error.what());
   }
   if (!pairs_.has_merges()) throw bad_file(path, "it is missing or empty");
-  // A few such tokens may be special ones.
+  // Special tokens have no merge either, so a few tokens without one are allowed.
   if (const std::size_t count = pairs_.count_without_merge(); count > 32)
     throw bad_file(path,
                    "it seems cut short: it makes none of " + std::to_string(count) + " tokens");
@@ -208,7 +208,7 @@ std::vector<int> Tokenizer::encode(std::string_view text) const {
       encode_word(word, tokens);
   };
   for (std::size_t at = 0; at < text.size(); at = std::max(at + 1, done)) {
-    // Of those that start here, the longest comes last.
+    // `added_` is sorted, so of the added tokens that match here, the longest comes last.
     auto longest = added_.end();
     for (auto token = added_.lower_bound(text.substr(at, 1));
          token != added_.end() && token->first[0] == text[at]; ++token) {
