@@ -321,7 +321,7 @@ void use_files(const Stream& s, const std::filesystem::path& folder) {
   const Floats packed{2, 5, 3, 6};
   const ferry::LoadOptions copy{.copy = true};
 
-  ferry::save_npy(folder / "a.npy", tile);
+  ferry::save_view_as_npy(folder / "a.npy", tile);
   const ferry::AnyTensor loaded = ferry::load_npy_with(folder / "a.npy", copy);
   std::ofstream(folder / "a.npy") << "overwritten";
   expect(values(loaded) == packed);
@@ -334,10 +334,10 @@ void use_files(const Stream& s, const std::filesystem::path& folder) {
   expect_error(ErrorCode::kIo,
                [&] { return ferry::load_npz(folder / "b.npz", {.max_unpacked_bytes = 8}); });
 
-  ferry::save_safetensors(folder / "one.safetensors", {{"tile", tile}}, {{"step", "7"}});
+  ferry::save_views_as_safetensors(folder / "one.safetensors", {{"tile", tile}}, {{"step", "7"}});
   const ferry::Checkpoint shard = ferry::load_safetensors_with(folder / "one.safetensors", copy);
   expect(values(shard.tensors.at("tile")) == packed && shard.metadata.at("step") == "7");
-  ferry::save_safetensors(folder / "two.safetensors", {{"a", a}}, {});
+  ferry::save_views_as_safetensors(folder / "two.safetensors", {{"a", a}});
   std::ofstream(folder / "model.safetensors.index.json")
       << R"({"weight_map": {"tile": "one.safetensors", "a": "two.safetensors"}})";
   const ferry::Checkpoint whole = ferry::load_safetensors(folder);

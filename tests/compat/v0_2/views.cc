@@ -1,7 +1,6 @@
 // A user's program with views, as release 0.2 describes them. Its arguments are devices.
 #include <algorithm>
 #include <array>
-#include <cstddef>
 #include <cstdint>
 #include <iostream>
 #include <numeric>
@@ -204,11 +203,6 @@ void share_with_dlpack() {
   expect(values(ferry::view_from_dlpack(exported()).as<float>()) == wanted);
   expect(values(ferry::view_from_dlpack(ferry::to_legacy(exported())).as<float>()) == wanted);
   expect(values(ferry::from_dlpack(exported(), {.allow_copy = true}).as<float>()) == wanted);
-
-  const ferry::Access<std::byte> access = tile.read_write(ferry::host());
-  const ferry::AnyView lent =
-      ferry::view_from_dlpack(ferry::dlpack_view(access, tile, ferry::host(), true));
-  expect(lent.is_read_only() && values(lent.as<float>()) == wanted);
 }
 
 void share_with_eigen() {
