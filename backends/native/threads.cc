@@ -221,7 +221,7 @@ int thread_count() noexcept {
   });
   if (asked != 0) return asked;
   const int sharers = processes_on_these_cores.load(std::memory_order_relaxed);
-  return sharers == 1 ? detail::cores() : std::max(detail::cores() / sharers, 1);
+  return std::max(detail::cores() / sharers, 1);
 }
 
 void for_each_part(std::int64_t parts, const std::function<void(std::int64_t)>& work) {
