@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Runs kmeans and the classifiers as a user would, on files of timestamps.
+# Runs programs as a user would: kmeans and the classifiers on files of timestamps, and hello.
 # shellcheck disable=SC2317 # `expect` calls the functions.
 set -uo pipefail
 # shellcheck source=tests/expect.sh
@@ -49,4 +49,5 @@ for program in mlp cnn; do
   expect 1 'the loss is not finite in epoch 2' train $program near flat --rate 1e39
   expect 1 'the loss is not finite on the test rows' train $program near flat --rate 1e39 --epochs 1
 done
+expect 0 '^42 from sim:0$' examples/hello
 exit $status

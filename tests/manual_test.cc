@@ -131,13 +131,6 @@ TEST(Manual, Memory) {
 
 class ManualOnGpu : public OnGpu {};
 
-TEST_F(ManualOnGpu, Readme) {
-  const char* source =
-      "__global__ void scale(float* x, float a) { x[blockIdx.x * 256 + threadIdx.x] *= a; }";
-#include "README.md.inc"
-  EXPECT_EQ(row.span()[255], 2);
-}
-
 TEST_F(ManualOnGpu, Cuda) {
   const auto x = tensor_of(ramp(4));
   const ferry::SharedTensor<int> y({4});
