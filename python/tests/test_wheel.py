@@ -31,8 +31,7 @@ def output_of(*command: str | Path) -> str:
 
 def test_the_version_is_the_same_everywhere() -> None:
     assert importlib.metadata.version("ferry-tensor") == _ferry.__version__
-    for file in ("tools/packaging/package.bzl", "MODULE.bazel"):
-        assert f'= "{_ferry.__version__}"' in (ROOT / file).read_text()
+    assert f'= "{_ferry.__version__}"' in (ROOT / "version.bzl").read_text()
 
 
 def test_the_module_uses_the_library_beside_it() -> None:
