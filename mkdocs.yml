@@ -6,20 +6,11 @@ use_directory_urls: false
 hooks:
   - tools/site/references.py
 theme:
-  name: material
-  font: false
-  features: [content.code.copy, navigation.sections, navigation.footer]
-plugins: [search, offline]
+  name: readthedocs
+  navigation_depth: 3
 markdown_extensions:
-  - tables
   - toc:
       permalink: true
-  - pymdownx.highlight
-  - pymdownx.superfences:
-      custom_fences:
-        - name: mermaid
-          class: mermaid
-          format: !!python/name:pymdownx.superfences.fence_code_format
 validation:
   omitted_files: warn
   absolute_links: warn
@@ -56,7 +47,10 @@ nav:
       - writing-a-backend.md
   - Reference:
       - C++: cpp/index.html
-      - Python: python/index.html
+      - Python:
+          - python/ferry.md
+          - python/ferry.ops.md
+          - python/ferry.sim.md
       - examples.md
       - performance.md
       - architecture.md

@@ -1,16 +1,15 @@
 """A hook for MkDocs, which generates the C++ and Python references and adds them to the site."""
 
-import inspect
 import re
 import subprocess
 import sys
 import tempfile
-import warnings
 from pathlib import Path
 
-import pdoc
+import ferry
 from mkdocs.config.defaults import MkDocsConfig
 from mkdocs.structure.files import File, Files
+from python_reference import page_of
 
 ROOT = Path(__file__).parents[2]
 sys.path.append(str(ROOT / "tools/packaging"))
@@ -51,25 +50,14 @@ def write_cpp(output: Path) -> None:
         subprocess.run(["doxygen", "-"], input=settings, text=True, check=True)
 
 
-def write_python(output: Path) -> None:
-    import ferry
-
-    # pdoc shows what `__all__` lists, and Ferry keeps that short for `from ferry import *`.
-    for module in (ferry, ferry.ops, ferry.sim):
-        names = [name for name in vars(module) if not name.startswith("_")]
-        shown = [name for name in names if name != "TYPE_CHECKING"]
-        vars(module)["__all__"] = sorted(shown, key=lambda n: not inspect.isclass(vars(module)[n]))
-    pdoc.render.configure(docformat="markdown", show_source=False)
-    with warnings.catch_warnings():
-        warnings.simplefilter("error")
-        pdoc.pdoc("ferry", output_directory=output)
-
-
 def on_files(files: Files, config: MkDocsConfig) -> Files:
     with tempfile.TemporaryDirectory() as folder:
-        write_cpp(Path(folder, "cpp"))
-        write_python(Path(folder, "python"))
+        write_cpp(Path(folder))
         for path in Path(folder).rglob("*.*"):
-            name = path.relative_to(folder).as_posix()
+            name = f"cpp/{path.relative_to(folder)}"
             files.append(File.generated(config, name, content=path.read_bytes()))
+    for module in (ferry, ferry.ops, ferry.sim):
+        files.append(
+            File.generated(config, f"python/{module.__name__}.md", content=page_of(module))
+        )
     return files
