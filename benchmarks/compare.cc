@@ -10,7 +10,8 @@ namespace {
 constexpr char kUsage[] = R"(usage: compare [--device auto] [--filter TEXT,...] [--json]
 
 Times Ferry and a baseline in turn for each row whose name contains any TEXT, and prints the
-ratio of their medians.
+ratio of their medians. The middle half of the samples' ratios are within about the spread of it,
+which is a fraction: 0.02 is 2%.
 )";
 
 int run(const cli::Flags& flags) {

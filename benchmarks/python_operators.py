@@ -14,6 +14,7 @@ if {"-h", "--help"} & set(sys.argv[1:]):
 
 import ferry
 import torch
+from python_rows import spread_of
 
 # Ferry's statement, and PyTorch's quickest for the same. A formula that nobody uses would cost
 # nothing, so each is computed.
@@ -39,7 +40,8 @@ def report(name: str, ours: Callable[[], float], theirs: Callable[[], float], go
     """Each function gives one sample, in seconds. They take turns, and the first two warm up."""
     samples = [(ours(), theirs()) for _ in range(17)][2:]
     a, b = (statistics.median(side) * 1e6 for side in zip(*samples, strict=True))
-    print(f"python/{name}: {a:.2f} us, baseline {b:.2f} us, {a / b:.2f} times its time (<= {goal})")
+    ratio = f"{a / b:.2f} ± {spread_of(samples):.0%}"
+    print(f"python/{name}: {a:.2f} us, baseline {b:.2f} us, {ratio} times its time (<= {goal})")
 
 
 def timer(statement: str, names: dict[str, Any], count: int) -> Callable[[], float]:

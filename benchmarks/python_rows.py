@@ -28,10 +28,17 @@ def seconds(work: Callable[[], object]) -> float:
     return elapsed
 
 
+def spread_of(samples: list[tuple[float, float]]) -> float:
+    """Half the interquartile range of the pairs' ratios, over their median."""
+    low, middle, high = statistics.quantiles((a / b for a, b in samples), method="inclusive")
+    return (high - low) / 2 / middle
+
+
 def compare(name: str, ours: Callable[[], object], theirs: Callable[[], object], goal: int) -> None:
     samples = [(seconds(ours), seconds(theirs)) for _ in range(6)][1:]
     a, b = (statistics.median(side) * 1e3 for side in zip(*samples, strict=True))
-    print(f"{name}: {a:.1f} ms, baseline {b:.1f} ms, {b / a:.2f} times as fast (target {goal})")
+    ratio = f"{b / a:.2f} ± {spread_of(samples):.0%}"
+    print(f"{name}: {a:.1f} ms, baseline {b:.1f} ms, {ratio} times as fast (target {goal})")
 
 
 def main() -> None:

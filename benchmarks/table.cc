@@ -26,6 +26,14 @@ std::string amount(double value, const std::string& unit) {
   return out.str();
 }
 
+double spread_of(const std::vector<double>& ours, const std::vector<double>& theirs) {
+  std::vector<double> ratios(ours.size());
+  std::ranges::transform(ours, theirs, ratios.begin(), std::divides());
+  std::ranges::sort(ratios);
+  const std::size_t quarter = ratios.size() / 4;
+  return (ratios[ratios.size() - 1 - quarter] - ratios[quarter]) / 2 / median(ratios);
+}
+
 }  // namespace
 
 double median(std::vector<double> samples) {
@@ -66,7 +74,7 @@ void Table::measure(const Row& row, const Sampler& ferry, const Sampler& baselin
     theirs.push_back(baseline());
     if (i % 2 != 0) ours.push_back(ferry());
   }
-  results_.push_back({row, median(ours), median(theirs)});
+  results_.push_back({row, median(ours), median(theirs), spread_of(ours, theirs)});
 }
 
 void Table::skip(const std::string& name, const std::string& reason) {
@@ -75,7 +83,8 @@ void Table::skip(const std::string& name, const std::string& reason) {
 
 void Table::print(std::ostream& out) const {
   out << std::left << std::setw(kNameWidth) << "row" << std::setw(12) << "Ferry" << std::setw(12)
-      << "baseline" << std::setw(8) << "ratio" << std::setw(17) << "target" << "the baseline is\n";
+      << "baseline" << std::setw(8) << "ratio" << std::setw(8) << "spread" << std::setw(17)
+      << "target" << "the baseline is\n";
   for (const Result& result : results_) {
     const Row& row = result.row;
     std::ostringstream target;
@@ -87,7 +96,8 @@ void Table::print(std::ostream& out) const {
     }
     out << std::setw(kNameWidth) << row.name << std::setw(12) << amount(result.ferry, row.unit)
         << std::setw(12) << amount(result.baseline, row.unit) << std::fixed << std::setprecision(3)
-        << std::setw(8) << result.ratio() << std::setw(17) << target.str() << row.baseline << '\n';
+        << std::setw(8) << result.ratio() << std::setw(8) << result.spread << std::setw(17)
+        << target.str() << row.baseline << '\n';
   }
   for (const auto& [name, reason] : skipped_)
     out << std::setw(kNameWidth) << name << "skipped: " << reason << '\n';
@@ -102,7 +112,8 @@ void Table::print_json(std::ostream& out, const std::string& hardware) const {
                                 {"ferry", result.ferry},
                                 {"baseline", result.baseline},
                                 {"baseline_is", row.baseline},
-                                {"ratio", result.ratio()}});
+                                {"ratio", result.ratio()},
+                                {"spread", result.spread}});
     if (!row.target.ratio) continue;
     nlohmann::ordered_json& entry = document["rows"].back();
     entry[row.target.is_speed ? "at_least" : "at_most"] = *row.target.ratio;

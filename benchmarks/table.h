@@ -71,6 +71,7 @@ class Table {
     Row row;
     double ferry;
     double baseline;
+    double spread;  // Half the interquartile range of the samples' ratios, over their median.
 
     double ratio() const { return row.target.is_speed ? baseline / ferry : ferry / baseline; }
     /// The row must have a target.
