@@ -87,13 +87,14 @@ class TileReserve {
   std::array<std::deque<std::shared_ptr<void>>, 3> blocks_;
 };
 
-struct Plan {
+struct TilePlan {
   Tiling tiling;
   TileReserve reserve;
 };
 
 /// The best tiling for which the device really has room.
-std::optional<Plan> plan_for(const Stream& stream, const Product& product, std::uint64_t room) {
+std::optional<TilePlan> tile_plan_for(const Stream& stream, const Product& product,
+                                      std::uint64_t room) {
   const Device device = stream.device();
   const bool packs = may_pack(device, product);
   TilingProblem problem{
@@ -109,7 +110,7 @@ std::optional<Plan> plan_for(const Stream& stream, const Product& product, std::
     if (!tiling) return std::nullopt;
     std::optional<TileReserve> reserve;
     if (finds_room([&] { reserve.emplace(stream, product, *tiling, packs); }))
-      return Plan{*tiling, std::move(*reserve)};
+      return TilePlan{*tiling, std::move(*reserve)};
     problem.room = tiling->bytes / 4 * 3;
   }
 }
@@ -120,7 +121,7 @@ void multiply_within(const Stream& stream, const Product& product, std::uint64_t
 /// start while the round before it is being multiplied.
 class TilePipeline {
  public:
-  TilePipeline(const Stream& stream, const Product& product, Plan plan)
+  TilePipeline(const Stream& stream, const Product& product, TilePlan plan)
       : product_(product),
         tiling_(plan.tiling),
         reserve_(std::move(plan.reserve)),
@@ -219,7 +220,7 @@ class TilePipeline {
 };
 
 void multiply_within(const Stream& stream, const Product& product, std::uint64_t room) {
-  if (std::optional<Plan> plan = plan_for(stream, product, room))
+  if (std::optional<TilePlan> plan = tile_plan_for(stream, product, room))
     return TilePipeline(stream, product, std::move(*plan)).run();
   const std::string name = stream.device().name();
   if (product.c.dtype().size != 2) refuse_for_room("gemm", stream.device(), "tiles");

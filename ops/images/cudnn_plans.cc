@@ -18,9 +18,9 @@ using std::int64_t;
 constexpr std::size_t kUsualPlans = 12, kMostPlans = 18, kMostAdvice = 256;
 
 /// Describes a convolution to cuDNN, and keeps the parts alive.
-class Graph {
+class CudnnGraph {
  public:
-  Graph(const Session& session, const Convolution& op, Order order, bool is_fused)
+  CudnnGraph(const Session& session, const Convolution& op, Order order, bool is_fused)
       : op_(op), order_(order) {
     const bool has_bias = is_fused && detail::is_given(op.bias),
                has_residual = is_fused && detail::is_given(op.residual),
@@ -122,7 +122,7 @@ class Graph {
   std::vector<void*> steps_;
 };
 
-std::vector<Description> advice_for(const Graph& graph, int mode) {
+std::vector<Description> advice_for(const CudnnGraph& graph, int mode) {
   const Description advice = Description(kAdvice)
                                  .set(kAdviceGraph, graph.whole())
                                  .set(kAdviceMode, kOfAdviceMode, mode)
@@ -188,7 +188,7 @@ std::vector<std::shared_ptr<CudnnPlan>> cudnn_plans(const Stream& stream, const 
   };
   for (const int mode : {kQuickAdvice, kFallbackAdvice}) {
     if_possible([&] {
-      const Graph graph(session, op, order, is_fused);
+      const CudnnGraph graph(session, op, order, is_fused);
       for (const Description& configuration : advice_for(graph, mode))
         if_possible([&] { add(configuration); });
     });
