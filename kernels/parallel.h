@@ -15,8 +15,9 @@
 namespace ferry {
 
 /// The range of indices that a kernel runs over, with one axis for each of the kernel's indices.
-/// Pass `n`, `{rows, columns}`, `x.shape()`, or half-open intervals such as `{{1, rows - 1}, {1,
-/// columns - 1}}`. The constructors check nothing: `parallel_for` and `parallel_reduce` do.
+/// Pass `n`, `{rows, columns}`, `x.shape()`, or a half-open interval for each axis, such as
+/// `{{1, rows - 1}, {1, columns - 1}}`. The constructors check nothing: `parallel_for` and
+/// `parallel_reduce` do.
 class Indices {
  public:
   /// One axis, from 0 up to but not including `count`.

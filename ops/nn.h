@@ -129,10 +129,10 @@ struct AttentionOptions {
   std::optional<double> scale = {};
 };
 
-/// `out = softmax(scale * q * transpose(k)) *
-/// v` for each head. `q` is [heads, queries, depth], `k` is [key heads, keys, depth], `v` is [key
-/// heads, keys, width] and `out` is [heads, queries, width]. All four may have a batch axis in
-/// front.
+/// `out = softmax(scale * q * transpose(k)) * v` for each head.
+///
+/// `q` is [heads, queries, depth], `k` is [key heads, keys, depth], `v` is [key heads, keys, width]
+/// and `out` is [heads, queries, width]. All four may have a batch axis in front.
 ///
 /// The number of key heads divides the number of heads, and neighbouring heads share a key head.
 /// The working memory grows no faster than the number of keys. Throws `kInvalidShape` if a query

@@ -16,10 +16,11 @@ struct SgdOptions {
   bool nesterov = false;    ///< Whether to use Nesterov's momentum.
 };
 
-/// One step of gradient descent with momentum: `velocity = momentum * velocity +
-/// gradient`, and then `parameter -= rate *
-/// velocity`. Fill `velocity` with zeros before the first step. `rate` is a number, or a tensor of
-/// rank 0 so that it can change between launches of a `Graph`.
+/// One step of gradient descent with momentum.
+///
+/// It sets `velocity = momentum * velocity + gradient`, and then `parameter -= rate * velocity`.
+/// Fill `velocity` with zeros before the first step. `rate` is a number, or a tensor of rank 0 so
+/// that it can change between launches of a `Graph`.
 ///
 /// Throws `kInvalidArgument` if `momentum` is negative, or `parameter` overlaps `velocity`.
 FERRY_API void sgd(const StreamAt& stream, const AnyView& gradient, const AnyView& parameter,
