@@ -5,8 +5,8 @@
 // - Each is collective, and may throw the errors that `Communicator` lists for collective calls.
 // - It runs after the work that wrote its input, and later work on the stream of `where` runs after
 //   it. The result is then current on the host, and on that stream's device if it fits there.
-// - It blocks only if `where` is the host's default stream, or if MPI's thread level is below
-//   `MPI_THREAD_MULTIPLE`.
+// - It waits for other ranks only if `where` is the host's default stream, or if MPI's thread level
+//   is below `MPI_THREAD_MULTIPLE`. Otherwise it blocks only as an access to its operands would.
 // - The errors that a function lists for its arguments change nothing. If all ranks throw the same
 //   one, the communicator goes on working. Any other error, such as `kUninitialized` for an input
 //   that nobody wrote, fails the communicator.
