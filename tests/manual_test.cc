@@ -40,6 +40,7 @@ TEST(Manual, Kernels) {
     EXPECT_EQ(contents(blur_and_summarise(s, u, tensor_of(Floats(12, 1)).reshaped({3, 4}))),
               (Floats{14, 2}))
         << name;
+    EXPECT_EQ(peak_of(s, tensor_of<float>({1, 2, 9, 4, 5, 6}).reshaped({3, 2}), 2), 9) << name;
     const auto bins = tensor_of(Ints(kBins));
     ferry::parallel_for(s, 2, count_by_distance, tensor_of<Point>({{4, 5.5F}, {99, 0}}),
                         Point{1, 1}, bins);
