@@ -157,5 +157,26 @@ TEST(SmallDownload, UsesTheWritersStreamUnlessThatHasOtherWork) {
   EXPECT_EQ(contents(x), Ints(4, 2));
 }
 
+TEST(SmallDownload, WaitsForTheReadersOfTheBytesThatItOverwrites) {
+  const Stream writer = sim::new_device({.max_delay = {}, .pins = true}).new_stream();
+  const Stream reader = host().new_stream();
+  const auto x = tensor_of(Ints(4, 1));
+  // These round trips pin the host's copy, and give the writer more events than the reader has.
+  for (int round = 1; round <= 4; ++round) {
+    fill_on(writer, x, round);
+    touch(x, host());
+  }
+  int seen = 0;
+  delay(reader, std::chrono::milliseconds(50));
+  {
+    const auto in = x.read(reader);
+    reader.enqueue([&seen, data = in.data()] { seen = *data; });
+  }
+  fill_on(writer, x, 7);
+  EXPECT_EQ(contents(x), Ints(4, 7));
+  reader.synchronize();
+  EXPECT_EQ(seen, 4);
+}
+
 }  // namespace
 }  // namespace ferry::testing
