@@ -1,7 +1,9 @@
 // How much memory an access gets, and that many of anything cost no more each than a few.
 #include <barrier>
 #include <thread>
+#include <utility>
 
+#include "tests/support/fake_backend.h"
 #include "tests/support/views.h"
 
 namespace ferry::testing {
@@ -179,6 +181,55 @@ TEST(Placement, WindowsGiveWayToACopyThatHoldsThem) {
   EXPECT_EQ(device.stats().bytes_in, x.size_bytes());
   EXPECT_EQ(device.stats().bytes_out, 0);
   EXPECT_EQ(contents(x), ramp(x.size(), 2));
+}
+
+/// Calls `before_next_copy`, once, when it is about to enqueue a copy within its own memory.
+class InterruptedDevice : public FakeDevice {
+ public:
+  InterruptedDevice() : FakeDevice({.streams = FakeOptions::Streams::kHostFunctions}) {}
+
+  SyncResult sync_out(const boost::any& source, IDevice& other, const boost::any& target,
+                      std::span<const Region> regions, IStream& stream) override {
+    if (&other == this && !regions.empty() && before_next_copy)
+      std::exchange(before_next_copy, nullptr)();
+    return FakeDevice::sync_out(source, other, target, regions, stream);
+  }
+
+  std::function<void()> before_next_copy;
+};
+
+TEST(Placement, AWindowThatGivesWayDoesNotOverwriteAnotherThreadsWrite) {
+  const auto backend = std::make_shared<InterruptedDevice>();
+  const Device device = make_device(backend);
+  const auto x = counting({64, 64});
+  const auto first = x.slice(0, 8), second = x.slice(8, 16);
+  device.set_memory_budget(40 << 10);
+  for (const auto& window : {first, second}) touch(window, device);
+  device.synchronize();
+  device.set_memory_budget(UINT64_MAX);
+
+  // The next access gets a whole copy. While the first window moves into that copy, another thread
+  // writes the second window's elements there, and keeps its guard open.
+  std::barrier together(2);
+  std::jthread writer;
+  backend->before_next_copy = [&] {
+    writer = std::jthread([&] {
+      const Stream stream = device.new_stream();
+      const auto out = second.write_only(stream);
+      stream.enqueue([data = out.data(), n = out.size()] { std::fill_n(data, n, -7); });
+      stream.synchronize();
+      together.arrive_and_wait();
+      together.arrive_and_wait();
+    });
+    together.arrive_and_wait();
+  };
+  touch(x.slice(32, 33), device);
+  ASSERT_TRUE(writer.joinable());
+  together.arrive_and_wait();
+  writer.join();
+  device.synchronize();
+  EXPECT_EQ(contents(first), ramp(first.size()));
+  EXPECT_EQ(contents(second), Ints(second.size(), -7));
 }
 
 TEST(Placement, ASweepOfMixedSizesAllocatesNothingOnceItIsGoing) {
