@@ -112,6 +112,22 @@ TEST_F(Graphs, ReuseTheMemoryOfTemporariesAndNeverSaveThem) {
   EXPECT_TRUE(contents(out) == ramp(kCount));
 }
 
+TEST_F(Graphs, BringBackATemporaryThatWasEvictedBetweenParts) {
+  const Graph graph = Graph::capture(s, [&] {
+    const Tensor kept = x.clone();
+    // This step needs all the room.
+    sum_on(s, x, tensor_of(Ints(1000, 1)), y);
+    sum_on(s, kept, y, y);
+  });
+  device.set_memory_budget(3 * 4096);
+  Ints expected = ramp(1000);
+  for (int& value : expected) value = 2 * value + 1;
+  for (int round = 0; round < 2; ++round) {
+    graph.launch(s);
+    EXPECT_EQ(contents(y), expected);
+  }
+}
+
 TEST_F(Graphs, KeepATensorThatEscapesTheCapture) {
   Tensor made;
   const Graph graph = Graph::capture(s, [&] { made = x.clone(); });
