@@ -14,6 +14,7 @@ using std::int64_t;
 
 FERRY_KERNEL(shifted, (In(int, 2, source), Out(int, 2, target), Value(int, by)), (i, j),
              { target(i, j) = source(i, j + by); });
+FERRY_KERNEL(increment, (InOut(int, 2, x)), (i, j), { x(i, j) += 1; });
 FERRY_GENERIC_KERNEL(total, (T), (In(T, 1, x), Sum(T, sum)), (i), { sum += x(i); });
 FERRY_KERNEL(count, (In(int, 1, keys), InOut(int, 1, bins)), (i),
              { atomic_add(bins(keys(i) % bins.extent(0)), 1); });
@@ -95,6 +96,16 @@ TEST(ParallelFor, NamesWhatIsWrongAndChangesNothing) {
   EXPECT_FERRY_ERROR(parallel_for(device, {2, 3}, shifted, SharedTensor<int>({2, 3}), x, 0),
                      kUninitialized, "never written");
   EXPECT_EQ(contents(x), ramp(6));
+}
+
+TEST(ParallelFor, SkipsTheElementsBeforeARangeThatEndsWithItsViews) {
+  for (const auto& [top, left] : {std::pair{0, 2}, {2, 0}}) {
+    const auto x = tensor_of(Ints(20, 0)).reshaped({4, 5});
+    parallel_for(host(), {{top, 4}, {left, 5}}, increment, x);
+    Ints expected(20);
+    for (int i = 0; i < 20; ++i) expected[i] = i / 5 >= top && i % 5 >= left;
+    EXPECT_EQ(contents(x), expected);
+  }
 }
 
 TEST(ParallelFor, OnSimAnIndexOutsideAViewFailsTheStream) {
