@@ -20,6 +20,7 @@ FERRY_KERNEL(guarded, (In(float, 1, x), InOut(float, 1, y)), (i), {
 FERRY_KERNEL(slope, (In(float, 2, u), Out(float, 2, v)), (i, j),
              { v(i, j) = u(i, j + 2) - u(i, j); });
 FERRY_KERNEL(dot, (In(double, 1, x), Sum(double, sum)), (i), { sum += x(i) * sqrt(x(i)); });
+FERRY_KERNEL(total, (In(float, 2, x), Sum(float, sum)), (i, j), { sum += x(i, j); });
 FERRY_KERNEL(count, (In(int, 1, keys), InOut(float, 1, bins)), (i),
              { atomic_add(bins(keys(i)), 1); });
 FERRY_KERNEL(count_and_sum, (In(int, 1, keys), InOut(int, 1, bins), Sum(int, sum)), (i), {
@@ -130,6 +131,15 @@ TEST_F(Planning, ReducesFewPointsInOneBlock) {
 
 TEST_F(Planning, SharesALongReductionEvenlyAmongBlocks) {
   EXPECT_TRUE(plan(99'999, dot, tensor<double>({99'999}), tensor<double>({})).interleaves);
+}
+
+TEST_F(Planning, LoopsIfTheGridIsTooSmallAlongAnyAxis) {
+  const auto x = tensor<float>({999, 999});
+  const auto sum = tensor<float>({});
+  EXPECT_FALSE(plan({2, 2}, total, x, sum).repeats);
+  EXPECT_TRUE(plan({999, 998}, total, x, sum).repeats);
+  // The axes of a whole tensor are joined into one row, so only that row is too long.
+  EXPECT_TRUE(plan(x.shape(), total, x, sum).repeats);
 }
 
 TEST_F(Planning, IgnoresTheGlobalLocale) {
