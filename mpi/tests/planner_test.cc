@@ -68,5 +68,36 @@ TEST(Planner, HalosAlongEachAxisInTurnShareOnePatch) {
   }
 }
 
+/// Elements `begin` to `end` of 200, for one of three ranks.
+SharedDistribution on_rank(int rank, std::int64_t begin = 0, std::int64_t end = 200) {
+  std::vector<std::vector<Interval>> boxes(3, {{0, 0}});
+  boxes[rank] = {{begin, end}};
+  return shared({Shape{200}, listed(3, Shape{200}, boxes)});
+}
+
+std::vector<int> senders_for(Planner& planner, const SharedDistribution& layout) {
+  const std::shared_ptr<const Plan> plan = planner.plan(layout, Mode::kRead);
+  return plan->rounds.empty() ? std::vector<int>{} : peers_of(plan->rounds[0].receives);
+}
+
+TEST(Planner, TellsAnotherRanksReadFromItsWriteOfTheSameLayout) {
+  Planner planner(2, Shape{200}, 1);
+  for (const Mode mode : {Mode::kRead, Mode::kReadWrite, Mode::kRead}) {
+    planner.plan(on_rank(0), Mode::kWriteOnly);
+    planner.plan(on_rank(1, 0, 100), mode);
+    EXPECT_EQ(senders_for(planner, on_rank(2)),
+              (mode == Mode::kRead ? std::vector{0} : std::vector{0, 1}));
+  }
+}
+
+TEST(Planner, ReusesNoPlanWhileTheHistoryIsTooLongToRemember) {
+  Planner planner(2, Shape{200}, 1);
+  for (int i = 0; i < 200; ++i) planner.plan(on_rank(0, i, i + 1), Mode::kWriteOnly);
+  for (const int writer : {0, 1, 0}) {
+    planner.plan(on_rank(writer, 0, 1), Mode::kWriteOnly);
+    EXPECT_EQ(senders_for(planner, on_rank(2, 0, 1)), std::vector{writer});
+  }
+}
+
 }  // namespace
 }  // namespace ferry::mpi::detail
