@@ -336,6 +336,16 @@ TEST_P(GraphsUnderABudget, UploadLittleMoreThanDoesNotFit) {
   EXPECT_LE(device.stats().peak_bytes, kRoom * kBytes);
 }
 
+TEST_P(GraphsUnderABudget, ThatTakeTurnsUploadNothingForTheOtherToEvict) {
+  device.set_memory_budget(8 * kBytes);
+  const Graph one = capture_sweep(false), other = capture_sweep(false);
+  for (const Graph& graph : {one, other, one, other}) graph.launch(s);
+  const Meter meter(device);
+  for (const Graph& graph : {one, other}) graph.launch(s);
+  EXPECT_LE(meter.bytes_in(), kBytes * kWeights * 2);
+  EXPECT_TRUE(contents(total) == Ints(kCount, kWeights));
+}
+
 TEST_P(GraphsUnderABudget, GiveUpOnlyTheRoomThatOthersHold) {
   const auto uploaded = [&](std::size_t room, std::size_t taken) {
     device.set_memory_budget(room * kBytes);

@@ -19,6 +19,7 @@ class Launch {
   std::optional<std::size_t> run() {
     claim_all();
     require_inputs();
+    const bool looks_ahead = early_uploads_would_last();
     for (std::size_t item = 0; item < items().size(); ++item) {
       if (plan_.stays[item]) keep_if_there(item);
     }
@@ -32,7 +33,8 @@ class Launch {
       if (!stage.departures.empty()) place_.timeline.now().try_mark();
       for (const std::size_t item : stage.departures) send_away(item);
     }
-    start_on_next_launch();
+    if (looks_ahead) start_on_next_launch();
+    plan_.evicted_at_last_end = place_.device.stats().evicted_bytes;
     return room_found_;
   }
 
@@ -130,10 +132,19 @@ class Launch {
     }
   }
 
+  /// Whether uploads for the next launch are likely to be there when it comes. They are not if
+  /// other work evicts as much between launches, as when two graphs take turns.
+  bool early_uploads_would_last() const {
+    if (plan_.stages.empty()) return false;
+    std::uint64_t bytes = 0;
+    for (const auto& arrival : plan_.stages.front().arrivals) bytes += items()[arrival.item].size;
+    const std::uint64_t then = plan_.evicted_at_last_end;
+    return place_.device.stats().evicted_bytes - then < bytes;
+  }
+
   /// Starts the uploads for the first stage. A graph is usually launched again, and the bus would
   /// otherwise be idle until then.
   void start_on_next_launch() noexcept {
-    if (plan_.stages.empty()) return;
     try {
       for (const auto [item, needed_in] : plan_.stages.front().arrivals)
         bring(item, *plan_.stages[needed_in].part);

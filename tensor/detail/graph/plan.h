@@ -1,6 +1,8 @@
 // How a graph is launched within some room: its parts, and what comes and goes between them.
 #pragma once
 
+#include <atomic>
+#include <cstdint>
 #include <deque>
 
 #include "ferry/tensor/detail/graph/part.h"
@@ -42,6 +44,8 @@ struct GraphPlan {
   std::vector<Use> uses;
   /// For each item, whether it is meant to be on the device when a launch begins.
   std::vector<bool> stays;
+  /// The device's count of evicted bytes when the last launch by parts ended.
+  mutable std::atomic<std::uint64_t> evicted_at_last_end;
 };
 
 }  // namespace ferry::detail
