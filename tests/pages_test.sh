@@ -9,7 +9,7 @@ page=$1
 declare -A expected=([cpp]='' [text]='')
 for file in "${@:2}"; do
   case $file in
-    *.cc | *.h) expected[cpp]+=$(<"$file") ;;
+    *.cc | *.txt) expected[cpp]+=$(<"$file") ;;
     *_mpi) expected[text]+=$(on 2 "$file") ;;
     *) expected[text]+=$("$file") ;;
   esac
