@@ -7,6 +7,7 @@
 #include "ferry/tensor/detail/graph/recorder.h"
 #include "ferry/tensor/detail/housekeeping.h"
 #include "ferry/tensor/detail/residency/eviction.h"
+#include "ferry/tensor/open_operands.h"
 #include "ferry/tensor/shared_tensor.h"
 
 namespace ferry::detail {
@@ -96,13 +97,16 @@ void HandleBase::copy_from(const Where& where, const HandleBase& from) const {
   place.timeline.check();
   if (bytes_ == 0) return;
   storage_->require_writable();
-  Recorder* const recorder = Recorder::current();
-  const bool is_captured = recorder && recorder->takes(place.timeline);
-  if (recorder && !is_captured) {
+  if (Recorder* const recorder = Recorder::current();
+      recorder && !recorder->takes(place.timeline)) {
     recorder->require_unwritten("copy_from", from, &place.site);
     recorder->require_unused("copy_from", *this, &place.site);
   }
-  if (aliases(from)) return is_captured ? void() : AnyView(*this).read_write(where).release();
+  if (aliases(from)) {
+    // There is nothing to copy, but as after any copy the elements are current only on this device.
+    const Operand both{this, Mode::kReadWrite};
+    return OpenOperands(where, {&both, 1}).finish();
+  }
   if (!overlaps(from)) return copy_elements(place, from, *this);
   const AnyTensor between(dtype_, shape_, name());
   copy_elements(place, from, between);

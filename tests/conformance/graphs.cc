@@ -58,6 +58,24 @@ TEST_P(Graphs, TakeKernelsOnSlicesAndCopiesOfViews) {
   }
 }
 
+TEST_P(Graphs, BringATensorThatIsCopiedToItself) {
+  const auto x = tensor_of(ramp(8)), y = tensor_of(Ints(8));
+  const Graph alone = Graph::capture(stream, [&] { x.copy_from(stream, x); });
+  const Graph among_others = Graph::capture(stream, [&] {
+    y.slice(0, 4).copy_from(stream, x.slice(0, 4));
+    x.copy_from(stream, x);
+    y.slice(4, 8).copy_from(stream, x.slice(4, 8));
+  });
+  for (const Graph& graph : {alone, alone, alone, among_others, among_others, among_others}) {
+    x.read_write(host()).release();
+    graph.launch(stream);
+    EXPECT_TRUE(x.is_current(device));
+    EXPECT_EQ(x.is_current(host()), device.is_host());
+    EXPECT_EQ(contents(x), ramp(8));
+  }
+  EXPECT_EQ(contents(y), ramp(8));
+}
+
 TEST_P(Graphs, RunFunctionsInTheirTurnAtEachLaunch) {
   const auto x = tensor_of(ramp(8)), y = tensor_of(ramp(8));
   Ints order;
