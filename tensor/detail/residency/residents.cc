@@ -20,6 +20,8 @@ constexpr std::size_t kMostWriteBacksInFlight = 64;
 constexpr std::uint64_t kRoundsUntilClean = 2;
 constexpr std::uint64_t kRoundsUntilSaved = 4;
 
+}  // namespace
+
 /// The reasons not to evict a copy, the weightiest first.
 struct Objections {
   bool is_awaited = false;  // It was prefetched, and is about to be used.
@@ -35,6 +37,8 @@ struct Objections {
 
   auto operator<=>(const Objections&) const = default;
 };
+
+namespace {
 
 bool is_tiny(const Copy& copy) noexcept { return copy.block_size < kLeastWorthAStream; }
 
