@@ -56,6 +56,14 @@ void discard(const Elements& elements) {
   });
 }
 
+void discard_unless_moving(Storage& storage, const Footprint& bytes) {
+  const Storage::Locked ledger(storage);
+  ledger->catch_up();
+  if (ledger->claims.find(ClaimTable::Kind::kChore, bytes, [](const Claim&) { return true; }))
+    return;
+  ledger->copies.visit(bytes, [&](Copy& copy) { note_stale(ledger->copies.edit(copy), bytes); });
+}
+
 bool is_current(const Elements& elements, const DeviceState& device) {
   // Backends must not be queried under the storage's lock. So the first pass collects the work that
   // the answer depends on, the backends are asked whether it failed, and the second pass decides.

@@ -2,6 +2,7 @@
 
 #include "ferry/backends/native/host.h"
 #include "ferry/tensor/detail/claims/claim_wait.h"
+#include "ferry/tensor/detail/housekeeping.h"
 #include "ferry/tensor/detail/movement/fetch.h"
 #include "ferry/tensor/detail/prepare.h"
 #include "ferry/tensor/detail/residency/eviction.h"
@@ -27,7 +28,8 @@ class Launch {
       for (const auto [item, needed_in] : stage.arrivals)
         bring(item, *plan_.stages[needed_in].part);
       run_part(*stage.part);
-      for (const Vacancy* vacancy : stage.vacancies) forget(*vacancy);
+      for (const Vacancy* vacancy : stage.vacancies)
+        discard_unless_moving(*vacancy->storage, vacancy->bytes);
       // Record an event, so that the next owner of an evicted block waits for this part and not for
       // later ones.
       if (!stage.departures.empty()) place_.timeline.now().try_mark();
@@ -202,13 +204,6 @@ class Launch {
       if (!room_found_ && items()[item].size != 0) keep(copy);
     };
     return part.try_run(where_, place_, &by_, on_open, refusal);
-  }
-
-  static void forget(const Vacancy& vacancy) {
-    const Storage::Locked ledger(*vacancy.storage);
-    ledger->catch_up();
-    ledger->copies.visit(vacancy.bytes,
-                         [&](Copy& copy) { note_stale(ledger->copies.edit(copy), vacancy.bytes); });
   }
 
   /// Evicts the item. If the host has no room to save it, the item stays, and the part that needs

@@ -1,6 +1,8 @@
 // Budgets, eviction and windows.
 #include <thread>
 
+#include "ferry/tensor/detail/housekeeping.h"
+#include "ferry/tensor/detail/movement/routes.h"
 #include "tests/support/helpers.h"
 
 namespace ferry::testing {
@@ -238,6 +240,19 @@ TEST_F(Windows, SlicesFitWhereTheirWholeTensorsWouldNot) {
     const auto both = acquire(stream, read(x.slice(0, kInts)), read_write(y.slice(0, 3 * kInts)));
   }
   EXPECT_EQ(contents(x), ramp(4 * kInts, 1));
+}
+
+TEST(Eviction, KeepsTheBytesThatItIsSavingFromAGraphThatWouldDiscardThem) {
+  const auto x = tensor_of(ramp(kInts));
+  const detail::Elements all(x);
+  {
+    const detail::ScopedClaim evicting(all.storage, all.bytes, detail::Intent::kDrop,
+                                       detail::host_state());
+    detail::discard_unless_moving(all.storage, all.bytes);
+  }
+  EXPECT_EQ(contents(x), ramp(kInts));
+  detail::discard_unless_moving(all.storage, all.bytes);
+  EXPECT_FERRY_ERROR(contents(x), kUninitialized, "discarded");
 }
 
 }  // namespace
