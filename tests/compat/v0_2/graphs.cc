@@ -4,10 +4,10 @@
 #include <iostream>
 #include <memory>
 #include <stdexcept>
-#include <type_traits>
 #include <utility>
 #include <vector>
 
+#include "checks.h"
 #include "ferry/ferry.h"
 #include "ferry/kernels/kernels.h"
 #include "ferry/ops/ops.h"
@@ -19,38 +19,6 @@ using ferry::ErrorCode;
 using ferry::Graph;
 using Tensor = ferry::SharedTensor<float>;
 using Floats = std::vector<float>;
-
-int failures = 0;
-
-void expect(bool holds, int line = __builtin_LINE()) {
-  if (holds) return;
-  std::cerr << "line " << line << " failed\n";
-  ++failures;
-}
-
-void expect_error(ferry::ErrorCode code, const auto& call, int line = __builtin_LINE()) {
-  try {
-    call();
-    expect(false, line);
-  } catch (const ferry::Error& error) {
-    expect(error.code() == code, line);
-  }
-}
-
-template <class T = float>
-ferry::SharedTensor<T> tensor(const ferry::Shape& shape,
-                              std::vector<std::type_identity_t<T>> values) {
-  return ferry::adopt(std::move(values)).reshaped(shape);
-}
-
-/// In row-major order.
-template <class T = float>
-std::vector<T> values(const ferry::AnyView& view) {
-  const ferry::SharedTensor<T> dense(view.shape());
-  dense.copy_from(ferry::host(), view);
-  const auto in = dense.read(ferry::host());
-  return {in.span().begin(), in.span().end()};
-}
 
 FERRY_KERNEL(add, (In(float, 1, x), InOut(float, 1, sum), Value(float, times)), (i),
              { sum(i) += times * x(i); });

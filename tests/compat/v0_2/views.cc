@@ -9,6 +9,7 @@
 #include <utility>
 #include <vector>
 
+#include "checks.h"
 #include "ferry/ferry.h"
 #include "ferry/interop/dlpack.h"
 #include "ferry/interop/eigen.h"
@@ -19,23 +20,6 @@ using ferry::ErrorCode;
 using Tensor = ferry::SharedTensor<float>;
 using View = ferry::TensorView<float>;
 using Floats = std::vector<float>;
-
-int failures = 0;
-
-void expect(bool holds, int line = __builtin_LINE()) {
-  if (holds) return;
-  std::cerr << "line " << line << " failed\n";
-  ++failures;
-}
-
-void expect_error(ferry::ErrorCode code, const auto& call, int line = __builtin_LINE()) {
-  try {
-    call();
-    expect(false, line);
-  } catch (const ferry::Error& error) {
-    expect(error.code() == code, line);
-  }
-}
 
 /// Holds 0, 1, 2 and so on.
 Tensor counting(const ferry::Shape& shape) {
