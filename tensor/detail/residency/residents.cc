@@ -258,8 +258,8 @@ void Residents::note_write_back(const Stamps& saves) noexcept {
   try {
     const std::lock_guard lock(mutex_);
     write_backs_.push_back(saves.back());
-    // Ignored: at worst, one more write-back than the limit is in flight.
   } catch (const std::bad_alloc&) {
+    // Ignored: at worst, one more write-back than the limit is in flight.
   }
 }
 
