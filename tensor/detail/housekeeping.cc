@@ -51,8 +51,7 @@ void discard(const Elements& elements) {
   storage.require_writable();
   explaining({"discard"}, storage, bytes, [&] {
     const ScopedClaim claim(storage, bytes, Intent::kDiscard, host_state());
-    const Storage::Locked ledger(storage);
-    ledger->copies.visit(bytes, [&](Copy& copy) { note_stale(ledger->copies.edit(copy), bytes); });
+    Storage::Locked(storage)->copies.make_stale(bytes);
   });
 }
 
@@ -61,7 +60,7 @@ void discard_unless_moving(Storage& storage, const Footprint& bytes) {
   ledger->catch_up();
   if (ledger->claims.find(ClaimTable::Kind::kChore, bytes, [](const Claim&) { return true; }))
     return;
-  ledger->copies.visit(bytes, [&](Copy& copy) { note_stale(ledger->copies.edit(copy), bytes); });
+  ledger->copies.make_stale(bytes);
 }
 
 bool is_current(const Elements& elements, const DeviceState& device) {

@@ -1,6 +1,7 @@
 #include "ferry/tensor/detail/residency/copy_table.h"
 
 #include "ferry/framework/detail/checks.h"
+#include "ferry/tensor/detail/state/ordering.h"
 
 namespace ferry::detail {
 namespace {
@@ -22,6 +23,10 @@ bool is_counted(const Copy& copy) noexcept {
 }
 
 }  // namespace
+
+void CopyTable::make_stale(const Footprint& bytes) {
+  visit(bytes, [&](Copy& copy) { note_stale(edit(copy), bytes); });
+}
 
 Copy* CopyTable::find_among_windows(const DeviceState& device, const Footprint& bytes) const {
   Copy* best = nullptr;

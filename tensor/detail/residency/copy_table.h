@@ -30,6 +30,8 @@ class CopyTable {
     ++version_;
     return copy.cells_;
   }
+  /// Marks `bytes` as stale in every copy.
+  void make_stale(const Footprint& bytes);
 
   /// The copy for an access to `bytes` on `device`, or null. If several hold the bytes, it is the
   /// largest, so that the data gathers in one place.

@@ -139,14 +139,12 @@ void AliasedWrite::make_stale(Wrap& alias, const Footprint& part) {
   const Storage::Locked ledger(alias.home.storage);
   if (ledger->is_unowned()) return;
   ledger->catch_up();
-  const auto outdate = [&](const Footprint& piece) {
-    ledger->copies.visit(piece, [&](Copy& copy) { note_stale(ledger->copies.edit(copy), piece); });
-  };
-  if (!lends_to(alias)) return outdate(part);
+  if (!lends_to(alias)) return ledger->copies.make_stale(part);
   const auto is_at_rest = [](const Cell& cell) { return cell.is_current() && cell.write.done(); };
   for (const Footprint& piece : alias.home.cells().select(part, std::not_fn(is_at_rest)))
     overtaken_.push_back(wrap_.from(alias, piece));
-  for (const Footprint& piece : alias.home.cells().select(part, is_at_rest)) outdate(piece);
+  for (const Footprint& piece : alias.home.cells().select(part, is_at_rest))
+    ledger->copies.make_stale(piece);
 }
 
 void AliasedWrite::finish(Ledger& ledger) noexcept {
