@@ -105,6 +105,7 @@ class DeviceState : public std::enable_shared_from_this<DeviceState> {
 
   static void count_transfer(DeviceState& source, DeviceState& target, std::size_t bytes) noexcept;
   void count_eviction(std::size_t bytes) noexcept { evicted_ += bytes; }
+  std::uint64_t evicted_bytes() const noexcept { return evicted_; }
   Stats stats();
 
  private:

@@ -36,7 +36,7 @@ class Launch {
       for (const std::size_t item : stage.departures) send_away(item);
     }
     if (looks_ahead) start_on_next_launch();
-    plan_.evicted_at_last_end = place_.device.stats().evicted_bytes;
+    plan_.evicted_at_last_end = place_.device.evicted_bytes();
     return room_found_;
   }
 
@@ -141,7 +141,7 @@ class Launch {
     std::uint64_t bytes = 0;
     for (const auto& arrival : plan_.stages.front().arrivals) bytes += items()[arrival.item].size;
     const std::uint64_t then = plan_.evicted_at_last_end;
-    return place_.device.stats().evicted_bytes - then < bytes;
+    return place_.device.evicted_bytes() - then < bytes;
   }
 
   /// Starts the uploads for the first stage. A graph is usually launched again, and the bus would

@@ -164,7 +164,7 @@ GraphPlan::GraphPlan(const Recording& recording, DeviceState& device, std::size_
       layout(choose_layout(recording, device, room)),
       uses(uses_of(recording)),
       stays(layout.items.size(), true),
-      evicted_at_last_end(device.stats().evicted_bytes) {
+      evicted_at_last_end(device.evicted_bytes()) {
   std::set<std::size_t> cuts = necessary_cuts(recording, layout);
   std::vector<Absence> absences;
   if (layout.size() > room)
