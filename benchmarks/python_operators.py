@@ -14,7 +14,7 @@ if {"-h", "--help"} & set(sys.argv[1:]):
 
 import ferry
 import torch
-from python_rows import spread_of
+from spread import spread_of
 
 # Ferry's statement, and PyTorch's quickest for the same. A formula that nobody uses would cost
 # nothing, so each is computed.

@@ -17,6 +17,7 @@ import numpy as np
 import safetensors.numpy
 import safetensors.torch
 import torch
+from spread import spread_of
 
 
 def seconds(work: Callable[[], object]) -> float:
@@ -26,12 +27,6 @@ def seconds(work: Callable[[], object]) -> float:
     elapsed = time.perf_counter() - start
     del kept
     return elapsed
-
-
-def spread_of(samples: list[tuple[float, float]]) -> float:
-    """Half the interquartile range of the pairs' ratios, over their median."""
-    low, middle, high = statistics.quantiles((a / b for a, b in samples), method="inclusive")
-    return (high - low) / 2 / middle
 
 
 def compare(name: str, ours: Callable[[], object], theirs: Callable[[], object], goal: int) -> None:
