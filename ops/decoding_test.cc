@@ -155,6 +155,23 @@ TEST_P(Decoding, AFewRowsTimesAMatrixOfAnyType) {
 }
 
 // Each kernel may start early, and the products read their weights at once.
+TEST_P(Decoding, AFewRowsOfAFewTermsTimesAWideMatrix) {
+  for (const auto [m, n, k] : {std::array<int64_t, 3>{4, 9001, 3}, {1, 777, 15}, {3, 20000, 1}}) {
+    for (const DType type : {DType::kFloat32, DType::kBFloat16, DType::kFloat16}) {
+      const AnyTensor x = random_of(type, {m, k}, 1), bias = random_of(type, {n}, 2),
+                      weights = random_of(type, {n, k}, 3), out(type, {m, n});
+      const Values a = exact(x), b = exact(weights), offsets = exact(bias);
+      Values expected(m * n);
+      for (int64_t i = 0; i < m * n; ++i)
+        expected[i] =
+            std::inner_product(&a[i / n * k], &a[i / n * k] + k, &b[i % n * k], offsets[i % n]);
+      ops::linear(s, x, weights, bias, out, {.transposed = true});
+      EXPECT_TRUE(is_within(exact(out), expected, type.size == 2 ? 2e-2 : 1e-5))
+          << weights.shape() << ' ' << to_string(type);
+    }
+  }
+}
+
 TEST_P(Decoding, AProductInAGraphSeesWeightsThatTheGraphHasJustWritten) {
   const AnyTensor x(DType::kFloat32, {1, 512}), weights(x.dtype(), {2048, 512}),
       y(x.dtype(), {1, 2048});

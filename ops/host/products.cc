@@ -16,6 +16,19 @@ using std::int64_t;
 
 /// The side of a part of b that stays in the second-level cache once it is widened or packed.
 constexpr int64_t kPanel = 384;
+/// The columns of a few rows of c that stay in the cache while all their terms are added.
+constexpr int64_t kStrip = 4096;
+
+struct Range {
+  int64_t first, count;
+
+  /// Calls `action(part)` for parts of at most `most`.
+  template <class Action>
+  void in_parts(int64_t most, Action action) const {
+    for (int64_t done = 0; done < count; done += std::min(most, count - done))
+      action(Range{first + done, std::min(most, count - done)});
+  }
+};
 
 /// A batch of matrices with contiguous rows, or of their transposes.
 struct Matrices {
@@ -40,21 +53,17 @@ struct Matrices {
     return {room.data(), columns, transposed};
   }
 
+  /// Copies a block of the first into `to` as floats, one row after another.
+  void load(Range rows, Range columns, float* to) const {
+    const Block block{rows.count, columns.count, transposed ? 1 : steps.row,
+                      transposed ? steps.row : 1};
+    loops().moves(stored).load(at(rows.first, columns.first), block, to);
+  }
+
   std::byte* data;
   detail::Steps steps;
   Stored stored;
   bool transposed;
-};
-
-struct Range {
-  int64_t first, count;
-
-  /// Calls `action(part)` for parts of at most `most`.
-  template <class Action>
-  void in_parts(int64_t most, Action action) const {
-    for (int64_t done = 0; done < count; done += std::min(most, count - done))
-      action(Range{first + done, std::min(most, count - done)});
-  }
 };
 
 template <class T>
@@ -70,6 +79,7 @@ struct Product {
   void add(Range rows, Range columns, Range terms, Matrix<T> into) const {
     if (options.alpha == 0) return;
     if constexpr (std::is_same_v<T, float>) {
+      if (has_short_dots(rows, columns, terms)) return add_short_dots(rows, columns, terms, into);
       if (suits_amx(rows, columns, terms)) return add_on_amx(rows, columns, terms, into);
       const bool has_long_dots = b.transposed && !a.transposed && terms.count >= 64;
       if ((rows.count <= 4 &&
@@ -94,6 +104,27 @@ struct Product {
                                 {corner, into.stride, false});
         });
       });
+    });
+  }
+
+  bool has_short_dots(Range rows, Range columns, Range terms) const {
+    return b.is_narrow() && b.transposed && rows.count <= 4 && columns.count >= 64 &&
+           terms.count < 16;
+  }
+
+  /// A dot product of a few terms cannot fill a vector. So this turns each panel of b, and then
+  /// the vectors run along the rows of c.
+  void add_short_dots(Range rows, Range columns, Range terms, Matrix<float> into) const {
+    std::vector<float> x(rows.count * terms.count), turned(terms.count * kPanel);
+    a.load(rows, terms, x.data());
+    const RowProduct multiply = loops().row_product(Stored::kFloat32);
+    columns.in_parts(kPanel, [&](Range j) {
+      b.load(terms, j, turned.data());
+      for (int64_t i = 0; i < rows.count; ++i) {
+        multiply(j.count, terms.count, static_cast<float>(options.alpha),
+                 x.data() + i * terms.count, turned.data(), j.count, false,
+                 into.data + i * into.stride + (j.first - columns.first));
+      }
     });
   }
 
@@ -124,12 +155,10 @@ struct Product {
   void add_few_rows(Range rows, Range columns, Range terms, Matrix<float> into) const {
     const bool is_ready = !a.is_narrow() && !a.transposed;
     std::vector<float> copy(is_ready ? 0 : rows.count * terms.count);
-    const int64_t down = a.transposed ? 1 : a.steps.row, across = a.transposed ? a.steps.row : 1;
-    const std::byte* const corner = a.at(rows.first, terms.first);
-    if (!is_ready)
-      loops().moves(a.stored).load(corner, {rows.count, terms.count, down, across}, copy.data());
-    const float* const x = is_ready ? reinterpret_cast<const float*>(corner) : copy.data();
-    const int64_t pitch = is_ready ? down : terms.count;
+    if (!is_ready) a.load(rows, terms, copy.data());
+    const float* const x =
+        is_ready ? reinterpret_cast<const float*>(a.at(rows.first, terms.first)) : copy.data();
+    const int64_t pitch = is_ready ? a.steps.row : terms.count;
     const RowProduct multiply = loops().row_product(b.stored);
     // Later rows of a find these rows of b in the cache.
     (b.transposed ? columns : terms).in_parts(16, [&](Range part) {
@@ -212,12 +241,16 @@ struct Product {
       const Range columns{j, n * (part % across + 1) / across - j};
       // A block that is held as float32 meanwhile should stay in the cache too.
       const bool is_cut = c.is_narrow() && rows.count > 4;
-      columns.in_parts(is_cut ? kPanel : INT64_MAX, [&](Range some_columns) {
-        rows.in_parts(is_cut ? 2 * kPanel : INT64_MAX, [&](Range some_rows) {
-          update(some_rows, some_columns,
-                 [&](Matrix<T> block) { add(some_rows, some_columns, {0, k}, block); });
-        });
-      });
+      columns.in_parts(is_cut            ? kPanel
+                       : rows.count <= 4 ? kStrip
+                                         : INT64_MAX,
+                       [&](Range some_columns) {
+                         rows.in_parts(is_cut ? 2 * kPanel : INT64_MAX, [&](Range some_rows) {
+                           update(some_rows, some_columns, [&](Matrix<T> block) {
+                             add(some_rows, some_columns, {0, k}, block);
+                           });
+                         });
+                       });
     });
   }
 
