@@ -63,24 +63,27 @@ Result pool(const char* name, bool is_maximum, Value input, Value gradient,
   });
 }
 
-void define_pool(nb::module_& module, const char* name, const char* gradient_name, bool is_maximum,
+/// `Counting` is the type of `count_padding`: `bool` for an average, and nothing for a maximum.
+template <class... Counting>
+void define_pool(nb::module_& module, const char* name, const char* gradient_name,
                  const char* doc) {
-  const auto both = [=](const char* own, Value x, Value dy, const Integers& window,
-                        const Integers& stride, const Integers& padding, bool round_up,
-                        bool count_padding, Out out, Place stream) {
-    return pool(own, is_maximum, x, dy,
-                {size_of(window), size_of(stride), size_of(padding), round_up, count_padding}, out,
-                stream);
+  constexpr bool kIsMaximum = sizeof...(Counting) == 0;
+  const auto both = [](const char* own, Value x, Value dy, const Integers& window,
+                       const Integers& stride, const Integers& padding, bool round_up,
+                       Counting... count_padding, Out out, Place stream) {
+    return pool(own, kIsMaximum, x, dy,
+                {size_of(window), size_of(stride), size_of(padding), round_up, count_padding...},
+                out, stream);
   };
   const auto define_with = [&](const char* own, const char* text, auto function, auto... inputs) {
     define(module, own, text, function, inputs..., "window"_a = 0, nb::kw_only(), "stride"_a = 0,
-           "padding"_a = 0, "round_up"_a = false, "count_padding"_a = true);
+           "padding"_a = 0, "round_up"_a = false, ("count_padding"_a = Counting{true})...);
   };
   define_with(
       name, doc,
       [=](Value x, const Integers& window, const Integers& stride, const Integers& padding,
-          bool round_up, bool count_padding, Out out, Place stream) {
-        return both(name, x, nb::none(), window, stride, padding, round_up, count_padding, out,
+          bool round_up, Counting... count_padding, Out out, Place stream) {
+        return both(name, x, nb::none(), window, stride, padding, round_up, count_padding..., out,
                     stream);
       },
       "x"_a);
@@ -89,8 +92,9 @@ void define_pool(nb::module_& module, const char* name, const char* gradient_nam
       "The gradient by the input `x` of the pooling of the same name, from the gradient `dy` by "
       "its output. Pass the same options.",
       [=](Value x, Value dy, const Integers& window, const Integers& stride,
-          const Integers& padding, bool round_up, bool count_padding, Out out, Place stream) {
-        return both(gradient_name, x, dy, window, stride, padding, round_up, count_padding, out,
+          const Integers& padding, bool round_up, Counting... count_padding, Out out,
+          Place stream) {
+        return both(gradient_name, x, dy, window, stride, padding, round_up, count_padding..., out,
                     stream);
       },
       "x"_a, "dy"_a);
@@ -163,13 +167,14 @@ void bind_image_layers(nb::module_& module) {
          "`activation_gradient` gives as `dy`. It blocks as `convolution` does.",
          convolution_gradient, "x"_a, "weights"_a, "dy"_a, named, stride, padding, dilation, groups,
          tf32, "wanted"_a = nb::make_tuple(true, true, true));
-  define_pool(module, "max_pool", "max_pool_gradient", true,
+  define_pool(module, "max_pool", "max_pool_gradient",
               "The largest value of each window of `x`, which is `[batch, channels, height, "
               "width]`. A `window` of 0 is the whole axis, and a `stride` of 0 is the window. "
-              "`round_up` is PyTorch's `ceil_mode`. `count_padding` has no effect on a maximum.");
-  define_pool(module, "average_pool", "average_pool_gradient", false,
-              "The mean of each window, with the options of `max_pool`. With `count_padding`, the "
-              "padding counts as zeros.");
+              "`round_up` is PyTorch's `ceil_mode`.");
+  define_pool<bool>(
+      module, "average_pool", "average_pool_gradient",
+      "The mean of each window, with the options of `max_pool`. With `count_padding`, the "
+      "padding counts as zeros.");
 
   const auto mean = "mean"_a = nb::none(), variance = "variance"_a = nb::none();
   const auto training = "training"_a = false, epsilon = "epsilon"_a = 1e-5;

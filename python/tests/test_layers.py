@@ -111,6 +111,9 @@ def test_images(draw):
     )
     assert_agrees(ops.max_pool(X, 2), x.reshape(2, 2, 2, 2, 3, 2).max((3, 5)))
     assert_agrees(ops.average_pool(X), x.mean((2, 3), keepdims=True), scale=1)
+    one = ferry.ones((1, 1, 1, 1))
+    assert ops.average_pool(one, 2, padding=1).item() == 0.25
+    assert ops.average_pool(one, 2, padding=1, count_padding=False).item() == 1
     assert_agrees(ops.local_response_norm(X, 1, alpha=2, beta=1, k=3), x / (3 + 2 * x * x))
     mean, variance = ferry.zeros(2), ferry.ones(2)
     normal = ops.batch_norm(X, [1.0, 1], B, mean, variance, training=True, momentum=1, epsilon=0.1)
