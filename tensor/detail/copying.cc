@@ -69,6 +69,13 @@ void clone_leg(const Leg& leg, std::size_t shift, Storage& fresh, DeviceState& d
   });
 }
 
+void forget_contents(Storage& storage) {
+  const Footprint whole = Range{0, storage.size()};
+  // Another thread may be evicting a copy, and would mark what it saves as current afterwards.
+  const ScopedClaim claim(storage, whole, Intent::kDiscard, host_state());
+  Storage::Locked(storage)->copies.make_stale(whole);
+}
+
 /// The count and the two pitches of each axis, for a copy between blocks that have the extents
 /// `source` and `target`.
 Axes axes_of(const HandleBase& from, const Footprint& source, const HandleBase& to,
@@ -254,7 +261,7 @@ void clone_into(const Elements& from, Storage& fresh, const CallSite& site) {
     // The device that was used last is likeliest to use the clone.
     const DeviceState* const last_device = Storage::Locked(storage)->last_device;
     // An earlier attempt may have got part of the way, with bytes that have changed since.
-    Storage::Locked(fresh)->copies.make_stale(Range{0, fresh.size()});
+    forget_contents(fresh);
     for (const Leg& leg : plan_sources(storage, from.bytes, last_device)) {
       const bool stays = find_route(*leg.source, *leg.source) != Route::kNone;
       try {
