@@ -8,6 +8,7 @@
 #include "ferry/tensor/detail/residency/eviction.h"
 #include "ferry/tensor/detail/residency/placement.h"
 #include "ferry/tensor/detail/residency/room_wait.h"
+#include "ferry/tensor/detail/wraps/aliases.h"
 
 namespace ferry::detail {
 namespace {
@@ -124,6 +125,7 @@ class Launch {
         const Claim reading{wanted.used, Intent::kRead, &place_.device, by_};
         const ClaimId id = Storage::Locked(storage)->claims.open(reading);
         const ScopedClaim claim(storage, id);
+        catch_up_with_aliases(storage, id);
         Copy& copy = place_in(wanted.frame, storage, place_.device, requester, id).copy;
         keep(copy);
         for (const Footprint& piece : inputs->second)

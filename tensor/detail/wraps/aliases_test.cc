@@ -3,6 +3,7 @@
 #include <thread>
 
 #include "tests/support/count_allocations.h"
+#include "tests/support/fake_backend.h"
 #include "tests/support/helpers.h"
 
 namespace ferry::testing {
@@ -194,6 +195,60 @@ TEST_F(Aliases, ThreadsMayShareTheMemoryOnTheHost) {
     }
   }
   EXPECT_EQ(memory, (Ints{901, 901, 901, 901, 1, 1, 1, 1}));
+}
+
+TEST_F(Aliases, AGraphInPartsUploadsNothingThatAnotherWrapIsWriting) {
+  constexpr int kCount = 1 << 14, kAll = 12 * kCount;
+  memory.resize(kAll, 1);
+  const auto a = wrap(0, kAll), b = wrap(0, kAll);
+  const SharedTensor<int> seen({kCount});
+  device.set_memory_budget(6 * sizeof(int) * kCount);
+  const Graph graph = Graph::capture(device, [&] {
+    for (int i = 0; i < kAll; i += kCount) seen.copy_from(device, a.slice(i, i + kCount));
+  });
+  {
+    const auto writing = b.read_write(host());
+    const Meter meter(device);
+    EXPECT_FERRY_ERROR(graph.launch(device), kAccessConflict, "also wrapped");
+    EXPECT_EQ(meter.bytes_in(), 0);
+    std::ranges::fill(writing.span(), 7);
+  }
+  graph.launch(device);
+  EXPECT_TRUE(contents(seen) == Ints(kCount, 7));
+}
+
+/// Calls `during_merge` from within its first copy from itself.
+struct MergingDevice : FakeDevice {
+  MergingDevice() : FakeDevice({}) {}
+
+  SyncResult sync_out(const boost::any& source, IDevice& other, const boost::any& target,
+                      std::span<const Region> regions, IStream& stream) override {
+    if (&other == this && !regions.empty() && during_merge) std::exchange(during_merge, nullptr)();
+    return FakeDevice::sync_out(source, other, target, regions, stream);
+  }
+
+  std::function<void()> during_merge;
+};
+
+TEST_F(Aliases, AWriteThroughANewWrapOutlastsAMergeOfTheOldBytes) {
+  // The tensor is so large that its first, small access gets a window.
+  constexpr int kCount = 1 << 22, kWindow = 1 << 14;
+  memory.resize(kCount, 1);
+  const auto backend = std::make_shared<MergingDevice>();
+  const Device merging = make_device(backend);
+  const auto a = wrap(0, kCount);
+  touch(a.slice(0, kWindow), merging);
+  merging.synchronize();
+  std::future<void> write;
+  backend->during_merge = [&] {
+    write = std::async(std::launch::async, [&] { fill_on(host(), wrap(0, kWindow), 7); });
+    write.wait_for(std::chrono::milliseconds(100));  // It ends sooner only if it does not wait.
+  };
+  touch(a.slice(kWindow, kCount), merging);
+  ASSERT_TRUE(write.valid());
+  write.get();
+  EXPECT_FALSE(a.slice(0, kWindow).is_current(merging));
+  EXPECT_TRUE(contents(a.slice(0, kWindow)) == Ints(kWindow, 7));
 }
 
 // If each looked at all the others, this would outlast the test's time limit.

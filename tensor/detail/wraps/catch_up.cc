@@ -81,7 +81,7 @@ class Look {
 
   /// Throws if the claim conflicts with an open claim of `alias`. Two guards that both use the
   /// user's memory do not conflict: they see each other's writes, as any two pointers do.
-  void refuse_conflicts(const Wrap& alias, const Footprint& part) const {
+  void refuse_conflicts(const Wrap& alias, const Footprint& part) {
     const auto check = [&](const Claim& open) {
       if (open.covers_parts() && open.by.request == claim_.by.request) return false;
       if (is_at_home(claim_, wrap_) && is_at_home(open, alias)) return false;
@@ -91,6 +91,9 @@ class Look {
         const bool is_ready = open.is_this_threads() || open.by.thread == Claimant::kExported;
         if (!is_ready && (open.intent == Intent::kRead || open.intent == Intent::kCopyOut))
           refuse(alias, open);
+        // So may a thread that is merging two of the alias's copies, but that ends by itself.
+        must_pause_ |=
+            open.intent == Intent::kDrop && !is_ready && !was_lost_in_fork(open.by.thread);
       } else if (claim_.writes() || open.by.request != claim_.by.request) {
         if (std::ranges::find(wrap_.lenders, open.by.request) == wrap_.lenders.end())
           refuse(alias, open);
@@ -207,7 +210,7 @@ void catch_up_with_aliases(Storage& storage, ClaimId id) {
     const Look::Outcome outcome = look->run();
     if (outcome == Look::Outcome::kDone) return;
     if (outcome == Look::Outcome::kMustPause) {
-      look.reset();  // Another thread is evicting the alias's copy.
+      look.reset();  // Another thread is evicting or merging the alias's copy.
       std::this_thread::sleep_for(std::chrono::microseconds(100));
     } else if (++write_backs <= kMostWriteBacks) {
       look->write_back();
