@@ -222,7 +222,7 @@ TEST_F(Graphs, FailAsAnAccessDoes) {
     EXPECT_FERRY_ERROR(graph.launch(s), kAccessConflict, "'y'");
   }
   device.set_memory_budget(2 * 4096);
-  EXPECT_FERRY_ERROR(graph.launch(s), kOutOfMemory, "capture the graph again");
+  EXPECT_FERRY_ERROR(graph.launch(s), kOutOfMemory, "set before the capture");
   EXPECT_TRUE(contents(x) == ramp(1000));
   EXPECT_FERRY_ERROR(Graph::capture(s, [&] { sum_on(s, x, unwritten, y); }), kOutOfMemory,
                      "no room");

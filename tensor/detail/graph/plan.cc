@@ -19,11 +19,12 @@ Layout choose_layout(const Recording& recording, DeviceState& device, std::size_
   Layout finest(recording, device, room, Layout::Joins::kEquals);
   const std::size_t step = first_too_large(finest);
   if (step == recording.steps.size()) return finest;
-  throw Error(ErrorCode::kOutOfMemory, "the call captured at " + recording.steps[step].line +
-                                           " needs " + std::to_string(finest.size_for(step)) +
-                                           " bytes at once, and " + device.name() +
-                                           " has room for " + std::to_string(room) +
-                                           "; capture the graph again under this budget");
+  throw Error(ErrorCode::kOutOfMemory,
+              "the call captured at " + recording.steps[step].line + " needs " +
+                  std::to_string(finest.size_for(step)) + " bytes at once, and " + device.name() +
+                  " has room for " + std::to_string(room) +
+                  "; raise the budget, or capture smaller calls (an operation splits itself if the "
+                  "budget is set before the capture)");
 }
 
 /// Finds steps that cannot be in one part, because one writes bytes through one item and the other
