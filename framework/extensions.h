@@ -45,7 +45,7 @@ class FERRY_API IReserving {
  public:
   virtual ~IReserving() = default;
   /// Like `IDevice::alloc_memory`, but only the addresses are needed: nothing touches the memory
-  /// before `commit`.
+  /// before `commit`. Every function that takes the device's memory must accept the result.
   virtual boost::any reserve_memory(std::size_t bytes) = 0;
   /// Puts memory behind a handle from `reserve_memory`. Throws `kOutOfMemory` when there is no
   /// room. For each handle, calls to `commit` and `decommit` alternate.
@@ -194,7 +194,8 @@ class FERRY_API ICapturing {
   virtual void begin_capture() = 0;
   /// Starts a step, which is the work enqueued from here until the next `begin_step` or
   /// `end_capture`. Steps are numbered from 0. This step must run after the steps listed in
-  /// `after`, and may run concurrently with any others.
+  /// `after`, and may run concurrently with any others. A capture may have no steps at all, and its
+  /// work then runs in the order in which it was enqueued.
   virtual void begin_step(std::span<const std::size_t> after) = 0;
   /// Stops recording, even if it throws. Returns the recorded work, or null if there was none.
   virtual std::unique_ptr<IGraph> end_capture() = 0;

@@ -1,4 +1,5 @@
 // The optional abilities, each a suite that skips where it is not offered.
+#include <array>
 #include <atomic>
 #include <thread>
 
@@ -108,6 +109,67 @@ TEST_P(Kernels, RunInStreamOrderOnSlices) {
   launch(stream, *add, {2, 2}, read_write(x.slice(1, 5)), 10);
   launch(other, *add, {1, 7}, read_write(x), 100);
   EXPECT_EQ(contents(x), (Ints{100, 111, 112, 113, 114, 105, 106}));
+}
+
+class Capturing : public Offering<ICapturing> {};
+FERRY_FOR_EACH_DEVICE(Capturing);
+
+TEST_P(Capturing, KeepsTheOrderOfWorkThatIsInNoStep) {
+  constexpr std::size_t kSize = 1 << 20;
+  const Bytes bytes = noise(kSize, 1);
+  const boost::any first = probe.allocate(bytes), second = probe.allocate(noise(kSize, 2)),
+                   third = probe.allocate(noise(kSize, 3));
+  const Region all{0, 0, kSize};
+  offered->begin_capture();
+  backend.sync_out(first, backend, second, {&all, 1}, backend_of(stream));
+  backend.sync_out(second, backend, third, {&all, 1}, backend_of(stream));
+  const std::unique_ptr<IGraph> graph = offered->end_capture();
+  ASSERT_NE(graph, nullptr);
+  graph->launch(backend_of(stream));
+  stream.synchronize();
+  EXPECT_TRUE(same(probe.contents(third, kSize), bytes));
+}
+
+TEST_P(Capturing, RunsStepsInTheOrderThatIsAskedFor) {
+  constexpr std::size_t kSize = 1 << 20;
+  const Bytes bytes = noise(kSize, 1);
+  const boost::any first = probe.allocate(bytes), second = probe.allocate(noise(kSize, 2)),
+                   third = probe.allocate(noise(kSize, 3));
+  const Region all{0, 0, kSize};
+  offered->begin_capture();
+  EXPECT_EQ(offered->end_capture(), nullptr);
+  offered->begin_capture();
+  offered->begin_step({});
+  backend.sync_out(first, backend, second, {&all, 1}, backend_of(stream));
+  offered->begin_step(std::array<std::size_t, 1>{0});  // It has no work, and passes the order on.
+  offered->begin_step(std::array<std::size_t, 1>{1});
+  backend.sync_out(second, backend, third, {&all, 1}, backend_of(stream));
+  const std::unique_ptr<IGraph> graph = offered->end_capture();
+  ASSERT_NE(graph, nullptr);
+  stream.synchronize();
+  EXPECT_TRUE(same(probe.contents(third, kSize), noise(kSize, 3)));
+  graph->launch(backend_of(other));
+  other.synchronize();
+  EXPECT_TRUE(same(probe.contents(third, kSize), bytes));
+}
+
+class Reserving : public Offering<IReserving> {};
+FERRY_FOR_EACH_DEVICE(Reserving);
+
+TEST_P(Reserving, KeepsTheAddressesWhileTheMemoryComesAndGoes) {
+  auto* const addressing = find_extension<IAddressing>(backend);
+  for (const std::size_t size : {256, 5 << 20}) {
+    const boost::any memory = offered->reserve_memory(size);
+    const void* const address = addressing ? addressing->address(memory) : nullptr;
+    for (unsigned round = 0; round < 2; ++round) {
+      offered->commit(memory);
+      probe.upload(stream, memory, probe.buffer(noise(size, round)), {{0, 0, size}});
+      stream.synchronize();
+      EXPECT_TRUE(same(probe.contents(memory, size), noise(size, round)));
+      EXPECT_EQ(addressing ? addressing->address(memory) : nullptr, address);
+      offered->decommit(memory);
+    }
+  }
 }
 
 }  // namespace

@@ -114,47 +114,5 @@ TEST_P(Graphs, StreamWhatDoesNotFitTheBudget) {
   device.set_memory_budget(before);
 }
 
-TEST_P(Graphs, CaptureStepsInTheOrderThatIsAskedFor) {
-  auto* const capturing = find_extension<ICapturing>(backend_of(stream));
-  if (!capturing) GTEST_SKIP() << "not offered: ICapturing";
-  constexpr std::size_t kSize = 1 << 20;
-  const Bytes bytes = noise(kSize, 1);
-  const boost::any first = probe.allocate(bytes), second = probe.allocate(noise(kSize, 2)),
-                   third = probe.allocate(noise(kSize, 3));
-  const Region all{0, 0, kSize};
-  capturing->begin_capture();
-  EXPECT_EQ(capturing->end_capture(), nullptr);
-  capturing->begin_capture();
-  capturing->begin_step({});
-  backend.sync_out(first, backend, second, {&all, 1}, backend_of(stream));
-  capturing->begin_step(std::array<std::size_t, 1>{0});  // It has no work, and passes the order on.
-  capturing->begin_step(std::array<std::size_t, 1>{1});
-  backend.sync_out(second, backend, third, {&all, 1}, backend_of(stream));
-  const std::unique_ptr<IGraph> graph = capturing->end_capture();
-  stream.synchronize();
-  EXPECT_TRUE(same(probe.contents(third, kSize), noise(kSize, 3)));
-  graph->launch(backend_of(other));
-  other.synchronize();
-  EXPECT_TRUE(same(probe.contents(third, kSize), bytes));
-}
-
-TEST_P(Graphs, KeepReservedAddressesWhileTheMemoryComesAndGoes) {
-  auto* const reserving = find_extension<IReserving>(backend);
-  if (!reserving) GTEST_SKIP() << "not offered: IReserving";
-  auto* const addressing = find_extension<IAddressing>(backend);
-  for (const std::size_t size : {256, 5 << 20}) {
-    const boost::any memory = reserving->reserve_memory(size);
-    const void* const address = addressing ? addressing->address(memory) : nullptr;
-    for (unsigned round = 0; round < 2; ++round) {
-      reserving->commit(memory);
-      probe.upload(stream, memory, probe.buffer(noise(size, round)), {{0, 0, size}});
-      stream.synchronize();
-      EXPECT_TRUE(same(probe.contents(memory, size), noise(size, round)));
-      EXPECT_EQ(addressing ? addressing->address(memory) : nullptr, address);
-      reserving->decommit(memory);
-    }
-  }
-}
-
 }  // namespace
 }  // namespace ferry::conformance
