@@ -55,7 +55,7 @@ enum class Failure {
   kAtOnce,  ///< The call throws: `kOutOfMemory` for an allocation, otherwise `kDevice`.
   /// The call returns, and its stream fails on reaching it. An allocation or a stream's creation
   /// has no stream to fail, so it still throws at once.
-  kLater,  // The call returns, and its stream fails on reaching it. At once if it has no stream.
+  kLater,
 };
 
 /// Makes the `n`th call of the kind `call` from now fail, once, counting from 1. This replaces an
