@@ -92,16 +92,25 @@ void CudaStream::check_usable() {
   if (capture.is_on() && capture.is_this_threads()) return;
   if (!exposed_.load(std::memory_order_relaxed)) return;
   context_->check_not_reset();
-  int status = 0;
-  // Only the null stream needs a context to say which stream it is.
-  const Result result = handle_ ? driver().cuStreamIsCapturing(handle_, &status)
-                                : Current(*context_)->cuStreamIsCapturing(handle_, &status);
-  if (status != 0 || result == kCaptureImplicit) {
+  if (!driver_is_capturing()) return;
+  // Another thread's `Graph::capture` may have begun just now. Wait for it, and ask again while no
+  // such capture can begin. Doing that the first time would slow every launch.
+  const Submission submission(*this);
+  if (driver_is_capturing()) {
     throw Error(ErrorCode::kUnsupported,
                 "the stream is being captured into a CUDA graph, whose replays Ferry cannot track; "
                 "use ferry::Graph");
   }
+}
+
+bool CudaStream::driver_is_capturing() const {
+  int status = 0;
+  // Only the null stream needs a context to say which stream it is.
+  const Result result = handle_ ? driver().cuStreamIsCapturing(handle_, &status)
+                                : Current(*context_)->cuStreamIsCapturing(handle_, &status);
+  if (status != 0 || result == kCaptureImplicit) return true;
   context_->check(result, "cuStreamIsCapturing");
+  return false;
 }
 
 // This is on the hot path, so it calls the driver as little as it can. Only a wrapped stream is

@@ -86,6 +86,7 @@ class CudaStream final : public IStream, public IGates, public IStreamCheck, pub
 
  private:
   void create_handle(int priority);
+  bool driver_is_capturing() const;
 
   const std::shared_ptr<ContextState> context_;
   CUstream_st* handle_;
