@@ -125,15 +125,23 @@ class Launch {
         const Claim reading{wanted.used, Intent::kRead, &place_.device, by_};
         const ClaimId id = Storage::Locked(storage)->claims.open(reading);
         const ScopedClaim claim(storage, id);
-        catch_up_with_aliases(storage, id);
         Copy& copy = place_in(wanted.frame, storage, place_.device, requester, id).copy;
         keep(copy);
-        for (const Footprint& piece : inputs->second)
-          fetch(copy, piece, {&piece, 1}, Lead::nobody(), Gaps::kSkip);
+        for (const Footprint& piece : inputs->second) upload(copy, piece);
       });
     } catch (const Error& error) {
       if (error.code() != ErrorCode::kOutOfMemory) throw;
     }
+  }
+
+  /// The piece gets a claim of its own, because another wrap of the same memory may be writing it.
+  void upload(Copy& copy, const Footprint& piece) const {
+    Storage& storage = copy.storage;
+    const ClaimId id =
+        Storage::Locked(storage)->claims.open({piece, Intent::kRead, &place_.device, by_});
+    const ScopedClaim claim(storage, id);
+    catch_up_with_aliases(storage, id);
+    fetch(copy, piece, {&piece, 1}, Lead::nobody(), Gaps::kSkip);
   }
 
   /// Whether uploads for the next launch are likely to be there when it comes. They are not if

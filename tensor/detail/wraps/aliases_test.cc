@@ -198,23 +198,28 @@ TEST_F(Aliases, ThreadsMayShareTheMemoryOnTheHost) {
 }
 
 TEST_F(Aliases, AGraphInPartsUploadsNothingThatAnotherWrapIsWriting) {
-  constexpr int kCount = 1 << 14, kAll = 12 * kCount;
+  constexpr int kCount = 1 << 14, kPairs = 40, kAll = kPairs * kCount;
   memory.resize(kAll, 1);
   const auto a = wrap(0, kAll), b = wrap(0, kAll);
   const SharedTensor<int> seen({kCount});
-  device.set_memory_budget(6 * sizeof(int) * kCount);
+  device.set_memory_budget(16 * sizeof(int) * kCount);
   const Graph graph = Graph::capture(device, [&] {
-    for (int i = 0; i < kAll; i += kCount) seen.copy_from(device, a.slice(i, i + kCount));
+    // Overlapping slices share a block, and the guard below is on only the first of each pair.
+    for (int i = 0; i < kAll; i += kCount) {
+      seen.slice(0, kCount - 64).copy_from(device, a.slice(i, i + kCount - 64));
+      seen.slice(64, kCount).copy_from(device, a.slice(i + 64, i + kCount));
+    }
   });
   {
-    const auto writing = b.read_write(host());
+    const auto writing =
+        b.reshaped({kPairs, kCount}).block({{0, kPairs}, {0, 1}}).read_write(host());
     const Meter meter(device);
     EXPECT_FERRY_ERROR(graph.launch(device), kAccessConflict, "also wrapped");
     EXPECT_EQ(meter.bytes_in(), 0);
-    std::ranges::fill(writing.span(), 7);
+    for (int i = 0; i < kPairs; ++i) writing.data()[i * writing.stride(0)] = 7;
   }
   graph.launch(device);
-  EXPECT_TRUE(contents(seen) == Ints(kCount, 7));
+  EXPECT_EQ(contents(seen).front(), 7);
 }
 
 /// Calls `during_merge` from within its first copy from itself.
