@@ -4,6 +4,7 @@
 #include <climits>
 #include <limits>
 
+#include "ferry/backends/cuda/detail/cuda_stream.h"
 #include "ferry/ferry.h"
 #include "ferry/framework/capturing.h"
 #include "ferry/interop/detail/npp_abi.h"
@@ -113,6 +114,7 @@ class Function {
 
   template <class... Arguments>
   void operator()(Arguments... arguments) const {
+    const cuda::detail::Submission submission(npp_.stream());
     const cuda::RelaxedContextGuard current(cuda::Context(npp_.stream().device()));
     cuda::Npp::check(function_(arguments..., npp_.native<detail::Context>()), name_.c_str());
   }

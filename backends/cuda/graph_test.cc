@@ -195,6 +195,28 @@ TEST_F(CudaGraphs, TakeNoWorkOfAnotherThreadOnTheSameStream) {
   EXPECT_EQ(contents(counts), Ints(32, launches));
 }
 
+TEST_F(CudaGraphs, TakeNoNppCallOfAnotherThreadOnTheSameStream) {
+  try {
+    const cuda::Npp present(stream);
+  } catch (const Error& error) {
+    GTEST_SKIP() << error.what();
+  }
+  const auto x = tensor_of(ramp(32)), y = tensor_of(ramp(32));
+  const SharedTensor<float> image({8, 8}), target({16, 16});
+  const std::jthread capturer([&](const std::stop_token& stop) {
+    while (!stop.stop_requested()) {
+      static_cast<void>(
+          Graph::capture(stream, [&] { copy_and_set(cuda::native(stream), x, y, 1, 7); }));
+      std::this_thread::sleep_for(std::chrono::microseconds(50));
+    }
+  });
+  for (float value = 1; value <= 1000; ++value) {
+    assign(image, std::vector(64, value));
+    npp::resize(stream, image, target);
+    ASSERT_EQ(contents(target).back(), value);
+  }
+}
+
 // The first kernel ends only when the second has run.
 TEST_F(CudaGraphs, RunIndependentWorkSideBySide) {
   const Module module = gpu.compile(R"(
