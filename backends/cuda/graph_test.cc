@@ -127,6 +127,7 @@ TEST_F(CudaGraphs, TakeNpp) {
   }
   const SharedTensor<float> image({8, 8}), target({16, 16}), crops({1, 3, 3});
   const Graph graph = Graph::capture(stream, [&] {
+    const auto guard = image.read(stream);  // So CUDA is capturing while NPP's context is made.
     npp::resize(stream, image, target);
     npp::resize_crops(stream, std::array{npp::Crop{target, 1, 1, 4, 4}}, crops);
   });

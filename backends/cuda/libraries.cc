@@ -159,9 +159,7 @@ Npp::Npp(const Stream& stream) : stream_(stream) {
                              static_cast<std::size_t>(get(detail::kMaxSharedPerBlock)),
                              get(detail::kCapabilityMajor),
                              get(detail::kCapabilityMinor)};
-  const detail::Current api(backend.context());
-  backend.context().check(api->cuStreamGetFlags(backend.handle(), &context.stream_flags),
-                          "cuStreamGetFlags");
+  context.stream_flags = backend.flags;
   context_ = std::bit_cast<decltype(context_)>(context);
 }
 

@@ -34,6 +34,8 @@ Stream wrap_stream(const Device& device, CUstream_st* stream, Ownership ownershi
     throw Error(ErrorCode::kInvalidArgument,
                 "the stream is not in the context of " + device.name() + "; see Context::wrap");
   }
+  context->check(detail::Current(*context)->cuStreamGetFlags(stream, &backend.flags),
+                 "cuStreamGetFlags");
   const Stream handle = make_stream(device, std::move(wrapped));
   if (ownership == Ownership::kOwned && stream) backend.own();
   return handle;

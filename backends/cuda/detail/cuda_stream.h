@@ -80,6 +80,8 @@ class CudaStream final : public IStream, public IGates, public IStreamCheck, pub
   void check_access() override;
   void* extension(const boost::typeindex::type_index& type) override;
 
+  /// As from `cuStreamGetFlags`, which would spoil a capture of the stream.
+  unsigned flags = kStreamNonBlocking;
   mutable StreamCapture capture{*this};
   LazyHandle cublas;
   LazyHandle cudnn;
