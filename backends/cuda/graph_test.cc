@@ -211,8 +211,8 @@ TEST_F(CudaGraphs, TakeNoNppCallOfAnotherThreadOnTheSameStream) {
       std::this_thread::sleep_for(std::chrono::microseconds(50));
     }
   });
-  for (float value = 1; value <= 1000; ++value) {
-    assign(image, std::vector(64, value));
+  for (int value = 1; value <= 1000; ++value) {
+    assign(image, std::vector<float>(64, value));
     npp::resize(stream, image, target);
     ASSERT_EQ(contents(target).back(), value);
   }
