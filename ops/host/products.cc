@@ -241,16 +241,13 @@ struct Product {
       const Range columns{j, n * (part % across + 1) / across - j};
       // A block that is held as float32 meanwhile should stay in the cache too.
       const bool is_cut = c.is_narrow() && rows.count > 4;
-      columns.in_parts(is_cut            ? kPanel
-                       : rows.count <= 4 ? kStrip
-                                         : INT64_MAX,
-                       [&](Range some_columns) {
-                         rows.in_parts(is_cut ? 2 * kPanel : INT64_MAX, [&](Range some_rows) {
-                           update(some_rows, some_columns, [&](Matrix<T> block) {
-                             add(some_rows, some_columns, {0, k}, block);
-                           });
-                         });
-                       });
+      const int64_t widest = is_cut ? kPanel : rows.count <= 4 ? kStrip : INT64_MAX;
+      columns.in_parts(widest, [&](Range some_columns) {
+        rows.in_parts(is_cut ? 2 * kPanel : INT64_MAX, [&](Range some_rows) {
+          update(some_rows, some_columns,
+                 [&](Matrix<T> block) { add(some_rows, some_columns, {0, k}, block); });
+        });
+      });
     });
   }
 
