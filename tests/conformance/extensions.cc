@@ -111,15 +111,18 @@ TEST_P(Kernels, RunInStreamOrderOnSlices) {
   EXPECT_EQ(contents(x), (Ints{100, 111, 112, 113, 114, 105, 106}));
 }
 
-class Capturing : public Offering<ICapturing> {};
-FERRY_FOR_EACH_DEVICE(Capturing);
-
-TEST_P(Capturing, KeepsTheOrderOfWorkThatIsInNoStep) {
-  constexpr std::size_t kSize = 1 << 20;
+/// Each test captures a copy from `first` to `second`, and then one from `second` to `third`.
+class Capturing : public Offering<ICapturing> {
+ protected:
+  static constexpr std::size_t kSize = 1 << 20;
   const Bytes bytes = noise(kSize, 1);
   const boost::any first = probe.allocate(bytes), second = probe.allocate(noise(kSize, 2)),
                    third = probe.allocate(noise(kSize, 3));
   const Region all{0, 0, kSize};
+};
+FERRY_FOR_EACH_DEVICE(Capturing);
+
+TEST_P(Capturing, KeepsTheOrderOfWorkThatIsInNoStep) {
   offered->begin_capture();
   backend.sync_out(first, backend, second, {&all, 1}, backend_of(stream));
   backend.sync_out(second, backend, third, {&all, 1}, backend_of(stream));
@@ -131,11 +134,6 @@ TEST_P(Capturing, KeepsTheOrderOfWorkThatIsInNoStep) {
 }
 
 TEST_P(Capturing, RunsStepsInTheOrderThatIsAskedFor) {
-  constexpr std::size_t kSize = 1 << 20;
-  const Bytes bytes = noise(kSize, 1);
-  const boost::any first = probe.allocate(bytes), second = probe.allocate(noise(kSize, 2)),
-                   third = probe.allocate(noise(kSize, 3));
-  const Region all{0, 0, kSize};
   offered->begin_capture();
   EXPECT_EQ(offered->end_capture(), nullptr);
   offered->begin_capture();
