@@ -91,7 +91,7 @@ class Look {
         const bool is_ready = open.is_this_threads() || open.by.thread == Claimant::kExported;
         if (!is_ready && (open.intent == Intent::kRead || open.intent == Intent::kCopyOut))
           refuse(alias, open);
-        // So may a thread that is merging two of the alias's copies, but that ends by itself.
+        // So may a merge of the alias's copies. Drops and evictions look the same, so wait for all.
         must_pause_ |=
             open.intent == Intent::kDrop && !is_ready && !was_lost_in_fork(open.by.thread);
       } else if (claim_.writes() || open.by.request != claim_.by.request) {
